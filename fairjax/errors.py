@@ -1,0 +1,28 @@
+"""The errors and warnings that are meant for users to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FairjaxError(Exception):
+    """A failure whose message gives its cause and remedy, so needs no traceback."""
+
+
+class InputError(FairjaxError, ValueError):
+    """The data, files or settings given can't be used."""
+
+
+class DivergenceError(FairjaxError, FloatingPointError):
+    """The training loss stopped being finite."""
+
+
+class FairjaxWarning(UserWarning):
+    """The input was usable, but the user should know how it was taken."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to a mistaken one, or else lists them."""
+    known = list(known)
+    if nearest := difflib.get_close_matches(name, known):
+        return f"Did you mean {' or '.join(map(repr, nearest))}?"
+    return f"Choose from {', '.join(map(repr, known[:20]))}{', ...' if known[20:] else '.'}"
