@@ -1,0 +1,5 @@
+"""Quality and fairness of any clustering. The definitions are in docs/metrics.md."""
+
+from fairjax.metrics.scores import audit
+
+__all__ = ["audit"]
