@@ -1,0 +1,128 @@
+"""The paper's fairness term: Sinkhorn divergence between groups' assignments in each cluster."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from ott.geometry import geometry
+from ott.tools import sinkhorn_divergence as ott_divergence
+
+from fairjax.fair.losses import squared_distances
+
+
+class SinkhornLoss(NamedTuple):
+    """The divergence S over every cluster and pair of groups that meet in it.
+
+    Attributes:
+        total: Equation 3 of the paper, the sum over clusters and ordered pairs.
+        mean: The mean of the same divergences, whose size depends on neither count.
+        converged: Whether every transport problem met its tolerance.
+    """
+
+    total: Array
+    mean: Array
+    converged: Array
+
+
+def kernel_cost(x: Array, y: Array, width: ArrayLike) -> Array:
+    """[n, m] cost -k(x, y) under a Gaussian kernel; it lies in [-1, 0]."""
+    return -jnp.exp(-squared_distances(x, y) / (2 * width**2))
+
+
+def sinkhorn_loss(
+    probs: Array,
+    groups: Array,
+    num_groups: int,
+    lam: ArrayLike = 20.0,
+    kernel_width: ArrayLike = 1.0,
+    *,
+    capacity: int | None = None,
+    tolerance: float = 1e-3,
+    max_iterations: int = 200,
+) -> SinkhornLoss:
+    """How differently the groups' soft assignments are distributed within each cluster.
+
+    S = 2 W(x, y) - W(x, x) - W(y, y), where W is the least λ <T, cost> - entropy(T) over
+    transport plans T. S / λ tends to the squared MMD for small λ, and for large λ to twice the
+    transport cost under 1 - k. Cells are selected by masks, so their sizes never change a shape.
+
+    Args:
+        probs: [n, k] soft assignments. A point belongs to its most probable cluster.
+        groups: [n] integers in [0, num_groups).
+        num_groups: Static number of groups.
+        lam: The paper's λ, the inverse of the entropic regularization.
+        kernel_width: Standard deviation of the Gaussian kernel.
+        capacity: Static bound on a group's size, n by default. Time grows with its square.
+            Members past it are left out.
+        tolerance: Error in the marginals at which the solver stops.
+        max_iterations: Most Sinkhorn iterations.
+    """
+    capacity = capacity or len(probs)
+    is_member = groups == jnp.arange(num_groups)[:, None]
+    rows = jnp.argsort(~is_member, axis=1, stable=True)[:, :capacity]
+    points = probs[rows]
+    present = jnp.take_along_axis(is_member, rows, axis=1)
+    cells = jax.nn.one_hot(points.argmax(-1), probs.shape[1], dtype=probs.dtype)
+    cells *= present[..., None]
+
+    def solve(a: Array, b: Array) -> tuple[Array, Array, Array]:
+        return _pair_divergence(
+            points[a], points[b], cells[a], cells[b], lam, kernel_width, tolerance, max_iterations
+        )
+
+    sums, counts, converged = jax.vmap(solve)(*map(jnp.asarray, np.triu_indices(num_groups, 1)))
+    return SinkhornLoss(2 * sums.sum(), sums.sum() / jnp.maximum(counts.sum(), 1), converged.all())
+
+
+def _pair_divergence(
+    x: Array,
+    y: Array,
+    x_cells: Array,
+    y_cells: Array,
+    lam: ArrayLike,
+    kernel_width: ArrayLike,
+    tolerance: float,
+    max_iterations: int,
+) -> tuple[Array, Array, Array]:
+    """Sum of S over the clusters that two groups share, their count, and convergence.
+
+    All clusters are solved as one problem. Each gets equal mass and a toll keeps mass from
+    moving between them, which makes the joint divergence the mean of the separate ones.
+    """
+    shared = (x_cells.sum(0) > 0) & (y_cells.sum(0) > 0)
+    entropic_epsilon = 1 / lam
+    toll = 40 * entropic_epsilon + 1  # exp(-40) is far below float32's precision.
+
+    def cost(u: Array, v: Array, u_cells: Array, v_cells: Array) -> Array:
+        # Adding one changes no divergence, and puts the costs that matter near zero, where
+        # floats are densest.
+        return 1 + kernel_cost(u, v, kernel_width) + toll * (1 - u_cells @ v_cells.T)
+
+    divergence, solution = ott_divergence.sinkhorn_divergence(
+        geometry.Geometry,
+        cost(x, y, x_cells, y_cells),
+        cost(x, x, x_cells, x_cells),
+        cost(y, y, y_cells, y_cells),
+        a=_equal_mass(x_cells, shared),
+        b=_equal_mass(y_cells, shared),
+        epsilon=entropic_epsilon,
+        solve_kwargs={
+            "threshold": tolerance,
+            "inner_iterations": 5,
+            "max_iterations": max_iterations,
+        },
+    )
+    count = shared.sum()
+    converged = jnp.all(jnp.asarray(solution.converged)) | (count == 0)
+    return 2 * lam * divergence * count, count, converged
+
+
+def _equal_mass(cells: Array, shared: Array) -> Array:
+    """[m] weights, summing to one, that give every shared cluster the same mass."""
+    weights = cells @ (shared / jnp.maximum(cells.sum(0), 1))
+    # ott needs some mass on each side. With no shared cluster its result is multiplied by zero.
+    weights = jnp.where(shared.any(), weights, 1.0)
+    return weights / weights.sum()
