@@ -1,0 +1,26 @@
+"""Fair clustering by equalized confidence.
+
+`fit` and its companions take users' arrays. The losses are pure functions. The trainer's own
+`init` and `step` are in `fairjax.fair.training`.
+"""
+
+from fairjax.fair.config import default_config
+from fairjax.fair.files import load, save
+from fairjax.fair.fitting import fit
+from fairjax.fair.losses import contrastive_loss, entropy_loss, soft_assignment
+from fairjax.fair.model import Model, assign, embed
+from fairjax.fair.sinkhorn import sinkhorn_loss
+
+__all__ = [
+    "Model",
+    "assign",
+    "contrastive_loss",
+    "default_config",
+    "embed",
+    "entropy_loss",
+    "fit",
+    "load",
+    "save",
+    "sinkhorn_loss",
+    "soft_assignment",
+]

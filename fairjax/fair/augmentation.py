@@ -1,0 +1,81 @@
+"""Random views of an input. Images are only moved: no pixel's value is inverted or remapped."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+_ELASTIC_GRID = 4
+
+
+class Augmentation(NamedTuple):
+    """How far a view may stray. Lengths are shares of the image's side.
+
+    Attributes:
+        rotation: Largest turn, in radians.
+        zoom: Largest log of the change in size.
+        aspect: Largest log of the change in width alone.
+        shear: Largest slant.
+        shift: Largest translation.
+        elastic: Standard deviation of a smooth random displacement.
+        noise: For vectors, the standard deviation of added noise, in z-scores.
+    """
+
+    rotation: ArrayLike = 0.15
+    zoom: ArrayLike = 0.12
+    aspect: ArrayLike = 0.15
+    shear: ArrayLike = 0.2
+    shift: ArrayLike = 0.06
+    elastic: ArrayLike = 0.015
+    noise: ArrayLike = 0.2
+
+
+def augment(key: Array, x: Array, strength: Augmentation) -> Array:
+    """One random view of each of [n, h, w, c] images or [n, p] vectors."""
+    if x.ndim == 2:
+        return x + strength.noise * jax.random.normal(key, x.shape, x.dtype)
+    n, height, width, _ = x.shape
+    affine_key, elastic_key = jax.random.split(key)
+    turn, zoom, aspect, shear, down, right = jax.random.uniform(affine_key, (6, n, 1, 1), minval=-1)
+
+    rows = jnp.arange(height)[:, None] - (height - 1) / 2
+    columns = jnp.arange(width) - (width - 1) / 2
+    scale = jnp.exp(strength.zoom * zoom)
+    v = rows * scale
+    u = (columns + strength.shear * shear * rows) * scale * jnp.exp(strength.aspect * aspect)
+    cos, sin = jnp.cos(strength.rotation * turn), jnp.sin(strength.rotation * turn)
+    warp = strength.elastic * _smooth_field(elastic_key, n, height, width)
+    return bilinear(
+        x,
+        sin * u + cos * v + (0.5 + strength.shift * down + warp[0]) * (height - 1),
+        cos * u - sin * v + (0.5 + strength.shift * right + warp[1]) * (width - 1),
+    )
+
+
+def _smooth_field(key: Array, n: int, height: int, width: int) -> Array:
+    """[2, n, h, w] cubic interpolation of a coarse grid of standard normals."""
+    coarse = jax.random.normal(key, (2, n, _ELASTIC_GRID, _ELASTIC_GRID))
+    return jax.image.resize(coarse, (2, n, height, width), "cubic")
+
+
+def bilinear(images: Array, rows: Array, columns: Array) -> Array:
+    """Reads [n, h, w, c] images at [n, h, w] real coordinates, repeating the border outside.
+
+    This is `map_coordinates` with one flat index, which on a CPU takes half the time.
+    """
+    n, height, width, channels = images.shape
+    rows, columns = jnp.clip(rows, 0, height - 1), jnp.clip(columns, 0, width - 1)
+    top = jnp.clip(rows.astype(jnp.int32), 0, height - 2)
+    left = jnp.clip(columns.astype(jnp.int32), 0, width - 2)
+    down, across = (rows - top)[..., None], (columns - left)[..., None]
+    corner = (jnp.arange(n)[:, None, None] * height + top) * width + left
+    pixels = images.reshape(-1, channels)
+
+    def read(offset: int) -> Array:
+        return pixels.at[corner + offset].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    upper = read(0) * (1 - across) + read(1) * across
+    lower = read(width) * (1 - across) + read(width + 1) * across
+    return upper * (1 - down) + lower * down

@@ -1,0 +1,108 @@
+"""The networks. An encoder maps prepared inputs and their groups to unit vectors."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array
+
+from fairjax.fair.config import Structure
+from fairjax.fair.losses import unit_length
+
+
+class GroupBatchNorm(nn.Module):
+    """Batch normalization with statistics for each group, and one shared scale and offset.
+
+    There is no running average. Statistics are the batch's whenever the "statistics" collection
+    is mutable, and the stored ones otherwise.
+    """
+
+    affine: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array, membership: Array) -> Array:
+        """Normalizes [n, ..., c] activations, given [n, groups] one-hot rows."""
+        n, channels = len(x), x.shape[-1]
+        flat = x.reshape(n, -1, channels)
+        shape = membership.shape[1], channels
+        mean = self.variable("statistics", "mean", jnp.zeros, shape)
+        variance = self.variable("statistics", "variance", jnp.ones, shape)
+        if self.is_mutable_collection("statistics"):
+            average = membership.T / jnp.maximum(membership.sum(0), 1)[:, None]
+            mean.value = average @ flat.mean(1)
+            variance.value = jnp.maximum(average @ jnp.square(flat).mean(1) - mean.value**2, 0)
+
+        scale = jax.lax.rsqrt(variance.value + 1e-5)
+        if self.affine:
+            scale *= self.param("scale", nn.initializers.ones, (channels,))
+        offset = -mean.value * scale
+        if self.affine:
+            offset += self.param("offset", nn.initializers.zeros, (channels,))
+        return (flat * (membership @ scale)[:, None] + (membership @ offset)[:, None]).reshape(
+            x.shape
+        )
+
+
+class MLP(nn.Module):
+    """Two dense layers, of 2 * width and width units."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array, membership: Array) -> Array:
+        x = x.reshape(len(x), -1)
+        for features in (2 * self.width, self.width):
+            x = nn.relu(GroupBatchNorm()(nn.Dense(features, use_bias=False)(x), membership))
+        return x
+
+
+class CNN(nn.Module):
+    """Two strided convolutions and a dense layer. Long strides keep it affordable on a CPU."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array, membership: Array) -> Array:
+        stride = max(1, round(max(x.shape[1:3]) / 9))
+        for features, size, step in (
+            (self.width // 8, 2 * stride + 1, stride),
+            (self.width // 4, 2, 2),
+        ):
+            # Just enough padding that no row or column goes unseen.
+            extra = [max(size - side, (size - side) % step) for side in x.shape[1:3]]
+            padding = [(pad // 2, pad - pad // 2) for pad in extra]
+            x = nn.Conv(features, (size, size), step, padding, use_bias=False)(x)
+            x = nn.relu(GroupBatchNorm()(x, membership))
+        x = nn.Dense(self.width, use_bias=False)(x.reshape(len(x), -1))
+        return nn.relu(GroupBatchNorm()(x, membership))
+
+
+class Encoder(nn.Module):
+    """The structure's backbone, then a normalized projection onto the unit sphere."""
+
+    structure: Structure
+
+    @nn.compact
+    def __call__(self, x: Array, groups: Array) -> Array:
+        """[n, embedding_dim] unit vectors. Without `group_norm`, `groups` has no effect."""
+        if self.structure.group_norm:
+            membership = jax.nn.one_hot(groups, self.structure.num_groups)
+        else:
+            membership = jnp.ones((len(x), 1))
+        backbone = {"mlp": MLP, "cnn": CNN}[self.structure.encoder]
+        x = backbone(self.structure.width, name="backbone")(x, membership)
+        x = nn.Dense(self.structure.embedding_dim, use_bias=False, name="projection")(x)
+        return unit_length(GroupBatchNorm(affine=False, name="projection_norm")(x, membership))
+
+
+class Decoder(nn.Module):
+    """Maps embeddings back to flattened inputs during warm-up. It never sees the group."""
+
+    structure: Structure
+
+    @nn.compact
+    def __call__(self, embeddings: Array) -> Array:
+        hidden = nn.relu(nn.Dense(self.structure.width)(embeddings))
+        small = nn.initializers.variance_scaling(0.01, "fan_in", "truncated_normal")
+        return nn.Dense(math.prod(self.structure.input_shape), kernel_init=small)(hidden)

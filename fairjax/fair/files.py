@@ -1,0 +1,65 @@
+"""Models on disk: model.json and weights.safetensors in one folder. Nothing is pickled."""
+
+import hashlib
+from pathlib import Path
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from fairjax import storage
+from fairjax.errors import InputError
+from fairjax.fair import config as configuration
+from fairjax.fair.model import Model
+from fairjax.fair.preprocessing import Preprocessor
+
+_KIND, _VERSION = "fairjax model", 1
+
+
+def save(model: Model, folder: storage.PathLike) -> None:
+    """Writes a model, replacing any in that folder."""
+    arrays = {
+        "variables": model.variables,
+        "centers": model.centers,
+        "preprocessor": {"mean": model.preprocessor.mean, "scale": model.preprocessor.scale},
+    }
+    flat = traverse_util.flatten_dict(jax.tree.map(np.ascontiguousarray, arrays), sep="/")
+    weights = safetensors.numpy.save(flat)
+    description = storage.format_header(_KIND, _VERSION) | {
+        "needs_groups": model.needs_groups,
+        "groups": model.group_names,
+        "raw_shape": model.preprocessor.raw_shape,
+        "prepared_shape": model.preprocessor.shape,
+        "config": model.config,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+    }
+    with storage.staged(folder) as stage:
+        (stage / "weights.safetensors").write_bytes(weights)
+        storage.write_json(stage / "model.json", description)
+
+
+def load(folder: storage.PathLike) -> Model:
+    """Reads a model from the folder that `save` wrote, or from a result that holds it as model/."""
+    folder = Path(folder)
+    if not (folder / "model.json").exists() and (folder / "model").is_dir():
+        folder /= "model"
+    description = storage.read_versioned_json(folder / "model.json", _KIND, _VERSION)
+    try:
+        weights = (folder / "weights.safetensors").read_bytes()
+        if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
+            raise ValueError("weights.safetensors does not match its checksum")
+        arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
+        shapes = tuple(description["raw_shape"]), tuple(description["prepared_shape"])
+        return Model(
+            config=configuration.checked(description["config"]),
+            group_names=tuple(description["groups"]),
+            preprocessor=Preprocessor(*shapes, **arrays["preprocessor"]),
+            variables=jax.device_put(arrays["variables"]),
+            centers=jax.device_put(arrays["centers"]),
+        )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"model.json lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"The model in {folder} is damaged: {cause}. Restore it from a copy, or train again."
+        ) from None

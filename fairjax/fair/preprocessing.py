@@ -1,0 +1,92 @@
+"""Checks users' arrays, and brings them to the form that the encoders take."""
+
+import dataclasses
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairjax.errors import InputError
+
+_PIXELS_AT_ONCE = 1 << 24
+
+
+def checked_inputs(x: ArrayLike) -> np.ndarray:
+    """`x` as [n, p] vectors or [n, h, w, c] images, or an error that says what is wrong with it."""
+    try:
+        array = np.asarray(x)
+    except ValueError:
+        raise InputError("The rows of x differ in shape. Give them all one shape.") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"x has type {array.dtype}. Give real numbers.")
+    if array.ndim == 3:
+        array = array[..., None]
+    is_image = array.ndim == 4 and array.shape[3] <= 4 and min(array.shape[1:3]) > 1
+    if array.size == 0 or not (is_image or array.ndim == 2):
+        raise InputError(
+            f"x has shape {np.shape(x)}. Give [n, features] vectors, or images as "
+            "[n, height, width] or [n, height, width, channels] with at most 4 channels."
+        )
+    low, high = array.min(), array.max()
+    if not np.isfinite([low, high]).all():
+        row = np.isfinite(array).reshape(len(array), -1).all(1).argmin()
+        raise InputError(f"x is NaN or infinite in row {row}. Fill in or remove such rows.")
+    if is_image and not -1e-3 <= low <= high <= _white(array) + 1e-3:
+        raise InputError(
+            f"The images' {array.dtype} values run from {low:g} to {high:g}. Give integers from "
+            "0 to 255, or floats from 0 to 1."
+        )
+    return array
+
+
+def _white(images: np.ndarray) -> int:
+    return 255 if images.dtype.kind in "iu" else 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Preprocessor:
+    """A fixed map from users' rows to the encoder's. Images are resized, vectors z-scored.
+
+    Attributes:
+        raw_shape: Shape of one row as the user gives it.
+        shape: Shape of one prepared row.
+        mean: Subtracted from each value; for images, mid-gray.
+        scale: Then divides it.
+    """
+
+    raw_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, x: np.ndarray, image_size: int | None) -> "Preprocessor":
+        """The map for checked training inputs; `image_size` is the longer side after resizing."""
+        if x.ndim == 2 or image_size is None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                mean, deviation = x.mean(0, np.float64), x.std(0, np.float64)
+            if not np.isfinite(deviation).all():
+                column = np.isfinite(deviation).argmin()
+                raise InputError(f"Column {column} of x is too large to square. Scale it down.")
+            varies = x.min(0) < x.max(0)
+            return cls(x.shape[1:], x.shape[1:], mean, np.where(varies, deviation, 1.0))
+        sides = (max(2, round(side * image_size / max(x.shape[1:3]))) for side in x.shape[1:3])
+        return cls(x.shape[1:], (*sides, x.shape[3]), np.array([0.5]), np.array([1.0]))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Prepares checked inputs, a part at a time so that large images take little memory."""
+        if x.shape[1:] != self.raw_shape:
+            raise InputError(
+                f"Each row of x has shape {x.shape[1:]}, but the model was trained on "
+                f"{self.raw_shape}. Give data in the form of the training data."
+            )
+        prepared = np.empty((len(x), *self.shape), np.float32)
+        rows = max(1, _PIXELS_AT_ONCE // x[0].size)
+        for start in range(0, len(x), rows):
+            part = x[start : start + rows]
+            if x.ndim == 4:
+                part = part.astype(np.float32) / _white(x)
+            if self.shape != self.raw_shape:
+                part = np.asarray(jax.image.resize(part, (len(part), *self.shape), "linear"))
+            prepared[start : start + rows] = (part - self.mean) / self.scale
+        return prepared
