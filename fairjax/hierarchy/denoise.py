@@ -1,0 +1,133 @@
+"""Posterior means of the true weights, from noisy weights and public structure.
+
+Dasgupta's cost is linear in the weights, so the tree that is cheapest on their posterior means
+is cheapest in expectation. The model, fitted to the noisy weights by empirical Bayes, is
+
+    weight = max(min_weight, exp(u)),   u ~ Normal(covariates @ coefficients, spread²).
+
+Its integrals are taken at points placed by both the prior and the noise, so one rule serves
+whether the noise is far wider than the weights or far narrower.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from fairjax.hierarchy import covariates
+from fairjax.hierarchy.edges import Edges, map_blocks, take
+
+_FIT_EDGES = 8192
+_FIT_STEPS = 12
+_POINTS = 10
+_LOGISTIC_QUANTILES = np.log(np.arange(0.5, _POINTS) / np.arange(_POINTS - 0.5, 0, -1), dtype="f")
+
+
+class _Hyperprior(NamedTuple):
+    """Independent normal beliefs about the coefficients, and last about log(spread)."""
+
+    mean: Array
+    deviation: Array
+
+
+@functools.partial(jax.jit, static_argnames="n")
+def posterior_weights(noisy: Edges, n: int, noise_scale: ArrayLike, min_weight: ArrayLike) -> Edges:
+    """The edges with each noisy weight replaced by the posterior mean of the true one.
+
+    A first fit predicts from the topology alone. A second adds how heavy the first found the
+    other edges at both ends to be.
+    """
+    count = jnp.maximum(noisy.count, 1)
+    # Work in units of the typical weight, as far as the noise lets it be seen.
+    unit = jnp.maximum(min_weight, jnp.sum(noisy.weights) / count)
+    unit = jnp.maximum(unit, noise_scale / jnp.sqrt(count))
+    observed, floor = noisy.weights / unit, min_weight / unit
+    scale = jnp.maximum(noise_scale / unit, 1e-12)
+
+    # Evenly spaced edges stand in for all of them in the fit.
+    size = min(len(observed), _FIT_EDGES)
+    sample = (jnp.arange(size) * jnp.maximum(count / size, 1)).astype(jnp.int32)
+    public = covariates.public(noisy, n)
+
+    def estimate(index: Array, means: Array) -> Array:
+        nearby = covariates.nearby_weights(noisy._replace(weights=means), n) * (index > 0)
+        design = jnp.concatenate([jnp.ones_like(means)[:, None], public, nearby], axis=1)
+        params = _fit(take(design, sample), observed[sample], noisy.real[sample], scale, floor)
+
+        def posterior_mean(centers: Array, observed: Array) -> Array:
+            _, weights, _, posterior = _quadrature(centers, params[-1], observed, scale, floor)
+            return jnp.sum(posterior * weights, axis=0)
+
+        means = map_blocks(posterior_mean, design @ params[:-1], observed)
+        return jnp.where(noisy.real, means, 0)
+
+    means = jax.lax.fori_loop(0, 2, estimate, noisy.real.astype(observed.dtype))
+    return noisy._replace(weights=means * unit)
+
+
+def _hyperprior() -> _Hyperprior:
+    # Ties within close-knit circles tend to be strong (Granovetter, 1973; Onnela et al., 2007).
+    # Where the noise hides the weights this belief is all there is; elsewhere data overrule it.
+    intercept, overlap, others, log_spread = (-0.5, 2.0), (0.4, 0.25), (0.0, 0.2), (0.0, 0.5)
+    beliefs = np.array([intercept, overlap, *[others] * (covariates.COUNT - 1), log_spread], "f")
+    return _Hyperprior(*jnp.asarray(beliefs.T))
+
+
+def _fit(design: Array, observed: Array, real: Array, scale: Array, floor: Array) -> Array:
+    """The most probable coefficients and log(spread), by Fisher scoring."""
+    belief = _hyperprior()
+
+    def improve(_: Array, params: Array) -> Array:
+        z, _, prior, posterior = _quadrature(
+            design @ params[:-1], params[-1], observed, scale, floor
+        )
+        # Subtracting the prior's own moments cancels the rule's error, which under heavy noise
+        # would otherwise outweigh the signal.
+        shift = (posterior - prior) * real
+        by_center = jnp.sum(shift * z, axis=0) * jnp.exp(-params[-1])
+        scores = jnp.column_stack([design * by_center[:, None], jnp.sum(shift * z**2, axis=0)])
+        gradient = scores.sum(0) + (belief.mean - params) / belief.deviation**2
+        step = jnp.linalg.solve(scores.T @ scores + jnp.diag(belief.deviation**-2), gradient)
+        step = jnp.nan_to_num(step / jnp.maximum(1, jnp.abs(step).max()))
+        return (params + 0.7 * step).at[-1].max(-4.0)
+
+    return jax.lax.fori_loop(0, _FIT_STEPS, improve, belief.mean)
+
+
+def _quadrature(
+    centers: Array, log_spread: Array, observed: Array, scale: Array, floor: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Points for integrating over each edge's u, by multiple importance sampling.
+
+    Returns:
+        Four [points, m] arrays: the standardized u, the weight that it means, and its prior
+        and posterior masses.
+    """
+    spread = jnp.exp(log_spread)
+    quantiles = _LOGISTIC_QUANTILES[:, None]
+    from_prior = jnp.exp(jnp.clip(centers + spread * quantiles, -40, 40))
+    from_noise = observed + 1.5 * scale * quantiles
+    # Offsets are kept apart from values, since noise can be below the weights' precision.
+    offsets = jnp.concatenate(
+        [(from_prior - observed) / scale, jnp.broadcast_to(1.5 * quantiles, from_noise.shape)]
+    )
+    values = jnp.concatenate([from_prior, from_noise])
+    logs = jnp.log(jnp.maximum(values, 1e-30))
+    z = (logs - centers) / spread
+
+    density = _logistic(z) / spread + _logistic(offsets / 1.5) * values / (1.5 * scale)
+    log_prior = jnp.where(values > 0, -0.5 * z**2 - jnp.log(jnp.maximum(density, 1e-30)), -jnp.inf)
+    distances = jnp.abs(jnp.where(values < floor, (floor - observed) / scale, offsets))
+    prior = jax.nn.softmax(log_prior, axis=0)
+    posterior = jax.nn.softmax(log_prior - distances, axis=0)
+    return z, jnp.maximum(values, floor), prior, posterior
+
+
+def _logistic(x: Array) -> Array:
+    """The standard logistic density."""
+    decay = jnp.exp(-jnp.abs(x))
+    return decay / (1 + decay) ** 2

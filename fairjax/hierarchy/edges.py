@@ -1,0 +1,117 @@
+"""Edge lists of fixed shape, and passes over them that cost only as much as their live part."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from fairjax.hierarchy.graph import Topology
+
+Carry = TypeVar("Carry")
+
+_BLOCK = 8192
+
+
+class Edges(NamedTuple):
+    """An undirected edge list. Entries from `count` on are loops at node 0, and must weigh 0.
+
+    Attributes:
+        sources: [capacity] node indices.
+        targets: [capacity] node indices.
+        weights: [capacity] weights.
+        count: How many leading entries are edges.
+    """
+
+    sources: Array
+    targets: Array
+    weights: Array
+    count: Array
+
+    @property
+    def real(self) -> Array:
+        """[capacity] whether each entry is an edge and not padding."""
+        return jnp.arange(len(self.sources)) < self.count
+
+
+def bucket(size: int, least: int) -> int:
+    """Rounds a size up to one of a few, so that graphs of similar size share compiled code."""
+    power = max(least, 1 << (size - 1).bit_length())
+    grain = power if power <= 8 * _BLOCK else power // 8
+    return max(1, -(-size // grain)) * grain
+
+
+def padded_edges(topology: Topology, weights: Any) -> Edges:
+    """The topology's edges with [m] weights, concrete or traced, padded to a `bucket`."""
+    count = len(topology.sources)
+    padding = (0, bucket(count, 1024) - count)
+    pad = jnp.pad if isinstance(weights, jax.core.Tracer) else np.pad
+    arrays = (
+        np.pad(topology.sources, padding),
+        np.pad(topology.targets, padding),
+        pad(weights, padding).astype(np.float32),
+        np.int32(count),
+    )
+    return Edges(*jax.device_put(arrays))
+
+
+def fold(edges: Edges, absorb: Callable[[Carry, Array, Array, Array], Carry], init: Carry) -> Carry:
+    """Calls `absorb(carry, sources, targets, weights)` on each block that holds an edge.
+
+    The number of blocks is dynamic while every shape is static, so a list that has been
+    thinned by `keep` is quicker to pass over without being compiled again.
+    """
+    if len(edges.sources) <= _BLOCK:
+        return absorb(init, *edges[:3])
+
+    def absorb_block(index: Array, carry: Carry) -> Carry:
+        block = (jax.lax.dynamic_slice_in_dim(a, index * _BLOCK, _BLOCK) for a in edges[:3])
+        return absorb(carry, *block)
+
+    return jax.lax.fori_loop(0, (edges.count + _BLOCK - 1) // _BLOCK, absorb_block, init)
+
+
+def map_blocks(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Applies a function of edge-length arrays block by block, to bound its temporaries."""
+    blocks = [a.reshape(-1, min(len(a), _BLOCK), *a.shape[1:]) for a in arrays]
+    return jax.lax.map(lambda block: function(*block), blocks).reshape(-1)
+
+
+def keep(edges: Edges, wanted: Callable[[Array, Array, Array], Array]) -> Edges:
+    """Moves the edges for which `wanted(sources, targets, weights)` holds to the front."""
+    capacity = len(edges.sources)
+
+    def absorb(kept: Edges, sources: Array, targets: Array, weights: Array) -> Edges:
+        mask = wanted(sources, targets, weights) & (sources != targets)
+        slots = jnp.where(mask, kept.count + jnp.cumsum(mask, dtype=jnp.int32) - 1, capacity)
+        return Edges(
+            kept.sources.at[slots].set(sources, mode="drop"),
+            kept.targets.at[slots].set(targets, mode="drop"),
+            kept.weights.at[slots].set(weights, mode="drop"),
+            kept.count + mask.sum(dtype=jnp.int32),
+        )
+
+    return fold(edges, absorb, jax.tree.map(jnp.zeros_like, edges))
+
+
+def neighbor_sum(edges: Edges, values: Array) -> Array:
+    """[n] weighted sum of each node's neighbors' values: the adjacency matrix times a vector."""
+
+    def absorb(total: Array, sources: Array, targets: Array, weights: Array) -> Array:
+        total = add_at(total, sources, weights * take(values, targets))
+        return add_at(total, targets, weights * take(values, sources))
+
+    return fold(edges, absorb, jnp.zeros_like(values))
+
+
+def take(values: Array, indices: Array) -> Array:
+    """`values[indices]` for indices known to be in range, without the cost of checking."""
+    return values.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_at(total: Array, indices: Array, values: ArrayLike) -> Array:
+    """`total.at[indices].add(values)` for indices known to be in range."""
+    return total.at[indices].add(values, mode="promise_in_bounds", wrap_negative_indices=False)

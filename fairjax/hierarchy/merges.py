@@ -1,0 +1,155 @@
+"""Binary trees as merge lists, and the compiled loops that walk them without recursion.
+
+A merge list is an [n - 1, 2] integer array. Leaves are 0 to n - 1, row i makes node n + i from
+two earlier nodes, and the last row makes the root.
+"""
+
+import numba
+import numpy as np
+
+
+@numba.njit(cache=True)
+def from_cuts(order: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """The merges that undo the cuts of a row of n nodes, deepest first.
+
+    Pieces that fell apart at one depth share no weight, so any order costs the same. They are
+    joined largest first, which leaves stray nodes to be peeled from the top one at a time.
+    """
+    n = len(order)
+    merges = np.empty((n - 1, 2), np.int32)
+    sizes = np.ones(2 * n - 1, np.int32)
+    # A stack of finished pieces, each with the depth of the gap to its left.
+    pieces, gaps = np.empty(n, np.int32), np.empty(n, np.int64)
+    top, made = 0, 0
+    for position in range(n):
+        pieces[top], gaps[top] = order[position], depths[position] if position else -2
+        following = depths[position + 1] if position + 1 < n else -1
+        while gaps[top] > following:
+            first = top
+            while gaps[first] == gaps[top]:
+                first -= 1
+            run = pieces[first : top + 1]
+            run = run[np.argsort(-sizes[run], kind="mergesort")]
+            joined = run[0]
+            for piece in run[1:]:
+                merges[made, 0], merges[made, 1] = joined, piece
+                sizes[n + made] = sizes[joined] + sizes[piece]
+                joined = n + made
+                made += 1
+            top = first
+            pieces[top] = joined
+        top += 1
+    return merges
+
+
+@numba.njit(cache=True)
+def subtree_sums(merges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """[2n - 1] sum of [n] leaf values under each node."""
+    n = len(values)
+    sums = np.empty(2 * n - 1, np.float64)
+    sums[:n] = values
+    for row in range(n - 1):
+        sums[n + row] = sums[merges[row, 0]] + sums[merges[row, 1]]
+    return sums
+
+
+def subtree_sizes(merges: np.ndarray) -> np.ndarray:
+    """[2n - 1] number of leaves under each node."""
+    return subtree_sums(merges, np.ones(len(merges) + 1)).astype(np.int64)
+
+
+@numba.njit(cache=True)
+def first_positions(merges: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[2n - 1] position, from the left, of each node's first leaf."""
+    n = len(merges) + 1
+    starts = np.zeros(2 * n - 1, np.int64)
+    for row in range(n - 2, -1, -1):
+        left, right = merges[row]
+        starts[left] = starts[n + row]
+        starts[right] = starts[n + row] + sizes[left]
+    return starts
+
+
+def split_weights(
+    merges: np.ndarray, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """[n - 1] total weight of the edges that each merge joins, in O(m + n log n) time.
+
+    Every merge owns one gap between neighboring leaves. Two leaves' lowest common ancestor is
+    the latest merge among the gaps between them, which a sparse table finds at once.
+    """
+    n = len(merges) + 1
+    starts = first_positions(merges, subtree_sizes(merges))
+    table = np.zeros((max(n - 1, 1).bit_length(), n), np.int32)
+    table[0, starts[merges[:, 1]] - 1] = np.arange(n - 1)
+    for level in range(1, len(table)):
+        half = 1 << (level - 1)
+        table[level, :-half] = np.maximum(table[level - 1, :-half], table[level - 1, half:])
+    return _sum_at_latest_gap(table, starts, sources, targets, weights)
+
+
+@numba.njit(cache=True)
+def _sum_at_latest_gap(
+    table: np.ndarray,
+    starts: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    n = table.shape[1]
+    floor_log2 = np.zeros(n + 1, np.uint8)
+    for span in range(2, n + 1):
+        floor_log2[span] = floor_log2[span // 2] + 1
+    totals = np.zeros(n - 1)
+    for edge in range(len(sources)):
+        first, second = starts[sources[edge]], starts[targets[edge]]
+        low, high = min(first, second), max(first, second)
+        level = np.int64(floor_log2[high - low])
+        totals[max(table[level, low], table[level, high - (1 << level)])] += weights[edge]
+    return totals
+
+
+def cost(
+    merges: np.ndarray, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> float:
+    """Dasgupta's cost: each edge's weight times the leaves under its ends' common ancestor."""
+    sizes = subtree_sizes(merges)[len(merges) + 1 :]
+    return float(np.sum(split_weights(merges, sources, targets, weights) * sizes))
+
+
+def sparsest_prefix(
+    merges: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    balance: float,
+) -> tuple[float, np.ndarray]:
+    """The least cut / (|S| |V - S|) over balanced prefixes S of the leaves, and its [n] mask."""
+    n = len(merges) + 1
+    positions = first_positions(merges, subtree_sizes(merges))[:n]
+    opens, closes = np.sort([positions[sources], positions[targets]], axis=0)
+    cuts = np.cumsum(np.bincount(opens, weights, n) - np.bincount(closes, weights, n))
+    least = int(np.clip(np.ceil(balance * n - 1e-9), 1, n // 2))
+    sizes = np.arange(least, n - least + 1)
+    sparsity = cuts[sizes - 1] / (sizes * (n - sizes))
+    return float(sparsity.min()), positions < sizes[sparsity.argmin()]
+
+
+@numba.njit(cache=True)
+def running_maximum(merges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """[n - 1] largest of the merges' values at or under each merge."""
+    n = len(merges) + 1
+    largest = values.copy()
+    for row in range(n - 1):
+        for child in merges[row]:
+            if child >= n:
+                largest[row] = max(largest[row], largest[child - n])
+    return largest
+
+
+def reorder(merges: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The same tree with its merges made in the order `rows`."""
+    n = len(merges) + 1
+    renamed = np.arange(2 * n - 1, dtype=np.int32)
+    renamed[n + rows] = np.arange(n, 2 * n - 1)
+    return renamed[merges[rows]]

@@ -1,0 +1,269 @@
+"""Local search on Dasgupta's cost: lift a subtree, and graft it where it costs least.
+
+Take a subtree S of s leaves out of the tree, and write A(x) for the weight between S and the
+leaves under x, and W(x) for the weight that x splits. Up to a constant, grafting S above v costs
+
+    A(v) (|v| + s) + sum over v's ancestors a of [s W(a) + (A(a) - A(a')) (|a| + s)],
+
+where a' is the child of a towards v. The best v lies on a path from a neighbor of S to the root,
+so one walk along those paths prices every candidate.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from fairjax.hierarchy import merges as merge_lists
+
+# One record a node, half a cache line long: the search waits for memory, not for arithmetic.
+_NODE = np.dtype(
+    [
+        ("parent", np.int32),
+        ("size", np.int32),
+        ("slot", np.int32),  # Place among the candidates while a subtree is priced, or else -1.
+        ("left", np.int32),
+        ("right", np.int32),
+        ("lifted", np.int32),
+        ("split", np.float64),  # W
+    ],
+    align=True,
+)
+_CANDIDATE = np.dtype(
+    [
+        ("node", np.int32),
+        ("above", np.int32),  # The parent's slot.
+        ("size", np.float64),
+        ("split", np.float64),
+        ("attached", np.float64),  # A
+        ("price", np.float64),
+    ],
+    align=True,
+)
+
+
+class _Adjacency(NamedTuple):
+    offsets: np.ndarray
+    neighbors: np.ndarray
+    weights: np.ndarray
+
+
+def regraft(
+    merges: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    temperatures: np.ndarray,
+    seed: int,
+    tolerance: float = 0.0,
+    max_size: int = 1 << 30,
+) -> np.ndarray:
+    """Improves a tree by passes in which each subtree may move once.
+
+    Args:
+        merges: [n - 1, 2] tree to start from.
+        sources: [m] edges' ends.
+        targets: [m] their other ends.
+        weights: [m] weights, zero or more.
+        temperatures: One for each pass. At zero every move goes to the best place, and the
+            cost never rises. Above it places are sampled, to leave a local minimum; the unit
+            is the mean cost per node.
+        seed: For the sampling.
+        tolerance: Stop after a pass at zero temperature that saves less than this share.
+        max_size: Larger subtrees stay where they are.
+
+    Returns:
+        The new [n - 1, 2] merges.
+    """
+    n = len(merges) + 1
+    if n < 3:
+        return merges
+    # Numbering the leaves from left to right puts neighbors in the tree close in memory.
+    sizes = merge_lists.subtree_sizes(merges)
+    starts = merge_lists.first_positions(merges, sizes)
+    rows = np.argsort(starts[merges[:, 1]])
+    renamed = np.concatenate([starts[:n], n + np.argsort(rows)]).astype(np.int32)
+
+    nodes = np.zeros(2 * n - 1, _NODE)
+    nodes["parent"] = nodes["slot"] = -1
+    nodes["size"][renamed] = sizes
+    nodes["left"][n:], nodes["right"][n:] = renamed[merges[rows]].T
+    nodes["parent"][renamed[merges]] = renamed[n:, None]
+    nodes["split"][n:] = merge_lists.split_weights(merges, sources, targets, weights)[rows]
+    adjacency = _Adjacency(*_adjacency(renamed[sources], renamed[targets], weights, n))
+
+    candidates = np.empty(2 * n, _CANDIDATE)
+    cost = float(np.sum(nodes["split"] * nodes["size"]))
+    unit = cost / n
+    for index, temperature in enumerate(temperatures):
+        saved = _pass(nodes, candidates, *adjacency, temperature * unit, max_size, seed + index)
+        if temperature == 0 and saved <= tolerance * cost:
+            break
+
+    rows = np.argsort(nodes["size"][n:], kind="stable")
+    result = merge_lists.reorder(np.stack([nodes["left"][n:], nodes["right"][n:]], 1), rows)
+    return np.concatenate([np.argsort(renamed[:n]), np.arange(n, 2 * n - 1)]).astype(np.int32)[
+        result
+    ]
+
+
+@numba.njit(cache=True)
+def _adjacency(
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    offsets = np.zeros(n + 1, np.int64)
+    for edge in range(len(sources)):
+        if weights[edge] > 0:
+            offsets[sources[edge] + 1] += 1
+            offsets[targets[edge] + 1] += 1
+    offsets = np.cumsum(offsets)
+    free = offsets.copy()
+    neighbors, values = np.empty(offsets[n], np.int32), np.empty(offsets[n])
+    for edge in range(len(sources)):
+        if weights[edge] > 0:
+            for near, far in ((sources[edge], targets[edge]), (targets[edge], sources[edge])):
+                neighbors[free[near]], values[free[near]] = far, weights[edge]
+                free[near] += 1
+    return offsets, neighbors, values
+
+
+@numba.njit(cache=True)
+def _pass(
+    nodes: np.ndarray,
+    candidates: np.ndarray,
+    offsets: np.ndarray,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    temperature: float,
+    max_size: int,
+    seed: int,
+) -> float:
+    """Offers a move to each subtree, and returns the cost saved."""
+    np.random.seed(seed)  # noqa: NPY002 - numba's own generator, not NumPy's global one.
+    stack, leaves = np.empty(len(nodes), np.int32), np.empty(len(offsets), np.int32)
+    saved = 0.0
+    for subtree in range(len(nodes)):
+        joint, size = nodes[subtree].parent, nodes[subtree].size
+        if joint < 0 or size > max_size:
+            continue
+        sibling = nodes[joint].left + nodes[joint].right - subtree
+        # Skipping subtrees that dwarf their sibling lifts a leaf O(log n) times a pass, however
+        # deep the tree is.
+        if size > 8 and size > 3 * nodes[sibling].size:
+            continue
+
+        _mark_leaves(nodes, subtree, stack, leaves)
+        _replace(nodes, joint, sibling)
+        count = _list_path(nodes, candidates, 0, sibling, stack)
+        home = count - 1
+        for leaf in leaves[:size]:
+            for at in range(offsets[leaf], offsets[leaf + 1]):
+                neighbor = neighbors[at]
+                if not nodes[neighbor].lifted:
+                    if nodes[neighbor].slot < 0:
+                        count = _list_path(nodes, candidates, count, neighbor, stack)
+                    candidates[nodes[neighbor].slot].attached += weights[at]
+        for slot in range(count - 1, 0, -1):
+            candidates[candidates[slot].above].attached += candidates[slot].attached
+            nodes[candidates[slot].node].slot = -1
+        nodes[candidates[0].node].slot = -1
+        for leaf in leaves[:size]:
+            nodes[leaf].lifted = 0
+
+        _add_along_path(nodes, candidates, home, size, -1)
+        best = _choose(candidates, count, size, home, temperature)
+        saved += candidates[home].price - candidates[best].price
+        _add_along_path(nodes, candidates, best, size, 1)
+        _graft(nodes, joint, subtree, candidates[best].node, candidates[best].attached)
+    return saved
+
+
+@numba.njit(cache=True, forceinline=True)
+def _mark_leaves(nodes: np.ndarray, subtree: int, stack: np.ndarray, leaves: np.ndarray) -> None:
+    stack[0], top, found = subtree, 1, 0
+    while top:
+        top -= 1
+        node = stack[top]
+        if nodes[node].size == 1:
+            nodes[node].lifted, leaves[found] = 1, node
+            found += 1
+        else:
+            stack[top], stack[top + 1] = nodes[node].right, nodes[node].left
+            top += 2
+
+
+@numba.njit(cache=True, forceinline=True)
+def _replace(nodes: np.ndarray, old: int, new: int) -> None:
+    parent = nodes[old].parent
+    nodes[new].parent = parent
+    if parent >= 0:
+        if nodes[parent].left == old:
+            nodes[parent].left = new
+        else:
+            nodes[parent].right = new
+
+
+@numba.njit(cache=True, forceinline=True)
+def _list_path(
+    nodes: np.ndarray, candidates: np.ndarray, count: int, node: int, stack: np.ndarray
+) -> int:
+    """Appends a node and its unlisted ancestors, parents first, and returns the new count."""
+    top = 0
+    while node >= 0 and nodes[node].slot < 0:
+        stack[top] = node
+        top += 1
+        node = nodes[node].parent
+    above = nodes[node].slot if node >= 0 else -1
+    for index in range(top - 1, -1, -1):
+        record, candidate = nodes[stack[index]], candidates[count]
+        candidate.node, candidate.above, candidate.attached = stack[index], above, 0.0
+        candidate.size, candidate.split = record.size, record.split
+        record.slot = above = count
+        count += 1
+    return count
+
+
+@numba.njit(cache=True, forceinline=True)
+def _add_along_path(
+    nodes: np.ndarray, candidates: np.ndarray, slot: int, size: int, sign: int
+) -> None:
+    """Counts the lifted subtree into, or out of, every ancestor of a candidate."""
+    while slot > 0:
+        child, slot = candidates[slot], candidates[slot].above
+        parent = candidates[slot]
+        parent.size += sign * size
+        parent.split += sign * (parent.attached - child.attached)
+        nodes[parent.node].size, nodes[parent.node].split = parent.size, parent.split
+
+
+@numba.njit(cache=True, forceinline=True)
+def _choose(candidates: np.ndarray, count: int, size: int, home: int, temperature: float) -> int:
+    """Prices every candidate from its parent's price, and picks one."""
+    candidates[0].price = 0.0
+    best, least = 0, 0.0
+    for slot in range(1, count):
+        child = candidates[slot]
+        parent = candidates[child.above]
+        child.price = (
+            parent.price + size * parent.split - child.attached * (parent.size - child.size)
+        )
+        if child.price < least:
+            best, least = slot, child.price
+    if temperature > 0:
+        cheapest, total = least, 0.0
+        for slot in range(count):
+            excess = (candidates[slot].price - cheapest) / temperature
+            if excess < 10:
+                odds = np.exp(-excess)
+                total += odds
+                if np.random.random() * total <= odds:  # noqa: NPY002
+                    best = slot
+        return best
+    return best if least < candidates[home].price - 1e-12 * abs(least) else home
+
+
+@numba.njit(cache=True, forceinline=True)
+def _graft(nodes: np.ndarray, joint: int, subtree: int, host: int, split: float) -> None:
+    _replace(nodes, host, joint)
+    nodes[joint].left, nodes[joint].right, nodes[host].parent = host, subtree, joint
+    nodes[joint].size, nodes[joint].split = nodes[host].size + nodes[subtree].size, split
