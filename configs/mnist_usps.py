@@ -1,0 +1,14 @@
+"""MNIST and USPS, with the source as the group.
+
+    python launch/train.py --config=configs/mnist_usps.py --workdir=runs/mnist_usps
+
+About 6 minutes on 2 CPU cores.
+"""
+
+from ml_collections import ConfigDict
+
+from fairjax.experiments import training
+
+
+def get_config() -> ConfigDict:
+    return training.default_config("mnist_usps", k=10)

@@ -1,0 +1,1 @@
+"""The `fairjax` command. Heavy libraries load only once a subcommand needs them."""

@@ -1,0 +1,55 @@
+"""`--config FILE` and `--config.FIELD=VALUE`, with plain errors for mistakes in either."""
+
+import runpy
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+from ml_collections import ConfigDict, config_flags
+
+from fairjax.errors import InputError, suggest
+
+
+def load(path: str) -> ConfigDict:
+    """Runs a Python config file, and returns what its `get_config()` does."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no config file {path}. Check the name.")
+    try:
+        config = runpy.run_path(path)["get_config"]()
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise InputError(
+            f"The config file {path} failed with {cause} (it must define get_config(), and set "
+            "only fields that exist)."
+        ) from None
+    if not isinstance(config, ConfigDict):
+        raise InputError(f"get_config() in {path} gave no ConfigDict. Make it return one.")
+    return config.lock()
+
+
+def override(config: ConfigDict, arguments: Sequence[str]) -> ConfigDict:
+    """Applies `--config.FIELD=VALUE` arguments, which ml_collections parses by the field's type."""
+    known = _field_names(config)
+    for argument in arguments:
+        flag = argument.partition("=")[0]
+        name = flag.removeprefix("--config.").removeprefix("--noconfig.")
+        if flag.startswith("--") and name not in known:
+            raise InputError(f"There is no config field {name!r}. {suggest(name, known)}")
+
+    values, argv = flags.FlagValues(), ["fairjax", *arguments]
+    holder = config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
+    try:
+        stray = values(argv)[1:]
+    except (flags.Error, TypeError, ValueError) as error:
+        raise InputError(f"{error}. Give --config.FIELD=VALUE, in the field's type.") from None
+    if stray:
+        raise InputError(f"Unexpected argument {stray[0]!r}. Give --config.FIELD=VALUE.")
+    return holder.value
+
+
+def _field_names(config: ConfigDict) -> list[str]:
+    names = []
+    for name, value in config.items():
+        is_section = isinstance(value, ConfigDict)
+        names += [f"{name}.{inner}" for inner in _field_names(value)] if is_section else [name]
+    return names

@@ -1,0 +1,58 @@
+"""Process-wide set-up that the command and the launch scripts share, and the library never does."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from fairjax import storage
+from fairjax.errors import FairjaxError, FairjaxWarning
+
+
+def tell(message: str) -> None:
+    """Says something that is not a result, on stderr."""
+    print(message, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def plain_messages() -> Iterator[None]:
+    """Shows the package's warnings as notes, and its errors as one line and exit status 2."""
+    with warnings.catch_warnings():
+        usual = warnings.showwarning
+
+        def show(message: Any, category: type[Warning], *details: Any) -> None:
+            if issubclass(category, FairjaxWarning):
+                tell(f"note: {message}")
+            else:
+                usual(message, category, *details)
+
+        warnings.simplefilter("always", FairjaxWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            yield
+        except (FairjaxError, OSError) as error:
+            remedy = ". Check the path and the free space." if isinstance(error, OSError) else ""
+            tell(f"error: {error}{remedy}")
+            sys.exit(2)
+        except KeyboardInterrupt:
+            tell("interrupted")
+            sys.exit(130)
+
+
+def cache_compiled_code() -> None:
+    """Keeps XLA's output between runs, unless the user has set up JAX's cache already.
+
+    Data reach compiled functions as arguments, so the cache holds shapes and no values.
+    """
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    folder = storage.cache_dir("xla")
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

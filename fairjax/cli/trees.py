@@ -1,0 +1,78 @@
+"""`fairjax tree` and `fairjax cost`."""
+
+import argparse
+from pathlib import Path
+
+import jax
+
+from fairjax import hierarchy, storage
+from fairjax.cli import runtime
+from fairjax.data.edge_list import read_edge_list
+from fairjax.errors import InputError
+from fairjax.hierarchy import files
+from fairjax.hierarchy.mechanism import check_budget
+from fairjax.hierarchy.methods import check_method
+from fairjax.hierarchy.tree import check_k
+
+_RESULTS = (*files.FILES, "dendrogram.png")
+
+
+def tree(args: argparse.Namespace) -> None:
+    """Releases a graph's weights, and writes a tree built from the release."""
+    method = args.method or "denoised"
+    sensitivity = 1.0 if args.sensitivity is None else args.sensitivity
+    if not args.no_privacy:
+        check_budget(args.epsilon, sensitivity)
+        check_method(method)
+    elif (args.method, args.sensitivity, args.min_weight) != (None, None, None):
+        raise InputError(
+            "--method, --sensitivity and --min-weight concern the noise, and --no-privacy adds "
+            "none. Leave them out, or give --epsilon."
+        )
+    storage.check_destination(args.out, _RESULTS, args.overwrite)
+    graph = hierarchy.as_graph(read_edge_list(args.graph, args.weight), min_weight=args.min_weight)
+    if args.k is not None:
+        check_k(args.k, len(graph.topology.nodes))
+
+    noise_key, search_key = jax.random.split(jax.random.key(args.seed or 0))
+    if args.no_privacy:
+        result = hierarchy.build_without_privacy(search_key, graph)
+    elif args.seed is None:
+        release = hierarchy.release(graph, args.epsilon, sensitivity)
+        result = hierarchy.build(search_key, release, method)
+    else:
+        trial = hierarchy.simulate_release(noise_key, graph, args.epsilon, sensitivity)
+        result = hierarchy.build(search_key, trial, method)
+    with storage.staged(args.out) as stage:
+        write_tree(result, args.k, stage)
+    explain_privacy(result)
+    runtime.tell(f"Wrote {', '.join(_RESULTS)} to {args.out}")
+
+
+def write_tree(result: hierarchy.Tree, k: int | None, folder: Path) -> None:
+    """Fills a folder with the results of `tree`."""
+    from fairjax.report import dendrogram  # `cost` has no use for matplotlib.
+
+    hierarchy.save(result, folder, k)
+    clusters = None if k is None else hierarchy.flat_clusters(result, k)
+    dendrogram.save(result, folder / "dendrogram.png", clusters)
+
+
+def explain_privacy(result: hierarchy.Tree) -> None:
+    """Says what a tree does not protect."""
+    if (epsilon := result.privacy["epsilon"]) is not None:
+        print(
+            f"Noise at ε = {epsilon:g} hides the weights only: nodes and edges are not protected, "
+            "and each further release spends ε again."
+        )
+    if result.privacy["warning"]:
+        runtime.tell(f"warning: {result.privacy['warning']}")
+
+
+def cost(args: argparse.Namespace) -> None:
+    """Prints a saved tree's Dasgupta cost."""
+    value = hierarchy.dasgupta_cost(
+        hierarchy.load(args.tree), read_edge_list(args.graph, args.weight)
+    )
+    runtime.tell("note: This cost comes from the true weights, so it is not private.")
+    print(f"{value:.15g}")

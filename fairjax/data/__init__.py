@@ -1,0 +1,1 @@
+"""Readers for users' files, benchmark data sets, and synthetic graphs."""

@@ -1,0 +1,62 @@
+"""Rows with their groups, and the .npz files that hold them."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fairjax import storage
+from fairjax.errors import InputError
+from fairjax.metrics import categories
+
+_LAYOUT = "Save it with np.savez(path, x=..., groups=...) and, if you have them, labels=..."
+
+
+class Dataset(NamedTuple):
+    """Points to cluster.
+
+    Attributes:
+        x: [n, ...] vectors or images.
+        groups: [n] sensitive groups.
+        labels: [n] true classes, for scoring only.
+        origins: [n] equal for rows made from one original, which a split must keep together.
+    """
+
+    x: np.ndarray
+    groups: np.ndarray | None
+    labels: np.ndarray | None = None
+    origins: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The given rows."""
+        return self._make(None if column is None else column[rows] for column in self)
+
+
+def read_npz(path: storage.PathLike, *, need_groups: bool = True) -> Dataset:
+    """Reads `x`, `groups` and `labels` from a NumPy archive. Pickled arrays are refused."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the name.")
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is cut off, or is not an .npz archive. {_LAYOUT}")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            found = {name.lower(): name for name in sorted(archive.files)}
+            arrays = {key: archive[found[key]] for key in ("x", "groups", "labels") if key in found}
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        if "pickle" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, which are unsafe to load. Save numbers or strings: "
+                "array.astype(str) converts text."
+            ) from None
+        raise InputError(f"{path} is damaged: {error}. Save or copy it again.") from None
+
+    for key in ("x", "groups") if need_groups else ("x",):
+        if np.ndim(arrays.get(key, 0)) == 0:
+            raise InputError(f"{path} has no array {key!r}, only {list(found.values())}. {_LAYOUT}")
+    for key in arrays.keys() - {"x"}:
+        categories.encode(arrays[key], f"{key} in {path}", len(arrays["x"]))
+        arrays[key] = arrays[key].reshape(-1)
+    return Dataset(arrays["x"], arrays.get("groups"), arrays.get("labels"))

@@ -1,0 +1,1 @@
+"""Protocols that join data, methods and metrics; the launch scripts call these."""

@@ -1,0 +1,119 @@
+"""Compares the private methods' trees on one graph, across ε and repeated draws."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import networkx as nx
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm.auto import tqdm
+
+from fairjax import hierarchy, storage
+from fairjax.data import edge_list, synthetic_graphs
+from fairjax.errors import InputError
+from fairjax.hierarchy.mechanism import check_budget
+from fairjax.hierarchy.methods import check_method
+from fairjax.report import cost_curves, tables
+
+CONTROL = "clipped-refined"  # Input perturbation's weights through the default's tree search.
+NO_PRIVACY = "no-privacy"
+
+_RESULTS = ("results.csv", "cost.png", "config.json")
+
+
+class Trial(NamedTuple):
+    """One tree's cost on the true weights. Without privacy, `epsilon` is None."""
+
+    method: str
+    epsilon: float | None
+    draw: int
+    cost: float
+
+
+def default_config() -> ConfigDict:
+    """The poster's protocol, on its stochastic block model."""
+    config = ConfigDict()
+    config.seed = 0
+    config.draws = 5  # Independent draws of the noise and the search.
+    config.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
+    config.sensitivity = 1.0
+    config.methods = (*hierarchy.METHODS, CONTROL)
+    config.graph = "sbm"  # "sbm", "les_miserables", or the path of an edge list.
+    config.sbm = ConfigDict({"sizes": (20, 30, 20, 30, 50), "inside": 0.7, "between": 0.1})
+    return config.lock()
+
+
+def trials(
+    key: jax.Array,
+    graph: hierarchy.Graph,
+    methods: Sequence[str],
+    epsilons: Sequence[float],
+    draws: int,
+    sensitivity: float = 1.0,
+) -> Iterator[Trial]:
+    """In each draw: a tree without privacy, then every method at each ε on the same noise."""
+    for draw in range(draws):
+        noise_key, search_key = jax.random.split(jax.random.fold_in(key, draw))
+        tree = hierarchy.build_without_privacy(search_key, graph)
+        yield Trial(NO_PRIVACY, None, draw, hierarchy.dasgupta_cost(tree, graph))
+        for epsilon, method in itertools.product(epsilons, methods):
+            release = hierarchy.simulate_release(noise_key, graph, epsilon, sensitivity)
+            if method == CONTROL:
+                tree = hierarchy.build(search_key, release, "input-perturbation", refine=True)
+            else:
+                tree = hierarchy.build(search_key, release, method)
+            yield Trial(method, epsilon, draw, hierarchy.dasgupta_cost(tree, graph))
+
+
+def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> str:
+    """Writes every trial and a plot to `workdir`, and returns a table of relative mean costs.
+
+    The costs are on the true weights, so none of this output is private.
+    """
+    _check(config)
+    storage.check_destination(workdir, _RESULTS, overwrite)
+    graph, key = _graph(config), jax.random.key(config.seed)
+    if not graph.weights.any():
+        raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
+    pending = trials(key, graph, config.methods, config.epsilons, config.draws, config.sensitivity)
+    total = config.draws * (1 + len(config.epsilons) * len(config.methods))
+    results = list(tqdm(pending, total=total, unit="tree", mininterval=1))
+
+    def costs(method: str, epsilon: float | None) -> list[float]:
+        return [t.cost for t in results if (t.method, t.epsilon) == (method, epsilon)]
+
+    baseline = np.mean(costs(NO_PRIVACY, None))
+    ratios = {
+        m: np.array([costs(m, e) for e in config.epsilons]) / baseline for m in config.methods
+    }
+    with storage.staged(workdir) as stage:
+        storage.write_csv(stage / "results.csv", Trial._fields, results)
+        storage.write_json(stage / "config.json", config.to_dict())
+        cost_curves.draw(config.epsilons, ratios).savefig(stage / "cost.png")
+    return tables.markdown(
+        ["cost / cost without privacy", *(f"ε = {epsilon:g}" for epsilon in config.epsilons)],
+        [[method, *map(tables.mean_and_spread, rows)] for method, rows in ratios.items()],
+    )
+
+
+def _check(config: ConfigDict) -> None:
+    if "epsilons" not in config:
+        raise InputError("The config has no epsilons. Start from one such as hc_sbm.py.")
+    if config.draws < 1 or config.seed < 0 or not config.epsilons or not config.methods:
+        raise InputError("Give at least one draw, one ε and one method, and a seed of 0 or more.")
+    for epsilon in config.epsilons:
+        check_budget(epsilon, config.sensitivity)
+    for method in set(config.methods) - {CONTROL}:
+        check_method(method)
+
+
+def _graph(config: ConfigDict) -> hierarchy.Graph:
+    if config.graph == "les_miserables":
+        return hierarchy.as_graph(nx.les_miserables_graph())
+    if config.graph == "sbm":
+        sbm = config.sbm
+        chances = synthetic_graphs.planted_probabilities(len(sbm.sizes), sbm.inside, sbm.between)
+        return synthetic_graphs.block_model(config.seed, sbm.sizes, chances)
+    return edge_list.read_edge_list(config.graph)

@@ -1,0 +1,1 @@
+"""Plots and tables. Plots are plain matplotlib figures, made without pyplot or a display."""

@@ -1,0 +1,32 @@
+"""Tables that read well in a terminal and paste into Markdown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table with aligned columns."""
+    rows = list(rows)
+    widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def mean_and_spread(values: ArrayLike, digits: int = 3) -> str:
+    """The mean ± the sample standard deviation, or a single value alone."""
+    array = np.asarray(values, float)
+    spread = f" ± {array.std(ddof=1):.{digits}f}" if array.size > 1 else ""
+    return f"{array.mean():.{digits}f}{spread}"
+
+
+def scores(columns: Mapping[str, Mapping[str, float | None]]) -> str:
+    """Results of `metrics.audit` side by side, without the metrics that none of them has."""
+
+    def cell(value: float | None) -> str:
+        return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
+
+    names = next(iter(columns.values()))
+    rows = [[name, *(cell(column[name]) for column in columns.values())] for name in names]
+    return markdown(["metric", *columns], [row for row in rows if set(row[1:]) != {"-"}])

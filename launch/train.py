@@ -1,0 +1,18 @@
+"""Trains fair clustering on a benchmark set, and scores it on the test split.
+
+python launch/train.py --config=configs/mnist_usps.py --workdir=runs/mnist_usps
+"""
+
+from ml_collections import ConfigDict
+
+from fairjax.cli.launching import launch
+from fairjax.experiments import training
+from fairjax.report import tables
+
+
+def main(config: ConfigDict, workdir: str, overwrite: bool) -> None:
+    print(tables.scores({"test": training.run(config, workdir, overwrite)}))
+
+
+if __name__ == "__main__":
+    launch(main)
