@@ -1,4 +1,4 @@
-"""What predicts an edge's weight, other than its own noisy value. Columns are standardized."""
+"""What predicts an edge's weight, other than its own noisy value."""
 
 import jax
 import jax.numpy as jnp
@@ -6,34 +6,30 @@ from jax import Array
 
 from fairjax.hierarchy.edges import Edges, map_blocks, neighbor_sum, take
 
-COUNT = 6
 
+def design(edges: Edges, n: int) -> Array:
+    """[capacity, 7] predictors of each edge's log weight, given rough, positive weights.
 
-def public(edges: Edges, n: int) -> Array:
-    """[capacity, 4] from the topology: the ends' overlap, shared neighbors, and two degrees."""
-    ones = edges.real.astype(edges.weights.dtype)
-    degrees = neighbor_sum(edges._replace(weights=ones), jnp.ones(n, ones.dtype))
-    low, high = _ordered(take(degrees, edges.sources), take(degrees, edges.targets))
-    shared = jnp.clip(shared_neighbors(edges, n), 0, jnp.maximum(low - 1, 0))
-    overlap = (shared + 1) / jnp.maximum(low + high - shared - 1, 1)
-    columns = jnp.sqrt(overlap), jnp.log1p(shared), jnp.log1p(low), jnp.log1p(high)
-    return _standardized(edges, *columns)
-
-
-def nearby_weights(edges: Edges, n: int) -> Array:
-    """[capacity, 2] the lower and higher of the ends' mean weights over their other edges."""
+    They are a constant; the overlap of the ends' neighborhoods and their shared neighbors; the
+    ends' lower and higher degree; and the lower and higher of their other edges' mean weights.
+    """
     ones = edges.real.astype(edges.weights.dtype)
     degrees = neighbor_sum(edges._replace(weights=ones), jnp.ones(n, ones.dtype))
     strengths = neighbor_sum(edges, jnp.ones(n, ones.dtype))
     typical = edges.weights.sum() / jnp.maximum(edges.count, 1)
 
-    def log_mean_of_others(ends: Array) -> Array:
+    def mean_of_others(ends: Array) -> Array:
         # One typical edge stands in for the edge left out, so leaves too have a mean.
         others = jnp.maximum(take(strengths, ends) - edges.weights, 0) + typical
-        return jnp.log(others / jnp.maximum(take(degrees, ends), 1) + 1e-30)
+        return others / jnp.maximum(take(degrees, ends), 1)
 
-    columns = _ordered(log_mean_of_others(edges.sources), log_mean_of_others(edges.targets))
-    return _standardized(edges, *columns)
+    low, high = _ordered(take(degrees, edges.sources), take(degrees, edges.targets))
+    shared = jnp.clip(shared_neighbors(edges, n), 0, jnp.maximum(low - 1, 0))
+    overlap = (shared + 1) / jnp.maximum(low + high - shared - 1, 1)
+    means = _ordered(mean_of_others(edges.sources), mean_of_others(edges.targets))
+    logs = (jnp.log(column + 1e-30) for column in (shared + 1, low + 1, high + 1, *means))
+    columns = (_standardized(column, edges) for column in (jnp.sqrt(overlap), *logs))
+    return jnp.stack([ones, *columns], axis=1)
 
 
 def shared_neighbors(edges: Edges, n: int) -> Array:
@@ -70,12 +66,8 @@ def _ordered(first: Array, second: Array) -> tuple[Array, Array]:
     return jnp.minimum(first, second), jnp.maximum(first, second)
 
 
-def _standardized(edges: Edges, *columns: Array) -> Array:
-    real, count = edges.real, jnp.maximum(edges.count, 1)
-
-    def standardize(column: Array) -> Array:
-        column = jnp.where(real, column - jnp.sum(column, where=real) / count, 0)
-        # The floor keeps a column that is constant but for rounding from being blown up.
-        return jnp.clip(column * jax.lax.rsqrt(jnp.sum(column**2) / count + 1e-4), -4, 4)
-
-    return jnp.stack([standardize(column) for column in columns], axis=1)
+def _standardized(column: Array, edges: Edges) -> Array:
+    count = jnp.maximum(edges.count, 1)
+    column = jnp.where(edges.real, column - jnp.sum(column, where=edges.real) / count, 0)
+    # The floor keeps a column that is constant but for rounding from being blown up.
+    return jnp.clip(column * jax.lax.rsqrt(jnp.sum(column**2) / count + 1e-4), -4, 4)

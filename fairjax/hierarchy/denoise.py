@@ -36,11 +36,7 @@ class _Hyperprior(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="n")
 def posterior_weights(noisy: Edges, n: int, noise_scale: ArrayLike, min_weight: ArrayLike) -> Edges:
-    """The edges with each noisy weight replaced by the posterior mean of the true one.
-
-    A first fit predicts from the topology alone. A second adds how heavy the first found the
-    other edges at both ends to be.
-    """
+    """The edges with each noisy weight replaced by the posterior mean of the true one."""
     count = jnp.maximum(noisy.count, 1)
     # Work in units of the typical weight, as far as the noise lets it be seen.
     unit = jnp.maximum(min_weight, jnp.sum(noisy.weights) / count)
@@ -51,29 +47,30 @@ def posterior_weights(noisy: Edges, n: int, noise_scale: ArrayLike, min_weight: 
     # Evenly spaced edges stand in for all of them in the fit.
     size = min(len(observed), _FIT_EDGES)
     sample = (jnp.arange(size) * jnp.maximum(count / size, 1)).astype(jnp.int32)
-    public = covariates.public(noisy, n)
+    # Weights within the noise count as the floor, so that only those that stand out are spread.
+    rough = jnp.maximum(observed - scale, jnp.maximum(floor, 0.1)) * noisy.real
+    design = covariates.design(noisy._replace(weights=rough), n)
+    params = _fit(take(design, sample), observed[sample], noisy.real[sample], scale, floor)
 
-    def estimate(index: Array, means: Array) -> Array:
-        nearby = covariates.nearby_weights(noisy._replace(weights=means), n) * (index > 0)
-        design = jnp.concatenate([jnp.ones_like(means)[:, None], public, nearby], axis=1)
-        params = _fit(take(design, sample), observed[sample], noisy.real[sample], scale, floor)
+    def posterior_mean(centers: Array, observed: Array) -> Array:
+        _, weights, _, posterior = _quadrature(centers, params[-1], observed, scale, floor)
+        return jnp.sum(posterior * weights, axis=0)
 
-        def posterior_mean(centers: Array, observed: Array) -> Array:
-            _, weights, _, posterior = _quadrature(centers, params[-1], observed, scale, floor)
-            return jnp.sum(posterior * weights, axis=0)
-
-        means = map_blocks(posterior_mean, design @ params[:-1], observed)
-        return jnp.where(noisy.real, means, 0)
-
-    means = jax.lax.fori_loop(0, 2, estimate, noisy.real.astype(observed.dtype))
-    return noisy._replace(weights=means * unit)
+    means = map_blocks(posterior_mean, design @ params[:-1], observed)
+    return noisy._replace(weights=jnp.where(noisy.real, means * unit, 0))
 
 
 def _hyperprior() -> _Hyperprior:
     # Ties within close-knit circles tend to be strong (Granovetter, 1973; Onnela et al., 2007).
     # Where the noise hides the weights this belief is all there is; elsewhere data overrule it.
-    intercept, overlap, others, log_spread = (-0.5, 2.0), (0.4, 0.25), (0.0, 0.2), (0.0, 0.5)
-    beliefs = np.array([intercept, overlap, *[others] * (covariates.COUNT - 1), log_spread], "f")
+    constant, overlap, shared, other, log_spread = (
+        (-0.5, 2),
+        (0.6, 0.25),
+        (0.15, 0.2),
+        (0, 0.2),
+        (0, 0.5),
+    )
+    beliefs = np.array([constant, overlap, shared, *[other] * 4, log_spread], np.float32)
     return _Hyperprior(*jnp.asarray(beliefs.T))
 
 

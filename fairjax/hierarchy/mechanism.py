@@ -85,10 +85,11 @@ def simulate_release(
     noisy: Any
     if isinstance(draws, jax.core.Tracer) or isinstance(budget, jax.core.Tracer):
         # Under a transformation there may be no float64. The part of each weight that float32
-        # can't hold joins the noise first, so that rounding still comes after it.
+        # can't hold joins the noise first, so that rounding still comes after it; the barrier
+        # keeps XLA from adding the two constants together again.
         rounded = graph.weights.astype(draws.dtype)
         noise = draws[: len(rounded)] * (sensitivity / budget)
-        noisy = rounded + (noise + (graph.weights - rounded))
+        noisy = rounded + jax.lax.optimization_barrier(noise + (graph.weights - rounded))
     else:
         noise = np.asarray(draws, np.float64)[: len(graph.weights)] * (sensitivity / budget)
         noisy = graph.weights + noise

@@ -147,6 +147,18 @@ def running_maximum(merges: np.ndarray, values: np.ndarray) -> np.ndarray:
     return largest
 
 
+@numba.njit(cache=True)
+def is_under(merges: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """[n - 1] whether each merge is one of the [n - 1] marked ones, or lies under one."""
+    n = len(merges) + 1
+    under = marked.copy()
+    for row in range(n - 2, -1, -1):
+        for child in merges[row]:
+            if child >= n and under[row]:
+                under[child - n] = True
+    return under
+
+
 def reorder(merges: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The same tree with its merges made in the order `rows`."""
     n = len(merges) + 1

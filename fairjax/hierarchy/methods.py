@@ -22,6 +22,8 @@ METHODS = ("denoised", "shift", "input-perturbation", "topology")
 _SHIFT_FACTOR = 5  # The c of c log2(n) / ε, as in the code of Deng et al. (2025).
 _RESTARTS = 4
 _BALANCE = 0.1
+# On a large graph, regrafting mends rough cuts sooner than more eigenvector steps would.
+_STEPS, _STEPS_BEFORE_REGRAFTING = 64, 16
 
 
 def build(
@@ -139,8 +141,12 @@ def _node_capacity(topology: Topology) -> int:
     return bucket(len(topology.nodes), 128)
 
 
-def _cuts(key: Array, topology: Topology, edges: Edges, balance: float = _BALANCE) -> Cuts:
-    cuts = sparsest_cut.recursive_cuts(key, edges, _node_capacity(topology), float(balance))
+def _cuts(
+    key: Array, topology: Topology, edges: Edges, balance: float = _BALANCE, min_steps: int = _STEPS
+) -> Cuts:
+    cuts = sparsest_cut.recursive_cuts(
+        key, edges, _node_capacity(topology), float(balance), min_steps
+    )
     # Padding nodes have no edges and the highest indices, so they stay at the right end.
     return jax.tree.map(lambda array: _on_host(array)[: len(topology.nodes)], cuts)
 
@@ -161,7 +167,8 @@ def _merges(cuts: Cuts) -> np.ndarray:
 def _grow(
     key: Array, topology: Topology, edges: Edges, refine: bool, privacy: dict[str, Any]
 ) -> Tree:
-    tree, weights = _merges(_cuts(key, topology, edges)), _host_weights(topology, edges)
+    cuts = _cuts(key, topology, edges, min_steps=_STEPS_BEFORE_REGRAFTING if refine else _STEPS)
+    tree, weights = _merges(cuts), _host_weights(topology, edges)
     if refine:
         seed = int(np.asarray(jax.random.key_data(key))[-1]) >> 1
         tree = search.refine(tree, topology.sources, topology.targets, weights, seed)

@@ -9,8 +9,6 @@ where a' is the child of a towards v. The best v lies on a path from a neighbor 
 so one walk along those paths prices every candidate.
 """
 
-from typing import NamedTuple
-
 import numba
 import numpy as np
 
@@ -40,12 +38,9 @@ _CANDIDATE = np.dtype(
     ],
     align=True,
 )
-
-
-class _Adjacency(NamedTuple):
-    offsets: np.ndarray
-    neighbors: np.ndarray
-    weights: np.ndarray
+# A pass ends once it has priced this many places for each node and edge. Only trees about as
+# deep as they are large, such as a star's, get there.
+_MAX_PRICES = 400
 
 
 def regraft(
@@ -56,7 +51,6 @@ def regraft(
     temperatures: np.ndarray,
     seed: int,
     tolerance: float = 0.0,
-    max_size: int = 1 << 30,
 ) -> np.ndarray:
     """Improves a tree by passes in which each subtree may move once.
 
@@ -69,8 +63,8 @@ def regraft(
             cost never rises. Above it places are sampled, to leave a local minimum; the unit
             is the mean cost per node.
         seed: For the sampling.
-        tolerance: Stop after a pass at zero temperature that saves less than this share.
-        max_size: Larger subtrees stay where they are.
+        tolerance: The share of the cost that moving all subtrees of one size, to a factor of
+            two, must be on course to save. A pass gives up on sizes that save less.
 
     Returns:
         The new [n - 1, 2] merges.
@@ -84,27 +78,39 @@ def regraft(
     rows = np.argsort(starts[merges[:, 1]])
     renamed = np.concatenate([starts[:n], n + np.argsort(rows)]).astype(np.int32)
 
+    splits = merge_lists.split_weights(merges, sources, targets, weights)
     nodes = np.zeros(2 * n - 1, _NODE)
     nodes["parent"] = nodes["slot"] = -1
     nodes["size"][renamed] = sizes
     nodes["left"][n:], nodes["right"][n:] = renamed[merges[rows]].T
-    nodes["parent"][renamed[merges]] = renamed[n:, None]
-    nodes["split"][n:] = merge_lists.split_weights(merges, sources, targets, weights)[rows]
-    adjacency = _Adjacency(*_adjacency(renamed[sources], renamed[targets], weights, n))
+    nodes["split"][n:] = splits[rows]
+    # Components are searched as separate trees: the chain that joins them can be n long.
+    inside = merge_lists.is_under(merges, splits > 0)
+    nodes["parent"][renamed[merges[inside]]] = renamed[n:][inside, None]
+    adjacency = _adjacency(renamed[sources], renamed[targets], weights, n)
 
     candidates = np.empty(2 * n, _CANDIDATE)
-    cost = float(np.sum(nodes["split"] * nodes["size"]))
-    unit = cost / n
+    cost = float(np.sum(splits * sizes[n:]))
+    least_saving = tolerance * cost / n if tolerance else -np.inf
     for index, temperature in enumerate(temperatures):
-        saved = _pass(nodes, candidates, *adjacency, temperature * unit, max_size, seed + index)
-        if temperature == 0 and saved <= tolerance * cost:
+        heat = temperature * cost / n
+        saved = _pass(nodes, candidates, *adjacency, heat, least_saving, seed + index)
+        if temperature == 0 and saved <= 10 * tolerance * cost:
             break
 
+    _join_components(nodes, renamed[n:][~inside])
     rows = np.argsort(nodes["size"][n:], kind="stable")
     result = merge_lists.reorder(np.stack([nodes["left"][n:], nodes["right"][n:]], 1), rows)
-    return np.concatenate([np.argsort(renamed[:n]), np.arange(n, 2 * n - 1)]).astype(np.int32)[
-        result
-    ]
+    original = np.concatenate([np.argsort(renamed[:n]), np.arange(n, 2 * n - 1)])
+    return original.astype(np.int32)[result]
+
+
+def _join_components(nodes: np.ndarray, joints: np.ndarray) -> None:
+    """Chains the separate trees together, largest first, with the given unused nodes."""
+    roots = np.setdiff1d(np.flatnonzero(nodes["parent"] < 0), joints)
+    roots = roots[np.argsort(-nodes["size"][roots], kind="stable")]
+    nodes["left"][joints], nodes["right"][joints] = np.append(roots[0], joints)[:-1], roots[1:]
+    nodes["size"][joints] = np.cumsum(nodes["size"][roots])[1:]
 
 
 @numba.njit(cache=True)
@@ -135,16 +141,21 @@ def _pass(
     neighbors: np.ndarray,
     weights: np.ndarray,
     temperature: float,
-    max_size: int,
+    least_saving: float,
     seed: int,
 ) -> float:
-    """Offers a move to each subtree, and returns the cost saved."""
+    """Offers a move to each subtree, and returns the cost saved. `least_saving` is per leaf."""
     np.random.seed(seed)  # noqa: NPY002 - numba's own generator, not NumPy's global one.
     stack, leaves = np.empty(len(nodes), np.int32), np.empty(len(offsets), np.int32)
-    saved = 0.0
-    for subtree in range(len(nodes)):
+    n = len(offsets) - 1
+    saved, lifted = np.zeros(32), np.zeros(32)  # By the subtree's size class.
+    start = np.random.randint(n)  # noqa: NPY002
+    budget = _MAX_PRICES * max(n + len(neighbors) // 2, 50_000)
+    for turn in range(len(nodes)):
+        subtree = (start + turn) % n if turn < n else n + (start + turn) % (n - 1)
         joint, size = nodes[subtree].parent, nodes[subtree].size
-        if joint < 0 or size > max_size:
+        kind = int(np.log2(size))
+        if joint < 0 or (lifted[kind] > n / 8 and saved[kind] < least_saving * lifted[kind]):
             continue
         sibling = nodes[joint].left + nodes[joint].right - subtree
         # Skipping subtrees that dwarf their sibling lifts a leaf O(log n) times a pass, however
@@ -172,10 +183,14 @@ def _pass(
 
         _add_along_path(nodes, candidates, home, size, -1)
         best = _choose(candidates, count, size, home, temperature)
-        saved += candidates[home].price - candidates[best].price
+        saved[kind] += candidates[home].price - candidates[best].price
+        lifted[kind] += size
         _add_along_path(nodes, candidates, best, size, 1)
         _graft(nodes, joint, subtree, candidates[best].node, candidates[best].attached)
-    return saved
+        budget -= count
+        if budget < 0:
+            break
+    return saved.sum()
 
 
 @numba.njit(cache=True, forceinline=True)

@@ -6,10 +6,10 @@ from fairjax.hierarchy import merges as merge_lists
 from fairjax.hierarchy.regraft import regraft
 
 # Annealing is given this many steps of work, a pass costing about m log n + n².
-_ANNEALING_WORK = 1e8
+_ANNEALING_WORK = 5e7
 _MAX_PASSES = 600
 _RUNS = 3
-_HOT, _COLD = 0.03, 0.001
+_HOT, _COLD = 0.05, 0.001
 _DESCENT = np.zeros(20)
 
 
@@ -24,7 +24,7 @@ def refine(
     pass_work = len(weights) * np.log2(n + 1) + n**2
     passes = min(_MAX_PASSES, int(_ANNEALING_WORK / pass_work))
     if passes < 10 * _RUNS:
-        return regraft(merges, *graph, _DESCENT, seed, tolerance=3e-3)
+        return regraft(merges, *graph, _DESCENT, seed, tolerance=1e-3 * min(1, pass_work / 5e6))
 
     schedule = np.concatenate([np.geomspace(_HOT, _COLD, passes // _RUNS), _DESCENT])
     trees = [regraft(merges, *graph, _DESCENT, seed)]

@@ -15,10 +15,10 @@ from jax.typing import ArrayLike
 from fairjax.hierarchy import spectral
 from fairjax.hierarchy.edges import Edges, add_at, fold, keep, neighbor_sum, take
 
-# Large graphs get fewer eigenvector steps a level: regrafting mends what that costs more cheaply.
-_EDGE_VISITS_PER_LEVEL = 40_000_000
-_MIN_STEPS, _MAX_STEPS = 32, 400
-_RESORTS = 2
+# A level may pass over the edges as often as this budget allows, within the bounds on steps.
+_EDGE_VISITS_PER_LEVEL = 8_000_000
+_MAX_STEPS = 400
+_STEPS_PER_RESORT, _MAX_RESORTS = 24, 2
 
 
 class Cuts(NamedTuple):
@@ -44,7 +44,9 @@ class _Level(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnames="n")
-def recursive_cuts(key: Array, edges: Edges, n: int, balance: ArrayLike) -> Cuts:
+def recursive_cuts(
+    key: Array, edges: Edges, n: int, balance: ArrayLike, min_steps: ArrayLike
+) -> Cuts:
     """Splits a graph until single nodes remain.
 
     A level first separates each cluster's connected components (at depth 2 * level), and then
@@ -55,11 +57,13 @@ def recursive_cuts(key: Array, edges: Edges, n: int, balance: ArrayLike) -> Cuts
         edges: The graph, with weights of zero or more.
         n: Number of nodes. Those that no edge touches are split off first.
         balance: The least share of a connected cluster that each side of its cut gets.
+        min_steps: Eigenvector steps that a level is allowed however large the graph is.
     """
     heaviest = jnp.maximum(edges.weights.max(), jnp.finfo(edges.weights.dtype).tiny)
     edges = keep(edges._replace(weights=edges.weights / heaviest), lambda u, v, w: w > 1e-30)
     positions = jnp.arange(n, dtype=jnp.int32)
-    max_steps = jnp.clip(_EDGE_VISITS_PER_LEVEL // (edges.count + 1), _MIN_STEPS, _MAX_STEPS)
+    max_steps = jnp.clip(_EDGE_VISITS_PER_LEVEL // (edges.count + 1), min_steps, _MAX_STEPS)
+    resorts = jnp.minimum(max_steps // _STEPS_PER_RESORT, _MAX_RESORTS)
 
     def mark_gaps(depths: Array, order: Array, clusters: Array, depth: Array) -> Array:
         return jnp.where(take(clusters, order) == positions, jnp.minimum(depths, depth), depths)
@@ -72,7 +76,7 @@ def recursive_cuts(key: Array, edges: Edges, n: int, balance: ArrayLike) -> Cuts
         # The parent's vector is already smooth, and the noise frees it to turn a new way.
         start = level.vectors + noise
         vectors = spectral.fiedler_vectors(edges, degrees, clusters, start, max_steps)
-        order, halves = _bisect(edges, degrees, clusters, vectors, balance)
+        order, halves = _bisect(edges, degrees, clusters, vectors, balance, resorts)
         depths = mark_gaps(level.depths, order, clusters, 2 * level.index)
         depths = mark_gaps(depths, order, halves, 2 * level.index + 1)
         edges = keep(edges, lambda u, v, w: take(halves, u) == take(halves, v))
@@ -100,7 +104,12 @@ def _component_runs(edges: Edges, order: Array, clusters: Array) -> Array:
 
 
 def _bisect(
-    edges: Edges, degrees: Array, clusters: Array, vectors: Array, balance: ArrayLike
+    edges: Edges,
+    degrees: Array,
+    clusters: Array,
+    vectors: Array,
+    balance: ArrayLike,
+    resorts: Array,
 ) -> tuple[Array, Array]:
     """Sweeps along the vectors, then along each node's pull to the other side of the cut.
 
@@ -123,7 +132,7 @@ def _bisect(
         return pull + 0.01 * vectors, order, halves, jnp.minimum(sparsity, least)
 
     init: tuple[Array, ...] = vectors, clusters, clusters, jnp.full_like(degrees, jnp.inf)
-    _, order, halves, _ = jax.lax.fori_loop(0, 1 + _RESORTS, improve, init)
+    _, order, halves, _ = jax.lax.fori_loop(0, 1 + resorts, improve, init)
     return order, halves
 
 
@@ -143,7 +152,7 @@ def _sweep(
     """
     n = len(clusters)
     positions = jnp.arange(n, dtype=jnp.int32)
-    _, _, order = jax.lax.sort((clusters, _as_ordered_int(scores), positions), num_keys=2)
+    order = _sort_within_clusters(clusters, sizes, scores)
     ranks = jnp.zeros_like(order).at[order].set(positions)
 
     def close_edges(closed: Array, sources: Array, targets: Array, weights: Array) -> Array:
@@ -169,7 +178,22 @@ def _sweep(
     return order, jnp.where(ranks < gap, clusters, gap), take(least, clusters)
 
 
-def _as_ordered_int(values: Array) -> Array:
-    """Integers in the order of the floats, which XLA compares several times faster."""
-    bits = jax.lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32)
-    return jnp.where(bits < 0, bits ^ jnp.iinfo(jnp.int32).max, bits)
+def _sort_within_clusters(clusters: Array, sizes: Array, scores: Array) -> Array:
+    """[n] nodes by cluster, and then by their scores, which are of about unit scale.
+
+    XLA sorts one array of integers five times faster than it sorts several arrays together. So
+    each node's place is a fixed-point number in its cluster's run, and the numbers are sorted
+    digit by digit, with the node's position in the low bits.
+    """
+    positions = jnp.arange(len(clusters), dtype=jnp.int32)
+    index_bits = (len(clusters) - 1).bit_length()
+    digit_bits, fraction_bits = 31 - index_bits, min(11, 30 - index_bits)
+    room = sizes << fraction_bits
+    share = 0.5 + 0.5 * jnp.nan_to_num(scores / (1 + jnp.abs(scores)))
+    places = (clusters << fraction_bits) + jnp.minimum((share * room).astype(jnp.int32), room - 1)
+    order = positions
+    for shift in range(0, index_bits + fraction_bits, digit_bits):
+        digits = (take(places, order) >> shift) & ((1 << digit_bits) - 1)
+        packed = jax.lax.sort((digits << index_bits) | positions, is_stable=False)
+        order = take(order, packed & ((1 << index_bits) - 1))
+    return order

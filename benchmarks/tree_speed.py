@@ -1,0 +1,84 @@
+"""Time, memory and cost on large graphs at ε = 1, beside peers that see the true weights.
+
+    python -m benchmarks.tree_speed
+
+Each method runs on each graph in a process of its own, so that its peak memory is its own.
+"""
+
+import functools
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from benchmarks import graphs, peers
+from fairjax import hierarchy
+from fairjax.report import tables
+
+DRAWS = 5
+PEER_RUNS = 1  # The peers are deterministic.
+OURS = {"fairjax": True, "fairjax, cuts only": False}
+GRAPHS: dict[str, Callable[[], hierarchy.Graph]] = {
+    "dense blocks": functools.partial(graphs.dense_blocks, 0),
+    "blocks, small": functools.partial(graphs.sparse_blocks, 0, 10_000),
+    "blocks": functools.partial(graphs.sparse_blocks, 0, 100_000),
+    "neighbors, small": functools.partial(graphs.nearest_neighbors, 0, 10_000),
+    "neighbors": functools.partial(graphs.nearest_neighbors, 0, 100_000),
+}
+
+
+class Measurement(NamedTuple):
+    cost: float
+    seconds: float
+    first_seconds: float
+    gigabytes: float
+
+
+def measure(graph: hierarchy.Graph, method: str) -> Measurement:
+    """Mean cost, median time once compiled, the first call's time, and peak memory."""
+    costs, seconds = [], []
+    for draw in range(DRAWS if method in OURS else PEER_RUNS):
+        if method in OURS:
+            noise_key, search_key = jax.random.split(jax.random.key(draw))
+            release = hierarchy.simulate_release(noise_key, graph, 1.0)
+            start = time.perf_counter()
+            linkage = hierarchy.build(search_key, release, refine=OURS[method]).linkage
+        else:
+            matrix = peers.adjacency(graph)
+            start = time.perf_counter()
+            linkage = peers.ALL[method](matrix)
+        seconds.append(time.perf_counter() - start)
+        costs.append(peers.cost(linkage, graph))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return Measurement(
+        float(np.mean(costs)), float(np.median(seconds[1:] or seconds)), seconds[0], peak
+    )
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def main() -> None:
+    for name, make in GRAPHS.items():
+        graph = apart(make)
+        n = len(graph.topology.nodes)
+        others = peers.ALL if n < 5000 else peers.SPARSE
+        results = {method: apart(measure, graph, method) for method in (*OURS, *others)}
+        best = min(results[peer].cost for peer in others)
+        rows = [
+            [method, f"{r.cost / best:.3f}", *(f"{value:.2f}" for value in r[1:])]
+            for method, r in results.items()
+        ]
+        title = f"{name}: {n:,} nodes, {len(graph.weights):,} edges"
+        header = [title, "cost / best peer's", "seconds", "first call", "peak GB"]
+        print(tables.markdown(header, rows), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

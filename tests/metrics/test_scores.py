@@ -1,0 +1,98 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sklearn_metrics
+
+from fairjax import metrics
+from fairjax.errors import InputError
+
+# Cluster 0 holds a, a, a, b; cluster 1 holds a, a, b, b.
+CLUSTERS = np.array([0, 0, 0, 0, 1, 1, 1, 1])
+GROUPS = np.array(list("aaabaabb"))
+LABELS = np.array(list("yyxyxxxy"))
+OWN = np.array([0.9, 0.8, 0.7, 0.7, 0.6, 0.7, 0.8, 1.0])
+PROBS = np.where(np.eye(2)[CLUSTERS] == 1, OWN[:, None], 1 - OWN[:, None])
+
+
+def test_hand_worked_case():
+    assert metrics.audit(PROBS, GROUPS, LABELS) == pytest.approx(
+        {
+            "accuracy": 6 / 8,
+            "nmi": 1 + 0.75 * np.log2(0.75) + 0.25 * np.log2(0.25),
+            "balance": 1 / 4,
+            "balance_ratio": 1 / 3,
+            "balance_relative": (1 / 4) / (3 / 8),
+            "disparate_impact": 3 / 5 - 1 / 3,
+            "confidence_difference": (0.1 + 0.25) / 2,
+            "confidence_auc_gap": ((2.5 / 3 - 0.5) + 0.5) / 2,
+            "equalized_odds": (1 / 3 + 1 / 2) / 2,
+            "mean_confidence": 6.2 / 8,
+            "empty_cells": 0,
+        }
+    )
+
+
+def test_the_papers_sums_run_over_ordered_pairs():
+    scores = metrics.audit(PROBS, GROUPS, LABELS, paper_sums=True)
+    assert scores["confidence_difference"] == pytest.approx(2 * (0.1 + 0.25))
+    assert scores["equalized_odds"] == pytest.approx(2 * (1 / 3 + 1 / 2))
+
+
+def test_names_with_confidences_equal_probabilities_with_an_unused_cluster():
+    by_name = metrics.audit(np.array(["p", "q"])[CLUSTERS], GROUPS, LABELS, confidence=OWN)
+    assert by_name == pytest.approx(metrics.audit(np.pad(PROBS, ((0, 0), (1, 0))), GROUPS, LABELS))
+
+
+def test_undefined_metrics_are_none():
+    undefined = {name for name, value in metrics.audit(CLUSTERS, GROUPS).items() if value is None}
+    assert undefined == {
+        *("accuracy", "nmi", "equalized_odds"),
+        *("confidence_difference", "confidence_auc_gap", "mean_confidence"),
+    }
+
+
+def test_segregation_does_not_pass_for_fairness():
+    scores = metrics.audit(PROBS, CLUSTERS)
+    assert scores["confidence_difference"] is None
+    assert (scores["empty_cells"], scores["balance"], scores["balance_relative"]) == (2, 0, 0)
+
+
+@given(st.integers(0, 1000), st.integers(2, 4), st.integers(2, 4))
+def test_against_brute_force_and_scikit_learn(seed, k, num_groups):
+    rng = np.random.default_rng(seed)
+    clusters, labels = rng.integers(k, size=40), rng.integers(3, size=40)
+    groups, own = rng.integers(num_groups, size=40), rng.integers(5, 10, size=40) / 10
+    scores = metrics.audit(clusters, groups, labels, confidence=own)
+
+    matchings = itertools.permutations(range(4))
+    assert scores["accuracy"] == max(np.mean(np.array(m)[clusters] == labels) for m in matchings)
+    nmi = sklearn_metrics.normalized_mutual_info_score(labels, clusters)
+    assert scores["nmi"] == pytest.approx(nmi)
+    means, aucs = [], []
+    for cluster, (a, b) in itertools.product(range(k), itertools.combinations(range(4), 2)):
+        first, second = (own[(clusters == cluster) & (groups == g)] for g in (a, b))
+        if len(first) and len(second):
+            means.append(abs(first.mean() - second.mean()))
+            is_first = [1] * len(first) + [0] * len(second)
+            aucs.append(abs(sklearn_metrics.roc_auc_score(is_first, [*first, *second]) - 0.5))
+    assert scores["confidence_difference"] == pytest.approx(np.mean(means))
+    assert scores["confidence_auc_gap"] == pytest.approx(np.mean(aucs))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((PROBS, GROUPS[1:]), "7 values for 8 rows"),
+        ((PROBS, GROUPS, [None, *LABELS[1:]]), "labels is missing"),
+        ((PROBS, np.where(CLUSTERS, np.nan, 0)), "row 4"),
+        ((PROBS / 2, GROUPS), "sums to 0.5"),
+        ((PROBS * np.nan, GROUPS), "nan in row 0"),
+        (([], []), "shape"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(InputError, match=message):
+        metrics.audit(*arguments)
