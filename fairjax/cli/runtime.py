@@ -48,7 +48,7 @@ def cache_compiled_code() -> None:
     """
     import jax
 
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = storage.cache_dir("xla")
     with contextlib.suppress(OSError):

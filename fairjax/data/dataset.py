@@ -31,7 +31,7 @@ class Dataset(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The given rows."""
-        return self._make(None if column is None else column[rows] for column in self)
+        return Dataset(self.x[rows], *(None if c is None else c[rows] for c in self[1:]))
 
 
 def read_npz(path: storage.PathLike, *, need_groups: bool = True) -> Dataset:

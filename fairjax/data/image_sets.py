@@ -32,7 +32,7 @@ def mnist_usps() -> Dataset:
         Image.fromarray(u[..., 0]).resize((28, 28), Image.Resampling.BILINEAR) for u in usps
     ]
     return Dataset(
-        x=np.concatenate([mnist, np.stack(enlarged)[..., None]]),
+        x=np.concatenate([mnist, np.array(enlarged)[..., None]]),
         groups=np.repeat(["mnist", "usps"], [len(mnist), len(usps)]),
         labels=np.concatenate([mnist_labels, usps_labels]),
     )

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from fairjax.data import raw_digits
 from fairjax.errors import InputError
 
 
-class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Builds from the files under $FAIRJAX_RAW_DIR/FOLDER, or else from their URL."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -24,6 +24,7 @@ class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     URL: ClassVar[str]
     SIDE: ClassVar[int]
     FILES: ClassVar[dict[str, tuple[str, ...]]]
+    parse: Callable[..., tuple[np.ndarray, np.ndarray]]  # One split's files to images and digits.
 
     def __init__(self, **kwargs: Any) -> None:
         self._local_files = self._find_local_files()
@@ -33,11 +34,6 @@ class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             digest.update(path.read_bytes())
         kwargs.setdefault("data_dir", storage.cache_dir("tfds") / digest.hexdigest()[:16])
         super().__init__(**{"file_format": "array_record", **kwargs})
-
-    @staticmethod
-    def parse(*paths: Path) -> tuple[np.ndarray, np.ndarray]:
-        """The images and digits in one split's files."""
-        raise NotImplementedError
 
     def _names(self) -> list[str]:
         return [name for names in self.FILES.values() for name in names]

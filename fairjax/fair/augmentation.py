@@ -1,4 +1,4 @@
-"""Random views of an input. Images are only moved: no pixel's value is inverted or remapped."""
+"""Random views of an input. None of them swaps dark for light."""
 
 from typing import NamedTuple
 
@@ -20,22 +20,32 @@ class Augmentation(NamedTuple):
         shear: Largest slant.
         shift: Largest translation.
         elastic: Standard deviation of a smooth random displacement.
+        erase: Largest side of a patch that is painted over in the image's mean color.
+        tone: Largest log-odds by which mid-tones are lightened or darkened.
         noise: For vectors, the standard deviation of added noise, in z-scores.
     """
 
-    rotation: ArrayLike = 0.15
+    rotation: ArrayLike = 0.3
     zoom: ArrayLike = 0.12
     aspect: ArrayLike = 0.15
     shear: ArrayLike = 0.2
     shift: ArrayLike = 0.06
-    elastic: ArrayLike = 0.015
+    elastic: ArrayLike = 0.02
+    erase: ArrayLike = 0.45
+    tone: ArrayLike = 1.5
     noise: ArrayLike = 0.2
 
 
 def augment(key: Array, x: Array, strength: Augmentation) -> Array:
-    """One random view of each of [n, h, w, c] images or [n, p] vectors."""
+    """One random view of each of [n, h, w, c] images in [-0.5, 0.5], or of [n, p] vectors."""
     if x.ndim == 2:
         return x + strength.noise * jax.random.normal(key, x.shape, x.dtype)
+    warp_key, erase_key, tone_key = jax.random.split(key, 3)
+    x = _erase(erase_key, _warp(warp_key, x, strength), strength.erase)
+    return _shift_tone(tone_key, x, strength.tone)
+
+
+def _warp(key: Array, x: Array, strength: Augmentation) -> Array:
     n, height, width, _ = x.shape
     affine_key, elastic_key = jax.random.split(key)
     turn, zoom, aspect, shear, down, right = jax.random.uniform(affine_key, (6, n, 1, 1), minval=-1)
@@ -52,6 +62,22 @@ def augment(key: Array, x: Array, strength: Augmentation) -> Array:
         sin * u + cos * v + (0.5 + strength.shift * down + warp[0]) * (height - 1),
         cos * u - sin * v + (0.5 + strength.shift * right + warp[1]) * (width - 1),
     )
+
+
+def _erase(key: Array, x: Array, largest: ArrayLike) -> Array:
+    n, height, width, _ = x.shape
+    down, right, size = jax.random.uniform(key, (3, n, 1, 1), minval=-1)
+    rows = jnp.abs(jnp.linspace(-0.5, 0.5, height)[:, None] - 0.35 * down)
+    columns = jnp.abs(jnp.linspace(-0.5, 0.5, width) - 0.35 * right)
+    # A third of the patches are of full size, and a seventh of the views stay whole.
+    covered = 2 * jnp.maximum(rows, columns) < largest * jnp.minimum(size + 0.7, 1)
+    return jnp.where(covered[..., None], x.mean((1, 2), keepdims=True), x)
+
+
+def _shift_tone(key: Array, x: Array, largest: ArrayLike) -> Array:
+    """Black and white stay as they are, and lighter pixels stay lighter."""
+    light = (0.5 + x) * jnp.exp(largest * jax.random.uniform(key, (len(x), 1, 1, 1), minval=-1))
+    return light / (light + 0.5 - x) - 0.5
 
 
 def _smooth_field(key: Array, n: int, height: int, width: int) -> Array:

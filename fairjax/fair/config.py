@@ -36,7 +36,7 @@ def default_config(k: int = 10, recipe: str = "default") -> ConfigDict:
     # Optimization: AdamW, with a short ramp and then cosine decay.
     config.steps = placeholder(int)  # Grows with the number of rows.
     config.batch_size = placeholder(int)  # Points a step, each seen twice. Grows with k and groups.
-    config.learning_rate = 6e-3
+    config.learning_rate = 4e-3
     config.weight_decay = 0.05
     config.log_every = 50
 
@@ -44,7 +44,7 @@ def default_config(k: int = 10, recipe: str = "default") -> ConfigDict:
     config.contrastive_weight = 1.0
     config.temperature = 0.5
     config.entropy_weight = 0.1
-    config.sinkhorn_weight = 1.0
+    config.sinkhorn_weight = 0.5
     config.sinkhorn_lambda = 20.0
     config.kernel_width = 1.0
 
@@ -60,6 +60,7 @@ def default_config(k: int = 10, recipe: str = "default") -> ConfigDict:
     config.neighbors = placeholder(int)  # Partners come from about this many nearest; 0 for none.
     config.cross_group_share = placeholder(float)  # Share of partners from another group.
     config.information_weight = placeholder(float)  # Mutual information of partners' assignments.
+    config.hold_confidence = placeholder(bool)  # Don't let the Sinkhorn term win by flattening.
     config.sharpening = 3.0  # Power on the assignments in that term alone.
 
     # The largest change of each kind; see `Augmentation`.
@@ -87,6 +88,7 @@ class Structure:
     group_negatives: bool
     balanced_batches: bool
     neighbors: int
+    hold_confidence: bool
 
 
 class Hyperparams(NamedTuple):
@@ -164,12 +166,13 @@ def resolve(
     if k > n:
         raise InputError(f"k is {k}, but there are only {n} rows. Ask for fewer clusters.")
     side = fields["image_size"] or min(max(*data_shape[1:3], 16), 32)
+    is_coarse = side < 20  # Too few pixels for convolutions, or to spare any.
     added = fields["recipe"] == "default"
     chosen = {
-        "encoder": "cnn" if is_image and side >= 20 else "mlp",
+        "encoder": "cnn" if is_image and not is_coarse else "mlp",
         "image_size": side if is_image else None,
         "embedding_dim": max(32, 2 * k),
-        "steps": 100 * round(min(max(0.4 * math.sqrt(n), 5), 80 if is_image else 30)),
+        "steps": 100 * round(min(max(0.4 * math.sqrt(n), 5), 100 if is_image else 30)),
         "batch_size": min(max(128, 4 * k, 16 * num_groups), 1024),
         "group_norm": added and is_image,
         "group_negatives": added,
@@ -177,12 +180,14 @@ def resolve(
         "warmup_fraction": 0.25 * added,
         "reconstruction_weight": 2.0 * added,
         "neighbor_fraction": 0.4 * added,
-        "neighbors": min(max(n // (100 * k), 3), 10) * added,
+        "neighbors": min(max(n // (500 * k), 2), 4) * added,
         "cross_group_share": 0.2 * added,
-        "information_weight": 1.0 * added,
+        "information_weight": 2.0 * added,
+        "hold_confidence": added,
     }
     fields |= {name: value for name, value in chosen.items() if fields[name] is None}
-    for name, value in Augmentation()._asdict().items():
+    views = Augmentation(rotation=0.15, erase=0.0, tone=0.0) if is_coarse else Augmentation()
+    for name, value in views._asdict().items():
         if fields["augmentation"][name] is None:
             fields["augmentation"][name] = value
     _check_together(fields, is_image, num_groups)

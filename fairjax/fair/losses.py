@@ -74,6 +74,19 @@ def sharpen(probs: Array, power: ArrayLike) -> Array:
     return jax.nn.softmax(power * _log(probs))
 
 
+def hold_spread(probs: Array) -> Array:
+    """The same [n, k] probabilities, but shrinking their spread within clusters changes nothing.
+
+    A divergence between groups falls when all assignments are flattened, even if the groups
+    stay as far apart for their spread. On this function's result it has its usual value, and
+    no gradient in that direction.
+    """
+    members = jax.nn.one_hot(probs.argmax(-1), probs.shape[1], dtype=probs.dtype)
+    means = members @ (members.T @ probs / jnp.maximum(members.sum(0), 1)[:, None])
+    spread = jnp.sqrt(jnp.mean(jnp.square(probs - means)) + 1e-12)
+    return probs + (probs - means) * (jax.lax.stop_gradient(spread) / spread - 1)
+
+
 def mutual_information(first: Array, second: Array) -> Array:
     """Information, in nats, between two views' [n, k] assignments (Ji et al., 2019).
 

@@ -20,6 +20,7 @@ from fairjax.fair.sinkhorn import sinkhorn_loss
 Params = dict[str, Any]
 
 _RAMP_STEPS = 50
+_ALIGNMENT_STEPS = 500
 _KMEANS_RESTARTS = 20
 
 
@@ -67,9 +68,14 @@ def step(
     key: Array, state: State, batch: Batch, hyper: Hyperparams, structure: Structure, phase: Phase
 ) -> tuple[State, dict[str, Array]]:
     """One update on random views of a batch. Returns the new state, and the loss and its terms."""
-    views = batch._replace(x=augment(key, batch.x, hyper.augmentation))
+    strength = hyper.augmentation
+    if phase is Phase.WARMUP:
+        # Erased and re-toned views keep the groups from aligning, so they wait until that is done.
+        share = jnp.clip(state.step / _ALIGNMENT_STEPS - 1, 0, 1)
+        strength = strength._replace(erase=share * strength.erase, tone=share * strength.tone)
+    views = augment(key, batch.x, strength)
     gradients, info = jax.grad(objective, has_aux=True)(
-        state.params, views, state.step, hyper, structure, phase
+        state.params, batch, views, state.step, hyper, structure, phase
     )
     rate = hyper.learning_rate * _schedule(structure.steps)(state.step)
     optimizer = _optimizer(rate, hyper.weight_decay)
@@ -79,44 +85,50 @@ def step(
 
 def objective(
     params: Params,
-    views: Batch,
+    batch: Batch,
+    views: Array,
     step: Array,
     hyper: Hyperparams,
     structure: Structure,
     phase: Phase,
 ) -> tuple[Array, dict[str, Array]]:
-    """The phase's loss on a batch of views, and its unweighted terms by name."""
-    embeddings, _ = encode_batch(params["encoder"], views.x, views.groups, structure)
-    anchors, partners = jnp.split(hyper.embedding_radius * embeddings, 2)
-    size, groups = len(anchors), views.groups[: len(anchors)]
-    rivals = views.groups if structure.group_negatives else None
+    """The phase's loss on a batch and its random views, and the unweighted terms by name."""
+
+    def embed(x: Array, groups: Array) -> Array:
+        return hyper.embedding_radius * encode_batch(params["encoder"], x, groups, structure)[0]
+
+    def assign(embeddings: Array) -> Array:
+        return losses.soft_assignment(embeddings, params["centers"], hyper.dof)
+
+    anchors, partners = jnp.split(embed(views, batch.groups), 2)
+    size, groups = len(anchors), batch.groups[: len(anchors)]
+    rivals = batch.groups if structure.group_negatives else None
     terms = {"contrastive": losses.contrastive_loss(anchors, partners, hyper.temperature, rivals)}
     weights = {"contrastive": hyper.contrastive_weight}
 
     if phase is Phase.WARMUP:
         decoded = jnp.asarray(Decoder(structure).apply({"params": params["decoder"]}, anchors))
         terms["reconstruction"] = losses.reconstruction_loss(
-            decoded, views.x[:size].reshape(size, -1), jax.nn.one_hot(groups, structure.num_groups)
+            decoded, views[:size].reshape(size, -1), jax.nn.one_hot(groups, structure.num_groups)
         )
         weights["reconstruction"] = hyper.reconstruction_weight
         # Contrast would fix each group's layout before reconstruction had aligned the layouts.
         weights["contrastive"] *= jnp.clip(4 * step / max(structure.warmup_steps, 1) - 1, 0, 1)
 
     if phase is Phase.JOINT:
-        probs = [
-            losses.soft_assignment(z, params["centers"], hyper.dof) for z in (anchors, partners)
-        ]
+        # The confidence to equalize is that of real inputs, not of their views.
+        probs = assign(embed(batch.x[:size], groups))
         terms["sinkhorn"] = sinkhorn_loss(
-            probs[0],
+            losses.hold_spread(probs) if structure.hold_confidence else probs,
             groups,
             structure.num_groups,
             hyper.sinkhorn_lambda,
             hyper.kernel_width,
             capacity=-(-size // structure.num_groups) if structure.balanced_batches else size,
         ).mean
-        terms["entropy"] = losses.entropy_loss(probs[0])
+        terms["entropy"] = losses.entropy_loss(probs)
         terms["information"] = losses.mutual_information(
-            *(losses.sharpen(p, hyper.sharpening) for p in probs)
+            *(losses.sharpen(assign(view), hyper.sharpening) for view in (anchors, partners))
         )
         weights["sinkhorn"] = hyper.sinkhorn_weight
         weights["entropy"] = hyper.entropy_weight

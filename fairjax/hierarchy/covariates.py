@@ -16,7 +16,7 @@ def design(edges: Edges, n: int) -> Array:
     ones = edges.real.astype(edges.weights.dtype)
     degrees = neighbor_sum(edges._replace(weights=ones), jnp.ones(n, ones.dtype))
     strengths = neighbor_sum(edges, jnp.ones(n, ones.dtype))
-    typical = edges.weights.sum() / jnp.maximum(edges.count, 1)
+    typical = edges.weights.sum() / jnp.maximum(edges.length, 1)
 
     def mean_of_others(ends: Array) -> Array:
         # One typical edge stands in for the edge left out, so leaves too have a mean.
@@ -67,7 +67,7 @@ def _ordered(first: Array, second: Array) -> tuple[Array, Array]:
 
 
 def _standardized(column: Array, edges: Edges) -> Array:
-    count = jnp.maximum(edges.count, 1)
+    count = jnp.maximum(edges.length, 1)
     column = jnp.where(edges.real, column - jnp.sum(column, where=edges.real) / count, 0)
     # The floor keeps a column that is constant but for rounding from being blown up.
     return jnp.clip(column * jax.lax.rsqrt(jnp.sum(column**2) / count + 1e-4), -4, 4)

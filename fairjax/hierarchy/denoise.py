@@ -37,11 +37,11 @@ class _Hyperprior(NamedTuple):
 @functools.partial(jax.jit, static_argnames="n")
 def posterior_weights(noisy: Edges, n: int, noise_scale: ArrayLike, min_weight: ArrayLike) -> Edges:
     """The edges with each noisy weight replaced by the posterior mean of the true one."""
-    count = jnp.maximum(noisy.count, 1)
+    count = jnp.maximum(noisy.length, 1)
     # Work in units of the typical weight, as far as the noise lets it be seen.
     unit = jnp.maximum(min_weight, jnp.sum(noisy.weights) / count)
     unit = jnp.maximum(unit, noise_scale / jnp.sqrt(count))
-    observed, floor = noisy.weights / unit, min_weight / unit
+    observed, floor = noisy.weights / unit, jnp.asarray(min_weight) / unit
     scale = jnp.maximum(noise_scale / unit, 1e-12)
 
     # Evenly spaced edges stand in for all of them in the fit.

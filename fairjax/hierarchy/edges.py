@@ -17,24 +17,24 @@ _BLOCK = 8192
 
 
 class Edges(NamedTuple):
-    """An undirected edge list. Entries from `count` on are loops at node 0, and must weigh 0.
+    """An undirected edge list. Entries from `length` on are loops at node 0, and must weigh 0.
 
     Attributes:
         sources: [capacity] node indices.
         targets: [capacity] node indices.
         weights: [capacity] weights.
-        count: How many leading entries are edges.
+        length: How many leading entries are edges.
     """
 
     sources: Array
     targets: Array
     weights: Array
-    count: Array
+    length: Array
 
     @property
     def real(self) -> Array:
         """[capacity] whether each entry is an edge and not padding."""
-        return jnp.arange(len(self.sources)) < self.count
+        return jnp.arange(len(self.sources)) < self.length
 
 
 def bucket(size: int, least: int) -> int:
@@ -71,7 +71,7 @@ def fold(edges: Edges, absorb: Callable[[Carry, Array, Array, Array], Carry], in
         block = (jax.lax.dynamic_slice_in_dim(a, index * _BLOCK, _BLOCK) for a in edges[:3])
         return absorb(carry, *block)
 
-    return jax.lax.fori_loop(0, (edges.count + _BLOCK - 1) // _BLOCK, absorb_block, init)
+    return jax.lax.fori_loop(0, (edges.length + _BLOCK - 1) // _BLOCK, absorb_block, init)
 
 
 def map_blocks(function: Callable[..., Array], *arrays: Array) -> Array:
@@ -86,12 +86,12 @@ def keep(edges: Edges, wanted: Callable[[Array, Array, Array], Array]) -> Edges:
 
     def absorb(kept: Edges, sources: Array, targets: Array, weights: Array) -> Edges:
         mask = wanted(sources, targets, weights) & (sources != targets)
-        slots = jnp.where(mask, kept.count + jnp.cumsum(mask, dtype=jnp.int32) - 1, capacity)
+        slots = jnp.where(mask, kept.length + jnp.cumsum(mask, dtype=jnp.int32) - 1, capacity)
         return Edges(
             kept.sources.at[slots].set(sources, mode="drop"),
             kept.targets.at[slots].set(targets, mode="drop"),
             kept.weights.at[slots].set(weights, mode="drop"),
-            kept.count + mask.sum(dtype=jnp.int32),
+            kept.length + mask.sum(dtype=jnp.int32),
         )
 
     return fold(edges, absorb, jax.tree.map(jnp.zeros_like, edges))

@@ -40,7 +40,7 @@ class _Level(NamedTuple):
     clusters: Array
     depths: Array
     vectors: Array
-    index: Array
+    number: Array
 
 
 @functools.partial(jax.jit, static_argnames="n")
@@ -62,7 +62,7 @@ def recursive_cuts(
     heaviest = jnp.maximum(edges.weights.max(), jnp.finfo(edges.weights.dtype).tiny)
     edges = keep(edges._replace(weights=edges.weights / heaviest), lambda u, v, w: w > 1e-30)
     positions = jnp.arange(n, dtype=jnp.int32)
-    max_steps = jnp.clip(_EDGE_VISITS_PER_LEVEL // (edges.count + 1), min_steps, _MAX_STEPS)
+    max_steps = jnp.clip(_EDGE_VISITS_PER_LEVEL // (edges.length + 1), min_steps, _MAX_STEPS)
     resorts = jnp.minimum(max_steps // _STEPS_PER_RESORT, _MAX_RESORTS)
 
     def mark_gaps(depths: Array, order: Array, clusters: Array, depth: Array) -> Array:
@@ -72,15 +72,15 @@ def recursive_cuts(
         edges = level.edges
         clusters = _component_runs(edges, level.order, level.clusters)
         degrees = neighbor_sum(edges, jnp.ones_like(level.vectors))
-        noise = jax.random.uniform(jax.random.fold_in(key, level.index), (n,), degrees.dtype, -1)
+        noise = jax.random.uniform(jax.random.fold_in(key, level.number), (n,), degrees.dtype, -1)
         # The parent's vector is already smooth, and the noise frees it to turn a new way.
         start = level.vectors + noise
         vectors = spectral.fiedler_vectors(edges, degrees, clusters, start, max_steps)
         order, halves = _bisect(edges, degrees, clusters, vectors, balance, resorts)
-        depths = mark_gaps(level.depths, order, clusters, 2 * level.index)
-        depths = mark_gaps(depths, order, halves, 2 * level.index + 1)
+        depths = mark_gaps(level.depths, order, clusters, 2 * level.number)
+        depths = mark_gaps(depths, order, halves, 2 * level.number + 1)
         edges = keep(edges, lambda u, v, w: take(halves, u) == take(halves, v))
-        return _Level(edges, order, halves, depths, 0.1 * vectors, level.index + 1)
+        return _Level(edges, order, halves, depths, 0.1 * vectors, level.number + 1)
 
     first = _Level(
         edges=edges,
@@ -88,11 +88,11 @@ def recursive_cuts(
         clusters=jnp.zeros_like(positions),
         depths=jnp.full_like(positions, jnp.iinfo(jnp.int32).max),
         vectors=jnp.zeros(n, edges.weights.dtype),
-        index=jnp.int32(0),
+        number=jnp.int32(0),
     )
-    last = jax.lax.while_loop(lambda level: level.edges.count > 0, cut_level, first)
+    last = jax.lax.while_loop(lambda level: level.edges.length > 0, cut_level, first)
     # With no edge left, what remains of each cluster falls apart into single nodes.
-    return Cuts(last.order, jnp.minimum(last.depths, 2 * last.index))
+    return Cuts(last.order, jnp.minimum(last.depths, 2 * last.number))
 
 
 def _component_runs(edges: Edges, order: Array, clusters: Array) -> Array:

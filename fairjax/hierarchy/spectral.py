@@ -3,6 +3,8 @@
 A cluster is named by an integer below n, and no edge joins two clusters.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -12,6 +14,14 @@ from fairjax.hierarchy.edges import Edges, add_at, fold, neighbor_sum, take
 _STEPS_PER_ROUND = 8
 # The lazy walk 1 - L / _SPREAD maps the normalized Laplacian's spectrum, [0, 2], above zero.
 _SPREAD = 2.2
+
+
+class _Iterate(NamedTuple):
+    vector: Array
+    previous: Array
+    quotient: Array
+    moving: Array
+    steps: Array
 
 
 def cluster_sum(values: Array, clusters: Array) -> Array:
@@ -72,7 +82,7 @@ def fiedler_vectors(
     def laplacian(vector: Array) -> Array:
         return vector - inverse_degrees * neighbor_sum(edges, vector)
 
-    def run_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def run_round(state: _Iterate) -> _Iterate:
         vector, previous, last_quotient, _, steps = state
         vector, previous = vector - mean(vector), previous - mean(previous)
         scale = jax.lax.rsqrt(mean(vector**2) + 1e-30) * (degrees > 0)
@@ -89,10 +99,9 @@ def fiedler_vectors(
         vector, previous = jax.lax.fori_loop(1, _STEPS_PER_ROUND, advance, first)
         unsettled = jnp.sum(jnp.abs(quotient - last_quotient) > 0.02 * quotient + 1e-7)
         moving = unsettled > 0.05 * jnp.sum(degrees > 0)
-        return vector, previous, quotient, moving, steps + _STEPS_PER_ROUND
+        return _Iterate(vector, previous, quotient, moving, steps + _STEPS_PER_ROUND)
 
-    init: tuple[Array, ...]
-    init = start, start, jnp.full_like(start, jnp.inf), jnp.array(True), jnp.int32(0)
-    vector = jax.lax.while_loop(lambda s: s[3] & (s[4] < max_steps), run_round, init)[0]
+    init = _Iterate(start, start, jnp.full_like(start, jnp.inf), jnp.array(True), jnp.int32(0))
+    vector = jax.lax.while_loop(lambda s: s.moving & (s.steps < max_steps), run_round, init).vector
     vector -= mean(vector)
     return vector * jax.lax.rsqrt(mean(vector**2) + 1e-30) * (degrees > 0)

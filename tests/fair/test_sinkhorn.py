@@ -1,0 +1,131 @@
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import optimize, special
+from scipy.spatial import distance
+
+from fairjax.fair import sinkhorn_loss
+
+precise = jax.jit(
+    functools.partial(sinkhorn_loss, tolerance=1e-9, max_iterations=20_000), static_argnums=2
+)
+
+
+def kernel(x, y, width=1.0):
+    return np.exp(-distance.cdist(x, y, "sqeuclidean") / (2 * width**2))
+
+
+def smoothed_wasserstein(x, y, lam, width):
+    """The paper's W: the least λ <T, M> - entropy(T), by plain matrix scaling."""
+    cost = -kernel(x, y, width)
+    plan = np.exp(-lam * cost)
+    for _ in range(3000):
+        plan /= plan.sum(1, keepdims=True) * len(x)
+        plan /= plan.sum(0, keepdims=True) * len(y)
+    return lam * np.sum(plan * cost) - special.entr(plan).sum()
+
+
+def divergences(probs, groups, lam=20.0, width=1.0):
+    """S for each cluster and ordered pair of groups that meet in it."""
+    w = functools.partial(smoothed_wasserstein, lam=lam, width=width)
+    values = []
+    for cluster, pair in itertools.product(range(3), itertools.permutations(set(groups), 2)):
+        x, y = (probs[(probs.argmax(1) == cluster) & (groups == g)] for g in pair)
+        if len(x) and len(y):
+            values.append(2 * w(x, y) - w(x, x) - w(y, y))
+    return values
+
+
+def sample(num_groups, n=24):
+    rng = np.random.default_rng(num_groups)
+    return rng.dirichlet(np.ones(3), n), rng.integers(num_groups, size=n)
+
+
+def one_cluster():
+    points = special.softmax(
+        np.random.default_rng(0).uniform(size=(12, 3)) * [3, 1, 1] + [1, 0, 0], 1
+    )
+    return points, np.repeat([0, 1], 6), points[:6], points[6:]
+
+
+@pytest.mark.parametrize(("num_groups", "lam", "width"), [(2, 20, 1), (2, 3, 0.3), (4, 20, 1)])
+def test_matches_a_numpy_solver(num_groups, lam, width):
+    probs, groups = sample(num_groups)
+    expected = divergences(probs, groups, lam, width)
+    with jax.enable_x64():
+        loss = jax.device_get(precise(probs, groups, num_groups, float(lam), float(width)))
+    assert loss.converged
+    assert loss.total == pytest.approx(np.sum(expected), rel=1e-6)
+    assert loss.mean == pytest.approx(np.mean(expected), rel=1e-6)
+
+
+def test_default_precision_and_a_tight_capacity_are_enough():
+    probs, groups = sample(2)
+    loss = sinkhorn_loss(jnp.asarray(probs), groups, 2, capacity=int(np.bincount(groups).max()))
+    assert loss.converged
+    assert loss.total == pytest.approx(np.sum(divergences(probs, groups)), rel=2e-3)
+
+
+def test_small_lambda_gives_the_squared_mmd():
+    points, groups, x, y = one_cluster()
+    mmd = kernel(x, x).mean() + kernel(y, y).mean() - 2 * kernel(x, y).mean()
+    with jax.enable_x64():
+        assert precise(points, groups, 2, 1e-3, 1.0).mean / 1e-3 == pytest.approx(mmd, rel=1e-3)
+
+
+def test_large_lambda_gives_twice_the_transport_cost():
+    points, groups, x, y = one_cluster()
+    cost = 1 - kernel(x, y, 0.1)
+    transport = cost[optimize.linear_sum_assignment(cost)].mean()
+    with jax.enable_x64():
+        assert precise(points, groups, 2, 2e3, 0.1).mean / 2e3 == pytest.approx(2 * transport, 0.01)
+
+
+def test_gradient_matches_finite_differences():
+    probs, groups = sample(2)
+    with jax.enable_x64():
+
+        def total(p):
+            return precise(p, groups, 2, 20.0, 1.0).total
+
+        gradient = jax.grad(total)(probs)
+        for direction in np.random.default_rng(0).normal(size=(3, *probs.shape)):
+            slope = (total(probs + 1e-6 * direction) - total(probs - 1e-6 * direction)) / 2e-6
+            assert np.sum(gradient * direction) == pytest.approx(float(slope), rel=1e-4)
+
+
+def test_awkward_batches_share_one_trace_and_keep_gradients_finite():
+    traces = []
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(probs, groups):
+        traces.append(None)
+        return sinkhorn_loss(probs, groups, 3).total
+
+    probs, groups = sample(3)
+    with_nothing_to_equalize = {
+        "collapsed": (np.full_like(probs, 1 / 3), groups),
+        "saturated": (np.eye(3)[probs.argmax(1)], groups),
+        "duplicates": (np.tile(probs[:8], (3, 1)), np.repeat([0, 1, 2], 8)),
+        "segregated": (probs, probs.argmax(1)),
+        "one group": (probs, 0 * groups),
+    }
+    for name, batch in with_nothing_to_equalize.items():
+        value, gradient = total(*batch)
+        assert value == pytest.approx(0, abs=2e-3), name
+        assert np.isfinite(gradient).all(), name
+    value, gradient = total(probs, groups)
+    assert value > 1 and np.isfinite(gradient).all()
+    assert len(traces) == 1
+
+
+def test_vmaps_over_lambda():
+    probs, groups = sample(2)
+    totals = jax.vmap(lambda lam: sinkhorn_loss(jnp.asarray(probs), groups, 2, lam).total)
+    expected = [np.sum(divergences(probs, groups, lam)) for lam in (2, 30)]
+    np.testing.assert_allclose(totals(jnp.array([2.0, 30.0])), expected, rtol=5e-3)
