@@ -124,7 +124,7 @@ def objective(
             structure.num_groups,
             hyper.sinkhorn_lambda,
             hyper.kernel_width,
-            capacity=-(-size // structure.num_groups) if structure.balanced_batches else size,
+            capacity=_group_capacity(structure),
         ).mean
         terms["entropy"] = losses.entropy_loss(probs)
         terms["information"] = losses.mutual_information(
@@ -155,6 +155,12 @@ def place_centers(key: Array, state: State, embeddings: Array) -> State:
     k = len(state.params["centers"])
     found = k_means.k_means(embeddings, k, n_init=_KMEANS_RESTARTS, max_iterations=50, rng=key)
     return state._replace(params={**state.params, "centers": found.centroids})
+
+
+def _group_capacity(structure: Structure) -> int:
+    """How many of a group's anchors the Sinkhorn term takes. All would be slow with many groups."""
+    even_share = -(-structure.batch_size // structure.num_groups)
+    return even_share if structure.balanced_batches else min(4 * even_share, structure.batch_size)
 
 
 def _schedule(steps: int) -> optax.Schedule:
