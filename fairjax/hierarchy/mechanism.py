@@ -56,15 +56,18 @@ def release(graph: Graph, epsilon: float, sensitivity: float = 1.0) -> Release:
         epsilon: The privacy loss; smaller is more private.
         sensitivity: The largest total change in weights that must stay hidden.
     """
-    import opendp.prelude as dp
+    from opendp import domains, measurements, metrics, mod  # The prelude takes seconds to load.
 
     graph = _checked(graph, epsilon, sensitivity)
     epsilon, sensitivity = float(epsilon), float(sensitivity)
-    dp.enable_features("contrib")
-    space = dp.vector_domain(dp.atom_domain(T=float, nan=False)), dp.l1_distance(T=float)
+    mod.enable_features("contrib")
+    space = (
+        domains.vector_domain(domains.atom_domain(T=float, nan=False)),
+        metrics.l1_distance(T=float),
+    )
     scale = sensitivity / epsilon
     # The division may have rounded down. OpenDP's own accounting has the last word.
-    while (laplace := dp.m.make_laplace(*space, scale=scale)).map(sensitivity) > epsilon:
+    while (laplace := measurements.make_laplace(*space, scale=scale)).map(sensitivity) > epsilon:
         scale *= 1 + 1e-12
     noisy = np.array(laplace(graph.weights.tolist()), np.float64)
     return Release(noisy, epsilon, graph.topology, sensitivity, graph.min_weight, SECURE_NOISE)

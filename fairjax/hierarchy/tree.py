@@ -39,17 +39,19 @@ def to_linkage(merges: np.ndarray, topology: Topology, weights: np.ndarray) -> n
     Height is log2(1 + d), with d the product of the two sides' total degrees over the weight
     between them, in units of the mean degree (after Bonald et al., 2018). So it is high where
     large parts are joined by little weight, whatever the weights' scale. A merge is raised to
-    the height of its children, and merges across no weight come last.
+    the height of its children, and separate components join last.
     """
     n = len(merges) + 1
     degrees = np.bincount(topology.sources, weights, n) + np.bincount(topology.targets, weights, n)
     volumes = merge_lists.subtree_sums(merges, degrees.astype(np.float64))
     splits = merge_lists.split_weights(merges, topology.sources, topology.targets, weights)
-    joined = splits > 0
-    left, right = volumes[merges[joined]].T
+    left, right = volumes[merges].T
     heights = np.zeros(n - 1)
-    heights[joined] = np.log2(1 + (left / splits[joined]) * (n * right / volumes[-1]))
-    heights[~joined] = heights.max(initial=0) + 1
+    if (connected := merge_lists.is_under(merges, splits > 0)).any():
+        # One mean edge is added, or two small, unlinked pieces would lift all above them.
+        ratios = left / (splits + weights.mean()) * (n * right / volumes[-1])
+        heights[connected] = np.log2(1 + ratios[connected])
+    heights[~connected] = heights.max(initial=0) + 1
     heights = merge_lists.running_maximum(merges, heights.round(6))
 
     sizes = merge_lists.subtree_sizes(merges)[n:]
@@ -87,8 +89,8 @@ def flat_clusters(tree: Tree, k: int | None = None, *, max_size: int | None = No
     Args:
         tree: The hierarchy.
         k: Make exactly this many, at the highest merges. Isolated nodes, and other pieces under
-            an eighth of the mean cluster size, get a cluster only when nothing larger is left
-            to split; until then they stay with the larger side.
+            an eighth of the mean cluster size or under its square root, get a cluster only when
+            nothing larger is left to split; until then they stay with the larger side.
         max_size: Make the fewest clusters that are subtrees of at most this many nodes.
 
     Returns:
@@ -99,7 +101,7 @@ def flat_clusters(tree: Tree, k: int | None = None, *, max_size: int | None = No
     smaller = merges[np.arange(n - 1), sizes[merges].argmin(1)]
     if k is not None and max_size is None:
         check_k(k, n)
-        standing = np.minimum(sizes[smaller], max(2, n / (8 * k)))
+        standing = np.minimum(sizes[smaller], max(2, np.sqrt(n / k), n / k / 8))
         # Isolated nodes hang highest of all, so single nodes are split off from the bottom up.
         priority = np.arange(n - 1) * np.where(standing > 1, 1, -1)
         cut = np.lexsort((-priority, -standing))[: k - 1]

@@ -30,9 +30,9 @@ def draw(tree: Tree, clusters: np.ndarray | None = None) -> Figure:
     n, merges = len(tree.nodes), tree.merges
     sizes = merge_lists.subtree_sizes(merges)
     heights = np.concatenate([np.zeros(n), tree.linkage[:, 2]])
-    rows, branches = _visible(merges, sizes)
+    counts, branches = _visible(merges, sizes)
     starts = merge_lists.first_positions(merges, sizes)
-    rows.sort(key=lambda node: starts[node])
+    rows = sorted(counts, key=lambda node: starts[node])
     leaves = np.argsort(starts[:n])
 
     y = {node: float(row) for row, node in enumerate(rows)}
@@ -41,7 +41,7 @@ def draw(tree: Tree, clusters: np.ndarray | None = None) -> Figure:
         members = leaves[starts[node] : starts[node] + sizes[node]]
         colors[node] = _color(None if clusters is None else clusters[members])
         name = _short(str(tree.nodes[members[len(members) // 2]]))
-        labels.append(name if node < n else f"{name} and {sizes[node] - 1:,} more")
+        labels.append(name if counts[node] == 1 else f"{name} and {counts[node] - 1:,} more")
     lines, line_colors = [], []
     for node, children in sorted(branches.items()):
         y[node] = (y[children[0]] + y[children[1]]) / 2
@@ -66,37 +66,40 @@ def draw(tree: Tree, clusters: np.ndarray | None = None) -> Figure:
     axes.set(xlim=(1.02 * heights.max() or 1, 0), ylim=(len(rows) - 0.4, -0.6), yticks=[])
     axes.set_xlabel("height: large parts joined by little weight merge high")
     axes.spines[["top", "left", "right"]].set_visible(False)
-    axes.set_title(_title(tree, len(rows), int(sizes[rows].sum())), size=10)
+    axes.set_title(_title(tree, len(rows)), size=10)
     return figure
 
 
-def _visible(merges: np.ndarray, sizes: np.ndarray) -> tuple[list[int], dict[int, list[int]]]:
+def _visible(merges: np.ndarray, sizes: np.ndarray) -> tuple[dict[int, int], dict[int, list[int]]]:
     """Opens the largest subtrees until the rows run out.
 
     In a large tree a long run of merges may each add only a few nodes. Such crumbs get no row:
-    a branch leads straight to the next merge of two sizable parts.
+    they are counted with the larger side of the next merge of two sizable parts.
 
     Returns:
-        The nodes that get a row, and the visible children of every opened node.
+        How many leaves each node that gets a row stands for, and the visible children of every
+        opened node.
     """
     n = len(merges) + 1
-    limit, crumb = (n, 0) if n <= _MAX_LEAVES else (_FOLDED_ROWS, n / (4 * _FOLDED_ROWS))
-    rows: list[int] = []
+    limit, crumb = (n, 0) if n <= _MAX_LEAVES else (_FOLDED_ROWS, n / (3 * _FOLDED_ROWS))
+    rows: dict[int, int] = {}
     branches: dict[int, list[int]] = {}
     shown = {}
-    waiting = [(-n, 2 * n - 2)]
+    waiting = [(-n, 2 * n - 2, n)]
     while waiting and len(waiting) + len(rows) < limit:
-        top = node = heapq.heappop(waiting)[1]
+        _, top, count = heapq.heappop(waiting)
+        node = top
         while node >= n and sizes[merges[node - n]].min() <= crumb:
             node = merges[node - n, sizes[merges[node - n]].argmax()]
         if node < n:
-            rows.append(top)
+            rows[top] = count
             continue
         shown[top], branches[node] = node, merges[node - n].tolist()
-        for child in branches[node]:
-            heapq.heappush(waiting, (-sizes[child], child))
+        smaller, larger = sorted(branches[node], key=lambda child: sizes[child])
+        heapq.heappush(waiting, (-sizes[smaller], smaller, sizes[smaller]))
+        heapq.heappush(waiting, (-sizes[larger], larger, count - sizes[smaller]))
     branches = {node: [shown.get(c, c) for c in children] for node, children in branches.items()}
-    return rows + [node for _, node in waiting], branches
+    return rows | {node: count for _, node, count in waiting}, branches
 
 
 def _color(clusters: np.ndarray | None) -> tuple[float, ...]:
@@ -111,7 +114,7 @@ def _short(name: str) -> str:
     return name if len(name) <= _MAX_LABEL else name[: _MAX_LABEL - 1] + "…"
 
 
-def _title(tree: Tree, rows: int, drawn: int) -> str:
+def _title(tree: Tree, rows: int) -> str:
     n, epsilon = len(tree.nodes), tree.privacy.get("epsilon")
     if epsilon is None:
         status = "not private"
@@ -119,6 +122,9 @@ def _title(tree: Tree, rows: int, drawn: int) -> str:
         status = f"weights private at ε = {epsilon:g}"
     else:
         status = f"simulated noise at ε = {epsilon:g}, not a private release"
-    folding = f"\nfolded into {rows} rows" if rows < n else ""
-    omission = f"; {n - drawn:,} nodes in small side branches are not drawn" if drawn < n else ""
-    return f"{n:,} node{'s' * (n > 1)}; {status}{folding}{omission}"
+    folding = (
+        f"\nfolded into {rows} rows; small side branches count with the larger side"
+        if rows < n
+        else ""
+    )
+    return f"{n:,} node{'s' * (n > 1)}; {status}{folding}"

@@ -146,7 +146,7 @@ def test_graphs_with_the_same_noisy_weights_give_identical_files(method, tmp_pat
         def __call__(self, weights):
             return noisy
 
-    monkeypatch.setattr("opendp.prelude.m.make_laplace", lambda *_, scale: FixedOutcome())
+    monkeypatch.setattr("opendp.measurements.make_laplace", lambda *_, scale: FixedOutcome())
     written = []
     for name, graph in (("first", LES_MISERABLES), ("second", other)):
         write_tree(hierarchy.build(KEY, hierarchy.release(graph, 1.0), method), 4, tmp_path / name)
