@@ -30,8 +30,6 @@ RUNS = {
     "blurred_mnist": ("blurred_mnist",),
     "blurred_mnist_no_sinkhorn": ("blurred_mnist", "--config.sinkhorn_weight=0"),
     "reversed_digits_paper": ("reversed_digits", "--config.recipe=paper"),
-    "reversed_mnist_paper": ("reversed_mnist", "--config.recipe=paper", "--config.steps=2000"),
-    "mnist_usps_paper": ("mnist_usps", "--config.recipe=paper", "--config.steps=2000"),
 }
 COLUMNS = {
     **dict.fromkeys(("accuracy", "nmi", "balance", "equalized_odds", "confidence_difference"), 3),

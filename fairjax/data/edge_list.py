@@ -4,16 +4,15 @@ import codecs
 import csv
 import io
 import math
-import re
 from pathlib import Path
 
 from fairjax import storage
+from fairjax.data import numerals
 from fairjax.errors import InputError, suggest
 from fairjax.hierarchy.graph import Graph, from_edges
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # Lines that may hold a title or comments.
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 def read_edge_list(path: storage.PathLike, weight: str = "weight") -> Graph:
@@ -29,7 +28,7 @@ def read_edge_list(path: storage.PathLike, weight: str = "weight") -> Graph:
     columns = [_column(path, header, name) for name in ("source", "target", weight)]
 
     index: dict[str, int] = {}
-    sources, targets, weights = [], [], []
+    sources, targets, weights = [], [], {}
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
@@ -45,12 +44,12 @@ def read_edge_list(path: storage.PathLike, weight: str = "weight") -> Graph:
                 raise ValueError("a node's name is empty. Name both ends, or remove the row")
             sources.append(index.setdefault(source, len(index)))
             targets.append(index.setdefault(target, len(index)))
-            weights.append(_parse_weight(value))
+            weights[start + reader.line_num] = value
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}, line {start + reader.line_num}: {error}.") from None
     if not index:
         raise InputError(f"{path} has a header and no edges, so no nodes. Add a row for each edge.")
-    return from_edges(list(index), sources, targets, weights)
+    return from_edges(list(index), sources, targets, _parse_weights(path, weights))
 
 
 def _read_text(path: Path) -> str:
@@ -96,16 +95,13 @@ def _column(path: Path, header: list[str], name: str) -> int:
     return header.index(name)
 
 
-def _parse_weight(text: str) -> float:
-    if _THOUSANDS.fullmatch(text):
-        raise ValueError(
-            f"the weight {text!r} could be {text.replace(',', '')} or {text.replace(',', '.')}. "
-            "Write the one that you mean"
-        )
-    try:
-        weight = float(text.replace(",", "."))
-    except ValueError:
-        raise ValueError(f"the weight {text!r} is not a number. Write it as 1234.5") from None
-    if not 0 <= weight < math.inf:
-        raise ValueError(f"the weight is {text}. Make it finite, and zero or more")
-    return weight
+def _parse_weights(path: Path, text_by_line: dict[int, str]) -> list[float]:
+    mark, weights = numerals.decimal_mark(text_by_line.values()), []
+    for line, text in text_by_line.items():
+        try:
+            weights.append(numerals.parse(text, mark))
+            if not 0 <= weights[-1] < math.inf:
+                raise ValueError(f"is {text}. Make it finite, and zero or more")
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: the weight {error}.") from None
+    return weights

@@ -167,12 +167,13 @@ def resolve(
         raise InputError(f"k is {k}, but there are only {n} rows. Ask for fewer clusters.")
     side = fields["image_size"] or min(max(*data_shape[1:3], 16), 32)
     is_coarse = side < 20  # Too few pixels for convolutions, or to spare any.
+    fewest_steps, most_steps = (1500, 10_000) if is_image else (500, 3000)
     added = fields["recipe"] == "default"
     chosen = {
         "encoder": "cnn" if is_image and not is_coarse else "mlp",
         "image_size": side if is_image else None,
         "embedding_dim": max(32, 2 * k),
-        "steps": 100 * round(min(max(0.4 * math.sqrt(n), 5), 100 if is_image else 30)),
+        "steps": min(max(100 * round(0.4 * math.sqrt(n)), fewest_steps), most_steps),
         "batch_size": min(max(128, 4 * k, 16 * num_groups), 1024),
         "group_norm": added and is_image,
         "group_negatives": added,

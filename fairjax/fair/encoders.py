@@ -97,7 +97,7 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Maps embeddings back to flattened inputs during warm-up. It never sees the group."""
+    """Maps embeddings to [n, pixels, channels] inputs during warm-up. It never sees the group."""
 
     structure: Structure
 
@@ -105,4 +105,6 @@ class Decoder(nn.Module):
     def __call__(self, embeddings: Array) -> Array:
         hidden = nn.relu(nn.Dense(self.structure.width)(embeddings))
         small = nn.initializers.variance_scaling(0.01, "fan_in", "truncated_normal")
-        return nn.Dense(math.prod(self.structure.input_shape), kernel_init=small)(hidden)
+        shape = self.structure.input_shape
+        decoded = nn.Dense(math.prod(shape), kernel_init=small)(hidden)
+        return decoded.reshape(len(decoded), -1, shape[2] if len(shape) == 3 else 1)

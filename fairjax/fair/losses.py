@@ -101,18 +101,18 @@ def mutual_information(first: Array, second: Array) -> Array:
 def reconstruction_loss(decoded: Array, targets: Array, membership: Array) -> Array:
     """The share of variance left unexplained after each group's own scale and offset.
 
-    One decoder serves all groups, and two numbers a group map its output to that group's
-    inputs. They are fitted by least squares on each batch: gradient descent is too slow to move
-    them before the decoder has learned a separate code for each group.
+    One decoder serves all groups, and two numbers for each group and channel map its output to
+    that group's inputs. They are fitted by least squares on each batch: gradient descent is too
+    slow to move them before the decoder has learned a separate code for each group.
 
     Args:
-        decoded: [n, p] output of the shared decoder.
-        targets: [n, p] flattened inputs.
+        decoded: [n, pixels, channels] output of the shared decoder.
+        targets: [n, pixels, channels] inputs.
         membership: [n, groups] one-hot groups.
     """
 
     def group_mean(values: Array) -> Array:
-        means = membership.T @ values.mean(1) / jnp.maximum(membership.sum(0), 1)
+        means = membership.T @ values.mean(1) / jnp.maximum(membership.sum(0), 1)[:, None]
         return (membership @ means)[:, None]
 
     decoded, targets = decoded - group_mean(decoded), targets - group_mean(targets)

@@ -109,7 +109,9 @@ def objective(
     if phase is Phase.WARMUP:
         decoded = jnp.asarray(Decoder(structure).apply({"params": params["decoder"]}, anchors))
         terms["reconstruction"] = losses.reconstruction_loss(
-            decoded, views[:size].reshape(size, -1), jax.nn.one_hot(groups, structure.num_groups)
+            decoded,
+            views[:size].reshape(decoded.shape),
+            jax.nn.one_hot(groups, structure.num_groups),
         )
         weights["reconstruction"] = hyper.reconstruction_weight
         # Contrast would fix each group's layout before reconstruction had aligned the layouts.

@@ -10,6 +10,8 @@ CLEAN = "source,target,weight\n007,NA,1.5\nNA,Zoë,1e+05\n"
     "content",
     [
         CLEAN.encode(),
+        CLEAN.replace("1e+05", '"100,000"').encode(),
+        "source;target;weight\n007;NA;1,500\nNA;Zoë;100.000,0".encode(),
         CLEAN.replace("\n", "\r").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", ";").replace(".", ",").encode("cp1252"),
@@ -34,7 +36,8 @@ def test_files_as_people_save_them(tmp_path, content):
         (CLEAN + "a,b,\n", "not a number"),
         (CLEAN + "a,b", "line 4: it has 2 field"),
         (CLEAN + "a,b,1,5\n", "it has 4 field"),
-        (CLEAN + 'a,b,"1,500"\n', "1500 or 1.500"),
+        ("source;target;weight\na;b;1,500\n", "1500 or 1.500"),
+        (CLEAN + 'a,b,"1,5"\n', "line 4: the weight '1,5' is not a number"),
         (CLEAN + ",b,1\n", "name is empty"),
         (CLEAN.replace("weight", "weights"), "Did you mean 'weights'"),
         ("source,target,weight\n", "no nodes"),

@@ -48,7 +48,9 @@ def test_reconstruction_is_each_groups_regression_residual():
     targets = decoded * np.where(groups, -2, 3)[:, None] + rng.normal(size=(6, 5)) + 4
     cells = [(decoded[groups == g].ravel(), targets[groups == g].ravel()) for g in (0, 1)]
     residual = sum(np.polyfit(x, y, 1, full=True)[1][0] for x, y in cells)
-    loss = losses.reconstruction_loss(decoded, targets, jax.nn.one_hot(groups, 3))
+    loss = losses.reconstruction_loss(
+        decoded[..., None], targets[..., None], jax.nn.one_hot(groups, 3)
+    )
     assert loss == pytest.approx(residual / sum(y.var() * len(y) for _, y in cells), rel=1e-4)
 
 
@@ -60,7 +62,7 @@ def test_gradients_are_finite_on_a_collapsed_batch(value):
             losses.contrastive_loss(z, z, groups=jnp.array([0, 0, 0, 1]))
             + losses.entropy_loss(probs)
             + losses.mutual_information(losses.sharpen(probs, 3), probs)
-            + losses.reconstruction_loss(z, z, jnp.ones((4, 1)))
+            + losses.reconstruction_loss(z[..., None], z[..., None], jnp.ones((4, 1)))
         )
 
     assert np.isfinite(jax.jit(jax.grad(total))(jnp.full((4, 2), value))).all()
