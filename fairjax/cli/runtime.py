@@ -1,6 +1,7 @@
 """Process-wide set-up that the command and the launch scripts share, and the library never does."""
 
 import contextlib
+import io
 import os
 import sys
 import warnings
@@ -19,6 +20,8 @@ def tell(message: str) -> None:
 @contextlib.contextmanager
 def plain_messages() -> Iterator[None]:
     """Shows the package's warnings as notes, and its errors as one line and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an ε.
     with warnings.catch_warnings():
         usual = warnings.showwarning
 
