@@ -1,5 +1,6 @@
 """Other libraries' trees, and the exact optimum."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,8 @@ from sknetwork.hierarchy import Paris
 from fairjax import hierarchy
 from fairjax.hierarchy import merges
 from fairjax.hierarchy.graph import Graph
+
+warnings.filterwarnings("ignore", "Input has data type", FutureWarning)  # Inside Paris.
 
 
 def adjacency(graph: Graph) -> sparse.csr_matrix:

@@ -21,7 +21,7 @@ from fairjax.report import tables
 
 DRAWS = 5
 PEER_RUNS = 1  # The peers are deterministic.
-OURS = {"fairjax": True, "fairjax, cuts only": False}
+OURS = "fairjax"
 GRAPHS: dict[str, Callable[[], hierarchy.Graph]] = {
     "dense blocks": functools.partial(graphs.dense_blocks, 0),
     "blocks, small": functools.partial(graphs.sparse_blocks, 0, 10_000),
@@ -41,12 +41,12 @@ class Measurement(NamedTuple):
 def measure(graph: hierarchy.Graph, method: str) -> Measurement:
     """Mean cost, median time once compiled, the first call's time, and peak memory."""
     costs, seconds = [], []
-    for draw in range(DRAWS if method in OURS else PEER_RUNS):
-        if method in OURS:
+    for draw in range(DRAWS if method == OURS else PEER_RUNS):
+        if method == OURS:
             noise_key, search_key = jax.random.split(jax.random.key(draw))
             release = hierarchy.simulate_release(noise_key, graph, 1.0)
             start = time.perf_counter()
-            linkage = hierarchy.build(search_key, release, refine=OURS[method]).linkage
+            linkage = hierarchy.build(search_key, release).linkage
         else:
             matrix = peers.adjacency(graph)
             start = time.perf_counter()
@@ -69,7 +69,7 @@ def main() -> None:
         graph = apart(make)
         n = len(graph.topology.nodes)
         others = peers.ALL if n < 5000 else peers.SPARSE
-        results = {method: apart(measure, graph, method) for method in (*OURS, *others)}
+        results = {method: apart(measure, graph, method) for method in (OURS, *others)}
         best = min(results[peer].cost for peer in others)
         rows = [
             [method, f"{r.cost / best:.3f}", *(f"{value:.2f}" for value in r[1:])]

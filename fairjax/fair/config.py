@@ -43,7 +43,7 @@ def default_config(k: int = 10, recipe: str = "default") -> ConfigDict:
     # The paper's three terms.
     config.contrastive_weight = 1.0
     config.temperature = 0.5
-    config.entropy_weight = 0.1
+    config.entropy_weight = placeholder(float)  # 0.1; the paper's recipe needs 0.5 not to go flat.
     config.sinkhorn_weight = 0.5
     config.sinkhorn_lambda = 20.0
     config.kernel_width = 1.0
@@ -175,6 +175,7 @@ def resolve(
         "embedding_dim": max(32, 2 * k),
         "steps": min(max(100 * round(0.4 * math.sqrt(n)), fewest_steps), most_steps),
         "batch_size": min(max(128, 4 * k, 16 * num_groups), 1024),
+        "entropy_weight": 0.1 if added else 0.5,
         "group_norm": added and is_image,
         "group_negatives": added,
         "balanced_batches": added,

@@ -50,7 +50,7 @@ def test_the_papers_recipe_is_its_three_terms(quick):
     )
     batch = sampling.draw_batch(KEY, data, structure)
     _, info = training.step(KEY, state, batch, hyper, structure, training.Phase.JOINT)
-    expected = 2 * info["sinkhorn"] + info["contrastive"] + 0.1 * info["entropy"]
+    expected = 2 * info["sinkhorn"] + info["contrastive"] + 0.5 * info["entropy"]
     assert info["loss"] == pytest.approx(expected)
 
 
