@@ -2,7 +2,7 @@
 
     python launch/private_hc.py --config=configs/hc_sbm.py --workdir=runs/hc_sbm
 
-About a minute on 2 CPU cores.
+About a minute on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/reversed_digits.py --workdir=runs/reversed_digits
 
-About a minute on 2 CPU cores.
+About a minute on a CPU.
 """
 
 from ml_collections import ConfigDict

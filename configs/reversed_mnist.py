@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/reversed_mnist.py --workdir=runs/reversed_mnist
 
-About 6 minutes on 2 CPU cores.
+About 8 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,7 @@
 """Parses the command line, and hands it to a subcommand."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import sys
@@ -107,9 +108,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     args.overrides = overrides
     if args.overrides and not (args.command == "cluster" and "--config." in args.overrides[0]):
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
-    # Importing and tracing make millions of objects and little garbage. Collecting seldom saves a
-    # good part of a small run's time.
+    # Importing and tracing make millions of objects and little garbage. Collecting seldom, and
+    # not at exit, saves a good part of a small run's time.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     with runtime.plain_messages():
         runtime.cache_compiled_code()
         getattr(importlib.import_module(f"fairjax.cli.{args.module}"), args.command)(args)
