@@ -97,7 +97,7 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Maps embeddings to [n, pixels, channels] inputs during warm-up. It never sees the group."""
+    """Maps embeddings to [n, p] or [n, pixels, channels] inputs. It never sees the group."""
 
     structure: Structure
 
@@ -107,4 +107,5 @@ class Decoder(nn.Module):
         small = nn.initializers.variance_scaling(0.01, "fan_in", "truncated_normal")
         shape = self.structure.input_shape
         decoded = nn.Dense(math.prod(shape), kernel_init=small)(hidden)
-        return decoded.reshape(len(decoded), -1, shape[2] if len(shape) == 3 else 1)
+        has_color = len(shape) == 3 and shape[2] > 1
+        return decoded.reshape(len(decoded), -1, shape[2]) if has_color else decoded

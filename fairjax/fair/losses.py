@@ -106,14 +106,14 @@ def reconstruction_loss(decoded: Array, targets: Array, membership: Array) -> Ar
     slow to move them before the decoder has learned a separate code for each group.
 
     Args:
-        decoded: [n, pixels, channels] output of the shared decoder.
-        targets: [n, pixels, channels] inputs.
+        decoded: [n, p] or [n, pixels, channels] output of the shared decoder.
+        targets: The inputs, in the same shape.
         membership: [n, groups] one-hot groups.
     """
 
     def group_mean(values: Array) -> Array:
-        means = membership.T @ values.mean(1) / jnp.maximum(membership.sum(0), 1)[:, None]
-        return (membership @ means)[:, None]
+        means = (membership.T @ values.mean(1)).T / jnp.maximum(membership.sum(0), 1)
+        return (membership @ means.T)[:, None]
 
     decoded, targets = decoded - group_mean(decoded), targets - group_mean(targets)
     scale = group_mean(decoded * targets) / (group_mean(decoded * decoded) + 1e-8)

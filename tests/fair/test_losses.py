@@ -66,3 +66,10 @@ def test_gradients_are_finite_on_a_collapsed_batch(value):
         )
 
     assert np.isfinite(jax.jit(jax.grad(total))(jnp.full((4, 2), value))).all()
+
+
+def test_reconstruction_fits_each_channel_by_itself():
+    decoded, groups = np.random.default_rng(0).normal(size=(6, 5, 3)), np.arange(6) % 2
+    tinted = decoded * np.array([[1, 0, 2], [-1, 3, 0.5]])[groups, None] + [1, 2, 3]
+    assert losses.reconstruction_loss(decoded, tinted, jax.nn.one_hot(groups, 2)) < 1e-6
+    assert losses.reconstruction_loss(decoded, tinted, np.ones((6, 1))) > 0.1
