@@ -1,15 +1,16 @@
-"""The benchmark image sets, each made of two groups."""
+"""The benchmark image sets, and any other that TFDS has prepared."""
 
 import importlib.util
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 from sklearn import datasets
 
 from fairjax.data.dataset import Dataset
 from fairjax.errors import InputError, suggest
+
+REVERSAL = "reversal"
 
 
 def reversed_digits() -> Dataset:
@@ -21,13 +22,13 @@ def reversed_digits() -> Dataset:
 
 def reversed_mnist() -> Dataset:
     """MNIST's 60,000 training images, and their color reversal."""
-    return _with_reversal(*_from_tfds("FairjaxMnist"))
+    return _with_reversal(*_built("FairjaxMnist", "image", "label"))
 
 
 def mnist_usps() -> Dataset:
     """The training images of MNIST (60,000) and of USPS (7,291, enlarged to 28 x 28)."""
-    mnist, mnist_labels = _from_tfds("FairjaxMnist")
-    usps, usps_labels = _from_tfds("FairjaxUsps")
+    mnist, mnist_labels = _built("FairjaxMnist", "image", "label")
+    usps, usps_labels = _built("FairjaxUsps", "image", "label")
     enlarged = [
         Image.fromarray(u[..., 0]).resize((28, 28), Image.Resampling.BILINEAR) for u in usps
     ]
@@ -38,47 +39,72 @@ def mnist_usps() -> Dataset:
     )
 
 
+def office31() -> Dataset:
+    """Photographs of 31 kinds of object, with the domain (Amazon or Webcam) as the group."""
+    return Dataset(*_built("FairjaxOffice31", "image", "group", "label"))
+
+
+def mtfl() -> Dataset:
+    """MTFL's training faces, with glasses as the group and gender as the label."""
+    return Dataset(*_built("FairjaxMtfl", "image", "group", "label"))
+
+
 _BY_NAME: dict[str, Callable[[], Dataset]] = {
-    make.__name__: make for make in (reversed_digits, reversed_mnist, mnist_usps)
+    make.__name__: make for make in (reversed_digits, reversed_mnist, mnist_usps, office31, mtfl)
 }
 
 
-def load(name: str) -> Dataset:
-    """One of this module's data sets, by the name of its function."""
-    if name not in _BY_NAME:
-        raise InputError(f"There is no data set {name!r}. {suggest(name, _BY_NAME)}")
-    return _BY_NAME[name]()
+def load(
+    name: str,
+    *,
+    data_dir: str | None = None,
+    split: str = "train",
+    image: str = "image",
+    group: str = "group",
+    label: str = "label",
+) -> Dataset:
+    """One of this module's data sets by the name of its function, or else a prepared TFDS set.
+
+    The other arguments are for a TFDS set: where it is, and which split and features to read.
+    The group "reversal" joins the images with their color reversal, and the label "" reads none.
+    """
+    if name in _BY_NAME:
+        return _BY_NAME[name]()
+    from fairjax.data import tfds_sources
+
+    if (builder := tfds_sources.find(name, data_dir)) is None:
+        raise InputError(
+            f"There is no data set {name!r}. {suggest(name, _BY_NAME)} A TFDS set must be prepared "
+            "first, under $TFDS_DATA_DIR or config.data.data_dir."
+        )
+    if group not in (*(known := tfds_sources.feature_names(builder)), REVERSAL):
+        raise InputError(
+            f"{name} has no feature {group!r} for config.data.group. "
+            f"{suggest(group, [*known, REVERSAL])}"
+        )
+    wanted = [image, *([group] if group != REVERSAL else []), *([label] if label else [])]
+    columns = dict(zip(wanted, tfds_sources.read(builder, split, *wanted), strict=True))
+    if group == REVERSAL:
+        return _with_reversal(columns[image], columns.get(label))
+    return Dataset(columns[image], columns[group], columns.get(label))
 
 
-def blur_last_group(dataset: Dataset, sigma: float) -> Dataset:
-    """Makes one group harder: a Gaussian blur of `sigma` pixels on the last group by name."""
-    if not 0 <= sigma < np.inf:
-        raise InputError(f"The blur is {sigma}. Give a width in pixels, zero or more.")
-    groups = np.asarray(dataset.groups)
-    rows = groups == np.unique(groups)[-1]
-    blurred = ndimage.gaussian_filter(
-        dataset.x[rows].astype(np.float32), sigma, mode="nearest", axes=(1, 2)
-    )
-    x = dataset.x.copy()
-    x[rows] = blurred.round()
-    return dataset._replace(x=x)
-
-
-def _with_reversal(images: np.ndarray, labels: np.ndarray) -> Dataset:
+def _with_reversal(images: np.ndarray, labels: np.ndarray | None) -> Dataset:
+    white = 255 if images.dtype.kind in "iu" else 1
     return Dataset(
-        x=np.concatenate([images, 255 - images]),
+        x=np.concatenate([images, white - images]),
         groups=np.repeat(["original", "reversed"], len(images)),
-        labels=np.tile(labels, 2),
+        labels=None if labels is None else np.tile(labels, 2),
         origins=np.tile(np.arange(len(images)), 2),
     )
 
 
-def _from_tfds(builder: str) -> tuple[np.ndarray, np.ndarray]:
+def _built(builder: str, *features: str) -> list[np.ndarray]:
     if importlib.util.find_spec("array_record") is None:
         raise InputError(
-            "MNIST and USPS are stored with array_record, which runs on Linux only. Elsewhere, "
+            "The benchmark sets are stored with array_record, which runs on Linux only. Elsewhere, "
             "save the images as .npz and use `fairjax cluster`."
         )
     from fairjax.data import tfds_builders
 
-    return tfds_builders.load(getattr(tfds_builders, builder)())
+    return tfds_builders.load(getattr(tfds_builders, builder)(), *features)

@@ -1,10 +1,12 @@
-"""TFDS builders that need no TensorFlow. Only this module depends on TFDS and array_record."""
+"""TFDS builders for the benchmark sets. They need array_record, and no TensorFlow."""
 
+import abc
 import contextlib
 import hashlib
+import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,15 +14,43 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from fairjax import storage
-from fairjax.data import raw_digits
+from fairjax.data import pictures, raw_digits, raw_photos, tfds_sources
 from fairjax.errors import InputError
 
 
-class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Builds from the files under $FAIRJAX_RAW_DIR/FOLDER, or else from their URL."""
+class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """Files its records under a digest of their sources, so changed ones are never served stale."""
 
     VERSION = tfds.core.Version("1.0.0")
     FOLDER: ClassVar[str]
+
+    def __init__(self, sources: Iterable[bytes], **kwargs: Any) -> None:
+        digest = hashlib.sha256()
+        for source in sources:
+            digest.update(source)
+        kwargs.setdefault("data_dir", storage.cache_dir("tfds") / digest.hexdigest()[:16])
+        super().__init__(**{"file_format": "array_record", **kwargs})
+
+    def _raw_folder(self) -> Path | None:
+        root = os.environ.get("FAIRJAX_RAW_DIR")
+        return Path(root, self.FOLDER) if root and Path(root, self.FOLDER).is_dir() else None
+
+    @abc.abstractmethod
+    def _features(self) -> dict[str, Any]: ...
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.__doc__,
+            features=tfds.features.FeaturesDict(self._features()),
+            supervised_keys=("image", "label"),
+            disable_shuffling=True,
+        )
+
+
+class _DigitsBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    """Builds from the files under $FAIRJAX_RAW_DIR/FOLDER, or else from their URL."""
+
     URL: ClassVar[str]
     SIDE: ClassVar[int]
     FILES: ClassVar[dict[str, tuple[str, ...]]]
@@ -28,12 +58,7 @@ class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
 
     def __init__(self, **kwargs: Any) -> None:
         self._local_files = self._find_local_files()
-        # Prepared records are filed under their source, so changed files are never served stale.
-        digest = hashlib.sha256()
-        for path in self._local_files.values():
-            digest.update(path.read_bytes())
-        kwargs.setdefault("data_dir", storage.cache_dir("tfds") / digest.hexdigest()[:16])
-        super().__init__(**{"file_format": "array_record", **kwargs})
+        super().__init__((path.read_bytes() for path in self._local_files.values()), **kwargs)
 
     def _names(self) -> list[str]:
         return [name for names in self.FILES.values() for name in names]
@@ -42,8 +67,7 @@ class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
         return f"Put {', '.join(self._names())} from {self.URL} in $FAIRJAX_RAW_DIR/{self.FOLDER}."
 
     def _find_local_files(self) -> dict[str, Path]:
-        root = os.environ.get("FAIRJAX_RAW_DIR")
-        if not root or not (folder := Path(root) / self.FOLDER).is_dir():
+        if (folder := self._raw_folder()) is None:
             return {}
         files = {}
         for name in self._names():
@@ -53,20 +77,12 @@ class _DigitsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  
             files[name] = present[0]
         return files
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        features = {
-            "image": tfds.features.Tensor(
-                shape=(self.SIDE, self.SIDE, 1), dtype=np.uint8, encoding="bytes"
-            ),
+    def _features(self) -> dict[str, Any]:
+        shape = self.SIDE, self.SIDE, 1
+        return {
+            "image": tfds.features.Tensor(shape=shape, dtype=np.uint8, encoding="bytes"),
             "label": tfds.features.ClassLabel(num_classes=10),
         }
-        return tfds.core.DatasetInfo(
-            builder=self,
-            description=self.__doc__,
-            features=tfds.features.FeaturesDict(features),
-            supervised_keys=("image", "label"),
-            disable_shuffling=True,
-        )
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         files = self._local_files or self._download(dl_manager)
@@ -109,12 +125,54 @@ class FairjaxUsps(_DigitsBuilder):
     parse = staticmethod(raw_digits.read_usps)
 
 
-def load(builder: _DigitsBuilder, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
-    """Prepares a data set if need be, and returns a split's [n, h, w, 1] images and [n] labels."""
+class _PhotosBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    """Builds from $FAIRJAX_RAW_DIR/FOLDER. The pictures are stored as their publishers made them."""
+
+    REMEDY: ClassVar[str]
+    parse: Callable[[Path], list[raw_photos.Photo]]
+
+    def __init__(self, **kwargs: Any) -> None:
+        if (folder := self._raw_folder()) is None:
+            raise InputError(f"$FAIRJAX_RAW_DIR is unset, or has no {self.FOLDER}/. {self.REMEDY}")
+        self._photos = self.parse(folder)
+        sources = (f"{p.group}/{p.label}/".encode() + p.content for p in self._photos)
+        super().__init__(sources, **kwargs)
+
+    def _features(self) -> dict[str, Any]:
+        return {
+            "image": tfds.features.Image(),
+            "group": tfds.features.ClassLabel(names=sorted({p.group for p in self._photos})),
+            "label": tfds.features.ClassLabel(names=sorted({p.label for p in self._photos})),
+        }
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
+        for photo in self._photos:  # Here a damaged file still has its name.
+            pictures.decode(photo.content, photo.path)
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self) -> Iterator[Any]:
+        for index, (content, _, group, label) in enumerate(self._photos):
+            yield index, {"image": io.BytesIO(content), "group": group, "label": label}
+
+
+class FairjaxOffice31(_PhotosBuilder):
+    """The Amazon and Webcam domains of Office-31, by Saenko, Kulis, Fritz and Darrell (2010)."""
+
+    FOLDER, REMEDY = "office31", raw_photos.OFFICE_REMEDY
+    parse = staticmethod(raw_photos.read_office31)
+
+
+class FairjaxMtfl(_PhotosBuilder):
+    """The training faces of MTFL, by Zhang, Luo, Loy and Tang (2014)."""
+
+    FOLDER, REMEDY = "mtfl", raw_photos.MTFL_REMEDY
+    parse = staticmethod(raw_photos.read_mtfl)
+
+
+def load(builder: _Builder, *features: str, split: str = "train") -> list[np.ndarray]:
+    """Prepares a data set if need be, and returns the named features of one split."""
     with contextlib.redirect_stdout(sys.stderr):  # TFDS prints its progress among the results.
         builder.download_and_prepare(
             download_config=tfds.download.DownloadConfig(try_download_gcs=False)
         )
-    source = builder.as_data_source(split)
-    records = source.__getitems__(range(len(source)))
-    return np.stack([r["image"] for r in records]), np.array([r["label"] for r in records])
+    return tfds_sources.read(builder, split, *features)

@@ -9,10 +9,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax import fair, metrics, storage
-from fairjax.data import image_sets
 from fairjax.data.dataset import Dataset
 from fairjax.errors import InputError
-from fairjax.experiments import splits
+from fairjax.experiments import datasets, splits
 from fairjax.fair.config import checked
 from fairjax.metrics.scores import Scores
 
@@ -21,12 +20,10 @@ _RESULTS = ("metrics.json", "validation_metrics.json", "model")
 
 
 def default_config(name: str, k: int) -> ConfigDict:
-    """`fair.default_config`, and a `data` section that names one of `data.image_sets`."""
+    """`fair.default_config`, and a `data` section from `datasets.default_config`."""
     config = fair.default_config(k)
     with config.unlocked():
-        config.data = ConfigDict()
-        config.data.name = name
-        config.data.blur = 0.0  # Pixels of Gaussian blur on one group, to open a confidence gap.
+        config.data = datasets.default_config(name)
     return config.lock()
 
 
@@ -36,10 +33,7 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
         raise InputError("The config names no data set. Start from one such as mnist_usps.py.")
     checked(config)
     storage.check_destination(workdir, _RESULTS, overwrite)
-    dataset = image_sets.load(config.data.name)
-    if config.data.blur:
-        dataset = image_sets.blur_last_group(dataset, config.data.blur)
-    train, validation, test = splits.split(dataset, config.seed)
+    train, validation, test = splits.split(datasets.load(config.data), config.seed)
     # The log is written as training goes, to be followed and to outlive a failure.
     model = fit_with_log(train, config, Path(workdir) / LOG)
 

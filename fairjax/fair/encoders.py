@@ -9,39 +9,7 @@ from jax import Array
 
 from fairjax.fair.config import Structure
 from fairjax.fair.losses import unit_length
-
-
-class GroupBatchNorm(nn.Module):
-    """Batch normalization with statistics for each group, and one shared scale and offset.
-
-    There is no running average. Statistics are the batch's whenever the "statistics" collection
-    is mutable, and the stored ones otherwise.
-    """
-
-    affine: bool = True
-
-    @nn.compact
-    def __call__(self, x: Array, membership: Array) -> Array:
-        """Normalizes [n, ..., c] activations, given [n, groups] one-hot rows."""
-        n, channels = len(x), x.shape[-1]
-        flat = x.reshape(n, -1, channels)
-        shape = membership.shape[1], channels
-        mean = self.variable("statistics", "mean", jnp.zeros, shape)
-        variance = self.variable("statistics", "variance", jnp.ones, shape)
-        if self.is_mutable_collection("statistics"):
-            average = membership.T / jnp.maximum(membership.sum(0), 1)[:, None]
-            mean.value = average @ flat.mean(1)
-            variance.value = jnp.maximum(average @ jnp.square(flat).mean(1) - mean.value**2, 0)
-
-        scale = jax.lax.rsqrt(variance.value + 1e-5)
-        if self.affine:
-            scale *= self.param("scale", nn.initializers.ones, (channels,))
-        offset = -mean.value * scale
-        if self.affine:
-            offset += self.param("offset", nn.initializers.zeros, (channels,))
-        return (flat * (membership @ scale)[:, None] + (membership @ offset)[:, None]).reshape(
-            x.shape
-        )
+from fairjax.fair.normalization import GroupBatchNorm
 
 
 class MLP(nn.Module):

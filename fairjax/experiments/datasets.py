@@ -1,0 +1,48 @@
+"""The `data` section of an experiment's config, and the data set that it describes."""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from fairjax.data import image_sets, resampling
+from fairjax.data.dataset import Dataset
+
+# Every repetition splits the same rows, so these draws do not follow the experiment's seed.
+_SAMPLING_SEED = 0
+
+
+def default_config(name: str) -> ConfigDict:
+    """Names one of `data.image_sets`, or a prepared TFDS set, and how to change it."""
+    config = ConfigDict()
+    config.name = name
+    config.binary = False  # Two classes: digits 0-4 against 5-9. Set k to 2 as well.
+    config.imbalance = placeholder(float)  # Ratio of the groups' positives; needs two classes.
+    config.max_rows = placeholder(int)  # A random sample of this many.
+    config.blur = 0.0  # Pixels of Gaussian blur on one group, to open a confidence gap.
+
+    # For a TFDS set only.
+    config.data_dir = placeholder(str)  # $TFDS_DATA_DIR or ~/tensorflow_datasets by default.
+    config.split = "train"
+    config.image = "image"
+    config.group = "group"  # A feature such as "attributes/Eyeglasses", or "reversal".
+    config.label = "label"  # "" for none.
+    return config.lock()
+
+
+def load(config: ConfigDict) -> Dataset:
+    """The data set of a `default_config`."""
+    source = ("data_dir", "split", "image", "group", "label")
+    dataset = image_sets.load(config.name, **{name: config[name] for name in source})
+    return change(dataset, config)
+
+
+def change(dataset: Dataset, config: ConfigDict) -> Dataset:
+    """Relabels, samples and blurs a loaded set as its config says."""
+    if config.binary:
+        dataset = resampling.with_binary_labels(dataset)
+    if config.imbalance is not None:
+        dataset = resampling.with_imbalance(
+            dataset, config.imbalance, config.max_rows, _SAMPLING_SEED
+        )
+    if config.max_rows is not None:
+        dataset = resampling.subsample(dataset, config.max_rows, _SAMPLING_SEED)
+    return resampling.blur_last_group(dataset, config.blur) if config.blur else dataset

@@ -1,0 +1,151 @@
+"""Falg: the cheapest fair assignment to given centers (Bera et al., 2019), by LP and rounding."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse
+
+from fairjax.errors import FairjaxError
+
+_IN_DOUBT = 2000  # Points that the solver starts with. Its time grows with their square.
+_TOLERANCE = 1e-9
+_WHOLE = 1e-7  # Shares this near 0 or 1 are taken as such.
+_SLACK = 1e-5  # And sums of shares this near a whole number.
+
+
+class FairAssignment(NamedTuple):
+    """Where the points go.
+
+    Attributes:
+        clusters: [n] cluster of each point.
+        prices: [n, k] the LP's dual charge on each placement. Every point lies where its cost
+            plus that charge is least.
+        bound: The LP's value: no fair assignment costs less, and this one costs no more.
+    """
+
+    clusters: np.ndarray
+    prices: np.ndarray
+    bound: float
+
+
+def fair_assignment(costs: np.ndarray, memberships: np.ndarray, delta: float) -> FairAssignment:
+    """Holds each group's share of each cluster within a factor 1 - δ of its share of all points.
+
+    Rounding may break a bound by 3 points, or by 4Δ + 3 if a point can be in Δ groups.
+
+    Args:
+        costs: [n, k] cost of each point in each cluster.
+        memberships: [n, groups] booleans. Groups may overlap.
+        delta: From 0, for exact proportions, to below 1.
+    """
+    unit = costs.mean() or 1.0  # The solver's tolerances are absolute.
+    shares, duals = _relaxation(costs / unit, memberships, delta)
+    prices = unit * _excess(memberships, delta) @ duals
+    clusters = _round(shares, costs / unit, memberships)
+    return FairAssignment(clusters, prices, float((shares * costs).sum()))
+
+
+def additive_violation(clusters: np.ndarray, memberships: np.ndarray, delta: float) -> float:
+    """By how many points the worst cluster breaks one of its bounds."""
+    totals = np.eye(clusters.max() + 1)[clusters].T @ _excess(memberships, delta)
+    return float(max(totals.max(), 0))
+
+
+def _excess(memberships: np.ndarray, delta: float) -> np.ndarray:
+    """[n, 2 groups] such that a cluster is fair when its points' rows sum to zero or less."""
+    proportions = memberships.mean(0)
+    return np.hstack(
+        [memberships - proportions / (1 - delta), proportions * (1 - delta) - memberships]
+    )
+
+
+def _relaxation(
+    costs: np.ndarray, memberships: np.ndarray, delta: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The LP's [n, k] optimal shares, and the [2 groups, k] duals of its fairness bounds.
+
+    Given the right duals, all but a few points are simply where they are cheapest. So duals are
+    guessed from a sample, and only the points that they leave in doubt go to the solver. Its
+    solution stands once its own duals confirm all the other points, which proves it optimal.
+    """
+    (n, k), excess = costs.shape, _excess(memberships, delta)
+    duals = np.zeros((excess.shape[1], k))
+    if n > _IN_DOUBT:
+        sample = np.random.default_rng(0).permutation(n)[: n // 4]
+        _, duals = _relaxation(costs[sample], memberships[sample], delta)
+    priced = costs + excess @ duals
+    homes = priced.argmin(1)
+    by_doubt = np.argsort(np.diff(np.partition(priced, 1)[:, :2])[:, 0], kind="stable")
+
+    shares, free = np.eye(k)[homes], np.zeros(n, bool)
+    count = max(_IN_DOUBT, int(8 * np.sqrt(n)))
+    while True:
+        free[by_doubt[:count]] = True
+        solution = _solve(costs[free], excess[free], excess[~free].T @ shares[~free])
+        if solution is None:
+            if free.all():
+                raise FairjaxError("HiGHS failed on Falg's LP. Try a larger config.bera.delta.")
+            count *= 2
+            continue
+        priced = costs + excess @ solution[1]
+        regret = np.where(free, 0, priced[np.arange(n), homes] - priced.min(1))
+        if regret.max() <= _TOLERANCE:
+            shares[free] = solution[0]
+            return shares, solution[1]
+        worst = np.argsort(-regret)[:count]
+        free[worst[regret[worst] > _TOLERANCE]] = True
+
+
+def _solve(
+    costs: np.ndarray, excess: np.ndarray, load: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Shares and duals for some points, given the others' [2 groups, k] excess. None if unfair."""
+    n, k = costs.shape
+    result = optimize.linprog(
+        costs.ravel(),
+        A_ub=sparse.kron(excess.T, sparse.eye(k)),
+        b_ub=_TOLERANCE - load.ravel(),
+        A_eq=sparse.kron(sparse.eye(n), np.ones((1, k))),
+        b_eq=np.ones(n),
+        method="highs-ds",
+        options={"presolve": False},
+    )
+    if not result.success:
+        return None
+    return result.x.reshape(n, k), -result.ineqlin.marginals.reshape(load.shape)
+
+
+def _round(shares: np.ndarray, costs: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    """[n] clusters, by the paper's iterative rounding of the points that the LP split.
+
+    Each cluster's size, and its count of each group, is held between the whole numbers around
+    its fractional value. A vertex of that LP settles some points. A bound that few split points
+    still touch is dropped, which frees the next vertex to settle more.
+    """
+    clusters = shares.argmax(1)
+    points, places = np.nonzero((shares > _WHOLE) & (shares.max(1, keepdims=True) < 1 - _WHOLE))
+    if not len(points):
+        return clusters
+    counted = np.hstack([np.ones((len(points), 1)), memberships[points]])
+    counts = (counted[:, :, None] * np.eye(shares.shape[1])[places, None]).reshape(len(points), -1).T
+    totals = counts @ shares[points, places]
+    low, high = np.floor(totals + _SLACK), np.ceil(totals - _SLACK)
+    few = 2 * (memberships.sum(1).max() + 1)
+
+    while len(points):
+        result = optimize.linprog(
+            costs[points, places],
+            A_ub=np.vstack([counts, -counts]),
+            b_ub=np.concatenate([high, -low]),
+            A_eq=np.unique(points)[:, None] == points,
+            b_eq=np.ones(len(np.unique(points))),
+            method="highs-ds",
+        )
+        settled = result.x > 1 - _WHOLE
+        clusters[points[settled]] = places[settled]
+        taken = counts[:, settled].sum(1)
+        split = (result.x > _WHOLE) & ~np.isin(points, points[settled])
+        points, places, counts = points[split], places[split], counts[:, split]
+        kept = counts.sum(1) > few
+        counts, low, high = counts[kept], (low - taken)[kept], (high - taken)[kept]
+    return clusters
