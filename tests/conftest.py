@@ -5,11 +5,15 @@ from pathlib import Path
 import hypothesis
 import jax
 import numpy as np
+import pandas as pd
 import pytest
+import safetensors.numpy
 
 from fairjax import fair
 from fairjax.cli import runtime
 from fairjax.cli.main import main
+from fairjax.errors import InputError
+from fairjax.fair import pretrained
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -29,8 +33,41 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def raw_dir():
     folder = Path(os.environ.get("FAIRJAX_RAW_DIR", "unset"))
-    if not all((folder / name).is_dir() for name in ("mnist", "usps", "graphs")):
-        pytest.skip("needs mnist/, usps/ and graphs/ under $FAIRJAX_RAW_DIR")
+    names = "mnist", "usps", "office31", "mtfl", "graphs", "tables"
+    if not all((folder / name).is_dir() for name in names):
+        pytest.skip(f"needs {', '.join(names)} under $FAIRJAX_RAW_DIR")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def imagenet_weights():
+    try:
+        return pretrained.load_resnet()
+    except InputError:
+        pytest.skip("needs ResNet-50's weights from Hugging Face")
+
+
+@pytest.fixture(scope="session")
+def weights_folder(tmp_path_factory):
+    """A ResNet-50 file in timm's layout, with random numbers: for tests that need no download."""
+    rng, tensors = np.random.default_rng(0), {}
+
+    def add(convolution, norm, outputs, inputs, size):
+        kernel = rng.standard_normal((outputs, inputs, size, size), np.float32)
+        tensors[f"{convolution}.weight"] = kernel / (size * inputs**0.5)
+        for name, value in {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}.items():
+            tensors[f"{norm}.{name}"] = np.full(outputs, value, np.float32)
+
+    add("conv1", "bn1", inputs := 64, 3, 7)
+    for stage, blocks in enumerate((3, 4, 6, 3)):
+        width = 64 << stage
+        add(*(f"layer{stage + 1}.0.downsample.{i}" for i in (0, 1)), 4 * width, inputs, 1)
+        for name in (f"layer{stage + 1}.{block}" for block in range(blocks)):
+            add(f"{name}.conv1", f"{name}.bn1", width, inputs, 1)
+            add(f"{name}.conv2", f"{name}.bn2", width, width, 3)
+            add(f"{name}.conv3", f"{name}.bn3", inputs := 4 * width, width, 1)
+    folder = tmp_path_factory.mktemp("weights")
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
     return folder
 
 
@@ -84,3 +121,20 @@ def refused(run, tmp_path):
         assert sorted(tmp_path.rglob("*")) == before
 
     return refused
+
+
+@pytest.fixture(scope="session")
+def adult(raw_dir):
+    """Five z-scored columns of the census, and sex."""
+    table = pd.read_csv(raw_dir / "tables" / "adult.csv.gz", skipinitialspace=True)
+    x = table[["age", "final-weight", "education-num", "capital-gain", "hours-per-week"]]
+    return ((x - x.mean()) / x.std()).to_numpy(), table["sex"].to_numpy(str)
+
+
+@pytest.fixture(scope="session")
+def kmeans_cost():
+    def cost(x, probs):
+        members = (x[probs.argmax(1) == cluster] for cluster in set(probs.argmax(1)))
+        return sum(np.square(rows - rows.mean(0)).sum() for rows in members)
+
+    return cost

@@ -25,6 +25,7 @@ def cluster(args: argparse.Namespace) -> None:
         config.update(checked(configs.load(args.config)))
     config = configs.override(config, args.overrides)
     config.k = args.k
+    config.method = args.method or config.method
     if args.seed is not None:
         config.seed = args.seed
     checked(config)
@@ -32,7 +33,7 @@ def cluster(args: argparse.Namespace) -> None:
     dataset = read_npz(args.data)
     with storage.staged(args.out) as stage:
         _, scores = write_clustering(dataset, config, stage)
-    print(tables.scores({args.method: scores}))
+    print(tables.scores({config.method: scores}))
     runtime.tell(f"Wrote {', '.join(_RESULTS)} to {args.out}")
 
 

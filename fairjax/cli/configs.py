@@ -10,12 +10,12 @@ from ml_collections import ConfigDict, config_flags
 from fairjax.errors import InputError, suggest
 
 
-def load(path: str) -> ConfigDict:
+def load(path: str | Path) -> ConfigDict:
     """Runs a Python config file, and returns what its `get_config()` does."""
     if not Path(path).is_file():
         raise InputError(f"There is no config file {path}. Check the name.")
     try:
-        config = runpy.run_path(path)["get_config"]()
+        config = runpy.run_path(str(path))["get_config"]()
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from absl import app, flags, logging
 from ml_collections import ConfigDict
@@ -10,10 +11,15 @@ from fairjax.cli import configs, runtime
 from fairjax.errors import InputError
 
 
-def launch(experiment: Callable[[ConfigDict, str, bool], None]) -> None:
+def launch(
+    experiment: Callable[[ConfigDict, str, bool], None], default_config: Path | None = None
+) -> None:
     """Runs `experiment(config, workdir, overwrite)` as an absl app."""
     path = flags.DEFINE_string(
-        "config", None, "Config file; --config.FIELD=VALUE sets a field.", module_name=sys.argv[0]
+        "config",
+        None if default_config is None else str(default_config),
+        "Config file; --config.FIELD=VALUE sets a field.",
+        module_name=sys.argv[0],
     )
     workdir = flags.DEFINE_string("workdir", None, "Where to write.", module_name=sys.argv[0])
     overwrite = flags.DEFINE_bool(
@@ -23,7 +29,7 @@ def launch(experiment: Callable[[ConfigDict, str, bool], None]) -> None:
     def main(argv: list[str]) -> None:
         with runtime.plain_messages():
             if path.value is None or workdir.value is None:
-                raise InputError("Give both --config=FILE and --workdir=DIR.")
+                raise InputError(f"Give {'' if path.value else '--config=FILE and '}--workdir=DIR.")
             if not flags.FLAGS["verbosity"].present:
                 logging.set_verbosity(logging.WARNING)
             runtime.cache_compiled_code()

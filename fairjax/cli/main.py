@@ -59,7 +59,11 @@ def _parser() -> argparse.ArgumentParser:
     cluster.add_argument("data", metavar="DATA", help=".npz with x, groups and, optionally, labels")
     cluster.add_argument("--k", type=int, required=True, help="number of clusters")
     output(cluster)
-    cluster.add_argument("--method", choices=["equalized"], default="equalized")
+    cluster.add_argument(
+        "--method",
+        choices=["equalized", "kmeans", "resnet", "bera", "dfc"],
+        help="ours (equalized) by default, or a baseline",
+    )
     cluster.add_argument("--seed", type=_seed, metavar="N", help="for training; 0 by default")
     cluster.add_argument(
         "--config", metavar="FILE", help="an ml_collections file; --config.FIELD=VALUE sets a field"
@@ -85,6 +89,9 @@ def _parser() -> argparse.ArgumentParser:
     tree.add_argument("--k", type=int, help="also cut the tree into this many clusters")
     tree.add_argument("--seed", type=_seed, metavar="N", help="repeatable, and so NOT private")
     tree.add_argument("--method", help="denoised (default), shift, input-perturbation or topology")
+    tree.add_argument(
+        "--cut", default="spectral", help="spectral (default), or arv for up to 64 nodes"
+    )
     tree.add_argument(
         "--sensitivity",
         type=float,

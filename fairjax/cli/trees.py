@@ -11,7 +11,7 @@ from fairjax.data.edge_list import read_edge_list
 from fairjax.errors import InputError
 from fairjax.hierarchy import files
 from fairjax.hierarchy.mechanism import check_budget
-from fairjax.hierarchy.methods import check_method
+from fairjax.hierarchy.methods import check_cut, check_method
 from fairjax.hierarchy.tree import check_k
 
 _RESULTS = (*files.FILES, "dendrogram.png")
@@ -31,18 +31,19 @@ def tree(args: argparse.Namespace) -> None:
         )
     storage.check_destination(args.out, _RESULTS, args.overwrite)
     graph = hierarchy.as_graph(read_edge_list(args.graph, args.weight), min_weight=args.min_weight)
+    check_cut(args.cut, len(graph.topology.nodes))
     if args.k is not None:
         check_k(args.k, len(graph.topology.nodes))
 
     noise_key, search_key = jax.random.split(jax.random.key(args.seed or 0))
     if args.no_privacy:
-        result = hierarchy.build_without_privacy(search_key, graph)
+        result = hierarchy.build_without_privacy(search_key, graph, cut=args.cut)
     elif args.seed is None:
         release = hierarchy.release(graph, args.epsilon, sensitivity)
-        result = hierarchy.build(search_key, release, method)
+        result = hierarchy.build(search_key, release, method, cut=args.cut)
     else:
         trial = hierarchy.simulate_release(noise_key, graph, args.epsilon, sensitivity)
-        result = hierarchy.build(search_key, trial, method)
+        result = hierarchy.build(search_key, trial, method, cut=args.cut)
     with storage.staged(args.out) as stage:
         write_tree(result, args.k, stage)
     explain_privacy(result)

@@ -19,7 +19,7 @@ class Dataset(NamedTuple):
 
     Attributes:
         x: [n, ...] vectors or images.
-        groups: [n] sensitive groups.
+        groups: [n] sensitive groups, or [n, attributes] for their combinations.
         labels: [n] true classes, for scoring only.
         origins: [n] equal for rows made from one original, which a split must keep together.
     """
@@ -56,7 +56,8 @@ def read_npz(path: storage.PathLike, *, need_groups: bool = True) -> Dataset:
     for key in ("x", "groups") if need_groups else ("x",):
         if np.ndim(arrays.get(key, 0)) == 0:
             raise InputError(f"{path} has no array {key!r}, only {list(found.values())}. {_LAYOUT}")
-    for key in arrays.keys() - {"x"}:
-        categories.encode(arrays[key], f"{key} in {path}", len(arrays["x"]))
-        arrays[key] = arrays[key].reshape(-1)
+    if "groups" in arrays:
+        categories.encode_groups(arrays["groups"], len(arrays["x"]), f"groups in {path}")
+    if "labels" in arrays:
+        categories.encode(arrays["labels"], f"labels in {path}", len(arrays["x"]))
     return Dataset(arrays["x"], arrays.get("groups"), arrays.get("labels"))

@@ -55,7 +55,9 @@ def read_mtfl(folder: Path) -> list[Photo]:
     )
     # A copy of the list may lie elsewhere too. The one that counts has its pictures beside it.
     homes = {path.parent.parent for path in files if path.name != "training.txt"}
-    listing = next((path for path in files if path.name == "training.txt" and path.parent in homes), None)
+    listing = next(
+        (path for path in files if path.name == "training.txt" and path.parent in homes), None
+    )
     if listing is None:
         raise InputError(f"{folder} has no training.txt with pictures beside it. {MTFL_REMEDY}")
 

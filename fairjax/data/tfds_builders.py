@@ -126,7 +126,7 @@ class FairjaxUsps(_DigitsBuilder):
 
 
 class _PhotosBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
-    """Builds from $FAIRJAX_RAW_DIR/FOLDER. The pictures are stored as their publishers made them."""
+    """Builds from $FAIRJAX_RAW_DIR/FOLDER. Pictures are stored as they were encoded."""
 
     REMEDY: ClassVar[str]
     parse: Callable[[Path], list[raw_photos.Photo]]

@@ -73,7 +73,9 @@ def _records(builder: tfds.core.DatasetBuilder, split: str) -> Iterator[bytes]:
         for path in builder.info.splits[split].filepaths:
             yield from _tfrecords(Path(path))
         return
-    source = builder.as_data_source(split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
+    source = builder.as_data_source(
+        split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES
+    )
     for start in range(0, len(source), 4096):
         yield from source.__getitems__(range(start, min(start + 4096, len(source))))
 

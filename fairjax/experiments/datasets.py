@@ -1,5 +1,7 @@
 """The `data` section of an experiment's config, and the data set that it describes."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
@@ -30,9 +32,12 @@ def default_config(name: str) -> ConfigDict:
 
 def load(config: ConfigDict) -> Dataset:
     """The data set of a `default_config`."""
-    source = ("data_dir", "split", "image", "group", "label")
-    dataset = image_sets.load(config.name, **{name: config[name] for name in source})
-    return change(dataset, config)
+    return change(image_sets.load(**source(config)), config)
+
+
+def source(config: ConfigDict) -> dict[str, Any]:
+    """The config's arguments to `image_sets.load`."""
+    return {name: config[name] for name in ("name", "data_dir", "split", "image", "group", "label")}
 
 
 def change(dataset: Dataset, config: ConfigDict) -> Dataset:

@@ -11,11 +11,11 @@ from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
 from fairjax import hierarchy, storage
-from fairjax.data import edge_list, synthetic_graphs
+from fairjax.data import edge_list, poster_graphs, synthetic_graphs
 from fairjax.errors import InputError
 from fairjax.hierarchy.mechanism import check_budget
 from fairjax.hierarchy.methods import check_method
-from fairjax.report import cost_curves, tables
+from fairjax.report import curves, tables
 
 CONTROL = "clipped-refined"  # Input perturbation's weights through the default's tree search.
 NO_PRIVACY = "no-privacy"
@@ -40,8 +40,8 @@ def default_config() -> ConfigDict:
     config.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
     config.sensitivity = 1.0
     config.methods = (*hierarchy.METHODS, CONTROL)
-    config.graph = "sbm"  # "sbm", "les_miserables", or the path of an edge list.
-    config.sbm = ConfigDict({"sizes": (20, 30, 20, 30, 50), "inside": 0.7, "between": 0.1})
+    config.graph = "sbm"  # One of `poster_graphs.NAMES`, "les_miserables", or a graph file.
+    config.sbm = ConfigDict({"sizes": poster_graphs.BLOCK_SIZES, "inside": 0.7, "between": 0.1})
     return config.lock()
 
 
@@ -67,6 +67,11 @@ def trials(
             yield Trial(method, epsilon, draw, hierarchy.dasgupta_cost(tree, graph))
 
 
+def costs_of(results: Sequence[Trial], method: str, epsilon: float | None) -> list[float]:
+    """One method's cost at one ε, in each draw."""
+    return [trial.cost for trial in results if (trial.method, trial.epsilon) == (method, epsilon)]
+
+
 def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> str:
     """Writes every trial and a plot to `workdir`, and returns a table of relative mean costs.
 
@@ -81,17 +86,15 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     total = config.draws * (1 + len(config.epsilons) * len(config.methods))
     results = list(tqdm(pending, total=total, unit="tree", mininterval=1))
 
-    def costs(method: str, epsilon: float | None) -> list[float]:
-        return [t.cost for t in results if (t.method, t.epsilon) == (method, epsilon)]
-
-    baseline = np.mean(costs(NO_PRIVACY, None))
+    baseline = np.mean(costs_of(results, NO_PRIVACY, None))
     ratios = {
-        m: np.array([costs(m, e) for e in config.epsilons]) / baseline for m in config.methods
+        m: np.array([costs_of(results, m, e) for e in config.epsilons]) / baseline
+        for m in config.methods
     }
     with storage.staged(workdir) as stage:
         storage.write_csv(stage / "results.csv", Trial._fields, results)
         storage.write_json(stage / "config.json", config.to_dict())
-        cost_curves.draw(config.epsilons, ratios).savefig(stage / "cost.png")
+        curves.price_of_privacy(config.epsilons, {config.graph: ratios}).savefig(stage / "cost.png")
     return tables.markdown(
         ["cost / cost without privacy", *(f"ε = {epsilon:g}" for epsilon in config.epsilons)],
         [[method, *map(tables.mean_and_spread, rows)] for method, rows in ratios.items()],
@@ -116,4 +119,6 @@ def _graph(config: ConfigDict) -> hierarchy.Graph:
         sbm = config.sbm
         chances = synthetic_graphs.planted_probabilities(len(sbm.sizes), sbm.inside, sbm.between)
         return synthetic_graphs.block_model(config.seed, sbm.sizes, chances)
+    if config.graph in poster_graphs.NAMES:
+        return poster_graphs.load(config.graph, config.seed)
     return edge_list.read_edge_list(config.graph)

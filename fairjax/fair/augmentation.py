@@ -23,6 +23,7 @@ class Augmentation(NamedTuple):
         erase: Largest side of a patch that is painted over in the image's mean color.
         tone: Largest log-odds by which mid-tones are lightened or darkened.
         noise: For vectors, the standard deviation of added noise, in z-scores.
+        flip: Chance of mirroring left and right.
     """
 
     rotation: ArrayLike = 0.3
@@ -34,6 +35,7 @@ class Augmentation(NamedTuple):
     erase: ArrayLike = 0.45
     tone: ArrayLike = 1.5
     noise: ArrayLike = 0.2
+    flip: ArrayLike = 0.0
 
 
 def augment(key: Array, x: Array, strength: Augmentation) -> Array:
@@ -51,7 +53,8 @@ def _warp(key: Array, x: Array, strength: Augmentation) -> Array:
     turn, zoom, aspect, shear, down, right = jax.random.uniform(affine_key, (6, n, 1, 1), minval=-1)
 
     rows = jnp.arange(height)[:, None] - (height - 1) / 2
-    columns = jnp.arange(width) - (width - 1) / 2
+    mirrored = jax.random.bernoulli(jax.random.fold_in(key, 2), strength.flip, (n, 1, 1))
+    columns = (jnp.arange(width) - (width - 1) / 2) * jnp.where(mirrored, -1, 1)
     scale = jnp.exp(strength.zoom * zoom)
     v = rows * scale
     u = (columns + strength.shear * shear * rows) * scale * jnp.exp(strength.aspect * aspect)

@@ -11,47 +11,60 @@ from ml_collections.config_dict import placeholder
 
 from fairjax.errors import InputError, suggest
 from fairjax.fair.augmentation import Augmentation
+from fairjax.fair.pretrained import DEFAULT_WEIGHTS
+from fairjax.fair.resnet import BLOCKS
+
+METHODS = ("equalized", "kmeans", "resnet", "bera", "dfc")
+DEEP_METHODS = ("equalized", "dfc")  # The others place centers by k-means, and train nothing.
 
 
-def default_config(k: int = 10, recipe: str = "default") -> ConfigDict:
-    """Settings for `fit`. A field left at None is chosen from the recipe and the data.
+def default_config(k: int = 10, recipe: str = "default", method: str = "equalized") -> ConfigDict:
+    """Settings for `fit`. A field left at None is chosen from the method, the recipe and the data.
 
     Args:
         k: Number of clusters.
         recipe: "paper" trains the paper's three terms and nothing else. "default" adds the rest.
+        method: "equalized" is ours. The baselines are "kmeans", "resnet" (k-means on frozen
+            ResNet-50 features), "bera" (the paper's Falg) and "dfc".
     """
     config = ConfigDict()
     config.k = placeholder(int)
+    config.method = placeholder(str)
     config.recipe = placeholder(str)
     config.seed = 0  # Read by the command and the launch scripts; `fit` takes a key.
 
     # The model.
-    config.encoder = placeholder(str)  # "cnn" for images of 20 pixels a side or more, or "mlp".
-    config.image_size = placeholder(int)  # Longer side after resizing: the input's, within 16-32.
+    config.features = placeholder(str)  # "resnet50", frozen, for images over 64 pixels; or "input".
+    config.encoder = placeholder(str)  # "mlp", "cnn", "residual", or "resnet50" to train that.
+    config.image_size = placeholder(int)  # Longer side after resizing.
     config.width = 256  # Units in the last hidden layer; the other layers scale with it.
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
-    config.embedding_radius = 4.0  # Embeddings lie on a sphere. A larger one is more confident.
+    config.embedding_radius = placeholder(float)  # Scales embeddings; larger is more confident.
     config.dof = 1.0  # Student's t degrees of freedom, the paper's α.
 
+    config.resnet = ConfigDict()
+    config.resnet.weights = DEFAULT_WEIGHTS  # A name on Hugging Face, or a folder.
+    config.resnet.blocks = (16,)  # Frozen features join these residual blocks' outputs, of 1-16.
+    config.resnet.components = 128  # And keep this many principal components.
+    config.resnet.dtype = "bfloat16"  # Of activations when it is trained; or "float32".
+
     # Optimization: AdamW, with a short ramp and then cosine decay.
-    config.steps = placeholder(int)  # Grows with the number of rows.
+    config.steps = placeholder(int)
     config.batch_size = placeholder(int)  # Points a step, each seen twice. Grows with k and groups.
-    config.learning_rate = 4e-3
+    config.learning_rate = placeholder(float)
     config.weight_decay = 0.05
     config.log_every = 50
 
     # The paper's three terms.
-    config.contrastive_weight = 1.0
-    config.temperature = 0.5
-    config.entropy_weight = placeholder(float)  # 0.1; the paper's recipe needs 0.5 not to go flat.
-    config.sinkhorn_weight = 0.5
+    config.contrastive_weight = placeholder(float)
+    config.temperature = placeholder(float)
+    config.entropy_weight = placeholder(float)  # The paper's recipe needs more, not to go flat.
+    config.sinkhorn_weight = placeholder(float)
     config.sinkhorn_lambda = 20.0
     config.kernel_width = 1.0
 
     # The default recipe's additions. The paper's recipe leaves them all off.
-    config.group_norm = placeholder(
-        bool
-    )  # Statistics per group, for images. `assign` needs groups.
+    config.group_norm = placeholder(bool)  # Statistics per group, so `assign` needs groups.
     config.group_negatives = placeholder(bool)  # Contrast a point with its own group only.
     config.balanced_batches = placeholder(bool)  # Draw equally from each group.
     config.warmup_fraction = placeholder(float)  # Share of steps that also reconstruct the input.
@@ -62,11 +75,17 @@ def default_config(k: int = 10, recipe: str = "default") -> ConfigDict:
     config.information_weight = placeholder(float)  # Mutual information of partners' assignments.
     config.hold_confidence = placeholder(bool)  # Don't let the Sinkhorn term win by flattening.
     config.sharpening = 3.0  # Power on the assignments in that term alone.
+    config.displacement_weight = 1.0  # Holds the residual encoder near its k-means start.
+
+    config.bera = ConfigDict()
+    config.bera.delta = 0.2  # A group's share of a cluster is within a factor 1 - δ of the whole's.
+    config.bera.overlapping = False  # Bound each attribute's groups, and not their combinations.
+    config.dfc = ConfigDict({"fairness_weight": 1.0, "structure_weight": 1.0})
 
     # The largest change of each kind; see `Augmentation`.
     config.augmentation = ConfigDict({name: placeholder(float) for name in Augmentation._fields})
     config.lock()
-    _assign(config, {"k": k, "recipe": recipe})
+    _assign(config, {"k": k, "recipe": recipe, "method": method})
     return config
 
 
@@ -78,6 +97,7 @@ class Structure:
     num_groups: int
     input_shape: tuple[int, ...]  # Of one prepared input: (features,) or (height, width, channels).
     encoder: str
+    dtype: str
     width: int
     embedding_dim: int
     steps: int
@@ -108,16 +128,23 @@ class Hyperparams(NamedTuple):
     cross_group_share: ArrayLike
     information_weight: ArrayLike
     sharpening: ArrayLike
+    displacement_weight: ArrayLike
     augmentation: Augmentation
 
 
-_CHOICES = {"recipe": ("default", "paper"), "encoder": ("mlp", "cnn")}
-_LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4}
+_CHOICES = {
+    "method": METHODS,
+    "recipe": ("default", "paper"),
+    "features": ("input", "resnet50"),
+    "encoder": ("mlp", "cnn", "residual", "resnet50"),
+    "dtype": ("bfloat16", "float32"),
+}
+_LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4, "components": 2}
 _POSITIVE = (
     *("steps", "log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
     *("sinkhorn_lambda", "kernel_width", "sharpening"),
 )
-_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share")
+_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "flip")
 
 
 def checked(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
@@ -135,10 +162,12 @@ def _assign(config: ConfigDict, fields: Mapping[str, Any], prefix: str = "config
             raise InputError(f"There is no field {prefix}{name}. {suggest(name, config.keys())}")
         if isinstance(config[name], ConfigDict) and isinstance(value, Mapping | ConfigDict):
             _assign(config[name], dict(value.items()), f"{prefix}{name}.")
+        elif isinstance(config[name], ConfigDict):
+            raise InputError(f"{prefix}{name} is a section. Set its fields: {list(config[name])}.")
         elif value is not None:
             value = value.item() if getattr(value, "shape", None) == () else value
             try:
-                config[name] = value
+                config[name] = tuple(value) if isinstance(value, list) else value
             except TypeError:
                 kind = config.get_type(name).__name__
                 raise InputError(f"{prefix}{name} is {value!r}. Give a {kind} value.") from None
@@ -149,66 +178,19 @@ def _assign(config: ConfigDict, fields: Mapping[str, Any], prefix: str = "config
 def _remedy(name: str, value: Any) -> str | None:
     if name in _CHOICES:
         return None if value in _CHOICES[name] else suggest(value, _CHOICES[name])
+    if name == "weights":
+        return None if value else "Name a folder, or a model on Hugging Face."
+    if name == "blocks":
+        valid = value and all(isinstance(block, int) and 1 <= block <= BLOCKS for block in value)
+        return None if valid else f"Give block numbers from 1 to {BLOCKS}, such as (13, 14)."
+    if name == "delta":
+        return None if 0 <= value < 1 else "Give a number from 0 to below 1."
     if name in _POSITIVE:
         return None if 0 < value < math.inf else "Give a finite number above zero."
     if name in _SHARES:
         return None if 0 <= value <= 1 else "Give a share from 0 to 1."
     least = _LEAST.get(name, 0)
     return None if least <= value < math.inf else f"Give a finite number, {least} or more."
-
-
-def resolve(
-    config: Mapping[str, Any] | ConfigDict, data_shape: tuple[int, ...], num_groups: int
-) -> dict[str, Any]:
-    """A checked config with every None replaced, for data of shape [n, p] or [n, h, w, c]."""
-    fields = checked(config)
-    n, k, is_image = data_shape[0], fields["k"], len(data_shape) == 4
-    if k > n:
-        raise InputError(f"k is {k}, but there are only {n} rows. Ask for fewer clusters.")
-    side = fields["image_size"] or min(max(*data_shape[1:3], 16), 32)
-    is_coarse = side < 20  # Too few pixels for convolutions, or to spare any.
-    fewest_steps, most_steps = (1500, 10_000) if is_image else (500, 3000)
-    added = fields["recipe"] == "default"
-    chosen = {
-        "encoder": "cnn" if is_image and not is_coarse else "mlp",
-        "image_size": side if is_image else None,
-        "embedding_dim": max(32, 2 * k),
-        "steps": min(max(100 * round(0.4 * math.sqrt(n)), fewest_steps), most_steps),
-        "batch_size": min(max(128, 4 * k, 16 * num_groups), 1024),
-        "entropy_weight": 0.1 if added else 0.5,
-        "group_norm": added and is_image,
-        "group_negatives": added,
-        "balanced_batches": added,
-        "warmup_fraction": 0.25 * added,
-        "reconstruction_weight": 2.0 * added,
-        "neighbor_fraction": 0.4 * added,
-        "neighbors": min(max(n // (500 * k), 2), 4) * added,
-        "cross_group_share": 0.2 * added,
-        "information_weight": 2.0 * added,
-        "hold_confidence": added,
-    }
-    fields |= {name: value for name, value in chosen.items() if fields[name] is None}
-    views = Augmentation(rotation=0.15, erase=0.0, tone=0.0) if is_coarse else Augmentation()
-    for name, value in views._asdict().items():
-        if fields["augmentation"][name] is None:
-            fields["augmentation"][name] = value
-    _check_together(fields, is_image, num_groups)
-    return fields
-
-
-def _check_together(fields: dict[str, Any], is_image: bool, num_groups: int) -> None:
-    if fields["encoder"] == "cnn" and not is_image:
-        raise InputError("The cnn encoder needs images, and x holds vectors. Use encoder 'mlp'.")
-    if fields["warmup_fraction"] + fields["neighbor_fraction"] >= 1:
-        raise InputError(
-            "warmup_fraction and neighbor_fraction leave no steps for clustering. Make their sum "
-            "less than 1."
-        )
-    if fields["batch_size"] < 2 * num_groups:
-        raise InputError(
-            f"A batch of {fields['batch_size']} is too small for {num_groups} groups. Merge "
-            "groups, or raise config.batch_size."
-        )
 
 
 def split(
@@ -218,6 +200,7 @@ def split(
     derived = {
         "num_groups": num_groups,
         "input_shape": input_shape,
+        "dtype": fields["resnet"]["dtype"],
         "warmup_steps": int(fields["steps"] * fields["warmup_fraction"]),
         "neighbor_steps": int(fields["steps"] * fields["neighbor_fraction"]),
         "augmentation": Augmentation(**fields["augmentation"]),

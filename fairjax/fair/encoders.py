@@ -1,4 +1,4 @@
-"""The networks. An encoder maps prepared inputs and their groups to unit vectors."""
+"""The networks. An encoder maps prepared inputs and their groups to embeddings of unit scale."""
 
 import math
 
@@ -10,6 +10,7 @@ from jax import Array
 from fairjax.fair.config import Structure
 from fairjax.fair.losses import unit_length
 from fairjax.fair.normalization import GroupBatchNorm
+from fairjax.fair.resnet import ResNet50
 
 
 class MLP(nn.Module):
@@ -47,21 +48,39 @@ class CNN(nn.Module):
 
 
 class Encoder(nn.Module):
-    """The structure's backbone, then a normalized projection onto the unit sphere."""
+    """The structure's backbone, then a normalized projection onto the unit sphere.
+
+    The residual encoder is instead a fixed linear map, its "span", plus a correction that starts
+    at zero.
+    """
 
     structure: Structure
 
     @nn.compact
     def __call__(self, x: Array, groups: Array) -> Array:
-        """[n, embedding_dim] unit vectors. Without `group_norm`, `groups` has no effect."""
+        """[n, embedding_dim] embeddings. Without `group_norm`, `groups` has no effect."""
         if self.structure.group_norm:
             membership = jax.nn.one_hot(groups, self.structure.num_groups)
         else:
             membership = jnp.ones((len(x), 1))
-        backbone = {"mlp": MLP, "cnn": CNN}[self.structure.encoder]
-        x = backbone(self.structure.width, name="backbone")(x, membership)
-        x = nn.Dense(self.structure.embedding_dim, use_bias=False, name="projection")(x)
+        name, size = self.structure.encoder, self.structure.embedding_dim
+        if name == "resnet50":
+            (hidden,) = ResNet50(self.structure.dtype, name="backbone")(x, membership)
+        else:
+            backbone = CNN if name == "cnn" else MLP
+            hidden = backbone(self.structure.width, name="backbone")(x, membership)
+        if name == "residual":
+            span = self.param("span", nn.initializers.zeros, (math.prod(x.shape[1:]), size))
+            correction = nn.Dense(size, kernel_init=nn.initializers.zeros, name="projection")
+            # Small, so that Adam's first steps don't scatter the clusters.
+            return onto_span(x, span) + correction(hidden) / math.sqrt(self.structure.width)
+        x = nn.Dense(size, use_bias=False, name="projection")(hidden)
         return unit_length(GroupBatchNorm(affine=False, name="projection_norm")(x, membership))
+
+
+def onto_span(x: Array, span: Array) -> Array:
+    """[n, d] image of [n, ...] inputs under a [p, d] linear map that is not trained."""
+    return jnp.matmul(x.reshape(len(x), -1), jax.lax.stop_gradient(span), precision="highest")
 
 
 class Decoder(nn.Module):

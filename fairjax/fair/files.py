@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,8 +12,9 @@ from flax import traverse_util
 from fairjax import storage
 from fairjax.errors import InputError
 from fairjax.fair import config as configuration
+from fairjax.fair.features import Backbone, FeaturePreprocessor
 from fairjax.fair.model import Model
-from fairjax.fair.preprocessing import Preprocessor
+from fairjax.fair.preprocessing import Preprocessor, resized_shape
 
 _KIND, _VERSION = "fairjax model", 1
 
@@ -22,7 +24,7 @@ def save(model: Model, folder: storage.PathLike) -> None:
     arrays = {
         "variables": model.variables,
         "centers": model.centers,
-        "preprocessor": {"mean": model.preprocessor.mean, "scale": model.preprocessor.scale},
+        "preprocessor": _arrays_of(model.preprocessor),
     }
     flat = traverse_util.flatten_dict(jax.tree.map(np.ascontiguousarray, arrays), sep="/")
     weights = safetensors.numpy.save(flat)
@@ -50,11 +52,11 @@ def load(folder: storage.PathLike) -> Model:
         if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
             raise ValueError("weights.safetensors does not match its checksum")
         arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        shapes = tuple(description["raw_shape"]), tuple(description["prepared_shape"])
+        config = configuration.checked(description["config"])
         return Model(
-            config=configuration.checked(description["config"]),
+            config=config,
             group_names=tuple(description["groups"]),
-            preprocessor=Preprocessor(*shapes, **arrays["preprocessor"]),
+            preprocessor=_preprocessor(description, config, arrays["preprocessor"]),
             variables=jax.device_put(arrays["variables"]),
             centers=jax.device_put(arrays["centers"]),
         )
@@ -63,3 +65,22 @@ def load(folder: storage.PathLike) -> Model:
         raise InputError(
             f"The model in {folder} is damaged: {cause}. Restore it from a copy, or train again."
         ) from None
+
+
+def _arrays_of(preprocessor: Preprocessor | FeaturePreprocessor) -> dict[str, Any]:
+    if isinstance(preprocessor, Preprocessor):
+        return {"mean": preprocessor.mean, "scale": preprocessor.scale}
+    # The backbone goes in too, so that the model outlasts wherever its weights came from.
+    backbone = preprocessor.backbone.variables
+    return {"mean": preprocessor.mean, "basis": preprocessor.basis, "backbone": backbone}
+
+
+def _preprocessor(
+    description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any]
+) -> Preprocessor | FeaturePreprocessor:
+    raw_shape = tuple(description["raw_shape"])
+    if config["features"] != "resnet50":
+        return Preprocessor(raw_shape, tuple(description["prepared_shape"]), **arrays)
+    image_shape = resized_shape(raw_shape, config["image_size"])
+    backbone = Backbone(arrays["backbone"], image_shape, config["resnet"]["blocks"])
+    return FeaturePreprocessor(raw_shape, backbone, arrays["mean"], arrays["basis"])

@@ -1,7 +1,8 @@
-"""`fit`: checks the input, and drives the pure trainer through its phases."""
+"""`fit`: checks the input, prepares it, and hands it to the method that the config names."""
 
+import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -11,21 +12,17 @@ from ml_collections import ConfigDict
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from fairjax.errors import DivergenceError, FairjaxWarning, InputError
+from fairjax.errors import FairjaxWarning, InputError
 from fairjax.fair import config as configuration
-from fairjax.fair import sampling, training
-from fairjax.fair.config import Hyperparams, Structure
-from fairjax.fair.model import Model, encode
+from fairjax.fair import defaults, equalized, monitor, pretrained, sampling, training
+from fairjax.fair.baselines import dfc, kmeans
+from fairjax.fair.features import FeaturePreprocessor
+from fairjax.fair.model import Model
 from fairjax.fair.preprocessing import Preprocessor, checked_inputs
-from fairjax.fair.sampling import Data
-from fairjax.fair.training import State
 from fairjax.metrics import categories
 
 _MAX_GROUPS = 64
 _SMALL_GROUP = 20
-_STATISTICS_ROWS = 4096
-_KMEANS_ROWS = 8192
-_NEIGHBOR_SEARCHES = 10  # How many times in a run all rows are embedded afresh, at most.
 
 
 def fit(
@@ -35,14 +32,15 @@ def fit(
     config: ConfigDict | Mapping[str, Any],
     *,
     progress: bool = False,
-    log: Callable[[dict[str, Any]], None] | None = None,
+    log: monitor.Log | None = None,
 ) -> Model:
-    """Learns an encoder and cluster centers whose confidence is equal across groups.
+    """Learns clusters whose confidence is equal across groups, or those of a baseline.
 
     Args:
         key: The source of all randomness.
         x: [n, p] vectors, or [n, h, w] or [n, h, w, c] images (0 to 255, or floats from 0 to 1).
-        groups: [n] sensitive group of each row, as numbers or strings.
+        groups: [n] sensitive group of each row, as numbers or strings; or [n, attributes], whose
+            combinations are the groups.
         config: `default_config(k)` with any changes, or a dict of just the changes.
         progress: Show a progress bar on stderr.
         log: Called every `config.log_every` steps with the step, the phase and the mean losses.
@@ -52,78 +50,43 @@ def fit(
         DivergenceError: If the loss stops being finite.
     """
     inputs = checked_inputs(x)
-    names, group_ids = categories.encode(groups, "groups", len(inputs))
+    names, group_ids = categories.encode_groups(groups, len(inputs))
     _check_groups(names, np.bincount(group_ids))
-    fields = configuration.resolve(config, inputs.shape, len(names))
-    preprocessor = Preprocessor.fit(inputs, fields["image_size"])
+    fields = defaults.resolve(config, inputs.shape, len(names))
+    preprocessor: Preprocessor | FeaturePreprocessor
+    if fields["features"] == "resnet50":
+        preprocessor = FeaturePreprocessor.fit(inputs, fields["image_size"], fields["resnet"])
+    else:
+        preprocessor = Preprocessor.fit(inputs, fields["image_size"])
+    prepared = preprocessor(inputs)
+
+    start = _starting_point(key, prepared, fields)
+    if fields["method"] not in configuration.DEEP_METHODS:
+        return Model(fields, tuple(names), preprocessor, start["encoder"], start["centers"])
+
     structure, hyper = configuration.split(fields, preprocessor.shape, len(names))
-
     data_key, train_key = jax.random.split(key)
-    data = sampling.make_data(data_key, preprocessor(inputs), group_ids, len(names))
-    pending = []
+    data = sampling.make_data(data_key, prepared, group_ids, len(names))
+    train: Any = equalized.train
+    if fields["method"] == "dfc":
+        train = functools.partial(dfc.train, weights=dfc.Weights(**fields["dfc"]))
     with tqdm(total=structure.steps, disable=not progress, unit="step", mininterval=1) as bar:
-        for done, (state, info) in enumerate(_train(train_key, data, hyper, structure), 1):
-            pending.append(info)
-            phase = training.phase_at(done - 1, structure)
-            phase_ends = done == structure.steps or training.phase_at(done, structure) != phase
-            # Only here does the host wait for the device.
-            if phase_ends or done % fields["log_every"] == 0:
-                means = _mean_losses(jax.device_get(pending), done)
-                bar.set_postfix(phase=phase.value, loss=means["loss"], refresh=False)
-                bar.update(len(pending))
-                pending, params = [], state.params
-                if log:
-                    log({"step": done, "phase": phase.value, **means})
-
-    variables = _frozen_variables(params, data, structure)
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((variables, params))):
-        raise _diverged("The weights", structure.steps)
-    return Model(fields, tuple(names), preprocessor, variables, params["centers"])
+        report = monitor.Monitor(bar, fields["log_every"], log)
+        variables, centers = train(train_key, data, start, hyper, structure, report)
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((variables, centers))):
+        raise monitor.diverged("The weights", structure.steps)
+    return Model(fields, tuple(names), preprocessor, variables, centers)
 
 
-def _train(
-    key: Array, data: Data, hyper: Hyperparams, structure: Structure
-) -> Iterator[tuple[State, dict[str, Array]]]:
-    """Yields the state and the losses after each step."""
-    init_key, centers_key, batch_key, view_key = jax.random.split(key, 4)
-    state, hyper = training.init(init_key, structure), jax.device_put(hyper)
-    joint_start = structure.warmup_steps + structure.neighbor_steps
-    search_every = max(structure.steps // _NEIGHBOR_SEARCHES, 1)
-    embeddings = None
-
-    def embed(rows: Any) -> np.ndarray:
-        variables = _frozen_variables(state.params, data, structure)
-        return encode(variables, np.asarray(data.x)[rows], np.asarray(data.groups)[rows], structure)
-
-    for step in range(structure.steps):
-        since_warmup = step - structure.warmup_steps
-        if structure.neighbors and since_warmup >= 0 and since_warmup % search_every == 0:
-            embeddings = jax.device_put(embed(slice(None)))
-        if step == joint_start:
-            rows = sampling.representative_rows(data, min(len(data.x), _KMEANS_ROWS), False)
-            state = training.place_centers(centers_key, state, hyper.embedding_radius * embed(rows))
-        phase = training.phase_at(step, structure)
-        batch = sampling.draw_batch(
-            jax.random.fold_in(batch_key, step),
-            data,
-            structure,
-            embeddings,
-            hyper.cross_group_share,
-        )
-        state, info = training.step(
-            jax.random.fold_in(view_key, step), state, batch, hyper, structure, phase
-        )
-        yield state, info
-
-
-def _frozen_variables(params: training.Params, data: Data, structure: Structure) -> dict[str, Any]:
-    """The encoder's parameters, with statistics taken from training rows that are not augmented."""
-    balanced = structure.balanced_batches or structure.group_norm
-    rows = sampling.representative_rows(data, _STATISTICS_ROWS, balanced)
-    _, statistics = training.encode_batch(
-        params["encoder"], data.x[rows], data.groups[rows], structure
-    )
-    return {"params": params["encoder"], "statistics": statistics}
+def _starting_point(key: Array, prepared: np.ndarray, fields: dict[str, Any]) -> training.Params:
+    """The parameters that do not start at random."""
+    if fields["method"] not in configuration.DEEP_METHODS or fields["encoder"] == "residual":
+        projection, centers = kmeans.fit(key, prepared, fields["k"])
+        return {"encoder": {"span": projection}, "centers": fields["embedding_radius"] * centers}
+    if fields["encoder"] == "resnet50":
+        weights = pretrained.load_resnet(fields["resnet"]["weights"])
+        return {"encoder": {"backbone": weights["params"]}}
+    return {}
 
 
 def _check_groups(names: list[Any], sizes: np.ndarray) -> None:
@@ -144,17 +107,3 @@ def _check_groups(names: list[Any], sizes: np.ndarray) -> None:
             FairjaxWarning,
             stacklevel=3,
         )
-
-
-def _mean_losses(infos: list[dict[str, np.ndarray]], last_step: int) -> dict[str, float]:
-    for step, info in enumerate(infos, last_step - len(infos) + 1):
-        if broken := [name for name, value in info.items() if not np.isfinite(value)]:
-            raise _diverged(f"The loss ({', '.join(broken)})", step)
-    return {name: float(np.mean([info[name] for info in infos], dtype=float)) for name in infos[0]}
-
-
-def _diverged(what: str, step: int) -> DivergenceError:
-    return DivergenceError(
-        f"{what} became NaN or infinite at step {step}, so training stopped. Lower "
-        "config.learning_rate or the loss weights."
-    )

@@ -5,20 +5,20 @@ import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
 from fairjax.errors import InputError
 from fairjax.fair import config as configuration
+from fairjax.fair import inference
+from fairjax.fair.baselines import bera
 from fairjax.fair.config import Structure
-from fairjax.fair.encoders import Encoder
+from fairjax.fair.encoders import onto_span
+from fairjax.fair.features import FeaturePreprocessor
 from fairjax.fair.losses import soft_assignment
 from fairjax.fair.preprocessing import Preprocessor, checked_inputs
 from fairjax.metrics import categories
-
-_CHUNK = 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,19 +30,23 @@ class Model:
         group_names: The groups seen in training, sorted.
         preprocessor: Prepares users' rows.
         variables: The encoder's "params", and the "statistics" frozen from the training data.
+            A method that trains nothing has only a "span".
         centers: [k, d] cluster centers.
     """
 
     config: dict[str, Any]
     group_names: tuple[Any, ...]
-    preprocessor: Preprocessor = dataclasses.field(repr=False)
+    preprocessor: Preprocessor | FeaturePreprocessor = dataclasses.field(repr=False)
     variables: dict[str, Any] = dataclasses.field(repr=False)
     centers: Array = dataclasses.field(repr=False)
 
     @property
     def needs_groups(self) -> bool:
         """Whether prediction needs each point's group."""
-        return self.config["group_norm"]
+        method = self.config["method"]
+        return (
+            self.config["group_norm"] if method in configuration.DEEP_METHODS else method == "bera"
+        )
 
     @property
     def structure(self) -> Structure:
@@ -52,50 +56,42 @@ class Model:
 
 def embed(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
     """[n, d] embeddings, in the space of `model.centers`. The arguments are those of `assign`."""
-    prepared = model.preprocessor(checked_inputs(x))
-    group_ids = _group_ids(model, groups, len(prepared))
-    return model.config["embedding_radius"] * encode(
-        model.variables, prepared, group_ids, model.structure
-    )
+    inputs = checked_inputs(x)
+    if model.config["method"] in configuration.DEEP_METHODS:
+        group_ids = _group_ids(model, groups, len(inputs))
+        prepared = model.preprocessor(inputs)
+        embeddings = inference.encode(model.variables, prepared, group_ids, model.structure)
+    else:
+        project = functools.partial(_onto_span, span=model.variables["span"])
+        embeddings = inference.in_chunks(project, model.preprocessor(inputs))
+    return model.config["embedding_radius"] * embeddings
 
 
 def assign(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
     """[n, k] probability of each point's belonging to each cluster; the largest is its confidence.
 
-    A point's result does not depend on the others that it comes with.
+    A point's result does not depend on the others that it comes with, except under Falg
+    (method "bera"), which makes each batch fair as a whole.
 
     Args:
         model: From `fit` or `load`.
         x: Rows of the shape that the model was trained on.
-        groups: [n] group of each row. May be left out unless `model.needs_groups`.
+        groups: Each row's group, as for `fit`. May be left out unless `model.needs_groups`.
     """
-    return _in_chunks(
-        functools.partial(_soft_assignment, centers=model.centers, dof=model.config["dof"]),
-        embed(model, x, groups),
-    )
+    config = model.config
+    if config["method"] == "bera":
+        if groups is None:
+            raise InputError("Falg balances the groups of the rows that it assigns. Give groups.")
+        embeddings = embed(model, x)
+        members = bera.memberships(groups, len(embeddings), config["bera"]["overlapping"])
+        return bera.assign(
+            embeddings, model.centers, members, config["bera"]["delta"], config["dof"]
+        )
+    soften = functools.partial(_soft_assignment, centers=model.centers, dof=config["dof"])
+    return inference.in_chunks(soften, embed(model, x, groups))
 
 
-def encode(variables: dict[str, Any], x: Any, groups: Any, structure: Structure) -> np.ndarray:
-    """[n, d] unit embeddings of prepared inputs under frozen statistics."""
-    return _in_chunks(functools.partial(_encode, variables, structure=structure), x, groups)
-
-
-@functools.partial(jax.jit, static_argnames="structure")
-def _encode(variables: dict[str, Any], x: Array, groups: Array, structure: Structure) -> Array:
-    return jnp.asarray(Encoder(structure).apply(variables, x, groups))
-
-
-_soft_assignment = jax.jit(soft_assignment)
-
-
-def _in_chunks(function: Any, *arrays: np.ndarray) -> np.ndarray:
-    """Always calls with one shape, so that it compiles once and rounds every row alike."""
-    n = len(arrays[0])
-    results = [
-        function(*(a.take(range(start, start + _CHUNK), axis=0, mode="clip") for a in arrays))
-        for start in range(0, n, _CHUNK)
-    ]
-    return np.concatenate(results)[:n]
+_soft_assignment, _onto_span = jax.jit(soft_assignment), jax.jit(onto_span)
 
 
 def _group_ids(model: Model, groups: ArrayLike | None, n: int) -> np.ndarray:
@@ -106,7 +102,7 @@ def _group_ids(model: Model, groups: ArrayLike | None, n: int) -> np.ndarray:
                 "groups, or train with config.group_norm=False."
             )
         return np.zeros(n, np.int32)
-    names, codes = categories.encode(groups, "groups", n)
+    names, codes = categories.encode_groups(groups, n)
     if unseen := [name for name in names if name not in model.group_names]:
         remedy = "Train on data that includes it" if model.needs_groups else "Leave out the groups"
         raise InputError(

@@ -1,6 +1,7 @@
 """Checks users' arrays, and brings them to the form that the encoders take."""
 
 import dataclasses
+import math
 
 import jax
 import numpy as np
@@ -43,6 +44,25 @@ def _white(images: np.ndarray) -> int:
     return 255 if images.dtype.kind in "iu" else 1
 
 
+def unit_pixels(images: np.ndarray) -> np.ndarray:
+    """Checked images as float32 from 0 to 1."""
+    return images.astype(np.float32) / _white(images)
+
+
+def resized_shape(shape: tuple[int, ...], image_size: int) -> tuple[int, ...]:
+    """The [h, w, c] of the same proportions whose longer side is `image_size`."""
+    return *(max(2, round(side * image_size / max(shape[:2]))) for side in shape[:2]), shape[2]
+
+
+def check_shape(x: np.ndarray, raw_shape: tuple[int, ...]) -> None:
+    """Refuses rows that are unlike the training data's."""
+    if x.shape[1:] != raw_shape:
+        raise InputError(
+            f"Each row of x has shape {x.shape[1:]}, but the model was trained on {raw_shape}. "
+            "Give data in the form of the training data."
+        )
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Preprocessor:
     """A fixed map from users' rows to the encoder's. Images are resized, vectors z-scored.
@@ -70,22 +90,18 @@ class Preprocessor:
                 raise InputError(f"Column {column} of x is too large to square. Scale it down.")
             varies = x.min(0) < x.max(0)
             return cls(x.shape[1:], x.shape[1:], mean, np.where(varies, deviation, 1.0))
-        sides = (max(2, round(side * image_size / max(x.shape[1:3]))) for side in x.shape[1:3])
-        return cls(x.shape[1:], (*sides, x.shape[3]), np.array([0.5]), np.array([1.0]))
+        shape = resized_shape(x.shape[1:], image_size)
+        return cls(x.shape[1:], shape, np.array([0.5]), np.array([1.0]))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Prepares checked inputs, a part at a time so that large images take little memory."""
-        if x.shape[1:] != self.raw_shape:
-            raise InputError(
-                f"Each row of x has shape {x.shape[1:]}, but the model was trained on "
-                f"{self.raw_shape}. Give data in the form of the training data."
-            )
+        check_shape(x, self.raw_shape)
         prepared = np.empty((len(x), *self.shape), np.float32)
-        rows = max(1, _PIXELS_AT_ONCE // x[0].size)
+        rows = max(1, _PIXELS_AT_ONCE // max(math.prod(self.raw_shape), math.prod(self.shape)))
         for start in range(0, len(x), rows):
             part = x[start : start + rows]
             if x.ndim == 4:
-                part = part.astype(np.float32) / _white(x)
+                part = unit_pixels(part)
             if self.shape != self.raw_shape:
                 part = np.asarray(jax.image.resize(part, (len(part), *self.shape), "linear"))
             prepared[start : start + rows] = (part - self.mean) / self.scale

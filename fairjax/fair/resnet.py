@@ -1,24 +1,51 @@
 """ResNet-50 (He et al., 2016), in the form and with the layer names that timm gives it."""
 
-import functools
+from collections.abc import Sequence
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jax import Array
 from jax.typing import DTypeLike
 
 from fairjax.fair.normalization import GroupBatchNorm
 
-FEATURES = 2048
+BLOCKS = 16
 
 _BLOCKS_IN_STAGE = (3, 4, 6, 3)
+_SMALL_MAP = 14
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _convolution(name: str, x: Array, features: int, size: int, stride: int = 1) -> Array:
-    # PyTorch pads both sides alike. With a stride, "SAME" would not, and would shift every map.
-    layer = functools.partial(nn.Conv, padding=size // 2, use_bias=False, dtype=x.dtype)
-    return layer(features, (size, size), stride, name=name)(x)
+    # On a CPU, XLA's convolution is slow on small maps: 60 times too slow on those of 2 x 2.
+    by_product = jax.default_backend() == "cpu" and max(x.shape[1:3]) <= _SMALL_MAP
+    return nn.Conv(
+        features,
+        (size, size),
+        stride,
+        padding=size // 2,  # As in PyTorch. With a stride, "SAME" would shift every map.
+        use_bias=False,
+        dtype=x.dtype,
+        conv_general_dilated=_convolve_by_product if by_product else None,
+        name=name,
+    )(x)
+
+
+def _convolve_by_product(
+    x: Array, kernel: Array, strides: Sequence[int], padding: Sequence[tuple[int, int]], **_: Any
+) -> Array:
+    """`lax.conv_general_dilated` of [n, h, w, c] maps, as one matrix product of their patches."""
+    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+    rows, columns = x.shape[1] - kernel.shape[0] + 1, x.shape[2] - kernel.shape[1] + 1
+    shifted = [
+        x[:, i : i + rows : strides[0], j : j + columns : strides[1]]
+        for i, j in np.ndindex(kernel.shape[:2])
+    ]
+    patches, matrix = jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1])
+    return (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
 
 
 class Bottleneck(nn.Module):
@@ -47,17 +74,27 @@ class ResNet50(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Array, membership: Array) -> Array:
-        """[n, 2048] features of [n, h, w, c] images in [-0.5, 0.5], given [n, groups] one-hots."""
+    def __call__(
+        self, x: Array, membership: Array, blocks: Sequence[int] = (BLOCKS,)
+    ) -> list[Array]:
+        """The mean over positions of each named block's output; the last block's is [n, 2048].
+
+        Args:
+            x: [n, h, w, c] images in [-0.5, 0.5].
+            membership: [n, groups] one-hot rows, for normalization.
+            blocks: Residual blocks, counted from 1.
+        """
         x = (_to_rgb(x + 0.5) - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_DEVIATION)
         x = _convolution("conv1", x.astype(self.dtype), 64, 7, stride=2)
         x = nn.relu(GroupBatchNorm(name="bn1")(x, membership))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        for stage, blocks in enumerate(_BLOCKS_IN_STAGE):
-            for block in range(blocks):
+        pooled = []
+        for stage, length in enumerate(_BLOCKS_IN_STAGE):
+            for block in range(length):
                 stride = 2 if stage and not block else 1
                 x = Bottleneck(64 << stage, stride, name=f"layer{stage + 1}_{block}")(x, membership)
-        return x.mean((1, 2), jnp.float32)
+                pooled.append(x.mean((1, 2), jnp.float32))
+        return [pooled[block - 1] for block in blocks]  # XLA drops what comes after them.
 
 
 def _to_rgb(x: Array) -> Array:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from flax import traverse_util
 from jax import Array
+from jax.typing import ArrayLike
 from ott.tools import k_means
 
 from fairjax.fair import losses
 from fairjax.fair.augmentation import augment
 from fairjax.fair.config import Hyperparams, Structure
-from fairjax.fair.encoders import Decoder, Encoder
+from fairjax.fair.encoders import Decoder, Encoder, onto_span
 from fairjax.fair.sampling import Batch
 from fairjax.fair.sinkhorn import sinkhorn_loss
 
@@ -33,7 +35,7 @@ class Phase(enum.Enum):
 
 
 class State(NamedTuple):
-    """All that changes in training. `params` holds "encoder", "decoder" and "centers"."""
+    """All that changes in training. `params` holds "encoder", "centers" and any "decoder"."""
 
     step: Array
     params: Params
@@ -50,17 +52,32 @@ def phase_at(step: int, structure: Structure) -> Phase:
 
 
 @functools.partial(jax.jit, static_argnames="structure")
-def init(key: Array, structure: Structure) -> State:
-    """Random networks, and centers that wait for `place_centers`."""
+def init(key: Array, structure: Structure, start: Params | None = None) -> State:
+    """Random networks, and centers that wait for `place_centers`.
+
+    `start` holds any parameters to use in their place, such as a pretrained backbone's.
+    """
     encoder_key, decoder_key = jax.random.split(key)
     x, groups = jnp.zeros((1, *structure.input_shape)), jnp.zeros(1, jnp.int32)
     centers = jnp.zeros((structure.k, structure.embedding_dim))
-    params = {
-        "encoder": Encoder(structure).init(encoder_key, x, groups)["params"],
-        "decoder": Decoder(structure).init(decoder_key, centers)["params"],
-        "centers": centers,
-    }
+    encoder = Encoder(structure).init(encoder_key, x, groups)["params"]
+    params: Params = {"encoder": encoder, "centers": centers}
+    if structure.warmup_steps:
+        params["decoder"] = Decoder(structure).init(decoder_key, centers)["params"]
+    flat = traverse_util.flatten_dict(params) | traverse_util.flatten_dict(start or {})
+    return first_state(traverse_util.unflatten_dict(flat))
+
+
+def first_state(params: Params) -> State:
+    """The state before any step."""
     return State(jnp.int32(0), params, _optimizer(0.0, 0.0).init(params))
+
+
+def descend(state: State, gradients: Params, rate: ArrayLike, weight_decay: ArrayLike) -> State:
+    """The state after one step of AdamW."""
+    optimizer = _optimizer(rate, weight_decay)
+    updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
+    return State(state.step + 1, optax.apply_updates(state.params, updates), opt_state)
 
 
 @functools.partial(jax.jit, static_argnames=("structure", "phase"))
@@ -78,9 +95,7 @@ def step(
         state.params, batch, views, state.step, hyper, structure, phase
     )
     rate = hyper.learning_rate * _schedule(structure.steps)(state.step)
-    optimizer = _optimizer(rate, hyper.weight_decay)
-    updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
-    return State(state.step + 1, optax.apply_updates(state.params, updates), opt_state), info
+    return descend(state, gradients, rate, hyper.weight_decay), info
 
 
 def objective(
@@ -98,8 +113,10 @@ def objective(
         return hyper.embedding_radius * encode_batch(params["encoder"], x, groups, structure)[0]
 
     def assign(embeddings: Array) -> Array:
-        return losses.soft_assignment(embeddings, params["centers"], hyper.dof)
+        return losses.soft_assignment(embeddings, centers, hyper.dof)
 
+    is_residual = structure.encoder == "residual"
+    centers = jax.lax.stop_gradient(params["centers"]) if is_residual else params["centers"]
     anchors, partners = jnp.split(embed(views, batch.groups), 2)
     size, groups = len(anchors), batch.groups[: len(anchors)]
     rivals = batch.groups if structure.group_negatives else None
@@ -119,7 +136,8 @@ def objective(
 
     if phase is Phase.JOINT:
         # The confidence to equalize is that of real inputs, not of their views.
-        probs = assign(embed(batch.x[:size], groups))
+        embeddings = embed(batch.x[:size], groups)
+        probs = assign(embeddings)
         terms["sinkhorn"] = sinkhorn_loss(
             losses.hold_spread(probs) if structure.hold_confidence else probs,
             groups,
@@ -135,6 +153,12 @@ def objective(
         weights["sinkhorn"] = hyper.sinkhorn_weight
         weights["entropy"] = hyper.entropy_weight
         weights["information"] = -1 * hyper.information_weight
+        if is_residual:
+            origins = onto_span(batch.x[:size], params["encoder"]["span"])
+            terms["displacement"] = losses.displacement_loss(
+                embeddings / hyper.embedding_radius, origins
+            )
+            weights["displacement"] = hyper.displacement_weight
 
     loss = jnp.asarray(sum(weights[name] * terms[name] for name in terms))
     return loss, {"loss": loss, **terms}
@@ -144,19 +168,24 @@ def objective(
 def encode_batch(
     params: Params, x: Array, groups: Array, structure: Structure
 ) -> tuple[Array, Params]:
-    """Unit embeddings under the batch's own normalization statistics, and those statistics."""
+    """Unscaled embeddings under the batch's own normalization statistics, and those statistics."""
     embeddings, state = Encoder(structure).apply(
         {"params": params}, x, groups, mutable="statistics"
     )
     return embeddings, state["statistics"]
 
 
-@jax.jit
 def place_centers(key: Array, state: State, embeddings: Array) -> State:
-    """Moves the centers to the k-means of [n, d] embeddings; the tightest of several restarts."""
-    k = len(state.params["centers"])
+    """Moves the centers to the k-means of [n, d] embeddings."""
+    centers = kmeans_centers(key, embeddings, len(state.params["centers"]))
+    return state._replace(params={**state.params, "centers": centers})
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def kmeans_centers(key: Array, embeddings: Array, k: int) -> Array:
+    """[k, d] centers of [n, d] embeddings; the tightest of several restarts."""
     found = k_means.k_means(embeddings, k, n_init=_KMEANS_RESTARTS, max_iterations=50, rng=key)
-    return state._replace(params={**state.params, "centers": found.centroids})
+    return found.centroids
 
 
 def _group_capacity(structure: Structure) -> int:

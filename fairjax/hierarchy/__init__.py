@@ -9,6 +9,7 @@ from fairjax.hierarchy.methods import (
     build,
     build_without_privacy,
     recursive_cuts,
+    sparsest_cut_bound,
     tree_from_cuts,
 )
 from fairjax.hierarchy.tree import Tree, dasgupta_cost, flat_clusters, to_newick
@@ -29,6 +30,7 @@ __all__ = [
     "release",
     "save",
     "simulate_release",
+    "sparsest_cut_bound",
     "to_newick",
     "tree_from_cuts",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from fairjax.errors import InputError, suggest
-from fairjax.hierarchy import denoise, merges, search, sparsest_cut, statement
+from fairjax.hierarchy import arv, denoise, merges, search, sparsest_cut, statement
 from fairjax.hierarchy.edges import Edges, bucket, padded_edges
 from fairjax.hierarchy.graph import Graph, Topology, as_graph
 from fairjax.hierarchy.mechanism import Release
@@ -18,6 +18,7 @@ from fairjax.hierarchy.sparsest_cut import Cuts
 from fairjax.hierarchy.tree import Tree, to_linkage
 
 METHODS = ("denoised", "shift", "input-perturbation", "topology")
+CUTS = ("spectral", "arv")
 
 _SHIFT_FACTOR = 5  # The c of c log2(n) / ε, as in the code of Deng et al. (2025).
 _RESTARTS = 4
@@ -27,7 +28,12 @@ _STEPS, _STEPS_BEFORE_REGRAFTING = 64, 16
 
 
 def build(
-    key: Array, release: Release, method: str = "denoised", *, refine: bool | None = None
+    key: Array,
+    release: Release,
+    method: str = "denoised",
+    *,
+    refine: bool | None = None,
+    cut: str = "spectral",
 ) -> Tree:
     """Clusters a released graph hierarchically.
 
@@ -39,18 +45,22 @@ def build(
             the poster's baseline. "topology": all ones. Negative weights count as zero.
         refine: Whether to regraft subtrees after cutting. By default the poster's two methods
             don't, and the others do.
+        cut: How each cluster is split. "arv" is the poster's algorithm A-1, a semidefinite
+            program with an O(√log n) guarantee. It takes up to 64 nodes, and needs SCS.
     """
     edges = _working_edges(release, method)
     if refine is None:
         refine = method in ("denoised", "topology")
-    return _grow(key, release.topology, edges, refine, statement.for_release(release, method))
+    return _grow(key, release.topology, edges, refine, cut, statement.for_release(release, method))
 
 
-def build_without_privacy(key: Array, graph: Graph, *, refine: bool = True) -> Tree:
+def build_without_privacy(
+    key: Array, graph: Graph, *, refine: bool = True, cut: str = "spectral"
+) -> Tree:
     """Clusters a graph by its true weights. The tree protects nothing."""
     graph = as_graph(graph)
     edges = padded_edges(graph.topology, graph.weights / (graph.weights.max(initial=0) or 1))
-    return _grow(key, graph.topology, edges, refine, statement.without_privacy())
+    return _grow(key, graph.topology, edges, refine, cut, statement.without_privacy())
 
 
 def recursive_cuts(key: Array, release: Release, method: str = "denoised") -> Cuts:
@@ -69,7 +79,12 @@ def tree_from_cuts(cuts: Cuts, release: Release, method: str = "denoised") -> Tr
 
 
 def balanced_sparsest_cut(
-    key: Array, release: Release, method: str = "denoised", *, balance: float = _BALANCE
+    key: Array,
+    release: Release,
+    method: str = "denoised",
+    *,
+    balance: float = _BALANCE,
+    cut: str = "spectral",
 ) -> tuple[frozenset[Hashable], frozenset[Hashable]]:
     """Splits a released graph in two, seeking the least weight / (|S| |V - S|) across.
 
@@ -78,29 +93,52 @@ def balanced_sparsest_cut(
         release: From `release` or `simulate_release`.
         method: As for `build`.
         balance: The least share of the nodes on each side, up to 0.5.
+        cut: As for `build`.
 
     Returns:
         The names on the two sides, the smaller side first.
     """
     edges, topology = _working_edges(release, method), release.topology
-    n = len(topology.nodes)
+    _check_balance(len(topology.nodes), balance)
+    check_cut(cut, len(topology.nodes))
+    weights = _host_weights(topology, edges)
+    if cut == "arv":
+        is_left = arv.cut(np.random.default_rng(_seed(key)), _dense(topology, weights), balance)
+    else:
+        keys, ends = jax.random.split(key, _RESTARTS), (topology.sources, topology.targets)
+        trees = (_merges(_cuts(k, topology, edges, balance)) for k in keys)
+        prefixes = (merges.sparsest_prefix(tree, *ends, weights, balance) for tree in trees)
+        _, is_left = min(prefixes, key=lambda found: found[0])
+    sides = (frozenset(itertools.compress(topology.nodes, side)) for side in (is_left, ~is_left))
+    smaller, larger = sorted(sides, key=len)
+    return smaller, larger
+
+
+def sparsest_cut_bound(graph: Graph, *, balance: float = _BALANCE) -> float:
+    """A number that no balanced cut's weight / (|S| |V - S|) is below, from the "arv" relaxation.
+
+    It comes from the true weights, and so is not private.
+    """
+    graph = as_graph(graph)
+    _check_balance(len(graph.topology.nodes), balance)
+    arv.check_usable(len(graph.topology.nodes))
+    return arv.relax(_dense(graph.topology, graph.weights), balance).bound
+
+
+def check_cut(cut: str, n: int) -> None:
+    """Refuses a cut that does not exist, or can't be made on n nodes."""
+    if cut not in CUTS:
+        raise InputError(f"There is no cut {cut!r}. {suggest(str(cut), CUTS)}")
+    if cut == "arv":
+        arv.check_usable(n)
+
+
+def _check_balance(n: int, balance: float) -> None:
     if n < 2 or not 0 <= balance <= 0.5:
         raise InputError(
             f"Can't cut {n} node(s) with balance {balance}. Give two nodes or more, and a balance "
             "from 0 to 0.5."
         )
-    weights = _host_weights(topology, edges)
-    trees = (_merges(_cuts(k, topology, edges, balance)) for k in jax.random.split(key, _RESTARTS))
-    _, is_left = min(
-        (
-            merges.sparsest_prefix(t, topology.sources, topology.targets, weights, balance)
-            for t in trees
-        ),
-        key=lambda found: found[0],
-    )
-    sides = (frozenset(itertools.compress(topology.nodes, side)) for side in (is_left, ~is_left))
-    smaller, larger = sorted(sides, key=len)
-    return smaller, larger
 
 
 def check_method(method: str) -> None:
@@ -160,16 +198,30 @@ def _host_weights(topology: Topology, edges: Edges) -> np.ndarray:
     return np.asarray(edges.weights)[: len(topology.sources)].astype(np.float64)
 
 
+def _dense(topology: Topology, weights: np.ndarray) -> np.ndarray:
+    matrix = np.zeros((len(topology.nodes),) * 2)
+    matrix[topology.sources, topology.targets] = weights
+    return matrix + matrix.T
+
+
+def _seed(key: Array) -> int:
+    return int(np.asarray(jax.random.key_data(key))[-1]) >> 1
+
+
 def _merges(cuts: Cuts) -> np.ndarray:
     return merges.from_cuts(np.array(cuts.order), np.array(cuts.depths))
 
 
 def _grow(
-    key: Array, topology: Topology, edges: Edges, refine: bool, privacy: dict[str, Any]
+    key: Array, topology: Topology, edges: Edges, refine: bool, cut: str, privacy: dict[str, Any]
 ) -> Tree:
-    cuts = _cuts(key, topology, edges, min_steps=_STEPS_BEFORE_REGRAFTING if refine else _STEPS)
-    tree, weights = _merges(cuts), _host_weights(topology, edges)
+    check_cut(cut, len(topology.nodes))
+    weights, seed = _host_weights(topology, edges), _seed(key)
+    if cut == "arv":
+        cuts = arv.recursive_cuts(np.random.default_rng(seed), _dense(topology, weights), _BALANCE)
+    else:
+        cuts = _cuts(key, topology, edges, min_steps=_STEPS_BEFORE_REGRAFTING if refine else _STEPS)
+    tree = _merges(cuts)
     if refine:
-        seed = int(np.asarray(jax.random.key_data(key))[-1]) >> 1
         tree = search.refine(tree, topology.sources, topology.targets, weights, seed)
     return Tree(to_linkage(tree, topology, weights), topology.nodes, privacy)

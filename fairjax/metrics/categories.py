@@ -40,6 +40,36 @@ def encode(values: ArrayLike, what: str, length: int) -> tuple[list[Any], np.nda
     return names.tolist(), codes.astype(np.int32)
 
 
+def encode_groups(
+    groups: ArrayLike, length: int, what: str = "groups"
+) -> tuple[list[Any], np.ndarray]:
+    """`encode`, where [n, attributes] values stand for their combinations, such as "f & young"."""
+    columns = attributes(groups, length, what)
+    if len(columns) == 1:
+        return columns[0]
+    combinations, codes = np.unique([codes for _, codes in columns], axis=1, return_inverse=True)
+    names = [
+        " & ".join(
+            str(values[code]) for (values, _), code in zip(columns, combination, strict=True)
+        )
+        for combination in combinations.T
+    ]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Two combinations of {what} read alike, as values hold ' & '. Rename them."
+        )
+    return names, codes.reshape(-1).astype(np.int32)
+
+
+def attributes(
+    groups: ArrayLike, length: int, what: str = "groups"
+) -> list[tuple[list[Any], np.ndarray]]:
+    """`encode` of each column of [n] or [n, attributes] values."""
+    array = np.asarray(groups)
+    columns = array.T if array.ndim == 2 and array.shape[1] else [array]
+    return [encode(column, what, length) for column in columns]
+
+
 def _from_objects(array: np.ndarray, what: str) -> np.ndarray:
     for row, value in enumerate(array):
         if not isinstance(value, str | bytes | int | float | np.generic) or value != value:

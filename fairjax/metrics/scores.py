@@ -22,7 +22,7 @@ def audit(
 
     Args:
         assignments: [n, k] probabilities, or [n] cluster names.
-        groups: [n] sensitive group of each point.
+        groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
         labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`.
         confidence: [n] probability of each point's own cluster, to go with cluster names.
         paper_sums: Give `confidence_difference` and `equalized_odds` as the paper writes them,
@@ -32,7 +32,7 @@ def audit(
         The metrics of docs/metrics.md by name. One that is undefined for this input is None.
     """
     clusters, own = _clusters_and_confidence(assignments, confidence)
-    _, group_ids = categories.encode(groups, "groups", len(clusters))
+    _, group_ids = categories.encode_groups(groups, len(clusters))
     counts = quality.contingency(clusters, group_ids)
 
     accuracy = nmi = mean_confidence = None

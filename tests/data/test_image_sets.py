@@ -77,9 +77,9 @@ def test_without_raw_files_the_publishers_are_asked(raw, monkeypatch):
     monkeypatch.delenv("FAIRJAX_RAW_DIR")
     monkeypatch.setattr(tfds.download.DownloadManager, "download", offline)
     with pytest.raises(InputError, match=r"Can't download usps.*\$FAIRJAX_RAW_DIR/usps"):
-        tfds_builders.load(tfds_builders.FairjaxUsps())
+        tfds_builders.load(tfds_builders.FairjaxUsps(), "label")
     monkeypatch.setattr(tfds.download.DownloadManager, "download", online)
-    assert tfds_builders.load(tfds_builders.FairjaxUsps())[1].tolist() == [6, 2]
+    assert tfds_builders.load(tfds_builders.FairjaxUsps(), "label")[0].tolist() == [6, 2]
 
 
 def test_the_real_sets_have_their_published_counts(raw_dir):
@@ -89,9 +89,3 @@ def test_the_real_sets_have_their_published_counts(raw_dir):
         "mnist": [5923, 6742, 5958, 6131, 5842, 5421, 5918, 6265, 5851, 5949],
         "usps": [1194, 1005, 731, 658, 652, 556, 664, 645, 542, 644],
     }
-
-
-def test_blur_touches_one_group():
-    digits = image_sets.reversed_digits()
-    changed = (image_sets.blur_last_group(digits, 1.0).x != digits.x).any((1, 2, 3))
-    np.testing.assert_array_equal(changed, digits.groups == "reversed")

@@ -67,7 +67,7 @@ def test_damaged_weights_are_refused(blob_model, tmp_path):
 
 def test_the_log_covers_every_phase(blobs, quick):
     records = []
-    fair.fit(KEY, *blobs[:2], quick, log=records.append)
+    fair.fit(KEY, *blobs[:2], quick | {"encoder": "mlp"}, log=records.append)
     assert [r["step"] for r in records] == [20, 30, 40, 60, 78, 80, 100, 120]
     assert [r["phase"] for r in records] == ["warmup"] * 2 + ["neighbors"] * 3 + ["joint"] * 3
     assert records[-1].keys() >= {"loss", "contrastive", "sinkhorn", "entropy", "information"}
@@ -97,7 +97,12 @@ X, GROUPS = np.arange(200.0).reshape(50, 4), np.arange(50) % 2
         (X, GROUPS, {"entropy_weight": np.nan}, "finite"),
         (X, GROUPS, {"recipe": "papre"}, "'paper'"),
         (X, GROUPS, {"encoder": "cnn"}, "needs images"),
-        (X, GROUPS, {"warmup_fraction": 0.7}, "no steps"),
+        (X, GROUPS, {"method": "resnet"}, "ResNet-50 needs images"),
+        (X, GROUPS, {"method": "falg"}, "Choose from .*'bera'"),
+        (X, GROUPS, {"bera": {"delta": 1.0}}, "below 1"),
+        (X, GROUPS, {"bera": 0.2}, "is a section"),
+        (X, GROUPS, {"resnet": {"blocks": (17,)}}, "from 1 to 16"),
+        (X, GROUPS, {"encoder": "mlp", "warmup_fraction": 0.7}, "no steps"),
         (X.reshape(50, 2, 2), GROUPS, {}, "floats from 0 to 1"),
         (np.zeros((50, 3, 8, 8)), GROUPS, {}, "channels"),
         (X[:, 0], GROUPS, {}, "shape"),

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fairjax.fair import augmentation, config, losses, sampling, training
-from fairjax.fair.encoders import Encoder, GroupBatchNorm
+from fairjax.fair import augmentation, config, defaults, losses, sampling, training
+from fairjax.fair.encoders import Encoder
+from fairjax.fair.normalization import GroupBatchNorm
 
 KEY = jax.random.key(0)
 
 
 def set_up(quick, shape=(4,), **changes):
-    structure, hyper = config.split(config.resolve(quick | changes, (200, *shape), 2), shape, 2)
+    structure, hyper = config.split(
+        defaults.resolve(quick | {"encoder": "mlp"} | changes, (200, *shape), 2), shape, 2
+    )
     groups = (np.arange(200) < 20).astype(np.int32)
     return (
         structure,

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from numpy.typing import ArrayLike
+from scipy import optimize, sparse, special
+from scipy.spatial import distance
 
 from fairjax.errors import FairjaxError
+from fairjax.metrics import categories
 
 _IN_DOUBT = 2000  # Points that the solver starts with. Its time grows with their square.
 _TOLERANCE = 1e-9
@@ -28,39 +31,62 @@ class FairAssignment(NamedTuple):
     bound: float
 
 
-def fair_assignment(costs: np.ndarray, memberships: np.ndarray, delta: float) -> FairAssignment:
+def memberships(groups: ArrayLike, n: int, overlapping: bool) -> np.ndarray:
+    """[n, groups] booleans, from [n] or [n, attributes] values."""
+    columns = (
+        categories.attributes(groups, n) if overlapping else [categories.encode_groups(groups, n)]
+    )
+    return np.hstack([codes[:, None] == np.arange(len(names)) for names, codes in columns])
+
+
+def assign(
+    embeddings: np.ndarray, centers: ArrayLike, members: np.ndarray, delta: float, dof: float
+) -> np.ndarray:
+    """[n, k] probabilities whose largest is each point's cluster in `fair_assignment`.
+
+    They are Student's t of the squared distances, after each other cluster's has been changed by
+    how much more the LP charges for it than for the point's own. Those are what the LP decided by.
+    """
+    costs = distance.cdist(embeddings, np.asarray(centers), "sqeuclidean")
+    clusters, prices, _ = fair_assignment(costs, members, delta)
+    own = np.arange(len(costs)), clusters
+    priced = np.maximum(costs + prices - prices[own][:, None], 0)
+    logits = -0.5 * (dof + 1) * np.log1p(priced / dof)
+    logits[own] = logits.max(1) + 1e-5  # The points that were rounded stand on a tie.
+    return special.softmax(logits, axis=1).astype(np.float32)
+
+
+def fair_assignment(costs: np.ndarray, members: np.ndarray, delta: float) -> FairAssignment:
     """Holds each group's share of each cluster within a factor 1 - δ of its share of all points.
 
     Rounding may break a bound by 3 points, or by 4Δ + 3 if a point can be in Δ groups.
 
     Args:
         costs: [n, k] cost of each point in each cluster.
-        memberships: [n, groups] booleans. Groups may overlap.
+        members: [n, groups] booleans. Groups may overlap.
         delta: From 0, for exact proportions, to below 1.
     """
     unit = costs.mean() or 1.0  # The solver's tolerances are absolute.
-    shares, duals = _relaxation(costs / unit, memberships, delta)
-    prices = unit * _excess(memberships, delta) @ duals
-    clusters = _round(shares, costs / unit, memberships)
+    shares, duals = _relaxation(costs / unit, members, delta)
+    prices = unit * _excess(members, delta) @ duals
+    clusters = _round(shares, costs / unit, members)
     return FairAssignment(clusters, prices, float((shares * costs).sum()))
 
 
-def additive_violation(clusters: np.ndarray, memberships: np.ndarray, delta: float) -> float:
+def additive_violation(clusters: np.ndarray, members: np.ndarray, delta: float) -> float:
     """By how many points the worst cluster breaks one of its bounds."""
-    totals = np.eye(clusters.max() + 1)[clusters].T @ _excess(memberships, delta)
+    totals = np.eye(clusters.max() + 1)[clusters].T @ _excess(members, delta)
     return float(max(totals.max(), 0))
 
 
-def _excess(memberships: np.ndarray, delta: float) -> np.ndarray:
+def _excess(members: np.ndarray, delta: float) -> np.ndarray:
     """[n, 2 groups] such that a cluster is fair when its points' rows sum to zero or less."""
-    proportions = memberships.mean(0)
-    return np.hstack(
-        [memberships - proportions / (1 - delta), proportions * (1 - delta) - memberships]
-    )
+    proportions = members.mean(0)
+    return np.hstack([members - proportions / (1 - delta), proportions * (1 - delta) - members])
 
 
 def _relaxation(
-    costs: np.ndarray, memberships: np.ndarray, delta: float
+    costs: np.ndarray, members: np.ndarray, delta: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The LP's [n, k] optimal shares, and the [2 groups, k] duals of its fairness bounds.
 
@@ -68,11 +94,11 @@ def _relaxation(
     guessed from a sample, and only the points that they leave in doubt go to the solver. Its
     solution stands once its own duals confirm all the other points, which proves it optimal.
     """
-    (n, k), excess = costs.shape, _excess(memberships, delta)
+    (n, k), excess = costs.shape, _excess(members, delta)
     duals = np.zeros((excess.shape[1], k))
     if n > _IN_DOUBT:
         sample = np.random.default_rng(0).permutation(n)[: n // 4]
-        _, duals = _relaxation(costs[sample], memberships[sample], delta)
+        _, duals = _relaxation(costs[sample], members[sample], delta)
     priced = costs + excess @ duals
     homes = priced.argmin(1)
     by_doubt = np.argsort(np.diff(np.partition(priced, 1)[:, :2])[:, 0], kind="stable")
@@ -115,7 +141,7 @@ def _solve(
     return result.x.reshape(n, k), -result.ineqlin.marginals.reshape(load.shape)
 
 
-def _round(shares: np.ndarray, costs: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+def _round(shares: np.ndarray, costs: np.ndarray, members: np.ndarray) -> np.ndarray:
     """[n] clusters, by the paper's iterative rounding of the points that the LP split.
 
     Each cluster's size, and its count of each group, is held between the whole numbers around
@@ -126,11 +152,13 @@ def _round(shares: np.ndarray, costs: np.ndarray, memberships: np.ndarray) -> np
     points, places = np.nonzero((shares > _WHOLE) & (shares.max(1, keepdims=True) < 1 - _WHOLE))
     if not len(points):
         return clusters
-    counted = np.hstack([np.ones((len(points), 1)), memberships[points]])
-    counts = (counted[:, :, None] * np.eye(shares.shape[1])[places, None]).reshape(len(points), -1).T
+    counted = np.hstack([np.ones((len(points), 1)), members[points]])
+    counts = (
+        (counted[:, :, None] * np.eye(shares.shape[1])[places, None]).reshape(len(points), -1).T
+    )
     totals = counts @ shares[points, places]
     low, high = np.floor(totals + _SLACK), np.ceil(totals - _SLACK)
-    few = 2 * (memberships.sum(1).max() + 1)
+    few = 2 * (members.sum(1).max() + 1)
 
     while len(points):
         result = optimize.linprog(

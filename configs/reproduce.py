@@ -1,0 +1,29 @@
+"""Every table and figure of both papers, with each deep method cut to the same number of steps.
+
+    python launch/reproduce.py --workdir=runs/reproduce
+
+About 80 minutes on two CPU cores. Started again, it goes on from where it was.
+"""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from fairjax.cli import configs
+from fairjax.experiments import training
+from fairjax.experiments.reproduction import runner
+
+
+def get_config() -> ConfigDict:
+    datasets = {
+        name: configs.load(Path(__file__).with_name(f"{name}.py"))
+        for name in ("mnist_usps", "reversed_mnist", "office31", "mtfl")
+    }
+    figure2 = datasets["figure2"] = training.default_config("reversed_mnist", k=2)
+    figure2.data.binary = True
+    figure2.data.imbalance = 1.0
+    figure2.image_size = 16
+    for name in ("mnist_usps", "reversed_mnist", "figure2"):
+        datasets[name].data.max_rows = 20_000
+        datasets[name].steps = 1500
+    return runner.default_config(datasets)

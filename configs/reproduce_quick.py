@@ -1,0 +1,34 @@
+"""The whole of reproduce.py at a size that checks the machinery. Its figures mean nothing.
+
+    python launch/reproduce.py --config=configs/reproduce_quick.py --workdir=runs/quick
+
+About 4 minutes on two CPU cores, most of it compilation.
+"""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from fairjax.cli import configs
+
+
+def get_config() -> ConfigDict:
+    config = configs.load(Path(__file__).with_name("reproduce.py"))
+    config.repetitions = 2
+    config.imbalances = (1.0, 4.0)
+    for recipe, candidates in config.candidates.items():
+        config.candidates[recipe] = candidates[:2]
+    config.additions.reversed_mnist = ("mutual information",)
+    config.additions.mnist_usps = ("mutual information",)
+    for name, dataset in config.datasets.items():
+        dataset.data.max_rows = 400
+        dataset.steps, dataset.batch_size, dataset.width = 12, 32, 16
+        dataset.image_size = 32 if name in ("office31", "mtfl") else 8
+        dataset.resnet.components = 16
+    config.trees.draws = 2
+    config.trees.epsilons = (0.1, 1.0)
+    config.trees.graphs = ("hsbm", "iris_rescaled")
+    config.trees.scales = (1, 2)
+    config.trees.cycle_nodes = (25, 50)
+    config.trees.arv_graphs = ("florentine",)
+    return config

@@ -1,0 +1,115 @@
+"""Runs cells, several at a time, and keeps each result so that no cell is ever run twice."""
+
+import concurrent.futures
+import contextlib
+import hashlib
+import json
+import multiprocessing
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm.auto import tqdm
+
+from fairjax import storage
+from fairjax.errors import FairjaxError
+
+Result = dict[str, Any]
+
+_KIND, _VERSION = "fairjax cell", 1
+
+
+class Cell(NamedTuple):
+    """A call whose arguments, all plain JSON, decide its result."""
+
+    function: Callable[..., Result]
+    arguments: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """Changes with any argument, so that a changed setting never meets an old result."""
+        digest = hashlib.sha256(json.dumps(self.arguments, sort_keys=True).encode()).hexdigest()
+        return f"{self.function.__name__}-{digest[:16]}"
+
+
+class Store:
+    """A folder with one file for each finished cell."""
+
+    def __init__(
+        self, folder: Path, workers: int, set_up: Callable[[], None] | None = None
+    ) -> None:
+        """With one worker, cells run in this process. Each of more calls `set_up` first."""
+        self._folder, self._workers, self._set_up = folder, workers, set_up
+
+    def __contains__(self, cell: Cell) -> bool:
+        return self._path(cell).exists()
+
+    def __getitem__(self, cell: Cell) -> Result:
+        return storage.read_versioned_json(self._path(cell), _KIND, _VERSION)["result"]
+
+    def _path(self, cell: Cell) -> Path:
+        return self._folder / f"{cell.name}.json"
+
+    def fill(self, cells: Iterable[Cell], description: str) -> None:
+        """Runs those of the cells that have no result yet."""
+        distinct = {cell.name: cell for cell in cells}.values()
+        pending = [(cell, self._path(cell)) for cell in distinct if cell not in self]
+        if not pending:
+            return
+        done = len(distinct) - len(pending)
+        with tqdm(desc=description, total=len(distinct), initial=done, unit="cell") as bar:
+            if self._workers == 1 or len(pending) == 1:
+                for job in pending:
+                    _run(*job)
+                    bar.update()
+                return
+            with self._pool() as pool:
+                for future in concurrent.futures.as_completed(
+                    [pool.submit(_run, *job) for job in pending]
+                ):
+                    future.result()
+                    bar.update()
+
+    @contextlib.contextmanager
+    def _pool(self) -> Iterator[concurrent.futures.Executor]:
+        context = multiprocessing.get_context("spawn")  # JAX's threads don't survive a fork.
+        others = set(multiprocessing.active_children())
+        arguments = context.Value("i", 0), self._workers, self._set_up
+        with concurrent.futures.ProcessPoolExecutor(
+            self._workers, context, _start, arguments
+        ) as pool:
+            try:
+                yield pool
+            except BaseException as error:
+                for worker in set(multiprocessing.active_children()) - others:
+                    worker.terminate()
+                if isinstance(error, concurrent.futures.BrokenExecutor):
+                    raise FairjaxError(
+                        "A worker was killed, perhaps for lack of memory. Run again with "
+                        "--config.workers=1; finished cells are kept."
+                    ) from None
+                raise
+
+
+def _start(counter: Any, workers: int, set_up: Callable[[], None] | None) -> None:
+    """Gives a worker cores of its own, before JAX counts them."""
+    with counter.get_lock():
+        number, counter.value = counter.value, counter.value + 1
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[number::workers] or cores)
+    if set_up:
+        set_up()
+
+
+def _run(cell: Cell, path: Path) -> None:
+    start = time.perf_counter()
+    result = cell.function(**cell.arguments)
+    content = {
+        "arguments": cell.arguments,
+        "result": result | {"seconds": time.perf_counter() - start},
+    }
+    with storage.staged(path.parent) as stage:
+        storage.write_json(stage / path.name, storage.format_header(_KIND, _VERSION) | content)

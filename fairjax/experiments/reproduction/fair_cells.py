@@ -1,0 +1,51 @@
+"""The cells of the fair clustering paper: one method on one split of one data set."""
+
+import functools
+import json
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from fairjax import fair, metrics
+from fairjax.data import image_sets
+from fairjax.data.dataset import Dataset
+from fairjax.errors import DivergenceError
+from fairjax.experiments import datasets, selection, splits
+from fairjax.experiments.reproduction.cells import Result
+
+
+def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Result:
+    """Test scores, and a label-free assessment on the validation split. The seed draws both."""
+    train, validation, test = splits.split(dataset(data), seed)
+    try:
+        model = fair.fit(jax.random.key(seed), train.x, np.asarray(train.groups), config)
+    except DivergenceError:
+        return {"test": None, "flaws": ["diverged"], "merit": None}
+    groups = np.asarray(validation.groups)
+    probs = fair.assign(model, validation.x, groups)
+    assessment = selection.assess(probs, model.preprocessor(validation.x), groups)
+    return {"test": _scores(fair.assign(model, test.x, test.groups), test), **assessment._asdict()}
+
+
+def majority(data: dict[str, Any], seed: int) -> Result:
+    """Test scores of one cluster for all, whose accuracy is the share of the commonest class."""
+    test = splits.split(dataset(data), seed).test
+    return {"test": _scores(np.zeros(len(test.x), int), test)}
+
+
+def dataset(data: dict[str, Any]) -> Dataset:
+    """The set that a `data` section describes. Each source is read once in a process."""
+    config = ConfigDict(data)
+    source = datasets.source(config)
+    return datasets.change(_source(json.dumps(source, sort_keys=True)), config)
+
+
+@functools.cache
+def _source(arguments: str) -> Dataset:
+    return image_sets.load(**json.loads(arguments))
+
+
+def _scores(assignments: np.ndarray, part: Dataset) -> dict[str, float | None]:
+    return metrics.audit(assignments, np.asarray(part.groups), part.labels)

@@ -1,0 +1,185 @@
+"""Which cells make the fair clustering paper's tables and figure, and how they are gathered."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from fairjax.experiments import selection
+from fairjax.experiments.reproduction import fair_cells
+from fairjax.experiments.reproduction.cells import Cell, Result, Store
+from fairjax.fair.config import default_config
+
+RECIPES = ("default", "paper")
+BASELINES = ("dfc", "kmeans", "resnet", "bera")
+
+# Each of the paper's ablations is printed as two tables, of quality and of fairness.
+COMPARISONS = {
+    "table1": ("mnist_usps", False),
+    "table2": ("mnist_usps", True),
+    "table3": ("office31", False),
+    "table4": ("reversed_mnist", False),
+    "table5": ("reversed_mnist", True),
+    "table6": ("mtfl", False),
+}
+ABLATIONS = {"table7": "mtfl", "table8": "mtfl", "table9": "office31", "table10": "office31"}
+OWN_ABLATIONS = {"additions": "reversed_mnist", "additions_usps": "mnist_usps"}
+ITEMS = (*COMPARISONS, *ABLATIONS, *OWN_ABLATIONS, "figure2")
+
+_TERMS = {
+    "contrastive": "contrastive_weight",
+    "Sinkhorn": "sinkhorn_weight",
+    "entropy": "entropy_weight",
+}
+ADDITIONS: dict[str, dict[str, Any]] = {
+    "per-group normalization": {"group_norm": False},
+    "same-group negatives": {"group_negatives": False},
+    "balanced batches": {"balanced_batches": False},
+    "reconstruction": {"warmup_fraction": 0.0},
+    "neighbors": {"neighbors": 0},
+    "mutual information": {"information_weight": 0.0},
+    "held confidence": {"hold_confidence": False},
+}
+# What a data set's config sets for every method. Its other changes are the default recipe's.
+_SHARED = ("k", "steps", "batch_size", "width", "image_size", "resnet")
+
+
+class Setting(NamedTuple):
+    """A data set, with the settings that all methods get and those of the default recipe."""
+
+    data: dict[str, Any]
+    shared: dict[str, Any]
+    ours: dict[str, Any]
+
+    def cell(self, seed: int, **changes: Any) -> Cell:
+        """One run. A method is named by `method`, and ours by `recipe`."""
+        ours = self.ours if changes.get("recipe") == "default" else {}
+        arguments = {"data": self.data, "config": self.shared | ours | changes, "seed": seed}
+        return Cell(fair_cells.clustering, arguments)
+
+
+class Plan:
+    """Each row of each item, as a cell for each repetition.
+
+    Our rows use the hyperparameters that `selection` picks on the first repetition's validation
+    split, so `rows` can be asked only once `candidates` have results.
+    """
+
+    def __init__(self, config: ConfigDict, store: Store) -> None:
+        self._config, self._store = config, store
+        self._seeds = range(config.repetitions)
+
+    def setting(self, item: str) -> Setting:
+        """An item's data set. Figure 2 picks on its own, and then varies its imbalance."""
+        name, binary = COMPARISONS.get(item, ((ABLATIONS | OWN_ABLATIONS).get(item, item), False))
+        source = self._config.datasets[name]
+        fields, usual = source.to_dict(), default_config(source.k).to_dict()
+        data = fields.pop("data")
+        if binary:
+            data["binary"], fields["k"] = True, 2
+        changes = {name: value for name, value in fields.items() if value != usual[name]}
+        shared = {name: fields[name] for name in _SHARED if name in (*changes, "k")}
+        return Setting(data, shared, {n: v for n, v in changes.items() if n not in _SHARED})
+
+    def candidates(self, item: str, recipe: str) -> list[Cell]:
+        """The runs that a recipe's hyperparameters are picked from."""
+        setting = self.setting(item)
+        return [setting.cell(0, recipe=recipe, **changes) for changes in self._choices(recipe)]
+
+    def first_round(self, item: str) -> Iterator[Cell]:
+        """The cells that need no pick. Frozen features come first, as all others wait for them."""
+        if item in COMPARISONS:
+            yield from (self.setting(item).cell(seed, method="resnet") for seed in self._seeds)
+        for recipe in _recipes(item):
+            yield from self.candidates(item, recipe)
+
+    def second_round(self, item: str) -> Iterator[Cell]:
+        """The cells of every row."""
+        for cells in self.rows(item).values():
+            yield from cells
+
+    def is_finished(self, item: str) -> bool:
+        """Whether all of an item's cells have results."""
+        rounds = self.first_round, self.second_round
+        return all(cell in self._store for cells in rounds for cell in cells(item))
+
+    def picked(self, item: str, recipe: str) -> dict[str, Any]:
+        """The hyperparameters that won."""
+        results = [self._store[cell] for cell in self.candidates(item, recipe)]
+        finished = [i for i, result in enumerate(results) if result["merit"] is not None] or [0]
+        assessments = [
+            selection.Assessment(results[i]["flaws"], results[i]["merit"] or 0) for i in finished
+        ]
+        return self._choices(recipe)[finished[selection.pick(assessments)]]
+
+    def _choices(self, recipe: str) -> list[dict[str, Any]]:
+        return [dict(changes.items()) for changes in self._config.candidates[recipe]]
+
+    def rows(self, item: str) -> dict[str, list[Cell]]:
+        """The cells of each row, by the row's name."""
+        setting = self.setting(item)
+
+        def ours(recipe: str, **changes: Any) -> dict[str, Any]:
+            return {"recipe": recipe, **self.picked(item, recipe), **changes}
+
+        runs: dict[str, Mapping[str, Any]] = {}
+        if item in COMPARISONS:
+            runs = {recipe: ours(recipe) for recipe in RECIPES}
+            runs |= {method: {"method": method} for method in BASELINES}
+        elif item in ABLATIONS:
+            for recipe in RECIPES:
+                runs[recipe] = ours(recipe)
+                runs |= {
+                    f"{recipe} - {term}": ours(recipe, **{w: 0.0}) for term, w in _TERMS.items()
+                }
+        elif item in OWN_ABLATIONS:
+            runs = {"default": ours("default")}
+            for name in self._config.additions[OWN_ABLATIONS[item]]:
+                runs[f"default - {name}"] = ours("default", **ADDITIONS[name])
+        else:
+            runs = {"default": ours("default"), "paper": ours("paper")}
+            runs["default - per-group normalization"] = ours("default", group_norm=False)
+            runs |= {method: {"method": method} for method in ("dfc", "bera")}
+            return {
+                f"{name} @ {imbalance:g}": self._repeat(
+                    setting._replace(data=setting.data | {"imbalance": float(imbalance)}), changes
+                )
+                for name, changes in runs.items()
+                for imbalance in self._config.imbalances
+            }
+
+        rows = {name: self._repeat(setting, changes) for name, changes in runs.items()}
+        if item in COMPARISONS:
+            rows["majority"] = [
+                Cell(fair_cells.majority, {"data": setting.data, "seed": seed})
+                for seed in self._seeds
+            ]
+        return rows
+
+    def _repeat(self, setting: Setting, changes: Mapping[str, Any]) -> list[Cell]:
+        return [setting.cell(seed, **changes) for seed in self._seeds]
+
+    def gather(self, item: str) -> Result:
+        """An item's part of the results file."""
+        setting, recipes = self.setting(item), _recipes(item)
+        return {
+            **setting._asdict(),
+            "picked": {recipe: self.picked(item, recipe) for recipe in recipes},
+            "candidates": {
+                recipe: [
+                    changes | {key: self._store[cell][key] for key in ("flaws", "merit")}
+                    for changes, cell in zip(
+                        self._choices(recipe), self.candidates(item, recipe), strict=True
+                    )
+                ]
+                for recipe in recipes
+            },
+            "rows": {
+                name: [self._store[cell]["test"] for cell in cells]
+                for name, cells in self.rows(item).items()
+            },
+        }
+
+
+def _recipes(item: str) -> tuple[str, ...]:
+    return RECIPES[:1] if item in OWN_ABLATIONS else RECIPES

@@ -1,0 +1,163 @@
+"""Runs the chosen tables and figures, and writes them with the numbers behind them."""
+
+import itertools
+import os
+import platform
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from fairjax import storage
+from fairjax.data import poster_graphs
+from fairjax.errors import InputError, suggest
+from fairjax.experiments.reproduction import fair_cells, fair_plan, tree_cells
+from fairjax.experiments.reproduction.cells import Cell, Store
+from fairjax.fair import pretrained
+from fairjax.fair.config import checked
+from fairjax.hierarchy import arv
+from fairjax.hierarchy.mechanism import check_budget
+
+ITEMS = (*fair_plan.ITEMS, *tree_cells.ITEMS)
+
+_KIND, _VERSION = "fairjax reproduction", 1
+
+
+def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
+    """The protocol of both papers.
+
+    Args:
+        datasets: Configs as for `launch/train.py`, under "mnist_usps", "reversed_mnist",
+            "office31", "mtfl" and "figure2". Their k, steps, batch size, width, image size and
+            ResNet settings hold for every method, and any other change for the default recipe.
+    """
+    config = ConfigDict()
+    config.workers = placeholder(int)  # Processes. One for each core, or one with an accelerator.
+    config.repetitions = 3
+    config.datasets = ConfigDict(dict(datasets))
+    config.imbalances = (1.0, 2.0, 4.0, 8.0)
+
+    # What `experiments.selection` picks from. The paper's recipe goes flat without enough entropy.
+    config.candidates = ConfigDict()
+    config.candidates.default = tuple({"sinkhorn_weight": weight} for weight in (0.5, 0.1, 2.0))
+    config.candidates.paper = tuple(
+        {"sinkhorn_weight": sinkhorn, "entropy_weight": entropy}
+        for sinkhorn, entropy in ((0.5, 0.5), (0.1, 0.5), (0.5, 1.0))
+    )
+
+    # The additions to turn off in turn. Balanced batches matter only where groups differ in size.
+    config.additions = ConfigDict()
+    config.additions.reversed_mnist = tuple(
+        n for n in fair_plan.ADDITIONS if n != "balanced batches"
+    )
+    config.additions.mnist_usps = ("per-group normalization", "balanced batches")
+
+    config.trees = ConfigDict()
+    config.trees.draws = 5
+    config.trees.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
+    config.trees.graphs = poster_graphs.NAMES
+    config.trees.scales = (1, 2, 4, 10, 20)  # Times the block model's 150 nodes.
+    config.trees.cycle_nodes = (25, 50, 100, 200, 400)
+    config.trees.arv_graphs = ("florentine", "karate", "grid", "blocks", "random")
+    return config.lock()
+
+
+def run(
+    config: ConfigDict,
+    workdir: storage.PathLike,
+    only: Sequence[str] | None = None,
+    overwrite: bool = False,
+    set_up: Callable[[], None] | None = None,
+) -> dict[str, Any]:
+    """Computes the cells that `workdir` lacks, and returns the content of its results.json.
+
+    That holds every item whose cells are all there, including those of earlier calls.
+
+    Args:
+        config: From `default_config`.
+        workdir: Keeps each finished cell under cells/.
+        only: Some of `ITEMS`; all by default.
+        overwrite: Forget the finished cells first.
+        set_up: What each worker process calls before its first cell.
+    """
+    items = list(dict.fromkeys(only or ITEMS))
+    _check(config, items)
+    storage.check_destination(workdir, (), overwrite)
+    folder = Path(workdir) / "cells"
+    store = Store(folder, config.workers or _default_workers(), set_up)
+    plan = fair_plan.Plan(config, store)
+    _check_sources(plan, items, overwrite)
+    if overwrite and folder.exists():
+        shutil.rmtree(folder)
+
+    trees = {item: tree_cells.cells(item, config.trees) for item in tree_cells.ITEMS}
+    tables = [item for item in items if item in fair_plan.ITEMS]
+    first = [*map(plan.first_round, tables), *(trees[item] for item in items if item in trees)]
+    store.fill(itertools.chain(*first), "round 1 of 2")
+    store.fill(itertools.chain(*map(plan.second_round, tables)), "round 2 of 2")
+
+    results: dict[str, Any] = {}
+    used: list[Cell] = []
+    for item in filter(plan.is_finished, fair_plan.ITEMS):
+        results[item] = plan.gather(item)
+        used += [*plan.first_round(item), *plan.second_round(item)]
+    for item, cells in trees.items():
+        if all(cell in store for cell in cells):
+            results[item] = [store[cell] for cell in cells]
+            used += cells
+    seconds = {cell.name: store[cell]["seconds"] for cell in used}
+    return storage.format_header(_KIND, _VERSION) | {
+        "versions": {"python": platform.python_version(), "jax": jax.__version__},
+        "device": jax.default_backend(),
+        "cells": len(seconds),
+        "seconds": sum(seconds.values()),
+        "items": results,
+    }
+
+
+def read_results(path: storage.PathLike) -> dict[str, Any]:
+    """The content of a results.json."""
+    return storage.read_versioned_json(Path(path), _KIND, _VERSION)
+
+
+def _default_workers() -> int:
+    if jax.default_backend() != "cpu":
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)  # Each takes about 3 GB.
+
+
+def _check(config: ConfigDict, items: Sequence[str]) -> None:
+    if "candidates" not in config:
+        raise InputError("This config is for another script. Start from reproduce.py.")
+    for item in items:
+        if item not in ITEMS:
+            raise InputError(f"There is no table or figure {item!r}. {suggest(item, ITEMS)}")
+    if (
+        min(config.repetitions, config.trees.draws, 1 if config.workers is None else config.workers)
+        < 1
+    ):
+        raise InputError("Give at least one repetition, one draw and one worker.")
+    for dataset in config.datasets.values():
+        checked(dataset)
+    for name in itertools.chain(*config.additions.values()):
+        if name not in fair_plan.ADDITIONS:
+            raise InputError(f"There is no addition {name!r}. {suggest(name, fair_plan.ADDITIONS)}")
+    for epsilon in config.trees.epsilons:
+        check_budget(epsilon, 1.0)
+    if "arv" in items:
+        arv.check_usable(0)
+
+
+def _check_sources(plan: fair_plan.Plan, items: Sequence[str], overwrite: bool) -> None:
+    """Finds missing data and weights now and not an hour in, and prepares them for all workers."""
+    for item in items:
+        if item in fair_plan.ITEMS and (overwrite or not plan.is_finished(item)):
+            setting = plan.setting(item)
+            fair_cells.dataset(setting.data)
+            if item not in (*fair_plan.OWN_ABLATIONS, "figure2"):
+                pretrained.load_resnet(checked(setting.shared)["resnet"]["weights"])

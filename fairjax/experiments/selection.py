@@ -1,0 +1,76 @@
+"""Picks among trained models on validation data, without labels.
+
+The confidence difference can't serve: flat, saturated and segregated solutions all make it zero.
+So a candidate that is any of those ranks below every sound one, and the rest rank by `merit`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from sklearn.metrics import mutual_info_score
+from sklearn.neighbors import NearestNeighbors
+
+from fairjax import metrics
+from fairjax.metrics import categories
+
+_LEAST_FIRMNESS, _MOST_FIRMNESS = 0.2, 0.97
+_MOST_SEGREGATION = 0.25
+_LEAST_USE = 0.6
+_ROWS_IN_A_GROUP = 4000
+
+
+class Assessment(NamedTuple):
+    """How a clustering looks without labels.
+
+    Attributes:
+        flaws: Which it is of "flat", "saturated", "segregated" and "collapsed".
+        merit: Its agreement with nearest neighbors, less its scale-free confidence gap.
+    """
+
+    flaws: tuple[str, ...]
+    merit: float
+
+
+def assess(probs: np.ndarray, x: np.ndarray, groups: np.ndarray) -> Assessment:
+    """Judges [n, k] assignments of [n, ...] inputs, as they were before any training."""
+    k, clusters = probs.shape[1], probs.argmax(1)
+    _, group_ids = categories.encode_groups(groups, len(probs))
+    # From 0 for uniform assignments to 1 for certain ones.
+    firmness = (probs.max(1).mean() - 1 / k) / (1 - 1 / k)
+    cluster_entropy, group_entropy = (stats.entropy(np.bincount(c)) for c in (clusters, group_ids))
+    gap = metrics.audit(probs, group_ids)["confidence_auc_gap"]
+    tests = {
+        "flat": firmness < _LEAST_FIRMNESS,
+        "saturated": firmness > _MOST_FIRMNESS,
+        "segregated": mutual_info_score(clusters, group_ids)
+        > _MOST_SEGREGATION * min(group_entropy, np.log(k)),
+        "collapsed": np.exp(cluster_entropy) < _LEAST_USE * k,
+    }
+    flaws = tuple(name for name, fails in tests.items() if fails)
+    return Assessment(flaws, _agreement(clusters, x, group_ids) - (0.5 if gap is None else gap))
+
+
+def pick(assessments: Sequence[Assessment]) -> int:
+    """The index of the one with the fewest flaws, and of those the most merit."""
+    return min(range(len(assessments)), key=lambda i: (len(assessments[i][0]), -assessments[i][1]))
+
+
+def _agreement(clusters: np.ndarray, x: np.ndarray, groups: np.ndarray) -> float:
+    """How often a point shares a cluster with its nearest neighbor: 0 by chance and 1 always.
+
+    Both neighbors and chance are taken within a group, so parting the groups earns nothing.
+    """
+    kappas = []
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)[:_ROWS_IN_A_GROUP]
+        own = clusters[rows]
+        chance = np.sum(np.square(np.bincount(own) / len(own)))
+        if chance == 1:
+            kappas.append(0.0)
+            continue
+        search = NearestNeighbors(n_neighbors=1).fit(x[rows].reshape(len(rows), -1))
+        observed = np.mean(own[search.kneighbors(return_distance=False)[:, 0]] == own)
+        kappas.append((observed - chance) / (1 - chance))
+    return float(np.mean(kappas))

@@ -1,0 +1,39 @@
+"""K-means, and the space in which its confidence is measured."""
+
+import warnings
+
+import jax
+import numpy as np
+from jax import Array
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+_RESTARTS = 10
+_RESTART_ROWS = 50_000  # Past this, restarts see a sample, and only the best of them sees all.
+
+
+def fit(key: Array, x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """A [p, k] projection of [n, ...] prepared inputs, and the [k, k] centers that it gives.
+
+    It projects onto the span of the centers, which changes a point's squared distances to all of
+    them by the same amount, and so no assignment. That amount would otherwise flatten Student's t
+    in many dimensions. The unit is the root mean square distance from a point to its center.
+    """
+    x = x.reshape(len(x), -1)
+    seed = int(jax.random.randint(key, (), 0, 2**31 - 1))
+    sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Empty clusters are reported later.
+        found = KMeans(k, n_init=_RESTARTS, random_state=seed).fit(x[sample])
+        if len(sample) < len(x):
+            found = KMeans(k, init=found.cluster_centers_, n_init=1, random_state=seed).fit(x)
+
+    centers = found.cluster_centers_.astype(np.float64)
+    _, lengths, axes = np.linalg.svd(centers - centers.mean(0), full_matrices=False)
+    axes = axes[lengths > 1e-6 * lengths[0]]
+    projection = np.pad(axes.T, ((0, 0), (0, k - len(axes)))).astype(np.float32)
+    offsets = x @ projection - (centers @ projection).astype(np.float32)[found.labels_]
+    # Points may lie exactly on their centers.
+    unit = max(np.sqrt(np.square(offsets).sum(1).mean(dtype=float)), 1e-3 * lengths[0]) or 1.0
+    projection /= np.float32(unit)
+    return projection, (centers @ projection).astype(np.float32)

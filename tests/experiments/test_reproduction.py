@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fairjax.cli import configs
+from fairjax.errors import InputError
+from fairjax.experiments.reproduction import fair_plan, pages, runner, tabulation
+from fairjax.experiments.reproduction.cells import Cell, Store
+
+ROOT = Path(__file__).parents[2]
+
+
+def reproduce(workdir, *flags):
+    command = ["launch/reproduce.py", "--config=configs/reproduce_quick.py", f"--workdir={workdir}"]
+    return subprocess.run(
+        [sys.executable, *command, *flags], cwd=ROOT, capture_output=True, text=True
+    )
+
+
+def test_the_quick_preset_makes_everything_and_a_second_run_computes_nothing(
+    raw_dir, imagenet_weights, tmp_path
+):
+    done = reproduce(tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = runner.read_results(tmp_path / "results.json")
+    assert tuple(results["items"]) == runner.ITEMS
+    assert {path.stem for path in tmp_path.glob("*.png")} == {
+        "figure2",
+        "poster",
+        "scaling",
+        "lower_bound",
+    }
+    rows = results["items"]["table4"]["rows"]
+    assert list(rows) == ["default", "paper", "dfc", "kmeans", "resnet", "bera", "majority"]
+    assert all(len(runs) == 2 and runs[0] != runs[1] for runs in rows.values())
+
+    written = {path: path.stat().st_mtime_ns for path in (tmp_path / "cells").iterdir()}
+    assert reproduce(tmp_path, "--only=table1,figure2").stdout == done.stdout
+    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "cells").iterdir()} == written
+
+
+def test_the_posters_half_needs_no_data_and_the_other_says_what_is_missing(tmp_path, monkeypatch):
+    monkeypatch.delenv("FAIRJAX_RAW_DIR", raising=False)
+    config = configs.load(ROOT / "configs" / "reproduce_quick.py")
+    config.workers = 1
+    with pytest.raises(InputError, match="Put MTFL"):
+        runner.run(config, tmp_path, ["lower_bound", "table6"])
+    with pytest.raises(InputError, match="Did you mean 'figure2'"):
+        runner.run(config, tmp_path, ["figure 2"])
+    assert not list(tmp_path.iterdir())
+    small, large = runner.run(config, tmp_path, ["lower_bound"])["items"]["lower_bound"]
+    assert min(large["errors"]["denoised"][1]) > 2 * max(small["errors"]["denoised"][1])
+    assert max(large["errors"]["no-privacy"][1]) < 1e-6
+
+
+def test_a_failed_run_keeps_its_finished_cells(tmp_path):
+    calls = []
+
+    def invert(x):
+        calls.append(x)
+        return {"value": 1 / x}
+
+    with pytest.raises(ZeroDivisionError):
+        Store(tmp_path, 1).fill([Cell(invert, {"x": x}) for x in (1, 2, 0, 4)], "")
+    store = Store(tmp_path, 1)
+    store.fill([Cell(invert, {"x": x}) for x in (1, 2, 4, 4)], "")
+    assert calls == [1, 2, 0, 4] and store[Cell(invert, {"x": 2})]["value"] == 0.5
+
+
+def test_methods_share_data_seeds_and_budget_and_the_pick_ignores_test_scores():
+    class Results:
+        def __getitem__(self, cell):
+            weight = cell.arguments["config"]["sinkhorn_weight"]
+            return {
+                "flaws": ["flat"] * (weight == 2),
+                "merit": weight,
+                "test": {"accuracy": -weight},
+            }
+
+    plan = fair_plan.Plan(configs.load(ROOT / "configs" / "reproduce.py"), Results())
+    assert plan.picked("table6", "default") == {"sinkhorn_weight": 0.5}
+    for table in fair_plan.COMPARISONS:
+        rows = plan.rows(table)
+        splits = {
+            json.dumps([[c.arguments[n] for n in ("data", "seed")] for c in r])
+            for r in rows.values()
+        }
+        assert len(splits) == 1
+        assert (
+            len(
+                {
+                    rows[name][0].arguments["config"].get("steps")
+                    for name in ("default", "paper", "dfc")
+                }
+            )
+            == 1
+        )
+
+
+def test_a_table_gives_the_papers_figure_and_marks_a_loss():
+    def run(accuracy):
+        return dict.fromkeys(tabulation.summaries.HEADINGS, 0.0) | {"accuracy": accuracy}
+
+    item = {"rows": {"default": [run(0.9), run(0.8)], "dfc": [run(0.8), None]}, "picked": {}}
+    ours, dfc = (
+        line.split("|")[2].strip() for line in tabulation.markdown("table1", item).splitlines()[2:4]
+    )
+    assert (ours, dfc) == ("0.850 ± 0.071 (0.815)", "0.800 [1 of 2] (0.825) ▼")
+
+
+def test_the_results_page_is_what_the_committed_results_give():
+    results = runner.read_results(ROOT / "docs" / "papers" / "results.json")
+    page = (ROOT / "docs" / "papers" / "results.md").read_text(encoding="utf-8")
+    assert all(f"<!-- begin {item} -->" in page for item in runner.ITEMS)
+    assert pages.fill(page, results) == page
