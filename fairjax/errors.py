@@ -1,6 +1,7 @@
 """The errors and warnings that are meant for users to read."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 
 
@@ -20,9 +21,15 @@ class FairjaxWarning(UserWarning):
     """The input was usable, but the user should know how it was taken."""
 
 
+def note(message: str) -> None:
+    """Warns of how the input was taken. The command shows it as one line on stderr."""
+    warnings.warn(message, FairjaxWarning, stacklevel=2)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known names nearest to a mistaken one, or else lists them."""
     known = list(known)
-    if nearest := difflib.get_close_matches(name, known):
+    by_lower = {other.lower(): other for other in known}
+    if nearest := [by_lower[match] for match in difflib.get_close_matches(name.lower(), by_lower)]:
         return f"Did you mean {' or '.join(map(repr, nearest))}?"
     return f"Choose from {', '.join(map(repr, known[:20]))}{', ...' if known[20:] else '.'}"

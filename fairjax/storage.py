@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,9 @@ from typing import Any
 from fairjax.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+# Text that a spreadsheet would run, after any apostrophes that guard it. A number is harmless.
+_FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)\s*[=+\-@\t\r]")
 
 
 def cache_dir(name: str) -> Path:
@@ -106,6 +110,16 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
             # With these line ends, the csv module would leave a carriage return unquoted.
             has_return = any(isinstance(cell, str) and "\r" in cell for cell in row)
             (quoted if has_return else plain).writerow(row)
+
+
+def as_plain_text(cell: str) -> str:
+    """Text with an apostrophe in front if a spreadsheet would otherwise run it as a formula."""
+    return "'" * bool(_FORMULA.match(cell)) + cell
+
+
+def from_plain_text(cell: str) -> str:
+    """The inverse of `as_plain_text`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def format_header(kind: str, version: int) -> dict[str, Any]:

@@ -8,64 +8,75 @@ from ml_collections import ConfigDict
 
 from fairjax import fair, metrics, storage
 from fairjax.cli import configs, runtime
-from fairjax.data.dataset import Dataset, read_npz
+from fairjax.data import user_files
 from fairjax.errors import InputError
 from fairjax.experiments import training
 from fairjax.fair.config import checked
-from fairjax.metrics.scores import Scores
-from fairjax.report import tables
+from fairjax.metrics import categories
+from fairjax.metrics.examination import Findings
+from fairjax.report import clustering, terminal
 
-_RESULTS = ("assignments.csv", "metrics.json", "model", training.LOG)
+_RESULTS = ("assignments.csv", "metrics.json", "report.html", "model", training.LOG)
 
 
 def cluster(args: argparse.Namespace) -> None:
-    """Fits on every row of a file, and writes the assignments, their metrics and the model."""
+    """Fits on every row of the data, and writes the assignments, their audit and the model."""
     config = ConfigDict(fair.default_config())
     if args.config:
         config.update(checked(configs.load(args.config)))
+    config.keep_ids |= bool(args.features)
     config = configs.override(config, args.overrides)
-    config.k = args.k
-    config.method = args.method or config.method
+    config.k, config.method = args.k, args.method or config.method
     if args.seed is not None:
         config.seed = args.seed
     checked(config)
     storage.check_destination(args.out, _RESULTS, args.overwrite)
-    dataset = read_npz(args.data)
+    path = Path(args.data)
+    rows = user_files.for_training(path, args.sensitive, args.label, args.features, args.decimal)
     with storage.staged(args.out) as stage:
-        _, scores = write_clustering(dataset, config, stage)
-    print(tables.scores({config.method: scores}))
+        _, findings = write_clustering(rows, path.resolve().name, config, stage)
+    print(terminal.audit(findings))
     runtime.tell(f"Wrote {', '.join(_RESULTS)} to {args.out}")
 
 
 def write_clustering(
-    dataset: Dataset, config: ConfigDict, folder: Path
-) -> tuple[np.ndarray, Scores]:
-    """Fills a folder with the results of `cluster`. Returns the [n, k] assignments and scores."""
-    model = training.fit_with_log(dataset, config, folder / training.LOG)
-    probs = fair.assign(model, dataset.x, dataset.groups)
-    scores = metrics.audit(probs, np.asarray(dataset.groups), dataset.labels)
-    if empty := config.k - len(np.unique(probs.argmax(1))):
+    rows: user_files.Rows, source: str, config: ConfigDict, folder: Path
+) -> tuple[np.ndarray, Findings]:
+    """Fills a folder with the results of `cluster`. Returns the [n, k] assignments and audit."""
+    if rows.labels is not None:
+        categories.encode_labels(rows.labels, len(rows.x))  # Any refusal comes before training.
+    folder.mkdir(exist_ok=True)
+    (folder / training.LOG).touch()  # A method that logs nothing must still replace an old log.
+    model = training.fit_with_log(rows.x, rows.groups, config, folder / training.LOG)
+    probs = fair.assign(model, rows.x, rows.groups)
+    findings = metrics.examine(probs, rows.groups, rows.labels)
+    if empty := config.k - len(findings["clusters"]):
         runtime.tell(f"note: {empty} of the {config.k} clusters ended with no member.")
     fair.save(model, folder / "model")
-    storage.write_json(folder / "metrics.json", scores)
-    _write_assignments(folder / "assignments.csv", probs)
-    return probs, scores
+    storage.write_json(folder / "metrics.json", findings)
+    _write_assignments(folder / "assignments.csv", probs, rows.files)
+    clustering.write(folder / "report.html", source, model, rows[:3], probs, findings)
+    return probs, findings
 
 
 def predict(args: argparse.Namespace) -> None:
-    """Assigns a file's rows with a saved model."""
+    """Assigns new rows with a saved model."""
     out = Path(args.out)
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out the name of a CSV file.")
+    if out.resolve() == Path(args.data).resolve():
+        raise InputError(f"{out} is the data itself. Give --out another name.")
     storage.check_destination(out.parent, [out.name], args.overwrite)
     model = fair.load(args.model)
-    dataset = read_npz(args.data, need_groups=model.needs_groups)
-    probs = fair.assign(model, dataset.x, dataset.groups if model.needs_groups else None)
+    rows = user_files.for_model(Path(args.data), model, args.sensitive, args.decimal)
+    probs = fair.assign(model, rows.x, rows.groups)
     with storage.staged(out.parent) as stage:
-        _write_assignments(stage / out.name, probs)
+        _write_assignments(stage / out.name, probs, rows.files)
     runtime.tell(f"Wrote {len(probs)} assignments to {out}")
 
 
-def _write_assignments(path: Path, probs: np.ndarray) -> None:
-    rows = zip(range(len(probs)), probs.argmax(1), probs.max(1), strict=True)
-    storage.write_csv(path, ("row", "cluster", "confidence"), rows)
+def _write_assignments(path: Path, probs: np.ndarray, files: list[str] | None) -> None:
+    columns = {"row": range(len(probs)), "cluster": probs.argmax(1), "confidence": probs.max(1)}
+    if files:
+        columns["file"] = [*map(storage.as_plain_text, files)]
+    storage.write_csv(path, list(columns), zip(*columns.values(), strict=True))

@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 
 from fairjax import fair, hierarchy, metrics, storage
 from fairjax.cli import clustering, runtime, trees
-from fairjax.data import image_sets
+from fairjax.data import image_sets, user_files
 from fairjax.report import gallery, tables
 
 
@@ -21,14 +21,15 @@ def demo(args: argparse.Namespace) -> None:
         _cluster_digits(stage / "cluster")
         _cluster_characters(stage / "tree")
     out = Path(args.out)
-    print(f"\nLook at {out / 'cluster' / 'clusters.png'} and {out / 'tree' / 'dendrogram.png'}")
+    print(f"\nLook at {out / 'cluster' / 'report.html'} and {out / 'tree' / 'dendrogram.png'}")
 
 
 def _cluster_digits(folder: Path) -> None:
     digits = image_sets.reversed_digits()
     groups = np.asarray(digits.groups)
     runtime.tell(f"Clustering {len(groups):,} digits, half of them with their colors reversed.")
-    probs, scores = clustering.write_clustering(digits, fair.default_config(k=10), folder)
+    rows, config = user_files.Rows(*digits[:3]), fair.default_config(k=10)
+    probs, scores = clustering.write_clustering(rows, "reversed digits", config, folder)
     gallery.draw(digits.x, groups, probs).savefig(folder / "clusters.png")
 
     kmeans = KMeans(10, n_init=10, random_state=0).fit_predict(digits.x.reshape(len(groups), -1))

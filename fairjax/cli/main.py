@@ -23,6 +23,13 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _decimal(text: str) -> str:
+    marks = {"point": ".", ".": ".", "comma": ",", ",": ","}
+    if text not in marks:
+        raise argparse.ArgumentTypeError(f"{text} is neither point nor comma")
+    return marks[text]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="fairjax", description=fairjax.__doc__.splitlines()[0])
     parser.add_argument("--version", action="version", version=fairjax.__version__)
@@ -39,26 +46,57 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(module=module)
         return sub
 
-    def output(sub: argparse.ArgumentParser, kind: str = "DIR", default: str | None = None) -> None:
-        sub.add_argument(
-            "--out", metavar=kind, default=default, required=not default, help="where to write"
-        )
+    def output(sub: argparse.ArgumentParser, kind: str = "DIR", required: bool = True) -> None:
+        sub.add_argument("--out", metavar=kind, required=required, help="where to write")
         sub.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
 
+    def decimal(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument(
+            "--decimal",
+            type=_decimal,
+            metavar="point|comma",
+            help="only if the file leaves it in doubt",
+        )
+
     def graph(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument("graph", metavar="GRAPH", help="CSV with columns source, target, weight")
-        sub.add_argument("--weight", metavar="COL", default="weight", help="the weights' column")
+        sub.add_argument(
+            "graph",
+            metavar="GRAPH",
+            help=(
+                "edge list, contact log, similarity matrix, Matrix Market, GraphML, GML, GEXF "
+                "or Pajek"
+            ),
+        )
+        sub.add_argument("--weight", metavar="COL", help="the weights, if several columns could be")
+        sub.add_argument(
+            "--source", metavar="COL", help="one end's column: a name, or a position from 1"
+        )
+        sub.add_argument("--target", metavar="COL", help="the other end's column")
+        sub.add_argument("--events", action="store_true", help="each row is one event: count them")
+        decimal(sub)
+
+    def sensitive(sub: argparse.ArgumentParser, text: str, required: bool = False) -> None:
+        sub.add_argument("--sensitive", metavar="COL[,COL]", required=required, help=text)
+        decimal(sub)
 
     demo = command("demo", "demo", "run both methods on built-in data", "--out fairjax-demo")
-    output(demo, default="fairjax-demo")
+    output(demo, required=False)
+    demo.set_defaults(out="fairjax-demo")
 
     cluster = command(
         "cluster", "clustering", "cluster with equal confidence across groups",
-        "digits.npz --k 10 --out result --config.steps=2000",
+        "people.csv --k 5 --sensitive sex --out result",
     )  # fmt: skip
-    cluster.add_argument("data", metavar="DATA", help=".npz with x, groups and, optionally, labels")
+    cluster.add_argument(
+        "data", metavar="DATA", help="table (CSV, TSV, xlsx, Parquet), folder of pictures, or .npz"
+    )
     cluster.add_argument("--k", type=int, required=True, help="number of clusters")
     output(cluster)
+    sensitive(cluster, "a table's column of groups; several mean their combinations")
+    cluster.add_argument("--label", metavar="COL", help="a table's true classes, for scoring only")
+    cluster.add_argument(
+        "--features", metavar="COL,...", help="columns to use; by default all others"
+    )
     cluster.add_argument(
         "--method",
         choices=["equalized", "kmeans", "resnet", "bera", "dfc"],
@@ -71,11 +109,24 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = command(
         "predict", "clustering", "assign new rows with a saved model",
-        "result new.npz --out new.csv",
+        "result newcomers.csv --out assigned.csv",
     )  # fmt: skip
     predict.add_argument("model", metavar="DIR", help="the output of `fairjax cluster`")
-    predict.add_argument("data", metavar="DATA", help=".npz with x and, for images, groups")
+    predict.add_argument("data", metavar="DATA", help="rows in the form of the training data")
     output(predict, "FILE.csv")
+    sensitive(predict, "if the model needs groups, and their column has a new name")
+
+    audit = command(
+        "audit", "auditing", "score any clustering, and tell whether its gaps are real",
+        "segments.csv --cluster segment --sensitive sex,age_band --out audit",
+    )  # fmt: skip
+    audit.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
+    audit.add_argument("--cluster", metavar="COL", required=True, help="each row's cluster")
+    sensitive(audit, "the column of groups; several mean their combinations", required=True)
+    audit.add_argument("--label", metavar="COL", help="true classes")
+    audit.add_argument("--confidence", metavar="COL", help="the probability of the row's cluster")
+    audit.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    output(audit, required=False)
 
     tree = command(
         "tree", "trees", "build a hierarchy that keeps edge weights private",

@@ -23,13 +23,14 @@ def plain_messages() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an ε.
     with warnings.catch_warnings():
-        usual = warnings.showwarning
+        usual, told = warnings.showwarning, set()
 
         def show(message: Any, category: type[Warning], *details: Any) -> None:
-            if issubclass(category, FairjaxWarning):
-                tell(f"note: {message}")
-            else:
+            if not issubclass(category, FairjaxWarning):
                 usual(message, category, *details)
+            elif str(message) not in told:
+                told.add(str(message))
+                tell(f"note: {message}")
 
         warnings.simplefilter("always", FairjaxWarning)
         warnings.showwarning = show  # type: ignore[assignment]

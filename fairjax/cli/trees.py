@@ -7,7 +7,7 @@ import jax
 
 from fairjax import hierarchy, storage
 from fairjax.cli import runtime
-from fairjax.data.edge_list import read_edge_list
+from fairjax.data.graph_files import read_graph
 from fairjax.errors import InputError
 from fairjax.hierarchy import files
 from fairjax.hierarchy.mechanism import check_budget
@@ -30,7 +30,7 @@ def tree(args: argparse.Namespace) -> None:
             "none. Leave them out, or give --epsilon."
         )
     storage.check_destination(args.out, _RESULTS, args.overwrite)
-    graph = hierarchy.as_graph(read_edge_list(args.graph, args.weight), min_weight=args.min_weight)
+    graph = hierarchy.as_graph(_read(args), min_weight=args.min_weight)
     check_cut(args.cut, len(graph.topology.nodes))
     if args.k is not None:
         check_k(args.k, len(graph.topology.nodes))
@@ -66,14 +66,18 @@ def explain_privacy(result: hierarchy.Tree) -> None:
             f"Noise at ε = {epsilon:g} hides the weights only: nodes and edges are not protected, "
             "and each further release spends ε again."
         )
-    if result.privacy["warning"]:
-        runtime.tell(f"warning: {result.privacy['warning']}")
+    for key in ("event_log_warning", "warning"):
+        if result.privacy.get(key):
+            runtime.tell(f"warning: {result.privacy[key]}")
 
 
 def cost(args: argparse.Namespace) -> None:
     """Prints a saved tree's Dasgupta cost."""
-    value = hierarchy.dasgupta_cost(
-        hierarchy.load(args.tree), read_edge_list(args.graph, args.weight)
-    )
+    value = hierarchy.dasgupta_cost(hierarchy.load(args.tree), _read(args))
     runtime.tell("note: This cost comes from the true weights, so it is not private.")
     print(f"{value:.15g}")
+
+
+def _read(args: argparse.Namespace) -> hierarchy.Graph:
+    flags = {name: getattr(args, name) for name in ("source", "target", "events", "decimal")}
+    return read_graph(args.graph, args.weight, **flags)

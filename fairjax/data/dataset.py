@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairjax import storage
+from fairjax.data import text
 from fairjax.errors import InputError
 from fairjax.metrics import categories
 
@@ -42,10 +43,14 @@ def read_npz(path: storage.PathLike, *, need_groups: bool = True) -> Dataset:
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is cut off, or is not an .npz archive. {_LAYOUT}")
     try:
+        with zipfile.ZipFile(path) as packed:
+            text.check_unpacked_size(packed, path)
         with np.load(path, allow_pickle=False) as archive:
             found = {name.lower(): name for name in sorted(archive.files)}
             arrays = {key: archive[found[key]] for key in ("x", "groups", "labels") if key in found}
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         if "pickle" in str(error):
             raise InputError(
                 f"{path} holds Python objects, which are unsafe to load. Save numbers or strings: "

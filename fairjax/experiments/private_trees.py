@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
 from fairjax import hierarchy, storage
-from fairjax.data import edge_list, poster_graphs, synthetic_graphs
+from fairjax.data import graph_files, poster_graphs, synthetic_graphs
 from fairjax.errors import InputError
 from fairjax.hierarchy.mechanism import check_budget
 from fairjax.hierarchy.methods import check_method
@@ -121,4 +121,4 @@ def _graph(config: ConfigDict) -> hierarchy.Graph:
         return synthetic_graphs.block_model(config.seed, sbm.sizes, chances)
     if config.graph in poster_graphs.NAMES:
         return poster_graphs.load(config.graph, config.seed)
-    return edge_list.read_edge_list(config.graph)
+    return graph_files.read_graph(config.graph)

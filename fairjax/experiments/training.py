@@ -35,7 +35,7 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     storage.check_destination(workdir, _RESULTS, overwrite)
     train, validation, test = splits.split(datasets.load(config.data), config.seed)
     # The log is written as training goes, to be followed and to outlive a failure.
-    model = fit_with_log(train, config, Path(workdir) / LOG)
+    model = fit_with_log(train.x, train.groups, config, Path(workdir) / LOG)
 
     scores = _score(model, test)
     with storage.staged(workdir) as stage:
@@ -45,7 +45,7 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     return scores
 
 
-def fit_with_log(dataset: Dataset, config: ConfigDict, log_path: Path) -> fair.Model:
+def fit_with_log(x: Any, groups: Any, config: ConfigDict, log_path: Path) -> fair.Model:
     """`fair.fit` from `config.seed`, with a progress bar and a line of JSON at each log point."""
     started = False
 
@@ -56,8 +56,7 @@ def fit_with_log(dataset: Dataset, config: ConfigDict, log_path: Path) -> fair.M
             print(json.dumps(record), file=file)
         started = True
 
-    key, groups = jax.random.key(config.seed), np.asarray(dataset.groups)
-    return fair.fit(key, dataset.x, groups, config, progress=True, log=log)
+    return fair.fit(jax.random.key(config.seed), x, groups, config, progress=True, log=log)
 
 
 def _score(model: fair.Model, part: Dataset) -> Scores:

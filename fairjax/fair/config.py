@@ -37,10 +37,11 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.features = placeholder(str)  # "resnet50", frozen, for images over 64 pixels; or "input".
     config.encoder = placeholder(str)  # "mlp", "cnn", "residual", or "resnet50" to train that.
     config.image_size = placeholder(int)  # Longer side after resizing.
-    config.width = 256  # Units in the last hidden layer; the other layers scale with it.
+    config.width = placeholder(int)  # Units in the last hidden layer. The others scale with it.
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
     config.embedding_radius = placeholder(float)  # Scales embeddings; larger is more confident.
     config.dof = 1.0  # Student's t degrees of freedom, the paper's α.
+    config.keep_ids = False  # Use a table's columns even if they look like identifiers.
 
     config.resnet = ConfigDict()
     config.resnet.weights = DEFAULT_WEIGHTS  # A name on Hugging Face, or a folder.
@@ -75,7 +76,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.information_weight = placeholder(float)  # Mutual information of partners' assignments.
     config.hold_confidence = placeholder(bool)  # Don't let the Sinkhorn term win by flattening.
     config.sharpening = 3.0  # Power on the assignments in that term alone.
-    config.displacement_weight = 1.0  # Holds the residual encoder near its k-means start.
+    config.displacement_weight = 1e-3  # Holds the residual encoder near its k-means start.
 
     config.bera = ConfigDict()
     config.bera.delta = 0.2  # A group's share of a cluster is within a factor 1 - δ of the whole's.

@@ -6,8 +6,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from fairjax import limits
 from fairjax.errors import InputError
 from fairjax.fair.augmentation import Augmentation
+from fairjax.fair.baselines import kmeans
 from fairjax.fair.config import checked
 
 _PHOTO_SIDE = 65  # Images this large are taken for photographs.
@@ -30,6 +32,9 @@ def resolve(
     n, k = data_shape[0], fields["k"]
     if k > n:
         raise InputError(f"k is {k}, but there are only {n} rows. Ask for fewer clusters.")
+    limits.check("rows", n, "x")
+    limits.check("clusters", k, "The clustering")
+    limits.check("values", n * k, "The table of each row's probabilities")
     side = max(data_shape[1:3]) if len(data_shape) == 4 else None
     _choose_networks(fields, side)
 
@@ -39,7 +44,7 @@ def resolve(
     elif fields["recipe"] == "paper":
         _fill(fields, _NO_ADDITIONS | {"entropy_weight": 0.5})
     if fields["encoder"] == "residual" or fields["method"] in ("kmeans", "resnet", "bera"):
-        _fill(fields, _for_kmeans(k, num_groups))
+        _fill(fields, _for_kmeans(n, k))
     elif fields["features"] == "resnet50":
         _fill(fields, _for_features(n, k))
     elif fields["encoder"] == "resnet50":
@@ -94,6 +99,7 @@ def _from_scratch(n: int, k: int, num_groups: int, is_image: bool) -> dict[str, 
     fewest_steps, most_steps = (1500, 10_000) if is_image else (500, 3000)
     return {
         "embedding_dim": max(32, 2 * k),
+        "width": 256,
         "embedding_radius": 4.0,
         "steps": min(max(100 * round(0.4 * math.sqrt(n)), fewest_steps), most_steps),
         "batch_size": min(max(128, 4 * k, 16 * num_groups), 1024),
@@ -136,13 +142,14 @@ def _for_fine_tuning() -> dict[str, Any]:
     }
 
 
-def _for_kmeans(k: int, num_groups: int) -> dict[str, Any]:
+def _for_kmeans(n: int, k: int) -> dict[str, Any]:
     """The residual encoder starts as k-means, and only the Sinkhorn term has cause to move it."""
     return _NO_ADDITIONS | {
         "embedding_dim": k,
-        "embedding_radius": 2.0,
-        "steps": 600,
-        "batch_size": min(max(512, 16 * num_groups), 1024),
+        "embedding_radius": kmeans.RADIUS,
+        "steps": 500,
+        "batch_size": min(max(2 * n, 256), 8192),
+        "width": 64,
         "contrastive_weight": 0.0,
         "entropy_weight": 0.0,
         "balanced_batches": True,

@@ -16,7 +16,7 @@ from fairjax.fair import feature_cache, pretrained
 from fairjax.fair.preprocessing import check_shape, resized_shape, unit_pixels
 from fairjax.fair.resnet import ResNet50
 
-_IMAGES_AT_ONCE = 256
+_IMAGES_AT_ONCE = 128
 _CPU_PIXELS = 4 * 224 * 224
 _PCA_ROWS = 20_000
 
@@ -35,13 +35,13 @@ class Backbone:
     image_shape: tuple[int, ...]
     blocks: tuple[int, ...]
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """[n, features] of checked images: each block's output at unit length, side by side."""
+    def __call__(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows, features] of checked images: each block's output at unit length, side by side."""
         parts = []
         # Shown only on a terminal, and only when the cache can't answer at once.
-        with tqdm(desc="ResNet-50", total=len(images), unit="image", disable=None, delay=2) as bar:
-            for start in range(0, len(images), _IMAGES_AT_ONCE):
-                pixels = unit_pixels(images[start : start + _IMAGES_AT_ONCE])
+        with tqdm(desc="ResNet-50", total=len(rows), unit="image", disable=None, delay=2) as bar:
+            for start in range(0, len(rows), _IMAGES_AT_ONCE):
+                pixels = unit_pixels(images[rows[start : start + _IMAGES_AT_ONCE]])
                 parts.append(feature_cache.cached(self._compute, pixels, self._fingerprint))
                 bar.update(len(pixels))
         return np.concatenate(parts)
@@ -112,7 +112,7 @@ class FeaturePreprocessor:
             resized_shape(images.shape[1:], image_size),
             tuple(settings["blocks"]),
         )
-        features = backbone(images[:: -(-len(images) // _PCA_ROWS)])
+        features = backbone(images, np.arange(0, len(images), -(-len(images) // _PCA_ROWS)))
         mean = features.mean(0)
         *_, axes = randomized_svd(features - mean, settings["components"], random_state=0)
         return cls(images.shape[1:], backbone, mean, np.ascontiguousarray(axes.T))
@@ -120,10 +120,7 @@ class FeaturePreprocessor:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """[n, components] of checked images."""
         check_shape(images, self.raw_shape)
-        parts = [
-            (self.backbone(images[start : start + _PCA_ROWS]) - self.mean)
-            @ self.basis.astype(float)
-            for start in range(0, len(images), _PCA_ROWS)
-        ]
-        x = np.concatenate(parts)
+        parts = np.split(np.arange(len(images)), range(_PCA_ROWS, len(images), _PCA_ROWS))
+        basis = self.basis.astype(float)
+        x = np.concatenate([(self.backbone(images, rows) - self.mean) @ basis for rows in parts])
         return (x / np.sqrt(np.mean(x**2, axis=1, keepdims=True) + 1e-24)).astype(np.float32)

@@ -1,5 +1,6 @@
 """Models on disk: model.json and weights.safetensors in one folder. Nothing is pickled."""
 
+import dataclasses
 import hashlib
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from fairjax import storage
 from fairjax.errors import InputError
 from fairjax.fair import config as configuration
 from fairjax.fair.features import Backbone, FeaturePreprocessor
-from fairjax.fair.model import Model
+from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.preprocessing import Preprocessor, resized_shape
+from fairjax.fair.tabular import Column, TablePreprocessor
 
 _KIND, _VERSION = "fairjax model", 1
 
@@ -31,11 +33,14 @@ def save(model: Model, folder: storage.PathLike) -> None:
     description = storage.format_header(_KIND, _VERSION) | {
         "needs_groups": model.needs_groups,
         "groups": model.group_names,
+        "sensitive": model.sensitive,
         "raw_shape": model.preprocessor.raw_shape,
         "prepared_shape": model.preprocessor.shape,
         "config": model.config,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
+    if isinstance(model.preprocessor, TablePreprocessor):
+        description["columns"] = [dataclasses.asdict(c) for c in model.preprocessor.columns]
     with storage.staged(folder) as stage:
         (stage / "weights.safetensors").write_bytes(weights)
         storage.write_json(stage / "model.json", description)
@@ -56,9 +61,10 @@ def load(folder: storage.PathLike) -> Model:
         return Model(
             config=config,
             group_names=tuple(description["groups"]),
-            preprocessor=_preprocessor(description, config, arrays["preprocessor"]),
+            preprocessor=_preprocessor(description, config, arrays.get("preprocessor", {})),
             variables=jax.device_put(arrays["variables"]),
             centers=jax.device_put(arrays["centers"]),
+            sensitive=tuple(description["sensitive"]),
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"model.json lacks {error}" if isinstance(error, KeyError) else error
@@ -67,7 +73,9 @@ def load(folder: storage.PathLike) -> Model:
         ) from None
 
 
-def _arrays_of(preprocessor: Preprocessor | FeaturePreprocessor) -> dict[str, Any]:
+def _arrays_of(preprocessor: AnyPreprocessor) -> dict[str, Any]:
+    if isinstance(preprocessor, TablePreprocessor):
+        return {}  # It stands in model.json, where a person can read it.
     if isinstance(preprocessor, Preprocessor):
         return {"mean": preprocessor.mean, "scale": preprocessor.scale}
     # The backbone goes in too, so that the model outlasts wherever its weights came from.
@@ -77,7 +85,14 @@ def _arrays_of(preprocessor: Preprocessor | FeaturePreprocessor) -> dict[str, An
 
 def _preprocessor(
     description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any]
-) -> Preprocessor | FeaturePreprocessor:
+) -> AnyPreprocessor:
+    if "columns" in description:
+        return TablePreprocessor(
+            tuple(
+                Column(**column | {name: tuple(column[name]) for name in ("levels", "shares")})
+                for column in description["columns"]
+            )
+        )
     raw_shape = tuple(description["raw_shape"])
     if config["features"] != "resnet50":
         return Preprocessor(raw_shape, tuple(description["prepared_shape"]), **arrays)

@@ -1,34 +1,29 @@
 """`fit`: checks the input, prepares it, and hands it to the method that the config names."""
 
 import functools
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jax import Array
 from ml_collections import ConfigDict
-from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from fairjax.errors import FairjaxWarning, InputError
 from fairjax.fair import config as configuration
-from fairjax.fair import defaults, equalized, monitor, pretrained, sampling, training
+from fairjax.fair import defaults, equalized, monitor, pretrained, sampling, tabular, training
 from fairjax.fair.baselines import dfc, kmeans
 from fairjax.fair.features import FeaturePreprocessor
-from fairjax.fair.model import Model
+from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.preprocessing import Preprocessor, checked_inputs
 from fairjax.metrics import categories
-
-_MAX_GROUPS = 64
-_SMALL_GROUP = 20
 
 
 def fit(
     key: Array,
-    x: ArrayLike,
-    groups: ArrayLike,
+    x: Any,
+    groups: Any,
     config: ConfigDict | Mapping[str, Any],
     *,
     progress: bool = False,
@@ -38,9 +33,10 @@ def fit(
 
     Args:
         key: The source of all randomness.
-        x: [n, p] vectors, or [n, h, w] or [n, h, w, c] images (0 to 255, or floats from 0 to 1).
+        x: A DataFrame; [n, p] vectors; or [n, h, w] or [n, h, w, c] images (0 to 255, or floats
+            from 0 to 1). Every column of a DataFrame may become a feature, so drop any label.
         groups: [n] sensitive group of each row, as numbers or strings; or [n, attributes], whose
-            combinations are the groups.
+            combinations are the groups; or the names of those columns of the DataFrame.
         config: `default_config(k)` with any changes, or a dict of just the changes.
         progress: Show a progress bar on stderr.
         log: Called every `config.log_every` steps with the step, the phase and the mean losses.
@@ -50,19 +46,20 @@ def fit(
         DivergenceError: If the loss stops being finite.
     """
     inputs = checked_inputs(x)
+    if isinstance(inputs, pd.DataFrame):
+        inputs, groups = tabular.without_groups(inputs, groups)
     names, group_ids = categories.encode_groups(groups, len(inputs))
-    _check_groups(names, np.bincount(group_ids))
+    categories.check_groups(names, np.bincount(group_ids))
     fields = defaults.resolve(config, inputs.shape, len(names))
-    preprocessor: Preprocessor | FeaturePreprocessor
-    if fields["features"] == "resnet50":
-        preprocessor = FeaturePreprocessor.fit(inputs, fields["image_size"], fields["resnet"])
-    else:
-        preprocessor = Preprocessor.fit(inputs, fields["image_size"])
+    preprocessor = _fit_preprocessor(inputs, fields)
+    model = functools.partial(
+        Model, fields, tuple(names), preprocessor, sensitive=categories.column_names(groups)
+    )
     prepared = preprocessor(inputs)
 
     start = _starting_point(key, prepared, fields)
     if fields["method"] not in configuration.DEEP_METHODS:
-        return Model(fields, tuple(names), preprocessor, start["encoder"], start["centers"])
+        return model(start["encoder"], start["centers"])
 
     structure, hyper = configuration.split(fields, preprocessor.shape, len(names))
     data_key, train_key = jax.random.split(key)
@@ -75,7 +72,15 @@ def fit(
         variables, centers = train(train_key, data, start, hyper, structure, report)
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((variables, centers))):
         raise monitor.diverged("The weights", structure.steps)
-    return Model(fields, tuple(names), preprocessor, variables, centers)
+    return model(variables, centers)
+
+
+def _fit_preprocessor(inputs: Any, fields: dict[str, Any]) -> AnyPreprocessor:
+    if isinstance(inputs, pd.DataFrame):
+        return tabular.TablePreprocessor.fit(inputs, fields["keep_ids"])
+    if fields["features"] == "resnet50":
+        return FeaturePreprocessor.fit(inputs, fields["image_size"], fields["resnet"])
+    return Preprocessor.fit(inputs, fields["image_size"])
 
 
 def _starting_point(key: Array, prepared: np.ndarray, fields: dict[str, Any]) -> training.Params:
@@ -87,23 +92,3 @@ def _starting_point(key: Array, prepared: np.ndarray, fields: dict[str, Any]) ->
         weights = pretrained.load_resnet(fields["resnet"]["weights"])
         return {"encoder": {"backbone": weights["params"]}}
     return {}
-
-
-def _check_groups(names: list[Any], sizes: np.ndarray) -> None:
-    if len(names) < 2:
-        raise InputError(
-            f"Every row is in the group {names[0]!r}, so there is nothing to equalize. Give two "
-            "groups or more."
-        )
-    if len(names) > _MAX_GROUPS:
-        raise InputError(
-            f"There are {len(names)} distinct groups, and the limit is {_MAX_GROUPS}. Merge "
-            "groups, or put a continuous attribute into bands."
-        )
-    if sizes.min() < _SMALL_GROUP:
-        warnings.warn(
-            f"The group {names[sizes.argmin()]!r} has only {sizes.min()} row(s), so its clusters "
-            "and fairness figures will be unreliable.",
-            FairjaxWarning,
-            stacklevel=3,
-        )

@@ -122,11 +122,6 @@ def reconstruction_loss(decoded: Array, targets: Array, membership: Array) -> Ar
     return jnp.mean(errors) / (jnp.mean(jnp.square(targets)) + 1e-8)
 
 
-def displacement_loss(embeddings: Array, origins: Array) -> Array:
-    """The mean squared distance by which [n, d] embeddings have left where they started."""
-    return jnp.mean(jnp.sum(jnp.square(embeddings - origins), axis=-1))
-
-
 def _log(probs: Array) -> Array:
     """A logarithm whose value and gradient stay finite at zero."""
     return jnp.log(jnp.maximum(probs, 1e-12))

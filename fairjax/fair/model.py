@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jax import Array
-from numpy.typing import ArrayLike
 
 from fairjax.errors import InputError
 from fairjax.fair import config as configuration
@@ -18,7 +18,10 @@ from fairjax.fair.encoders import onto_span
 from fairjax.fair.features import FeaturePreprocessor
 from fairjax.fair.losses import soft_assignment
 from fairjax.fair.preprocessing import Preprocessor, checked_inputs
+from fairjax.fair.tabular import TablePreprocessor, without_groups
 from fairjax.metrics import categories
+
+AnyPreprocessor = Preprocessor | FeaturePreprocessor | TablePreprocessor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,13 +35,15 @@ class Model:
         variables: The encoder's "params", and the "statistics" frozen from the training data.
             A method that trains nothing has only a "span".
         centers: [k, d] cluster centers.
+        sensitive: The names of the columns that gave the groups, if any did.
     """
 
     config: dict[str, Any]
     group_names: tuple[Any, ...]
-    preprocessor: Preprocessor | FeaturePreprocessor = dataclasses.field(repr=False)
+    preprocessor: AnyPreprocessor = dataclasses.field(repr=False)
     variables: dict[str, Any] = dataclasses.field(repr=False)
     centers: Array = dataclasses.field(repr=False)
+    sensitive: tuple[str, ...] = ()
 
     @property
     def needs_groups(self) -> bool:
@@ -54,11 +59,11 @@ class Model:
         return configuration.split(self.config, self.preprocessor.shape, len(self.group_names))[0]
 
 
-def embed(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
+def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     """[n, d] embeddings, in the space of `model.centers`. The arguments are those of `assign`."""
     inputs = checked_inputs(x)
     if model.config["method"] in configuration.DEEP_METHODS:
-        group_ids = _group_ids(model, groups, len(inputs))
+        group_ids = _group_ids(model, _groups_of(model, x, groups), len(inputs))
         prepared = model.preprocessor(inputs)
         embeddings = inference.encode(model.variables, prepared, group_ids, model.structure)
     else:
@@ -67,7 +72,7 @@ def embed(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.nda
     return model.config["embedding_radius"] * embeddings
 
 
-def assign(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.ndarray:
+def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     """[n, k] probability of each point's belonging to each cluster; the largest is its confidence.
 
     A point's result does not depend on the others that it comes with, except under Falg
@@ -75,12 +80,12 @@ def assign(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.nd
 
     Args:
         model: From `fit` or `load`.
-        x: Rows of the shape that the model was trained on.
+        x: Rows of the form that the model was trained on.
         groups: Each row's group, as for `fit`. May be left out unless `model.needs_groups`.
     """
     config = model.config
     if config["method"] == "bera":
-        if groups is None:
+        if (groups := _groups_of(model, x, groups)) is None:
             raise InputError("Falg balances the groups of the rows that it assigns. Give groups.")
         embeddings = embed(model, x)
         members = bera.memberships(groups, len(embeddings), config["bera"]["overlapping"])
@@ -94,7 +99,16 @@ def assign(model: Model, x: ArrayLike, groups: ArrayLike | None = None) -> np.nd
 _soft_assignment, _onto_span = jax.jit(soft_assignment), jax.jit(onto_span)
 
 
-def _group_ids(model: Model, groups: ArrayLike | None, n: int) -> np.ndarray:
+def _groups_of(model: Model, x: Any, groups: Any) -> Any:
+    """The groups as given, or else from the table's sensitive columns if the model needs them."""
+    if not isinstance(x, pd.DataFrame):
+        return groups
+    if not model.needs_groups:
+        return None
+    return without_groups(x, model.sensitive or None if groups is None else groups)[1]
+
+
+def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     if groups is None:
         if model.needs_groups:
             raise InputError(
@@ -103,10 +117,13 @@ def _group_ids(model: Model, groups: ArrayLike | None, n: int) -> np.ndarray:
             )
         return np.zeros(n, np.int32)
     names, codes = categories.encode_groups(groups, n)
-    if unseen := [name for name in names if name not in model.group_names]:
+    # A file may give as text what training had as numbers.
+    known = {str(name): i for i, name in enumerate(model.group_names)}
+    known |= {name: i for i, name in enumerate(model.group_names)}
+    if unseen := [name for name in names if name not in known and str(name) not in known]:
         remedy = "Train on data that includes it" if model.needs_groups else "Leave out the groups"
         raise InputError(
             f"The group {unseen[0]!r} (row {np.argmax(codes == names.index(unseen[0]))}) is not "
             f"one of the training data's, {list(model.group_names)}. {remedy}, or remove its rows."
         )
-    return np.array([model.group_names.index(name) for name in names], np.int32)[codes]
+    return np.array([known.get(name, known.get(str(name))) for name in names], np.int32)[codes]

@@ -2,18 +2,44 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
+from fairjax import limits
 from fairjax.errors import InputError
 
 _PIXELS_AT_ONCE = 1 << 24
 
 
-def checked_inputs(x: ArrayLike) -> np.ndarray:
-    """`x` as [n, p] vectors or [n, h, w, c] images, or an error that says what is wrong with it."""
+@dataclasses.dataclass(frozen=True)
+class LazyImages:
+    """[n, h, w, c] uint8 images, each of which is read only when its rows are asked for."""
+
+    read: Callable[[int], np.ndarray]
+    shape: tuple[int, ...]
+    ndim, dtype = 4, np.dtype(np.uint8)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        numbers = range(len(self))[rows] if isinstance(rows, slice) else rows
+        return np.stack([self.read(row) for row in numbers])
+
+
+def checked_inputs(x: Any) -> Any:
+    """`x` as [n, p] vectors or [n, h, w, c] images, or an error that says what is wrong with it.
+
+    `LazyImages` and a DataFrame stay as they are.
+    """
+    if isinstance(x, LazyImages | pd.DataFrame):
+        if not len(x):
+            raise InputError("x has no rows. Give some.")
+        return x
     try:
         array = np.asarray(x)
     except ValueError:
@@ -96,6 +122,8 @@ class Preprocessor:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Prepares checked inputs, a part at a time so that large images take little memory."""
         check_shape(x, self.raw_shape)
+        limits.check("values", len(x) * math.prod(self.shape), "Once resized, x")
+        x = checked_inputs(x.to_numpy()) if isinstance(x, pd.DataFrame) else x
         prepared = np.empty((len(x), *self.shape), np.float32)
         rows = max(1, _PIXELS_AT_ONCE // max(math.prod(self.raw_shape), math.prod(self.shape)))
         for start in range(0, len(x), rows):

@@ -12,8 +12,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from ott.tools import k_means
 
-from fairjax.fair import losses
-from fairjax.fair.augmentation import augment
+from fairjax.fair import losses, residual
+from fairjax.fair.augmentation import Augmentation, augment
 from fairjax.fair.config import Hyperparams, Structure
 from fairjax.fair.encoders import Decoder, Encoder, onto_span
 from fairjax.fair.sampling import Batch
@@ -85,17 +85,23 @@ def step(
     key: Array, state: State, batch: Batch, hyper: Hyperparams, structure: Structure, phase: Phase
 ) -> tuple[State, dict[str, Array]]:
     """One update on random views of a batch. Returns the new state, and the loss and its terms."""
-    strength = hyper.augmentation
-    if phase is Phase.WARMUP:
-        # Erased and re-toned views keep the groups from aligning, so they wait until that is done.
-        share = jnp.clip(state.step / _ALIGNMENT_STEPS - 1, 0, 1)
-        strength = strength._replace(erase=share * strength.erase, tone=share * strength.tone)
-    views = augment(key, batch.x, strength)
-    gradients, info = jax.grad(objective, has_aux=True)(
-        state.params, batch, views, state.step, hyper, structure, phase
-    )
+    if structure.encoder == "residual":
+        gradients, info = jax.grad(residual_objective, has_aux=True)(state.params, batch, hyper, structure)
+    else:
+        views = augment(key, batch.x, _view_strength(hyper.augmentation, state.step, phase))
+        gradients, info = jax.grad(objective, has_aux=True)(
+            state.params, batch, views, state.step, hyper, structure, phase
+        )
     rate = hyper.learning_rate * _schedule(structure.steps)(state.step)
     return descend(state, gradients, rate, hyper.weight_decay), info
+
+
+def _view_strength(full: Augmentation, step: Array, phase: Phase) -> Augmentation:
+    if phase is not Phase.WARMUP:
+        return full
+    # Erased and re-toned views keep the groups from aligning, so they wait until that is done.
+    share = jnp.clip(step / _ALIGNMENT_STEPS - 1, 0, 1)
+    return full._replace(erase=share * full.erase, tone=share * full.tone)
 
 
 def objective(
@@ -113,10 +119,8 @@ def objective(
         return hyper.embedding_radius * encode_batch(params["encoder"], x, groups, structure)[0]
 
     def assign(embeddings: Array) -> Array:
-        return losses.soft_assignment(embeddings, centers, hyper.dof)
+        return losses.soft_assignment(embeddings, params["centers"], hyper.dof)
 
-    is_residual = structure.encoder == "residual"
-    centers = jax.lax.stop_gradient(params["centers"]) if is_residual else params["centers"]
     anchors, partners = jnp.split(embed(views, batch.groups), 2)
     size, groups = len(anchors), batch.groups[: len(anchors)]
     rivals = batch.groups if structure.group_negatives else None
@@ -136,8 +140,7 @@ def objective(
 
     if phase is Phase.JOINT:
         # The confidence to equalize is that of real inputs, not of their views.
-        embeddings = embed(batch.x[:size], groups)
-        probs = assign(embeddings)
+        probs = assign(embed(batch.x[:size], groups))
         terms["sinkhorn"] = sinkhorn_loss(
             losses.hold_spread(probs) if structure.hold_confidence else probs,
             groups,
@@ -153,14 +156,32 @@ def objective(
         weights["sinkhorn"] = hyper.sinkhorn_weight
         weights["entropy"] = hyper.entropy_weight
         weights["information"] = -1 * hyper.information_weight
-        if is_residual:
-            origins = onto_span(batch.x[:size], params["encoder"]["span"])
-            terms["displacement"] = losses.displacement_loss(
-                embeddings / hyper.embedding_radius, origins
-            )
-            weights["displacement"] = hyper.displacement_weight
 
     loss = jnp.asarray(sum(weights[name] * terms[name] for name in terms))
+    return loss, {"loss": loss, **terms}
+
+
+def residual_objective(
+    params: Params, batch: Batch, hyper: Hyperparams, structure: Structure
+) -> tuple[Array, dict[str, Array]]:
+    """`objective` for the residual encoder, which needs no views and whose centers stay put."""
+    x, groups, k = batch.x[: structure.batch_size], batch.groups[: structure.batch_size], structure.k
+    embeddings, _ = encode_batch(params["encoder"], x, groups, structure)
+    centers = jax.lax.stop_gradient(params["centers"])
+    probs = losses.soft_assignment(hyper.embedding_radius * embeddings, centers, hyper.dof)
+    confidence, clusters = probs.max(1), probs.argmax(1)
+    if structure.hold_confidence:
+        confidence = residual.hold_spread(confidence, clusters, k)
+    cells = clusters * structure.num_groups + groups
+    counts = residual.histograms(confidence, cells, k * structure.num_groups)
+    terms = {
+        "sinkhorn": residual.histogram_sinkhorn_loss(
+            counts.reshape(k, structure.num_groups, -1), hyper.sinkhorn_lambda, hyper.kernel_width
+        ),
+        "entropy": losses.entropy_loss(probs),
+        "displacement": residual.displacement_loss(embeddings, onto_span(x, params["encoder"]["span"])),
+    }
+    loss = jnp.asarray(sum(getattr(hyper, f"{name}_weight") * terms[name] for name in terms))
     return loss, {"loss": loss, **terms}
 
 

@@ -2,7 +2,6 @@
 
 import collections
 import csv
-import re
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,6 @@ from fairjax.hierarchy.tree import Tree, flat_clusters, to_newick
 FILES = ("linkage.csv", "nodes.csv", "tree.nwk", "privacy.json")
 
 _KIND, _VERSION = "fairjax tree", 1
-# Text that a spreadsheet would run, after any apostrophes that guard it. A number is harmless.
-_FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)\s*[=+\-@\t\r]")
 
 
 def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
@@ -25,7 +22,7 @@ def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
     name, uses = collections.Counter(names).most_common(1)[0]
     if uses > 1:
         raise InputError(f"{uses} nodes are all written {name!r}. Give them distinct names.")
-    columns: dict[str, list] = {"node": ["'" * bool(_FORMULA.match(s)) + s for s in names]}
+    columns: dict[str, list] = {"node": [*map(storage.as_plain_text, names)]}
     if k is not None:
         columns["cluster"] = flat_clusters(tree, k).tolist()
     rows = ((int(a), int(b), height, int(size)) for a, b, height, size in tree.linkage.tolist())
@@ -49,7 +46,7 @@ def load(folder: storage.PathLike) -> Tree:
         raise InputError(
             f"The tree in {folder} is damaged: {error}. Restore it from a copy."
         ) from None
-    nodes = tuple(s.removeprefix("'") if _FORMULA.match(s) else s for s in names)
+    nodes = tuple(map(storage.from_plain_text, names))
     header = storage.format_header(_KIND, _VERSION)
     return Tree(linkage, nodes, {key: privacy[key] for key in privacy if key not in header})
 

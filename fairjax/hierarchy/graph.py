@@ -3,14 +3,14 @@
 import dataclasses
 import numbers
 import sys
-import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.errors import FairjaxWarning, InputError
+from fairjax import limits
+from fairjax.errors import InputError, note
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -21,11 +21,13 @@ class Topology:
         nodes: Names, sorted.
         sources: [m] lower node index of each edge, ascending.
         targets: [m] higher node index, ascending within one source.
+        from_events: Whether an edge exists only because private events happened along it.
     """
 
     nodes: tuple[Hashable, ...]
     sources: np.ndarray
     targets: np.ndarray
+    from_events: bool = False
 
     def __repr__(self) -> str:
         return f"Topology({len(self.nodes)} nodes, {len(self.sources)} edges)"
@@ -85,6 +87,8 @@ def from_edges(
     """A graph from distinct names and [m] edges, in any order, that index into them."""
     if not len(nodes):
         raise InputError("The graph has no nodes. Give at least one.")
+    limits.check("nodes", len(nodes), "The graph")
+    limits.check("edges", np.size(sources), "The graph")
     first, second = np.asarray(sources, np.int64), np.asarray(targets, np.int64)
     values = _checked_weights(weights, nodes, first, second)
 
@@ -93,14 +97,14 @@ def from_edges(
     pairs = np.minimum(rank[first], rank[second]) * len(nodes)
     pairs += np.maximum(rank[first], rank[second])
     if (loops := first == second).any():
-        _note(f"Dropped {loops.sum()} loop(s): an edge from a node to itself affects no tree.")
+        note(f"Dropped {loops.sum()} loop(s): an edge from a node to itself affects no tree.")
         pairs, values = pairs[~loops], values[~loops]
 
     # Adding repeats in order of size makes the rounding independent of the input's order.
     by_size = np.argsort(values, kind="stable")
     pairs, edge = np.unique(pairs[by_size], return_inverse=True)
     if repeats := len(values) - len(pairs):
-        _note(f"Summed {repeats} repeated or opposite edge(s) into the edges that they repeat.")
+        note(f"Summed {repeats} repeated or opposite edge(s) into the edges that they repeat.")
     totals = np.bincount(edge, values[by_size], len(pairs)).astype(np.float64)
     if not np.isfinite(totals).all():
         raise InputError("Repeated edges add up to an infinite weight. Scale the weights down.")
@@ -207,7 +211,3 @@ def _check_symmetric(
             f"The array is not symmetric: [{low[at]}, {high[at]}] is {upper[at]} but "
             f"[{high[at]}, {low[at]}] is {lower[at]}. To sum opposite arcs, pass A + A.T."
         )
-
-
-def _note(message: str) -> None:
-    warnings.warn(message, FairjaxWarning, stacklevel=5)

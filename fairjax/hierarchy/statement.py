@@ -8,6 +8,10 @@ SIMULATION_WARNING = (
     "This is an experiment, not a private release: its noise comes from a seed, and whoever "
     "knows or guesses the seed can remove it."
 )
+EVENTS_WARNING = (
+    "The edges come from a log of events, so an edge exists only because its two nodes met. Who "
+    "met whom is exposed, and only how often they met is protected."
+)
 NO_PRIVACY_WARNING = "This tree was built from the true weights, and protects nothing."
 
 
@@ -31,6 +35,7 @@ def for_release(release: Release, method: str) -> dict[str, Any]:
         "noise_source": release.noise_source,
         "method": method,
         "composition": "Each further release of these weights spends its own epsilon; they add up.",
+        "event_log_warning": EVENTS_WARNING if release.topology.from_events else None,
         "warning": None if secure else SIMULATION_WARNING,
     }
 

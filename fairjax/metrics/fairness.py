@@ -53,12 +53,13 @@ def pairwise_gaps(
         groups: [n] group indices.
     """
     gaps = []
-    for members in _indices_by_value(strata):
-        cells = [values[members[cell]] for cell in _indices_by_value(groups[members])]
+    for members in indices_by_value(strata):
+        cells = [values[members[cell]] for cell in indices_by_value(groups[members])]
         gaps += [gap(first, second) for first, second in itertools.combinations(cells, 2)]
     return gaps
 
 
-def _indices_by_value(codes: np.ndarray) -> list[np.ndarray]:
+def indices_by_value(codes: np.ndarray) -> list[np.ndarray]:
+    """The rows of each distinct code, in order."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

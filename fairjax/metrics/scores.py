@@ -1,6 +1,9 @@
 """Every metric of a clustering, from one call."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.metrics import normalized_mutual_info_score
 
@@ -12,7 +15,7 @@ Scores = dict[str, float | None]
 
 def audit(
     assignments: ArrayLike,
-    groups: ArrayLike,
+    groups: Any,
     labels: ArrayLike | None = None,
     *,
     confidence: ArrayLike | None = None,
@@ -23,7 +26,8 @@ def audit(
     Args:
         assignments: [n, k] probabilities, or [n] cluster names.
         groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
-        labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`.
+        labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`. Those skip the
+            rows where a pandas Series has none.
         confidence: [n] probability of each point's own cluster, to go with cluster names.
         paper_sums: Give `confidence_difference` and `equalized_odds` as the paper writes them,
             as sums over ordered pairs of groups, and not as means.
@@ -31,18 +35,20 @@ def audit(
     Returns:
         The metrics of docs/metrics.md by name. One that is undefined for this input is None.
     """
-    clusters, own = _clusters_and_confidence(assignments, confidence)
+    _, clusters, own = clusters_and_confidence(assignments, confidence)
     _, group_ids = categories.encode_groups(groups, len(clusters))
     counts = quality.contingency(clusters, group_ids)
 
     accuracy = nmi = mean_confidence = None
     error_gaps, confidence_gaps, auc_gaps = [], [], []
-    if labels is not None:
-        _, classes = categories.encode(labels, "labels", len(clusters))
-        correct = quality.correct_under_best_matching(clusters, classes)
+    classes = None if labels is None else categories.encode_labels(labels, len(clusters))
+    if classes is not None and (known := classes >= 0).any():
+        correct = quality.correct_under_best_matching(clusters[known], classes[known])
         accuracy = float(correct.mean())
-        nmi = float(normalized_mutual_info_score(classes, clusters))
-        error_gaps = fairness.pairwise_gaps(fairness.mean_gap, ~correct, classes, group_ids)
+        nmi = float(normalized_mutual_info_score(classes[known], clusters[known]))
+        error_gaps = fairness.pairwise_gaps(
+            fairness.mean_gap, ~correct, classes[known], group_ids[known]
+        )
     if own is not None:
         mean_confidence = float(own.mean())
         confidence_gaps = fairness.pairwise_gaps(fairness.mean_gap, own, clusters, group_ids)
@@ -72,10 +78,11 @@ def _sum_over_ordered_pairs(gaps: list[float]) -> float | None:
     return 2 * sum(gaps) if gaps else None
 
 
-def _clusters_and_confidence(
+def clusters_and_confidence(
     assignments: ArrayLike, confidence: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    array = np.asarray(assignments)
+) -> tuple[list[Any], np.ndarray, np.ndarray | None]:
+    """The names of the non-empty clusters, each point's index among them, and its confidence."""
+    array: Any = assignments if isinstance(assignments, pd.Series) else np.asarray(assignments)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(
             f"assignments has shape {array.shape}. Give [n, k] probabilities or [n] cluster names."
@@ -95,7 +102,7 @@ def _clusters_and_confidence(
         raise InputError(
             f"confidence has shape {own.shape} for {len(array)} rows. Give one value for each row."
         )
-    return categories.encode(array, "assignments", len(array))[1], own
+    return *categories.encode(array, "assignments", len(array)), own
 
 
 def _probabilities(values: ArrayLike, what: str) -> np.ndarray:

@@ -21,12 +21,13 @@ def mean_and_spread(values: ArrayLike, digits: int = 3) -> str:
     return f"{array.mean():.{digits}f}{spread}"
 
 
+def figure(value: float | None) -> str:
+    """A metric's value."""
+    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
+
+
 def scores(columns: Mapping[str, Mapping[str, float | None]]) -> str:
     """Results of `metrics.audit` side by side, without the metrics that none of them has."""
-
-    def cell(value: float | None) -> str:
-        return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
-
     names = next(iter(columns.values()))
-    rows = [[name, *(cell(column[name]) for column in columns.values())] for name in names]
+    rows = [[name, *(figure(column[name]) for column in columns.values())] for name in names]
     return markdown(["metric", *columns], [row for row in rows if set(row[1:]) != {"-"}])

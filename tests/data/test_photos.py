@@ -64,7 +64,8 @@ def test_the_original_layouts_read_packed_or_not(raw, kind, keep):
     office, faces = image_sets.load("office31"), image_sets.load("mtfl")
     assert office.x.shape == (4, 40, 40, 3)
     assert [*zip(office.x[:, 0, 0, 0], office.groups, office.labels, strict=True)] == [
-        (10, "amazon", "mug"), (50, "amazon", "pen"), (130, "webcam", "mug"), (170, "webcam", "pen"),
+        (10, "amazon", "mug"), (50, "amazon", "pen"),
+        (130, "webcam", "mug"), (170, "webcam", "pen"),
     ]  # fmt: skip
     assert [*zip(faces.x[:, 0, 0, 0], faces.groups, faces.labels, strict=True)] == [
         (10, "glasses", "male"), (50, "no glasses", "female"),

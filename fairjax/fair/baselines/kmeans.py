@@ -8,6 +8,8 @@ from jax import Array
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+RADIUS = 2.0  # What the unit of `fit` is scaled to by default.
+
 _RESTARTS = 10
 _RESTART_ROWS = 50_000  # Past this, restarts see a sample, and only the best of them sees all.
 

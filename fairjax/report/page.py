@@ -1,0 +1,149 @@
+"""report.html: one self-contained page, with no script. All of a user's text is escaped."""
+
+import colorsys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from fairjax import __version__
+from fairjax.metrics.examination import Findings
+from fairjax.report import profiles, verdict
+
+MAP_POINTS = 1000
+
+# Okabe and Ito's colors, which the color-blind can tell apart.
+_COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a900", "#555555")
+_MEANINGS = {
+    "accuracy": "Share of rows in the cluster matched to their class.",
+    "nmi": "Information shared by clusters and classes, from 0 to 1.",
+    "balance": "The smallest share that any group has of any cluster.",
+    "balance_ratio": "A cluster's smallest group over its largest, at worst.",
+    "balance_relative": (
+        "A group's share of a cluster against its share of all rows, at worst; 1 is exact."
+    ),
+    "disparate_impact": "The largest gap in two groups' chances of falling in one cluster.",
+    "confidence_difference": "The mean gap in two groups' confidence within a cluster.",
+    "confidence_auc_gap": (
+        "The same gap on ranks, from 0 to 0.5, so flat confidences can't hide it."
+    ),
+    "equalized_odds": "The mean gap in two groups' error rates within a class.",
+    "mean_confidence": "The mean probability of a row's own cluster.",
+    "empty_cells": "How often a group is absent from a cluster.",
+}
+
+
+class Map(NamedTuple):
+    """Some rows' [m, d] embeddings, and the [m] indices of their clusters and groups."""
+
+    embeddings: np.ndarray
+    clusters: np.ndarray
+    groups: np.ndarray
+
+
+class Comparison(NamedTuple):
+    """Plain k-means on the same inputs: its scores, and our k-means cost over its own."""
+
+    scores: dict[str, Any]
+    cost_ratio: float | None
+
+
+def write(
+    path: Path,
+    audit: Findings,
+    *,
+    source: str,
+    sensitive: tuple[str, ...],
+    method: str | None = None,
+    traits: list[list[profiles.Trait]] | None = None,
+    thumbnails: list[list[profiles.Thumbnail]] | None = None,
+    embedding: Map | None = None,
+    kmeans: Comparison | None = None,
+) -> None:
+    """Writes the page for the result of `metrics.examine`.
+
+    Args:
+        path: The file to write.
+        audit: The findings.
+        source: The name of the data.
+        sensitive: The names of the sensitive columns, if they have any.
+        method: What made the clusters, or None for another tool.
+        traits: For each cluster of the findings, its features.
+        thumbnails: Or its pictures.
+        embedding: Rows to plot.
+        kmeans: What to compare with.
+    """
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fairjax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": _figure, "percent": "{:.1%}".format, "count": "{:,}".format}
+    page = environment.get_template("report.html").render(
+        audit=audit,
+        source=source,
+        sensitive=sensitive,
+        findings=verdict.findings(audit),
+        optimized=verdict.OPTIMIZED[method],
+        not_balance=verdict.NOT_BALANCE,
+        meanings={name: text for name, text in _MEANINGS.items() if audit[name] is not None},
+        real=[name for name in audit["chance"] if verdict.beyond_chance(audit, name)],
+        colors=_colors(len(audit["groups"])),
+        cluster_colors=_colors(len(audit["clusters"])),
+        axis=_confidence_axis(audit),
+        traits=traits,
+        thumbnails=thumbnails,
+        map=embedding and _laid_out(embedding),
+        kmeans=kmeans,
+        version=__version__,
+    )
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _figure(value: float | None) -> str:
+    return "–" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+
+
+def _colors(count: int) -> list[str]:
+    if count <= len(_COLORS):
+        return list(_COLORS[:count])
+    shades = (
+        colorsys.hls_to_rgb(i * 0.618 % 1, (0.38, 0.5, 0.62)[i % 3], 0.65) for i in range(count)
+    )
+    return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
+
+
+def _confidence_axis(audit: Findings) -> tuple[float, float] | None:
+    """Tenths that enclose every cell's mean confidence."""
+    cells = (cell for cluster in audit["clusters"] for cell in cluster["groups"])
+    means = [cell["mean_confidence"] for cell in cells if cell["mean_confidence"] is not None]
+    if not means:
+        return None
+    return max(np.floor(10 * min(means) - 0.1) / 10, 0), min(np.ceil(10 * max(means) + 0.1) / 10, 1)
+
+
+def _laid_out(embedding: Map) -> dict[str, Any]:
+    """Points, and a place for each cluster's name, in a square of side 100."""
+    from sklearn.manifold import TSNE
+
+    x = embedding.embeddings.astype(np.float64)
+    if len(x) > 10 and np.ptp(x, axis=0).any():
+        x = TSNE(perplexity=min(30, len(x) / 4), max_iter=500, random_state=0).fit_transform(x)
+    places = 4 + 92 * (x[:, :2] - x[:, :2].min(0)) / np.maximum(np.ptp(x[:, :2], axis=0), 1e-12)
+    points = pd.DataFrame(
+        {
+            "x": places[:, 0],
+            "y": places[:, 1],
+            "cluster": embedding.clusters,
+            "group": embedding.groups,
+        }
+    )
+    names = points.groupby("cluster", as_index=False)[["x", "y"]].median()
+    return {
+        "points": points.round(1).to_dict("records"),
+        "names": names.round(1).to_dict("records"),
+    }

@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairjax import metrics
+from fairjax.errors import FairjaxWarning
+from fairjax.metrics import uncertainty
+from fairjax.report import verdict
+
+GAPS = (
+    "disparate_impact",
+    "balance_relative",
+    "confidence_difference",
+    "confidence_auc_gap",
+    "equalized_odds",
+)
+
+
+def sample(seed, n=600, gap=0.0):
+    """Clusters that differ in confidence and in error, for groups that differ only by `gap`."""
+    rng = np.random.default_rng(seed)
+    groups, labels = (rng.random(n) < 0.3).astype(int), rng.integers(3, size=n)
+    clusters = np.where(rng.random(n) < 0.2 + 2 * gap * groups, 0, labels)
+    confidence = rng.uniform(0.5, 0.8, n) + 0.05 * clusters - gap * groups
+    return {"assignments": clusters, "groups": groups, "labels": labels, "confidence": confidence}
+
+
+def test_counted_cells_give_the_metrics_of_the_rows():
+    data = sample(0, gap=0.1)
+    scores = metrics.audit(**data)
+    for tally in uncertainty._tallies(*data.values()):
+        for name, value in tally.measure(tally.counts).items():
+            assert value == pytest.approx(scores[name], abs=2e-3 if "confidence" in name else 1e-12)
+
+
+def test_alike_groups_seldom_show_a_gap_and_chance_predicts_its_size(monkeypatch):
+    monkeypatch.setattr(uncertainty, "DRAWS", 59)
+    found = [metrics.examine(**sample(seed), seed=seed) for seed in range(60)]
+    for name in GAPS:
+        assert np.mean([verdict.beyond_chance(f, name) for f in found]) < 0.14
+        assert np.mean([f[name] for f in found]) == pytest.approx(
+            np.mean([f["chance"][name]["mean"] for f in found]), rel=0.2
+        )
+
+
+def test_intervals_cover_a_real_gap_which_is_called_real(monkeypatch):
+    monkeypatch.setattr(uncertainty, "DRAWS", 99)
+    truth = metrics.audit(**sample(99, 300_000, gap=0.1))
+    found = [metrics.examine(**sample(seed, 1500, gap=0.1)) for seed in range(30)]
+    for name in (*GAPS, "accuracy", "nmi", "mean_confidence"):
+        low, high = np.transpose([f["intervals"][name] for f in found])
+        assert np.mean((low <= truth[name]) & (truth[name] <= high)) >= 0.75, name
+        assert (high - low).mean() < 0.3
+    assert {finding.answer for finding in verdict.findings(found[0])} == {"A real gap"}
+
+
+def test_unequal_shares_alone_make_no_gap_in_confidence():
+    data = sample(0, 3000)
+    data["groups"] = np.random.default_rng(1).random(3000) < 0.1 + 0.3 * data["assignments"]
+    confidence, balance, _ = verdict.findings(metrics.examine(**data))
+    assert (confidence.grade, balance.grade) == ("none", "large")
+
+
+def test_degenerate_clusterings_are_not_called_fair():
+    groups = np.arange(100) % 2
+    for clusters, confidence in [(groups, np.full(100, 0.8)), (np.arange(100) // 50, np.ones(100))]:
+        found = metrics.examine(clusters, groups, confidence=confidence)
+        assert verdict.findings(found)[0].answer == "Can't be told"
+        json.dumps(found, allow_nan=False)
+
+
+def test_the_parts_by_hand():
+    clusters, groups = pd.Series(["10", "9", "9", "9"]), ["a", "a", "b", "b"]
+    with pytest.warns(FairjaxWarning):
+        found = metrics.examine(
+            clusters, groups, pd.Series([1, 0, None, 1]), confidence=[0.5, 0.6, 0.7, 0.9]
+        )
+    nine, ten = found["clusters"]
+    assert (nine["cluster"], nine["rows"], found["accuracy"]) == ("9", 3, 2 / 3)
+    expected = {
+        "rows": 2,
+        "share": 2 / 3,
+        "mean_confidence": 0.8,
+        "mean_confidence_margin": 0.196,
+        "accuracy": 0,
+    }
+    assert {name: nine["groups"][1][name] for name in expected} == pytest.approx(expected)
+    assert (ten["groups"][1]["rows"], ten["groups"][1]["mean_confidence"]) == (0, None)
