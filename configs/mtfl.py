@@ -17,5 +17,6 @@ def get_config() -> ConfigDict:
     config.resnet.blocks = (13, 14)
     # Two broad classes lie along the features' widest axis, which contrastive training evens out.
     config.encoder = "residual"
+    config.displacement_weight = 0.1  # So few rows would be overfitted if points moved freely.
     config.steps = 600
     return config

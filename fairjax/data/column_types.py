@@ -43,7 +43,7 @@ def groups(table: Table, names: Iterable[str]) -> pd.DataFrame:
     found = pd.DataFrame({name: table.categories(name) for name in names})
     for name in found:
         values = pd.Series(found[name].dropna().unique()[:1000], dtype=object)
-        if len(alike := values[values.str.casefold().duplicated(keep=False)]):
+        if len(alike := values[values.map(columns.plain).str.strip(".").duplicated(keep=False)]):
             note(
                 f"{name!r} has {columns.listed(sorted(alike))}. Each spelling is a group of "
                 "its own."

@@ -76,7 +76,8 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
 
 def _sniff(text: str, path: Path) -> str:
     """The separator that gives most rows one number of cells, two or more."""
-    samples, fits = {}, {}
+    samples: dict[str, list[list[str]]] = {}
+    fits = {}
     for separator in (*_SEPARATORS, SPACES):
         rows = (
             r.cells

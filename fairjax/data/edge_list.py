@@ -68,7 +68,7 @@ def to_graph(table: Table, asked: Columns) -> Graph:
     limits.check("nodes", len(names), table.path)
     weight = None if asked.events else _weight_column(table, (source, target), asked.weight)
     weights = np.ones(len(table.frame)) if weight is None else read_weights(table, weight)
-    graph = from_edges(names.tolist(), *codes.reshape(2, -1), weights)
+    graph = from_edges(names.tolist(), codes[: len(weights)], codes[len(weights) :], weights)
     # Whether rows repeat is itself private, so it must not decide what the output says.
     return as_events(graph) if weight is None else graph
 
@@ -119,9 +119,11 @@ def _ends(table: Table, asked: Columns) -> tuple[str, str]:
         return source, target
     if named := _named_ends(names):
         return named
+    names = names.drop(columns.matches("weight", names))
     if len(names) < 2:
         raise InputError(
-            f"{table.path} has one column, and an edge needs two ends. Part them by commas, "
+            f"{table.path} has one column of names, and an edge needs two ends. Part them by "
+            "commas, "
             "semicolons, tabs or spaces."
         )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import networkx as nx
+import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from fairjax import limits
@@ -156,9 +157,8 @@ def _to_graph(network: nx.Graph, kind: str, path: Path, asked: edge_list.Columns
             f"In {path}, the edge from {names[index[u]]!r} to {names[index[v]]!r} has no number "
             f"for {weight!r}. Give every edge one."
         )
-    graph = from_edges(
-        names, [index[u] for u, *_ in edges], [index[v] for _, v, _ in edges], weights
-    )  # type: ignore[arg-type]
+    sources, targets = [index[u] for u, *_ in edges], [index[v] for _, v, _ in edges]
+    graph = from_edges(names, sources, targets, np.array(weights, float))
     return edge_list.as_events(graph) if weight is None else graph
 
 

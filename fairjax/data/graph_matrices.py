@@ -6,13 +6,14 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.io
 from scipy import sparse
 
-from fairjax import limits
+from fairjax import columns, limits
 from fairjax.data import edge_list
 from fairjax.data.table import Table
-from fairjax.errors import InputError
+from fairjax.errors import InputError, note
 from fairjax.hierarchy.graph import Graph, as_graph, from_edges
 
 _WIDEST_EDGE_LIST = 4
@@ -23,36 +24,11 @@ def from_table(table: Table) -> Graph | None:
 
     Its first row and column may name the nodes, and one of its triangles may be empty.
     """
-    frame = table.frame
-    if not 0 <= len(frame) - frame.shape[1] <= 1 or len(frame) < 2:
+    if not 2 <= len(table.frame) <= table.frame.shape[1] + 1:
         return None
-    top, side = frame.iloc[0].tolist(), frame.iloc[1:, 0].tolist()
-    if (
-        sorted(top[1:]) == sorted(side)
-        and len(set(side)) == len(side) > 1
-        and not _is_unlabeled(table)
-    ):
-        names, body = side, frame.iloc[1:, [1 + top[1:].index(name) for name in side]]
-    elif (
-        len(top) == len(side) > _WIDEST_EDGE_LIST
-        and len(set(top)) == len(top)
-        and not _is_numeric(table)
-        and _is_numeric(dataclasses.replace(table, frame=frame.iloc[1:]))
-    ):
-        names, body = top, frame.iloc[1:]
-    elif len(top) == len(frame) > _WIDEST_EDGE_LIST and _is_numeric(table):
-        names, body = [str(number) for number in range(1, len(frame) + 1)], frame
-    elif (
-        len(top) == len(frame) > _WIDEST_EDGE_LIST and len(set(top[1:]) & set(side)) > len(side) / 2
-    ):
-        odd = min(set(top[1:]) ^ set(side), default=max(side, key=side.count))
-        raise InputError(
-            f"{table.path} looks like a matrix, but {odd!r} does not head exactly one row and one "
-            "column. Give rows and columns the same names."
-        )
-    else:
+    if (found := _named_both_ways(table) or _all_numbers(table)) is None:
         return None
-
+    names, body = found
     n = len(names)
     cells = body.stack(future_stack=True).droplevel(1).to_frame("weight")
     matrix = edge_list.read_weights(
@@ -74,13 +50,44 @@ def from_table(table: Table) -> Graph | None:
     return from_edges(names, low, high, matrix[low, high], min_weight=0.0)
 
 
-def _is_numeric(table: Table) -> bool:
-    return all(table.share_of_numbers(name) == 1 for name in table.frame.columns[:20])
+def _named_both_ways(table: Table) -> tuple[list[str], pd.DataFrame] | None:
+    """The names and the cells, if one column names the rows as the first row names the columns."""
+    frame = table.frame
+    top = frame.iloc[0].tolist()
+    for position in sorted({0, 1, len(top) - 1} if len(top) > 20 else range(len(top))):
+        side = frame.iloc[1:, position].tolist()
+        # A symmetric matrix's first row and column match too, but they meet in a number.
+        if len(set(side)) < max(len(side), 2) or _is_numeric(table, frame.iloc[:1, [position]]):
+            continue
+        heads = {name: at for at, name in enumerate(top) if at != position}
+        by_plain = {columns.plain(name): at for name, at in heads.items()}
+        places = [heads.get(name, by_plain.get(columns.plain(name), -1)) for name in side]
+        if -1 not in places and len(set(places)) == len(places):
+            if extra := [name for name, at in heads.items() if at not in places]:
+                note(
+                    f"{table.path}: left out {columns.listed(extra)}, which no row is named after."
+                )
+            return side, frame.iloc[1:, places]
+        if places.count(-1) < len(places) / 2:
+            raise InputError(
+                f"{table.path} looks like a matrix, but no column is named after the row "
+                f"{side[places.index(min(places))]!r}. Give rows and columns the same names."
+            )
+    return None
 
 
-def _is_unlabeled(table: Table) -> bool:
-    """A symmetric matrix's first row and column match too, but its corner is a number."""
-    return dataclasses.replace(table, frame=table.frame.iloc[:1]).share_of_numbers("1") == 1
+def _all_numbers(table: Table) -> tuple[list[str], pd.DataFrame] | None:
+    """The same for a square of numbers too wide for an edge list, with or without a header."""
+    frame, n = table.frame, table.frame.shape[1]
+    if n <= _WIDEST_EDGE_LIST or len(frame) < n or not _is_numeric(table, frame.iloc[-n:, :20]):
+        return None
+    names = frame.iloc[0].tolist() if len(frame) > n else [*frame.columns]
+    return (names, frame.iloc[-n:]) if len(set(names)) == n else None
+
+
+def _is_numeric(table: Table, cells: pd.DataFrame) -> bool:
+    part = dataclasses.replace(table, frame=cells)
+    return all(part.share_of_numbers(name) == 1 for name in cells)
 
 
 def read_matrix_market(content: str, path: Path) -> Graph:

@@ -19,6 +19,7 @@ TEXT = pd.StringDtype("pyarrow")
 _HEAD_ROWS = 200
 _CELLS_AT_ONCE = 500_000
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'eE+-]*[^\w]*")
+_EMPTY = re.compile(r"[\s-]*")  # Or a rule drawn across the table.
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
@@ -30,7 +31,7 @@ def find_cells(rows: Iterable[Row], path: Path, *, row_limit: str = "rows") -> p
         path: Its name, for messages.
         row_limit: Which of `limits.LIMITS` a row counts against.
     """
-    filled = (row for row in rows if any(map(str.strip, row.cells)))
+    filled = (row for row in rows if not _EMPTY.fullmatch("".join(row.cells)))
     head = list(itertools.islice(filled, _HEAD_ROWS))
     while (
         head
@@ -80,13 +81,17 @@ def _first_row(head: list[Row]) -> int:
         and 2 * sum(bool(cell.strip()) for cell in row.cells) >= usual + (usual < 3)
     ] or [next(index for index, row in enumerate(head) if not row.is_comment)]
 
-    # A title can have as many cells as the header. Then an empty line lies between the two.
+    # A title can have as many cells as the header. Then an empty line lies between the two, or its
+    # words span several columns.
     wordy = [
         *itertools.takewhile(lambda i: not any(map(_NUMBER_LIKE.fullmatch, head[i].cells)), full)
     ]
     if len(wordy) < min(len(full), 6):
         for before, after in reversed([*itertools.pairwise(wordy)]):
-            if head[after].line > head[before].line + 1:
+            spans = sum(not cell.strip() for cell in head[before].cells) > sum(
+                not cell.strip() for cell in head[after].cells
+            ) + (not head[before].cells[0].strip())
+            if spans or head[after].line > head[before].line + 1:
                 return after
     return full[0]
 

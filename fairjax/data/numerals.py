@@ -59,6 +59,8 @@ def read(texts: pd.Series) -> Readings:
     bare = pd.Series(distinct, dtype=texts.dtype)
     factors = np.ones(len(bare))
     if not bare.str.fullmatch("[0-9.,eE+-]*").all():
+        if bare.str.contains("[\uff01-\uff19]").any():  # Full-width digits.
+            bare = bare.str.normalize("NFKC")
         bare = bare.str.replace("\u2212", "-").str.replace("^'", "", regex=True)
         bare = bare.str.replace(f"[{_GAPS}]*{_CURRENCY}[{_GAPS}]*", "", regex=True)
         factors = np.where(bare.str.endswith("%"), 0.01, 1.0)

@@ -49,7 +49,11 @@ class Table:
             )
             body = body[~repeats]
         body = body.set_axis(_distinct_names(header, self.path), axis=1)
-        return dataclasses.replace(self, frame=body, is_numbered=False)
+        table = dataclasses.replace(self, frame=body, is_numbered=False)
+        if _starts_with_units(table):
+            note(f"{table.where(0)} has words where numbers belong, so it was taken for units.")
+            return dataclasses.replace(table, frame=body.iloc[1:])
+        return table
 
     def find(self, name: str) -> str:
         """The column of that name, in any case."""
@@ -195,7 +199,19 @@ def _has_header(table: Table) -> bool:
     recurs = alike[~alike.all(axis=1)].any().to_numpy(bool)[is_text]
     if not numeric:
         return not recurs.all()
-    return not all(numeric) or (is_text.any() and not recurs.any())
+    return not all(numeric) or bool(is_text.any() and not recurs.any())
+
+
+def _starts_with_units(table: Table) -> bool:
+    if len(table.frame) < 3:
+        return False
+    first = table.frame.iloc[0].astype(layout.TEXT)
+    worded = ~numerals.read(first).is_number & ~numerals.is_blank(first)
+    rest = dataclasses.replace(table, frame=table.frame.iloc[1:50])
+    if numerals.read(first).is_number.any() or not worded.any():
+        return False
+    units = [first[name] for name in first.index[worded] if rest.share_of_numbers(name) == 1]
+    return len(units) > 1 or any(unit[0] in "([" for unit in units)
 
 
 def _distinct_names(header: pd.Series, path: Path) -> list[str]:

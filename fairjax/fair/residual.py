@@ -1,4 +1,4 @@
-"""The objective of the residual encoder: equalize confidence, and move no point further than need be.
+"""The residual encoder's terms: equalize confidence, and move no point further than need be.
 
 K-means leaves gaps of about 0.01. A batch must have thousands of rows before such a gap outweighs
 its own sampling error, which is too many for `sinkhorn_loss`. So here the Sinkhorn divergence

@@ -86,7 +86,9 @@ def step(
 ) -> tuple[State, dict[str, Array]]:
     """One update on random views of a batch. Returns the new state, and the loss and its terms."""
     if structure.encoder == "residual":
-        gradients, info = jax.grad(residual_objective, has_aux=True)(state.params, batch, hyper, structure)
+        gradients, info = jax.grad(residual_objective, has_aux=True)(
+            state.params, batch, hyper, structure
+        )
     else:
         views = augment(key, batch.x, _view_strength(hyper.augmentation, state.step, phase))
         gradients, info = jax.grad(objective, has_aux=True)(
@@ -165,7 +167,11 @@ def residual_objective(
     params: Params, batch: Batch, hyper: Hyperparams, structure: Structure
 ) -> tuple[Array, dict[str, Array]]:
     """`objective` for the residual encoder, which needs no views and whose centers stay put."""
-    x, groups, k = batch.x[: structure.batch_size], batch.groups[: structure.batch_size], structure.k
+    x, groups, k = (
+        batch.x[: structure.batch_size],
+        batch.groups[: structure.batch_size],
+        structure.k,
+    )
     embeddings, _ = encode_batch(params["encoder"], x, groups, structure)
     centers = jax.lax.stop_gradient(params["centers"])
     probs = losses.soft_assignment(hyper.embedding_radius * embeddings, centers, hyper.dof)
@@ -179,7 +185,9 @@ def residual_objective(
             counts.reshape(k, structure.num_groups, -1), hyper.sinkhorn_lambda, hyper.kernel_width
         ),
         "entropy": losses.entropy_loss(probs),
-        "displacement": residual.displacement_loss(embeddings, onto_span(x, params["encoder"]["span"])),
+        "displacement": residual.displacement_loss(
+            embeddings, onto_span(x, params["encoder"]["span"])
+        ),
     }
     loss = jnp.asarray(sum(getattr(hyper, f"{name}_weight") * terms[name] for name in terms))
     return loss, {"loss": loss, **terms}

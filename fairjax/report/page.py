@@ -89,11 +89,12 @@ def write(
         sensitive=sensitive,
         findings=verdict.findings(audit),
         optimized=verdict.OPTIMIZED[method],
+        is_fitted=method in ("equalized", "dfc"),
         not_balance=verdict.NOT_BALANCE,
         meanings={name: text for name, text in _MEANINGS.items() if audit[name] is not None},
         real=[name for name in audit["chance"] if verdict.beyond_chance(audit, name)],
-        colors=_colors(len(audit["groups"])),
-        cluster_colors=_colors(len(audit["clusters"])),
+        colors=_COLORS if len(audit["groups"]) <= len(_COLORS) else _shades(len(audit["groups"])),
+        cluster_colors=_shades(len(audit["clusters"])),
         axis=_confidence_axis(audit),
         traits=traits,
         thumbnails=thumbnails,
@@ -108,9 +109,7 @@ def _figure(value: float | None) -> str:
     return "–" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
-def _colors(count: int) -> list[str]:
-    if count <= len(_COLORS):
-        return list(_COLORS[:count])
+def _shades(count: int) -> list[str]:
     shades = (
         colorsys.hls_to_rgb(i * 0.618 % 1, (0.38, 0.5, 0.62)[i % 3], 0.65) for i in range(count)
     )

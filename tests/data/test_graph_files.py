@@ -48,6 +48,7 @@ FORMS = {
     "excel text": CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
     "windows": CLEAN.replace(",", ";").replace(".", ",").encode("cp1252"),
     "title": "Contacts\n\n" + CLEAN.replace(",", " , ") + ",,\n\n",
+    "two headers": "Who,,How often\n" + CLEAN,
     "reordered": 'Weight,id,TARGET,Source\n"1.5",1,"NA",007\n100000,2,NA,Zoë',
     "other names": "who,whom,time,calls\n007,NA,17,1.5\nNA,Zoë,18,1e5",
     "spaces": "% a comment\n# a b c\n007  NA\t1.5 # why\n\nNA Zoë 1e+05\n",
@@ -120,7 +121,7 @@ def test_a_log_counts_its_rows_and_never_weighs_by_time(read, text, flags):
     "text",
     [
         ",a,b,c\na,1,.5,0\nb,.5,1,2\nc,0,2,1\n",
-        "name;c;a;b\na;0;;0,5\nb;2;0,5;\nc;;0;2\n",
+        "name;C;A;B\na;0;;0,5\nb;2;0,5;\nc;;0;2\n",
         "\ta\tb\tc\na\t1\t\t\nb\t.5\t1\t\nc\t0\t2\t1\n",
     ],
 )
@@ -156,6 +157,8 @@ BOMB = '<?xml version="1.0"?><!DOCTYPE graphml [<!ENTITY a "aaaa">]><graphml>&a;
         ("20 1 2\n40 2 1\n60 2 3\n80 3 1\n", "two ends could be"),
         ("x,y\na,b\nb,c\n", "could be a header"),
         (",a,b\na,1,2\nb,3,1\n", "'a' and 'b' have two different"),
+        (",a,b,c\na,1,2,3\nb,2,1,3\nd,3,3,1\n", "no column is named after the row 'd'"),
+        ("target,weight\na,1\n", "needs two ends"),
         ("source,target,weight\n", "no nodes"),
         ("", "is empty"),
         ("\0\0", "not a text file"),

@@ -56,6 +56,7 @@ FORMS = {
     "padded": CLEAN.replace(",", " , ").replace("1234.5", '"1,234.5"').replace("\n", " ,\n\n"),
     "title": "Staff,,\nas of today\n\n" + CLEAN + ",,\n\nSource: payroll\n",
     "full title": "Staff, all towns, draft\n\n" + CLEAN,
+    "units": CLEAN.replace("town\n", "town\nyears,EUR,\n"),
     "total": CLEAN + "Total,1254.75,\n",
     "joined": CLEAN.replace("\n45", "\nage,pay,town\n# part two\n45"),
     "short rows": CLEAN.replace("20.25,", "20.25"),

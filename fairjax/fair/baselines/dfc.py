@@ -103,7 +103,7 @@ def train(
     def embed(params: Params, part: Data) -> Array:
         variables = inference.freeze(params["encoder"], part, structure)
         units = inference.encode(variables, part.x, part.groups, structure)
-        return hyper.embedding_radius * jnp.asarray(units)
+        return jnp.multiply(hyper.embedding_radius, units)
 
     def with_centers(params: Params, part: Data) -> Params:
         rows = sampling.representative_rows(part, min(len(part.x), _KMEANS_ROWS), False)
