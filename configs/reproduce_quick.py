@@ -14,8 +14,8 @@ from fairjax.cli import configs
 
 def get_config() -> ConfigDict:
     config = configs.load(Path(__file__).with_name("reproduce.py"))
-    config.repetitions = 2
-    config.imbalances = (1.0, 4.0)
+    config.repetitions = 1
+    config.imbalances = (1.0, 3.0)
     for recipe, candidates in config.candidates.items():
         config.candidates[recipe] = candidates[:2]
     config.additions.reversed_mnist = ("mutual information",)
@@ -24,11 +24,13 @@ def get_config() -> ConfigDict:
         dataset.data.max_rows = 400
         dataset.steps, dataset.batch_size, dataset.width = 12, 32, 16
         dataset.image_size = 32 if name in ("office31", "mtfl") else 8
-        dataset.resnet.components = 16
+        dataset.resnet.components, dataset.resnet.blocks = 16, (2,)
+        dataset.warmup_fraction = dataset.neighbor_fraction = 0.0  # Each phase is a compilation.
+        dataset.neighbors = 0
     config.trees.draws = 2
     config.trees.epsilons = (0.1, 1.0)
-    config.trees.graphs = ("hsbm", "iris_rescaled")
-    config.trees.scales = (1, 2)
-    config.trees.cycle_nodes = (25, 50)
+    config.trees.graphs = ("hsbm",)
+    config.trees.scales = (1,)
+    config.trees.cycle_nodes = (25, 40)
     config.trees.arv_graphs = ("florentine",)
     return config

@@ -96,3 +96,21 @@ def test_against_brute_force_and_scikit_learn(seed, k, num_groups):
 def test_bad_input(arguments, message):
     with pytest.raises(InputError, match=message):
         metrics.audit(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("counts", "cluster_balance", "min_cluster_ratios", "cluster_dist_l1"),
+    [
+        ([[30, 10], [12, 18], [25, 25]], 0.5660377358, (0.6666666667, 0.3333333333), None),
+        ([[50, 9], [7, 4], [20, 31], [14, 15]], 0.3878195921, (0.6451612903, 0.18), None),
+        ([[40, 12], [25, 36]], 0.5432692308, (0.6944444444, 0.3), 0.3653846154),
+    ],
+)
+def test_against_holisticai(counts, cluster_balance, min_cluster_ratios, cluster_dist_l1):
+    """From holisticai 1.0.14. Its ratio is one-sided, so it was run with each group first."""
+    clusters, groups = np.divmod(np.repeat(np.arange(np.size(counts)), np.ravel(counts)), 2)
+    scores = metrics.audit(clusters, groups)
+    assert scores["balance_relative"] == pytest.approx(cluster_balance)
+    assert scores["balance_ratio"] == pytest.approx(min(min_cluster_ratios))
+    if len(counts) == 2:
+        assert scores["disparate_impact"] == pytest.approx(cluster_dist_l1)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import threadpoolctl
 from tqdm.auto import tqdm
 
 from fairjax import storage
@@ -93,13 +94,21 @@ class Store:
                 raise
 
 
+def available_cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _start(counter: Any, workers: int, set_up: Callable[[], None] | None) -> None:
     """Gives a worker cores of its own, before JAX counts them."""
     with counter.get_lock():
         number, counter.value = counter.value, counter.value + 1
+    share = max(available_cores() // workers, 1)
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[number::workers] or cores)
+    # BLAS and OpenMP have counted them already, and their idle threads would spin.
+    threadpoolctl.threadpool_limits(share)
     if set_up:
         set_up()
 

@@ -1,7 +1,6 @@
 """Runs the chosen tables and figures, and writes them with the numbers behind them."""
 
 import itertools
-import os
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from fairjax import storage
 from fairjax.data import poster_graphs
 from fairjax.errors import InputError, suggest
 from fairjax.experiments.reproduction import fair_cells, fair_plan, tree_cells
-from fairjax.experiments.reproduction.cells import Cell, Store
+from fairjax.experiments.reproduction.cells import Cell, Store, available_cores
 from fairjax.fair import pretrained
 from fairjax.fair.config import checked
 from fairjax.hierarchy import arv
@@ -125,10 +124,7 @@ def read_results(path: storage.PathLike) -> dict[str, Any]:
 
 
 def _default_workers() -> int:
-    if jax.default_backend() != "cpu":
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)  # Each takes about 3 GB.
+    return min(available_cores(), 8) if jax.default_backend() == "cpu" else 1  # 3 GB each.
 
 
 def _check(config: ConfigDict, items: Sequence[str]) -> None:
