@@ -41,7 +41,7 @@ table = pd.read_csv(sys.argv[1]).drop(columns=["sex", "income"])
 x = pd.get_dummies(table, dtype="float32").astype("float32")
 numeric = table.select_dtypes("number").columns
 x[numeric] = (x[numeric] - x[numeric].mean()) / x[numeric].std()
-KMeans(10, n_init=10, random_state=0).fit(x)
+KMeans(10, random_state=0).fit(x)
 """
 
 _ONLY = flags.DEFINE_list("only", ["fairness", "scale"], "The tables to make.")

@@ -12,6 +12,7 @@ from fairjax.data.table import Table
 from fairjax.errors import InputError, note
 
 _NUMERIC_SHARE = 0.8  # Of the cells that hold anything. The others then count as missing.
+_FEW_VALUES = 12
 _TIME = r"(?:[T ]\s*[0-9]{1,2}:[0-9:.]+\s*(?:Z|[AaPp][Mm]|[+-][0-9:]+)?)?"
 _YEAR_FIRST = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}" + _TIME
 _YEAR_LAST = r"([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})" + _TIME
@@ -58,6 +59,9 @@ def _infer(table: Table, name: str) -> pd.Series:
     if share >= _NUMERIC_SHARE:
         return _numbers(table, name)
     sample = texts[~numerals.is_blank(texts)].head(2000)
+    is_number = numerals.read(sample).is_number
+    if sample[is_number].nunique() > _FEW_VALUES and sample[~is_number].nunique() <= 2:
+        return _numbers(table, name)  # Numbers, and a word such as "unknown".
     if (
         len(sample)
         and sample.str.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}").mean()
@@ -67,7 +71,7 @@ def _infer(table: Table, name: str) -> pd.Series:
     if (
         len(sample)
         and (share > 0.3 or sample.str.match("[<>~]?[-+]?[0-9.,]*[0-9] ?[^0-9]+$").mean() > 0.8)
-        and texts.nunique() > 12
+        and texts.nunique() > _FEW_VALUES
     ):
         row = int(np.argmax(~numerals.read(texts).is_number & ~numerals.is_blank(texts)))
         note(

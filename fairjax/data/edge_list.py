@@ -174,6 +174,8 @@ def _weight_column(table: Table, ends: tuple[str, str], asked: str | None) -> st
         if numeric[:1] == ["1"] and (_is_unix_time(table, "1") or numeric[1:]):
             note("Took column 1 for times or ids. If it is the weight, give --weight=1.")
             numeric = numeric[1:]
+        if len(numeric) > 1 and _is_unix_time(table, numeric[-1]):
+            note(f"Took column {numeric.pop()} for times.")
         if len(numeric) == 1 and (numeric == ["1"] or _is_unix_time(table, numeric[0])):
             raise InputError(
                 f"In {table.path}, column {numeric[0]} could hold weights or times. Give "

@@ -148,7 +148,7 @@ def _for_kmeans(n: int, k: int) -> dict[str, Any]:
         "embedding_dim": k,
         "embedding_radius": kmeans.RADIUS,
         "steps": 500,
-        "batch_size": min(max(2 * n, 256), 8192),
+        "batch_size": max(min(2 * n, 8192, 2**27 // k**2), 256),  # A row has k² offsets.
         "width": 64,
         "contrastive_weight": 0.0,
         "entropy_weight": 0.0,

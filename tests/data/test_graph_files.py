@@ -53,6 +53,7 @@ FORMS = {
     "other names": "who,whom,time,calls\n007,NA,17,1.5\nNA,Zoë,18,1e5",
     "spaces": "% a comment\n# a b c\n007  NA\t1.5 # why\n\nNA Zoë 1e+05\n",
     "spaces and commas": "007 NA 1,5\nNA Zoë 100000,0\n",
+    "with times": "007 NA 1.5 1385982020\nNA Zoë 1e5 1385982040\n",
     "no header": "007|NA|1.5|x\nZoë|NA|100000|y\n",
     "graphml": written(nx.write_graphml, "calls"),
     "gexf": written(nx.write_gexf),

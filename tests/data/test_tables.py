@@ -149,11 +149,12 @@ def test_na_is_a_place_among_places(read):
     [
         ("a,b\n" + "1,x\n" * 9 + "1O,x\n", "line 11: '1O' in 'a' is not a number. 1 such"),
         ("a,b\n" + "".join(f"{i} kg,x\n" for i in range(20)), "taken as categories"),
+        ("a,b\n" + "".join(f"{i},x\nunknown,y\n" for i in range(20)), "20 such value"),
         (FORMS["total"], "row.s. from line 5 for a footer"),
         (FORMS["short rows"], "end early, the first on line 4"),
         ("1,x\n2,x\n3,y\n", "no header"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_nothing_is_dropped_or_retyped_in_silence(read, text, message):
     with pytest.warns(FairjaxWarning, match=message):

@@ -18,7 +18,11 @@ def reproduce(workdir, *flags):
     command = ["launch/reproduce.py", "--config=configs/reproduce_quick.py", f"--workdir={workdir}"]
     quick_to_compile = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     return subprocess.run(
-        [sys.executable, *command, *flags], cwd=ROOT, env=quick_to_compile, capture_output=True, text=True
+        [sys.executable, *command, *flags],
+        cwd=ROOT,
+        env=quick_to_compile,
+        capture_output=True,
+        text=True,
     )
 
 
