@@ -56,7 +56,8 @@ def fairness(adult: pd.DataFrame) -> str:
     plans = [(name, changes, every, every) for name, changes in RUNS.items()]
     plans += [(f"{name}, held-out half", RUNS[name], half, ~half) for name in ("k-means", "ours")]
 
-    rows, plain = [], {}
+    rows = []
+    plain: dict[tuple[int, int], float] = {}  # K-means comes first, and sets the unit of cost.
     for name, changes, train, test in plans:
         results = []
         for seed in range(3):
