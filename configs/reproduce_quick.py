@@ -2,7 +2,7 @@
 
     python launch/reproduce.py --config=configs/reproduce_quick.py --workdir=runs/quick
 
-About 4 minutes on two CPU cores, most of it compilation.
+About 5 minutes on a CPU, most of it compilation.
 """
 
 from pathlib import Path
@@ -14,6 +14,7 @@ from fairjax.cli import configs
 
 def get_config() -> ConfigDict:
     config = configs.load(Path(__file__).with_name("reproduce.py"))
+    config.workers = 1  # More would each compile the same code.
     config.repetitions = 1
     config.imbalances = (1.0, 3.0)
     for recipe, candidates in config.candidates.items():
@@ -21,7 +22,7 @@ def get_config() -> ConfigDict:
     config.additions.reversed_mnist = ("mutual information",)
     config.additions.mnist_usps = ("mutual information",)
     for name, dataset in config.datasets.items():
-        dataset.data.max_rows = 400
+        dataset.k, dataset.data.max_rows = 2, 400  # One k, so that compiled code is shared.
         dataset.steps, dataset.batch_size, dataset.width = 12, 32, 16
         dataset.image_size = 32 if name in ("office31", "mtfl") else 8
         dataset.resnet.components, dataset.resnet.blocks = 16, (2,)

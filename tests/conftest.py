@@ -93,6 +93,14 @@ def blob_model(blobs, quick):
 
 
 @pytest.fixture
+def quick_compile():
+    """For tests that compile much and compute little."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
 def run(capsys):
     """Runs the command, and returns its status, stdout and stderr."""
 

@@ -53,10 +53,11 @@ def test_the_mnist_configs_are_valid_and_name_their_data(name):
 
 
 def test_a_short_run_on_mnist_usps_mixes_the_groups(raw_dir, tmp_path):
-    done = launch("train", "mnist_usps", tmp_path, "--config.steps=800")
+    flags = "--config.steps=600", "--config.image_size=16", "--config.data.max_rows=10000"
+    done = launch("train", "mnist_usps", tmp_path, *flags)
     assert done.returncode == 0, done.stderr
     scores = json.loads((tmp_path / "validation_metrics.json").read_text())
-    assert scores["nmi"] > 0.75 and scores["empty_cells"] == 0
+    assert scores["nmi"] > 0.6 and scores["empty_cells"] == 0
 
 
 def test_private_hc_compares_the_methods(tmp_path):

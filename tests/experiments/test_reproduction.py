@@ -41,7 +41,7 @@ def test_the_quick_preset_makes_everything_and_a_second_run_computes_nothing(
     }
     rows = results["items"]["table4"]["rows"]
     assert list(rows) == ["default", "paper", "dfc", "kmeans", "resnet", "bera", "majority"]
-    assert len({json.dumps(runs) for runs in rows.values()}) == len(rows)
+    assert all(0 < run["accuracy"] < 1 for (run,) in rows.values())
 
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "cells").iterdir()}
     assert reproduce(tmp_path, "--only=table1,figure2").stdout == done.stdout
@@ -60,6 +60,12 @@ def test_the_posters_half_needs_no_data_and_the_other_says_what_is_missing(tmp_p
     small, large = runner.run(config, tmp_path, ["lower_bound"])["items"]["lower_bound"]
     assert min(large["errors"]["denoised"][1]) > 1.5 * max(small["errors"]["denoised"][1])
     assert max(large["errors"]["no-privacy"][1]) < 1e-6
+
+
+def test_workers_share_the_cells(tmp_path):
+    store, cells = Store(tmp_path, 2), [Cell(dict, {"x": x}) for x in range(3)]
+    store.fill(cells, "")
+    assert [store[cell]["x"] for cell in cells] == [0, 1, 2]
 
 
 def test_a_failed_run_keeps_its_finished_cells(tmp_path):

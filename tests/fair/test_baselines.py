@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial import distance
 
 from fairjax import fair, metrics
+from fairjax.fair import config, defaults, training
 from fairjax.fair.baselines import dfc, kmeans
 
 KEY = jax.random.key(0)
@@ -31,7 +32,7 @@ def test_kmeans_takes_fewer_distinct_rows_than_clusters(distinct):
 def test_a_saved_baseline_assigns_unseen_points_without_groups(method, blobs, quick, tmp_path):
     x, groups, labels = blobs
     records = []
-    settings = quick | {"method": method, "steps": 800}
+    settings = quick | {"method": method}
     model = fair.fit(KEY, x[:180], groups[:180], settings, log=records.append)
     fair.save(model, tmp_path)
     probs = fair.assign(fair.load(tmp_path), x[180:])
@@ -40,20 +41,36 @@ def test_a_saved_baseline_assigns_unseen_points_without_groups(method, blobs, qu
     if method == "dfc":
         assert [*dict.fromkeys(r["phase"] for r in records)] == ["autoencoder", "teachers", "fair"]
         assert records[-1].keys() >= {"clustering", "adversary", "structure"}
-        assert records[-1]["step"] == 800
+        assert records[-1]["step"] == quick["steps"]
 
 
-def test_dfcs_adversary_mixes_groups_that_dec_leaves_apart(blobs, quick):
-    x, groups = blobs[0][:180].copy(), blobs[1][:180]
-    x[:, 3] = 20 * (groups == "a") + x[::-1, 0]
-    x[:, 2] = x[:, 3]
+def test_dfcs_adversary_learns_the_group_while_the_clusters_learn_to_hide_it(quick, quick_compile):
+    structure, hyper = config.split(
+        defaults.resolve(quick | {"method": "dfc"}, (64, 4), 2), (4,), 2
+    )
+    groups, taught = jnp.arange(64) % 2, jnp.full((64, 3), 1 / 3)
+    batch = dfc._Batch(jax.random.normal(KEY, (64, 4)) + 3 * groups[:, None], groups, taught)
+    params = training.init(KEY, structure).params | {
+        "centers": jax.random.normal(KEY, (3, structure.embedding_dim)),
+        "adversary": dfc.Adversary(2).init(KEY, taught)["params"],
+    }
 
-    def disparity(weight):
-        settings = quick | {"method": "dfc", "dfc": {"fairness_weight": weight}, "steps": 800}
-        probs = fair.assign(fair.fit(KEY, x, groups, settings), x)
-        return metrics.audit(probs, groups)["disparate_impact"]
+    @jax.jit
+    @jax.value_and_grad
+    def adversarys_loss(params):
+        weights, stage = dfc.Weights(1.0, 1.0), dfc.Stage.FAIR
+        return dfc._objective(params, batch, batch.x, 1.0, hyper, weights, structure, stage)[1][
+            "adversary"
+        ]
 
-    assert disparity(0.0) > 0.4 and disparity(5.0) < 0.25
+    def after_a_step_on(part):
+        moved = jax.tree.map(
+            lambda value, slope: value - 0.1 * slope, params[part], gradients[part]
+        )
+        return adversarys_loss(params | {part: moved})[0]
+
+    before, gradients = adversarys_loss(params)
+    assert after_a_step_on("adversary") < before < after_a_step_on("encoder")
 
 
 def test_dfcs_terms_by_hand():

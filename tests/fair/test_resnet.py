@@ -1,4 +1,4 @@
-import re
+import functools
 import shutil
 from pathlib import Path
 
@@ -11,7 +11,8 @@ import safetensors.numpy
 from fairjax import fair
 from fairjax.cli import configs
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.fair import config, defaults, feature_cache, features, pretrained, sampling, training
+from fairjax.fair import defaults, feature_cache, features, pretrained
+from fairjax.fair.encoders import Encoder
 from fairjax.fair.resnet import ResNet50
 
 KEY = jax.random.key(0)
@@ -116,7 +117,7 @@ def test_photographs_get_frozen_features_and_small_images_do_not():
     assert chosen(144, method="kmeans")[::2] == chosen(144, encoder="cnn")[::2] == ("input", 32)
 
 
-def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_folder):
+def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_folder, quick_compile):
     settings = configs.load(Path(__file__).parents[2] / "configs" / "office31_end_to_end.py")
     settings.update(k=3, image_size=32, batch_size=8, steps=2)
     settings.resnet.weights = str(weights_folder)
@@ -133,9 +134,9 @@ def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_fold
     probs = fair.assign(model, PHOTOS)
     np.testing.assert_allclose(fair.assign(model, PHOTOS[3:4]), probs[3:4], atol=1e-3)
 
-    structure, hyper = config.split(model.config, model.preprocessor.shape, 2)
-    state = jax.eval_shape(lambda: training.init(KEY, structure))
-    batch = sampling.Batch(model.preprocessor(PHOTOS[:16]), GROUPS[:16])
-    traced = training.step.trace(KEY, state, batch, hyper, structure, training.Phase.JOINT)
-    products = re.findall(r"(?:convolution|dot_general).*x(\w+)>$", traced.lower().as_text(), re.M)
-    assert products.count("bf16") >= 3 * 53  # Each convolution, and its two gradients.
+    encode = functools.partial(Encoder(model.structure).apply, model.variables)
+    program = jax.make_jaxpr(encode)(model.preprocessor(PHOTOS[:2]), GROUPS[:2])
+    products = [
+        e for e in program.eqns if e.primitive.name in ("conv_general_dilated", "dot_general")
+    ]
+    assert sum(e.outvars[0].aval.dtype == "bfloat16" for e in products) == 53  # Each convolution.

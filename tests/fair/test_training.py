@@ -8,6 +8,8 @@ from fairjax.fair import augmentation, config, defaults, losses, sampling, train
 from fairjax.fair.encoders import Encoder
 from fairjax.fair.normalization import GroupBatchNorm
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 KEY = jax.random.key(0)
 
 

@@ -53,7 +53,8 @@ def test_intervals_cover_a_real_gap_which_is_called_real(monkeypatch):
         low, high = np.transpose([f["intervals"][name] for f in found])
         assert np.mean((low <= truth[name]) & (truth[name] <= high)) >= 0.75, name
         assert (high - low).mean() < 0.3
-    assert {finding.answer for finding in verdict.findings(found[0])} == {"A real gap"}
+    confidence, _, errors = verdict.findings(found[0])
+    assert confidence.answer == errors.answer == "A real gap"
 
 
 def test_unequal_shares_alone_make_no_gap_in_confidence():

@@ -53,13 +53,13 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     config.additions.reversed_mnist = tuple(
         n for n in fair_plan.ADDITIONS if n != "balanced batches"
     )
-    config.additions.mnist_usps = ("per-group normalization", "balanced batches")
+    config.additions.mnist_usps = ("balanced batches",)
 
     config.trees = ConfigDict()
     config.trees.draws = 5
     config.trees.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
     config.trees.graphs = poster_graphs.NAMES
-    config.trees.scales = (1, 2, 4, 10, 20)  # Times the block model's 150 nodes.
+    config.trees.scales = (1, 2, 4, 6, 10)  # Times the block model's 150 nodes.
     config.trees.cycle_nodes = (25, 50, 100, 200, 400)
     config.trees.arv_graphs = ("florentine", "karate", "grid", "blocks", "random")
     return config.lock()
