@@ -22,8 +22,12 @@ def get_config() -> ConfigDict:
     figure2 = datasets["figure2"] = training.default_config("reversed_mnist", k=2)
     figure2.data.binary = True
     figure2.data.imbalance = 1.0
-    figure2.image_size = 16
-    for name in ("mnist_usps", "reversed_mnist", "figure2"):
+    datasets["additions"] = training.default_config("reversed_mnist", k=10)
+    datasets["additions_usps"] = training.default_config("mnist_usps", k=10)
+    small = ("figure2", "additions", "additions_usps")
+    for name in small:
+        datasets[name].image_size = 16  # And so the MLP, which takes under half the time.
+    for name in ("mnist_usps", "reversed_mnist", *small):
         datasets[name].data.max_rows = 20_000
         datasets[name].steps = 1500
     return runner.default_config(datasets)

@@ -19,8 +19,8 @@ def get_config() -> ConfigDict:
     config.imbalances = (1.0, 3.0)
     for recipe, candidates in config.candidates.items():
         config.candidates[recipe] = candidates[:2]
-    config.additions.reversed_mnist = ("mutual information",)
-    config.additions.mnist_usps = ("mutual information",)
+    config.turned_off.additions = ("mutual information",)
+    config.turned_off.additions_usps = ("mutual information",)
     for name, dataset in config.datasets.items():
         dataset.k, dataset.data.max_rows = 2, 400  # One k, so that compiled code is shared.
         dataset.steps, dataset.batch_size, dataset.width = 12, 32, 16

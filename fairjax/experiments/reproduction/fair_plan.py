@@ -23,7 +23,7 @@ COMPARISONS = {
     "table6": ("mtfl", False),
 }
 ABLATIONS = {"table7": "mtfl", "table8": "mtfl", "table9": "office31", "table10": "office31"}
-OWN_ABLATIONS = {"additions": "reversed_mnist", "additions_usps": "mnist_usps"}
+OWN_ABLATIONS = ("additions", "additions_usps")  # Of the default recipe, at its default settings.
 ITEMS = (*COMPARISONS, *ABLATIONS, *OWN_ABLATIONS, "figure2")
 
 _TERMS = {
@@ -71,7 +71,7 @@ class Plan:
 
     def setting(self, item: str) -> Setting:
         """An item's data set. Figure 2 picks on its own, and then varies its imbalance."""
-        name, binary = COMPARISONS.get(item, ((ABLATIONS | OWN_ABLATIONS).get(item, item), False))
+        name, binary = COMPARISONS.get(item, (ABLATIONS.get(item, item), False))
         source = self._config.datasets[name]
         fields, usual = source.to_dict(), default_config(source.k).to_dict()
         data = fields.pop("data")
@@ -133,9 +133,9 @@ class Plan:
                     f"{recipe} - {term}": ours(recipe, **{w: 0.0}) for term, w in _TERMS.items()
                 }
         elif item in OWN_ABLATIONS:
-            runs = {"default": ours("default")}
-            for name in self._config.additions[OWN_ABLATIONS[item]]:
-                runs[f"default - {name}"] = ours("default", **ADDITIONS[name])
+            runs = {"default": {"recipe": "default"}}
+            for name in self._config.turned_off[item]:
+                runs[f"default - {name}"] = {"recipe": "default", **ADDITIONS[name]}
         else:
             runs = {"default": ours("default"), "paper": ours("paper")}
             runs["default - per-group normalization"] = ours("default", group_norm=False)
@@ -182,4 +182,5 @@ class Plan:
 
 
 def _recipes(item: str) -> tuple[str, ...]:
-    return RECIPES[:1] if item in OWN_ABLATIONS else RECIPES
+    """Those whose hyperparameters are picked."""
+    return () if item in OWN_ABLATIONS else RECIPES

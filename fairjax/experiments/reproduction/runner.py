@@ -31,8 +31,9 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
 
     Args:
         datasets: Configs as for `launch/train.py`, under "mnist_usps", "reversed_mnist",
-            "office31", "mtfl" and "figure2". Their k, steps, batch size, width, image size and
-            ResNet settings hold for every method, and any other change for the default recipe.
+            "office31", "mtfl", "figure2", "additions" and "additions_usps". Their k, steps, batch
+            size, width, image size and ResNet settings hold for every method, and any other change
+            for the default recipe.
     """
     config = ConfigDict()
     config.workers = placeholder(int)  # Processes. One for each core, or one with an accelerator.
@@ -49,11 +50,9 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     )
 
     # The additions to turn off in turn. Balanced batches matter only where groups differ in size.
-    config.additions = ConfigDict()
-    config.additions.reversed_mnist = tuple(
-        n for n in fair_plan.ADDITIONS if n != "balanced batches"
-    )
-    config.additions.mnist_usps = ("balanced batches",)
+    config.turned_off = ConfigDict()
+    config.turned_off.additions = tuple(n for n in fair_plan.ADDITIONS if n != "balanced batches")
+    config.turned_off.additions_usps = ("balanced batches",)
 
     config.trees = ConfigDict()
     config.trees.draws = 5
@@ -140,7 +139,7 @@ def _check(config: ConfigDict, items: Sequence[str]) -> None:
         raise InputError("Give at least one repetition, one draw and one worker.")
     for dataset in config.datasets.values():
         checked(dataset)
-    for name in itertools.chain(*config.additions.values()):
+    for name in itertools.chain(*config.turned_off.values()):
         if name not in fair_plan.ADDITIONS:
             raise InputError(f"There is no addition {name!r}. {suggest(name, fair_plan.ADDITIONS)}")
     for epsilon in config.trees.epsilons:

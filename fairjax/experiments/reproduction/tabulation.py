@@ -41,7 +41,11 @@ def markdown(name: str, item: Any) -> str:
     """An item's table, and under it any hyperparameters that were picked."""
     if name in fair_plan.ITEMS:
         table = _imbalances(item) if name == "figure2" else _scores(name, item)
-        return table if name in ("table7", "table9") else f"{table}\n\n{_picks(item)}"
+        return (
+            table
+            if name in ("table7", "table9", *fair_plan.OWN_ABLATIONS)
+            else f"{table}\n\n{_picks(item)}"
+        )
     by_name = {"poster": _costs, "scaling": _times, "lower_bound": _growth, "arv": _cuts}
     return by_name[name](item)
 
