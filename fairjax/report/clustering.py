@@ -76,10 +76,11 @@ def _compare(
         )
     soften = jax.jit(lambda part: fair.soft_assignment(part, radius * centers, model.config["dof"]))
     probs = inference.in_chunks(soften, radius * (prepared @ span))
+    scores = metrics.audit(probs, groups, labels)
+    if x.ndim > 2:  # Squared distance between images says little.
+        return page.Comparison(scores, None)
     ours, theirs = _cost(prepared, clusters), _cost(prepared, probs.argmax(1))
-    return page.Comparison(
-        metrics.audit(probs, groups, labels), ours / theirs if theirs > 1e-6 * len(probs) else None
-    )
+    return page.Comparison(scores, ours / theirs if theirs > 1e-6 * len(probs) else None)
 
 
 def _cost(x: np.ndarray, clusters: np.ndarray) -> float:
