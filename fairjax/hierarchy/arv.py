@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
-from scipy.spatial import distance
 
 from fairjax.errors import InputError
 from fairjax.hierarchy.sparsest_cut import Cuts
@@ -54,6 +52,7 @@ def relax(weights: np.ndarray, balance: float) -> Relaxation:
     distances sum to one over the size of its side, and bounding that sum asks for balance.
     """
     import scs
+    from scipy.spatial import distance
 
     n, costs = len(weights), distance.squareform(weights, checks=False)
     pairs, unit = len(costs), costs.max() or 1.0
@@ -147,6 +146,8 @@ def _smallest_side(n: int, balance: float) -> int:
 
 def recursive_cuts(rng: np.random.Generator, weights: np.ndarray, balance: float) -> Cuts:
     """Splits a graph until single nodes remain: into its components, or else by `cut`."""
+    from scipy.sparse import csgraph  # Slow to load, and the default cut has no use for it.
+
     order, depths = np.arange(len(weights)), np.zeros(len(weights), np.int32)
     runs = [(0, len(weights), 0)]
     while runs:
