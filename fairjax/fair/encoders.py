@@ -8,6 +8,7 @@ from flax import linen as nn
 from jax import Array
 
 from fairjax.fair.config import Structure
+from fairjax.fair.convolution import convolve
 from fairjax.fair.losses import unit_length
 from fairjax.fair.normalization import GroupBatchNorm
 from fairjax.fair.resnet import ResNet50
@@ -34,14 +35,12 @@ class CNN(nn.Module):
     @nn.compact
     def __call__(self, x: Array, membership: Array) -> Array:
         stride = max(1, round(max(x.shape[1:3]) / 9))
-        for features, size, step in (
-            (self.width // 8, 2 * stride + 1, stride),
-            (self.width // 4, 2, 2),
-        ):
+        layers = (self.width // 8, 2 * stride + 1, stride), (self.width // 4, 2, 2)
+        for layer, (features, size, step) in enumerate(layers):
             # Just enough padding that no row or column goes unseen.
             extra = [max(size - side, (size - side) % step) for side in x.shape[1:3]]
             padding = [(pad // 2, pad - pad // 2) for pad in extra]
-            x = nn.Conv(features, (size, size), step, padding, use_bias=False)(x)
+            x = convolve(x, features, size, step, padding, f"Conv_{layer}")
             x = nn.relu(GroupBatchNorm()(x, membership))
         x = nn.Dense(self.width, use_bias=False)(x.reshape(len(x), -1))
         return nn.relu(GroupBatchNorm()(x, membership))

@@ -9,10 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from ott.geometry import geometry
-from ott.tools import sinkhorn_divergence as ott_divergence
 
-from fairjax.fair.sinkhorn import kernel_cost
+from fairjax.fair.sinkhorn import divergence, kernel_cost
 
 _BINS = 32
 _TRACE_MASS = 1e-6  # In every bin, since the gradient passes through the masses.
@@ -60,17 +58,9 @@ def histogram_sinkhorn_loss(counts: Array, lam: ArrayLike, kernel_width: ArrayLi
         shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(), 1) + _TRACE_MASS
         return shares / shares.sum()
 
-    def divergence(own: Array, whole: Array) -> Array:
-        value, _ = ott_divergence.sinkhorn_divergence(
-            geometry.Geometry,
-            *(cost, cost, cost),
-            a=masses(own),
-            b=masses(whole),
-            epsilon=1 / lam,
-            solve_kwargs={"threshold": 1e-4, "inner_iterations": 5, "max_iterations": 200},
-        )
-        return 2 * lam * value
+    def solve(own: Array, whole: Array) -> Array:
+        return divergence(jnp.stack([cost] * 3), masses(own), masses(whole), lam, 1e-4, 200)[0]
 
-    divergences = jax.vmap(jax.vmap(divergence, (0, None)))(counts, counts.sum(1))
+    divergences = jax.vmap(jax.vmap(solve, (0, None)))(counts, counts.sum(1))
     present = counts.sum(-1) > 0.5
     return jnp.sum(divergences * present) / jnp.maximum(present.sum(), 1)

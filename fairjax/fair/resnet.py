@@ -1,51 +1,24 @@
 """ResNet-50 (He et al., 2016), in the form and with the layer names that timm gives it."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import linen as nn
 from jax import Array
 from jax.typing import DTypeLike
 
+from fairjax.fair.convolution import convolve
 from fairjax.fair.normalization import GroupBatchNorm
 
 BLOCKS = 16
 
 _BLOCKS_IN_STAGE = (3, 4, 6, 3)
-_SMALL_MAP = 14
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _convolution(name: str, x: Array, features: int, size: int, stride: int = 1) -> Array:
-    # On a CPU, XLA's convolution is slow on small maps: 60 times too slow on those of 2 x 2.
-    by_product = jax.default_backend() == "cpu" and max(x.shape[1:3]) <= _SMALL_MAP
-    return nn.Conv(
-        features,
-        (size, size),
-        stride,
-        padding=size // 2,  # As in PyTorch. With a stride, "SAME" would shift every map.
-        use_bias=False,
-        dtype=x.dtype,
-        conv_general_dilated=_convolve_by_product if by_product else None,
-        name=name,
-    )(x)
-
-
-def _convolve_by_product(
-    x: Array, kernel: Array, strides: Sequence[int], padding: Sequence[tuple[int, int]], **_: Any
-) -> Array:
-    """`lax.conv_general_dilated` of [n, h, w, c] maps, as one matrix product of their patches."""
-    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
-    rows, columns = x.shape[1] - kernel.shape[0] + 1, x.shape[2] - kernel.shape[1] + 1
-    shifted = [
-        x[:, i : i + rows : strides[0], j : j + columns : strides[1]]
-        for i, j in np.ndindex(kernel.shape[:2])
-    ]
-    patches, matrix = jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1])
-    return (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
+    # Padded as in PyTorch. With a stride, "SAME" would shift every map.
+    return convolve(x, features, size, stride, [(size // 2, size // 2)] * 2, name)
 
 
 class Bottleneck(nn.Module):

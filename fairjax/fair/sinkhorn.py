@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from ott.geometry import geometry
-from ott.tools import sinkhorn_divergence as ott_divergence
+from ott.solvers import linear
 
 from fairjax.fair.losses import squared_distances
 
@@ -30,6 +30,38 @@ class SinkhornLoss(NamedTuple):
 def kernel_cost(x: Array, y: Array, width: ArrayLike) -> Array:
     """[n, m] cost -k(x, y) under a Gaussian kernel; it lies in [-1, 0]."""
     return -jnp.exp(-squared_distances(x, y) / (2 * width**2))
+
+
+def divergence(
+    costs: Array, a: Array, b: Array, lam: ArrayLike, tolerance: float, max_iterations: int
+) -> tuple[Array, Array]:
+    """S = 2 W(x, y) - W(x, x) - W(y, y), and whether it converged.
+
+    This is 2λ times ott's `sinkhorn_divergence`. Its three problems are solved as one batch,
+    which is quicker both to compile and to run.
+
+    Args:
+        costs: [3, m, m] costs from x to y, from x to x, and from y to y.
+        a: [m] masses of x, summing to one.
+        b: [m] masses of y.
+        lam: The paper's λ.
+        tolerance: Error in the marginals at which the solver stops.
+        max_iterations: Most Sinkhorn iterations.
+    """
+
+    def transport(cost: Array, a: Array, b: Array) -> tuple[Array, Array]:
+        solution = linear.solve(
+            geometry.Geometry(cost, epsilon=1 / lam),
+            a,
+            b,
+            threshold=tolerance,
+            inner_iterations=1,
+            max_iterations=max_iterations,
+        )
+        return lam * solution.reg_ot_cost, solution.converged
+
+    (xy, xx, yy), converged = jax.vmap(transport)(costs, jnp.stack([a, a, b]), jnp.stack([b, a, b]))
+    return 2 * xy - xx - yy, jax.lax.stop_gradient(converged).all()
 
 
 def sinkhorn_loss(
@@ -93,31 +125,21 @@ def _pair_divergence(
     moving between them, which makes the joint divergence the mean of the separate ones.
     """
     shared = (x_cells.sum(0) > 0) & (y_cells.sum(0) > 0)
-    entropic_epsilon = 1 / lam
-    toll = 40 * entropic_epsilon + 1  # exp(-40) is far below float32's precision.
+    toll = 40 / lam + 1  # exp(-40) is far below float32's precision.
 
     def cost(u: Array, v: Array, u_cells: Array, v_cells: Array) -> Array:
         # Adding one changes no divergence, and puts the costs that matter near zero, where
         # floats are densest.
         return 1 + kernel_cost(u, v, kernel_width) + toll * (1 - u_cells @ v_cells.T)
 
-    divergence, solution = ott_divergence.sinkhorn_divergence(
-        geometry.Geometry,
-        cost(x, y, x_cells, y_cells),
-        cost(x, x, x_cells, x_cells),
-        cost(y, y, y_cells, y_cells),
-        a=_equal_mass(x_cells, shared),
-        b=_equal_mass(y_cells, shared),
-        epsilon=entropic_epsilon,
-        solve_kwargs={
-            "threshold": tolerance,
-            "inner_iterations": 5,
-            "max_iterations": max_iterations,
-        },
-    )
+    def pairs(x: Array, y: Array) -> tuple[Array, Array]:
+        return jnp.stack([x, x, y]), jnp.stack([y, x, y])
+
+    costs = jax.vmap(cost)(*pairs(x, y), *pairs(x_cells, y_cells))
+    masses = _equal_mass(x_cells, shared), _equal_mass(y_cells, shared)
+    mean, converged = divergence(costs, *masses, lam, tolerance, max_iterations)
     count = shared.sum()
-    converged = jnp.all(jnp.asarray(solution.converged)) | (count == 0)
-    return 2 * lam * divergence * count, count, converged
+    return mean * count, count, converged | (count == 0)
 
 
 def _equal_mass(cells: Array, shared: Array) -> Array:

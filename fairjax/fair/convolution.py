@@ -1,0 +1,60 @@
+"""Convolution that is fast on a CPU too.
+
+XLA's own is slow there on small maps (60 times too slow on those of 2 x 2), in its gradient, and
+under vmap. One matrix product of the patches has none of those faults.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jax import Array
+
+Padding = Sequence[tuple[int, int]]
+
+_SMALL_MAP = 14  # Larger outputs have too many patches to copy.
+
+
+def convolve(x: Array, features: int, size: int, stride: int, padding: Padding, name: str) -> Array:
+    """A convolution layer, without bias, on [n, h, w, c] maps. Call it inside a Flax module."""
+    by_product = jax.default_backend() == "cpu" and max(x.shape[1:3]) <= _SMALL_MAP * stride
+    return nn.Conv(
+        features,
+        (size, size),
+        stride,
+        padding,
+        use_bias=False,
+        dtype=x.dtype,
+        conv_general_dilated=_by_product if by_product else None,
+        name=name,
+    )(x)
+
+
+def _by_product(
+    x: Array, kernel: Array, strides: Sequence[int], padding: Padding, **_: Any
+) -> Array:
+    """`lax.conv_general_dilated` with a square kernel and stride."""
+    patches = _patches(jnp.pad(x, ((0, 0), *padding, (0, 0))), len(kernel), strides[0])
+    matrix = kernel.reshape(-1, kernel.shape[-1])
+    return (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
+
+
+def _patches(x: Array, size: int, stride: int) -> Array:
+    """[n, rows, columns, ...] windows of [n, h, w, c] maps, in the order of a kernel's entries."""
+    n, height, width, channels = x.shape
+    rows, columns = (height - size) // stride + 1, (width - size) // stride + 1
+    if size == stride:
+        tiles = x[:, : rows * size, : columns * size].reshape(n, rows, size, columns, -1)
+        return tiles.swapaxes(2, 3)
+    if size > 3:  # One slice for each entry of so large a kernel would be slow to compile.
+        down, across = (np.arange(m)[:, None] * stride + np.arange(size) for m in (rows, columns))
+        places = down[:, None, :, None] * width + across[None, :, None, :]
+        return x.reshape(n, -1, channels)[:, places]
+    shifted = [
+        x[:, i : i + height - size + 1 : stride, j : j + width - size + 1 : stride]
+        for i, j in np.ndindex(size, size)
+    ]
+    return jnp.concatenate(shifted, axis=-1)
