@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import hashlib
 import json
 import os
 import re
@@ -17,6 +18,11 @@ PathLike = str | os.PathLike[str]
 
 # Text that a spreadsheet would run, after any apostrophes that guard it. A number is harmless.
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)\s*[=+\-@\t\r]")
+_SCRATCH = ".fairjax-"
+
+
+class NewerFormatError(InputError):
+    """A file is whole, but from a later release."""
 
 
 def cache_dir(name: str) -> Path:
@@ -50,7 +56,7 @@ def staged(folder: PathLike) -> Iterator[Path]:
     """
     folder = Path(folder)
     # Renames are atomic only within one file system, so stage as near the target as possible.
-    scratch = Path(tempfile.mkdtemp(prefix=".fairjax-", dir=_nearest_existing(folder)))
+    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=_nearest_existing(folder)))
     new, old = scratch / "new", scratch / "old"
     try:
         new.mkdir()
@@ -64,6 +70,33 @@ def staged(folder: PathLike) -> Iterator[Path]:
             new.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove(folder: Path, names: Iterable[str]) -> None:
+    """Removes any entries of these names. None is ever seen half removed."""
+    for name in names:
+        if os.path.lexists(folder / name):
+            scratch = folder / f"{_SCRATCH}removed-{name}"
+            _delete(scratch)
+            _delete((folder / name).rename(scratch))
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Removes what a killed process was staging in a folder that no other is writing to."""
+    for scratch in folder.glob(f"{_SCRATCH}*"):
+        _delete(scratch)
+
+
+def holds_anything(path: Path) -> bool:
+    """Whether this is a file, or a folder with more in it than leftovers."""
+    return path.is_file() or any(not entry.name.startswith(_SCRATCH) for entry in path.glob("*"))
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _nearest_existing(path: Path) -> Path:
@@ -122,6 +155,14 @@ def from_plain_text(cell: str) -> str:
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
+def digest(*arrays: Any) -> str:
+    """The SHA-256 of NumPy arrays' types, shapes and values."""
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(f"{array.dtype.str}{array.shape}".encode() + array.tobytes())
+    return total.hexdigest()
+
+
 def format_header(kind: str, version: int) -> dict[str, Any]:
     """The keys by which `read_versioned_json` knows a file."""
     return {"format": kind, "format_version": version}
@@ -141,7 +182,7 @@ def read_versioned_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
     if not isinstance(version, int) or content.get("format") != kind:
         raise InputError(f"{path} does not describe a {kind}. Check the folder's name.")
     if version > newest:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} has format version {version}, and this fairjax reads up to {newest}. "
             "Upgrade fairjax."
         )

@@ -15,9 +15,9 @@ from fairjax.experiments.reproduction import pages, runner
 _ONLY = flags.DEFINE_list("only", None, f"Some of {', '.join(runner.ITEMS)}.")
 
 
-def main(config: ConfigDict, workdir: str, overwrite: bool) -> None:
+def main(config: ConfigDict, workdir: str, overwrite: bool) -> str:
     results = runner.run(config, workdir, _ONLY.value, overwrite, runtime.cache_compiled_code)
-    print(pages.write(results, workdir))
+    return pages.write(results, workdir)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Trains fair clustering on a benchmark set, and scores it on the test split.
 
 python launch/train.py --config=configs/mnist_usps.py --workdir=runs/mnist_usps
+
+Started again with the same workdir, it goes on from the newest checkpoint.
 """
 
 from ml_collections import ConfigDict
@@ -10,9 +12,9 @@ from fairjax.experiments import training
 from fairjax.report import tables
 
 
-def main(config: ConfigDict, workdir: str, overwrite: bool) -> None:
-    print(tables.scores({"test": training.run(config, workdir, overwrite)}))
+def main(config: ConfigDict, workdir: str, overwrite: bool) -> str:
+    return tables.scores({"test": training.run(config, workdir, overwrite)})
 
 
 if __name__ == "__main__":
-    launch(main)
+    launch(main, several_hosts=True)

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -46,8 +47,8 @@ def write_clustering(
     if rows.labels is not None:
         categories.encode_labels(rows.labels, len(rows.x))  # Any refusal comes before training.
     folder.mkdir(exist_ok=True)
-    (folder / training.LOG).touch()  # A method that logs nothing must still replace an old log.
-    model = training.fit_with_log(rows.x, rows.groups, config, folder / training.LOG)
+    key, log = jax.random.key(config.seed), training.log_to(folder / training.LOG)
+    model = fair.fit(key, rows.x, rows.groups, config, progress=True, log=log)
     probs = fair.assign(model, rows.x, rows.groups)
     findings = metrics.examine(probs, rows.groups, rows.labels)
     if empty := config.k - len(findings["clusters"]):

@@ -1,19 +1,24 @@
 """`--config FILE` and `--config.FIELD=VALUE`, with plain errors for mistakes in either."""
 
+import json
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 from fairjax.errors import InputError, suggest
+from fairjax.experiments import training
 
 
 def load(path: str | Path) -> ConfigDict:
-    """Runs a Python config file, and returns what its `get_config()` does."""
+    """What a Python file's `get_config()` returns, or the JSON config that a run has written."""
     if not Path(path).is_file():
         raise InputError(f"There is no config file {path}. Check the name.")
+    if Path(path).suffix == ".json":
+        return _from_json(Path(path))
     try:
         config = runpy.run_path(str(path))["get_config"]()
     except Exception as error:
@@ -24,6 +29,21 @@ def load(path: str | Path) -> ConfigDict:
         ) from None
     if not isinstance(config, ConfigDict):
         raise InputError(f"get_config() in {path} gave no ConfigDict. Make it return one.")
+    return config.lock()
+
+
+def _from_json(path: Path) -> ConfigDict:
+    def with_tuples(section: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in section.items()}
+
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"), object_hook=with_tuples)
+        # JSON has no types for the fields that are unset, and the defaults do.
+        config = training.default_config("", k=2) if "k" in content else ConfigDict()
+        with config.unlocked():
+            config.update(content)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} holds no config: {error}. Name a run's config.json.") from None
     return config.lock()
 
 

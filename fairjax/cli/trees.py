@@ -11,8 +11,9 @@ from fairjax.data.graph_files import read_graph
 from fairjax.errors import InputError
 from fairjax.hierarchy import files
 from fairjax.hierarchy.mechanism import check_budget
-from fairjax.hierarchy.methods import check_cut, check_method
+from fairjax.hierarchy.methods import check_cut
 from fairjax.hierarchy.tree import check_k
+from fairjax.hierarchy.weights import check_method
 
 _RESULTS = (*files.FILES, "dendrogram.png")
 

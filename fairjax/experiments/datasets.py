@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from fairjax import hosts
 from fairjax.data import image_sets, resampling
 from fairjax.data.dataset import Dataset
+from fairjax.errors import InputError
+from fairjax.experiments import splits
 
 # Every repetition splits the same rows, so these draws do not follow the experiment's seed.
 _SAMPLING_SEED = 0
@@ -20,6 +24,7 @@ def default_config(name: str) -> ConfigDict:
     config.imbalance = placeholder(float)  # Ratio of the groups' positives; needs two classes.
     config.max_rows = placeholder(int)  # A random sample of this many.
     config.blur = 0.0  # Pixels of Gaussian blur on one group, to open a confidence gap.
+    config.split_seed = placeholder(int)  # Draws the 64/16/20 split; the run's seed by default.
 
     # For a TFDS set only.
     config.data_dir = placeholder(str)  # $TFDS_DATA_DIR or ~/tensorflow_datasets by default.
@@ -30,9 +35,20 @@ def default_config(name: str) -> ConfigDict:
     return config.lock()
 
 
-def load(config: ConfigDict) -> Dataset:
-    """The data set of a `default_config`."""
-    return change(image_sets.load(**source(config)), config)
+def load(config: ConfigDict) -> splits.Splits:
+    """The three parts of the data set that an experiment's config names."""
+    if "data" not in config:
+        raise InputError("The config names no data set. Start from one such as mnist_usps.py.")
+    if (seed := split_seed(config)) < 0:
+        raise InputError(f"config.data.split_seed is {seed}. Give 0 or more.")
+    if jax.process_count() > 1:  # Hosts may share a cache, so the first fills it alone.
+        hosts.on_first(lambda: len(image_sets.load(**source(config.data)).x))
+    return splits.split(change(image_sets.load(**source(config.data)), config.data), seed)
+
+
+def split_seed(config: ConfigDict) -> int:
+    """The seed that draws an experiment's split."""
+    return config.seed if config.data.split_seed is None else config.data.split_seed
 
 
 def source(config: ConfigDict) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Compares the private methods' trees on one graph, across ε and repeated draws."""
 
 import itertools
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,17 +11,18 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
-from fairjax import hierarchy, storage
+from fairjax import hierarchy, hosts, storage, workdirs
 from fairjax.data import graph_files, poster_graphs, synthetic_graphs
 from fairjax.errors import InputError
 from fairjax.hierarchy.mechanism import check_budget
-from fairjax.hierarchy.methods import check_method
+from fairjax.hierarchy.weights import check_method
 from fairjax.report import curves, tables
+from fairjax.sweeps.trees import describe
 
 CONTROL = "clipped-refined"  # Input perturbation's weights through the default's tree search.
 NO_PRIVACY = "no-privacy"
 
-_RESULTS = ("results.csv", "cost.png", "config.json")
+_RESULTS = ("results.csv", "cost.png")
 
 
 class Trial(NamedTuple):
@@ -78,10 +80,16 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     The costs are on the true weights, so none of this output is private.
     """
     _check(config)
-    storage.check_destination(workdir, _RESULTS, overwrite)
-    graph, key = _graph(config), jax.random.key(config.seed)
+    graph = load_graph(config)
     if not graph.weights.any():
         raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
+    with workdirs.claim(workdir, config.to_dict(), describe(graph), _RESULTS, overwrite):
+        print(f"Devices: {hosts.describe()}", file=sys.stderr)
+        return _compare(config, graph, workdir)
+
+
+def _compare(config: ConfigDict, graph: hierarchy.Graph, workdir: storage.PathLike) -> str:
+    key = jax.random.key(config.seed)
     pending = trials(key, graph, config.methods, config.epsilons, config.draws, config.sensitivity)
     total = config.draws * (1 + len(config.epsilons) * len(config.methods))
     results = list(tqdm(pending, total=total, unit="tree", mininterval=1))
@@ -93,7 +101,6 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     }
     with storage.staged(workdir) as stage:
         storage.write_csv(stage / "results.csv", Trial._fields, results)
-        storage.write_json(stage / "config.json", config.to_dict())
         curves.price_of_privacy(config.epsilons, {config.graph: ratios}).savefig(stage / "cost.png")
     return tables.markdown(
         ["cost / cost without privacy", *(f"ε = {epsilon:g}" for epsilon in config.epsilons)],
@@ -112,7 +119,8 @@ def _check(config: ConfigDict) -> None:
         check_method(method)
 
 
-def _graph(config: ConfigDict) -> hierarchy.Graph:
+def load_graph(config: ConfigDict) -> hierarchy.Graph:
+    """The graph that a config names."""
     if config.graph == "les_miserables":
         return hierarchy.as_graph(nx.les_miserables_graph())
     if config.graph == "sbm":

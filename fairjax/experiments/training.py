@@ -8,11 +8,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from fairjax import fair, metrics, storage
+from fairjax import fair, hosts, metrics, storage, workdirs
 from fairjax.data.dataset import Dataset
-from fairjax.errors import InputError
-from fairjax.experiments import datasets, splits
+from fairjax.experiments import datasets
+from fairjax.fair import fitting, problems
+from fairjax.fair.checkpoints import Checkpoints
 from fairjax.fair.config import checked
+from fairjax.fair.monitor import Log
 from fairjax.metrics.scores import Scores
 
 LOG = "log.jsonl"
@@ -28,37 +30,54 @@ def default_config(name: str, k: int) -> ConfigDict:
 
 
 def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> Scores:
-    """Trains on the training split, writes the results to `workdir`, and returns test scores."""
-    if "data" not in config:
-        raise InputError("The config names no data set. Start from one such as mnist_usps.py.")
+    """Trains on the training split, writes the results to `workdir`, and returns test scores.
+
+    If the workdir holds the same run, it goes on from the newest checkpoint.
+    """
     checked(config)
-    storage.check_destination(workdir, _RESULTS, overwrite)
-    train, validation, test = splits.split(datasets.load(config.data), config.seed)
-    # The log is written as training goes, to be followed and to outlive a failure.
-    model = fit_with_log(train.x, train.groups, config, Path(workdir) / LOG)
+    workdir = Path(workdir)
+    train, validation, test = datasets.load(config)
+    problem = problems.prepare(problems.checked_rows(train.x, train.groups), config)
+    settings = problem.config | {"data": config.data.to_dict()}
+    inputs = {"data": problem.rows.describe(), "held-out data": describe_held_out(validation, test)}
+    checkpoints = Checkpoints(workdir / workdirs.CHECKPOINTS)
 
-    scores = _score(model, test)
-    with storage.staged(workdir) as stage:
-        fair.save(model, stage / "model")
-        storage.write_json(stage / "metrics.json", scores)
-        storage.write_json(stage / "validation_metrics.json", _score(model, validation))
-    return scores
+    def write(model: fair.Model) -> Scores:
+        scores = score(model, test) | {"resumed_from_step": checkpoints.resumed_from_step}
+        with storage.staged(workdir) as stage:
+            fair.save(model, stage / "model")
+            storage.write_json(stage / "metrics.json", scores)
+            storage.write_json(stage / "validation_metrics.json", score(model, validation))
+        return scores
+
+    with workdirs.claim(workdir, settings, inputs, _RESULTS, overwrite):
+        # The log is written as training goes, to be followed and to outlive a failure.
+        key, log = jax.random.key(config.seed), log_to(workdir / LOG)
+        model = fitting.train(key, problem, True, log, checkpoints)
+        return hosts.on_first(lambda: write(model))
 
 
-def fit_with_log(x: Any, groups: Any, config: ConfigDict, log_path: Path) -> fair.Model:
-    """`fair.fit` from `config.seed`, with a progress bar and a line of JSON at each log point."""
-    started = False
+def log_to(path: Path) -> Log | None:
+    """A log that starts the file afresh, and adds a line of JSON for each record."""
+    if not hosts.is_first():
+        return None
+    path.write_bytes(b"")
 
     def log(record: dict[str, Any]) -> None:
-        nonlocal started
-        log_path.parent.mkdir(parents=True, exist_ok=True)
-        with log_path.open("a" if started else "w", encoding="utf-8") as file:
+        with path.open("a", encoding="utf-8") as file:
             print(json.dumps(record), file=file)
-        started = True
 
-    return fair.fit(jax.random.key(config.seed), x, groups, config, progress=True, log=log)
+    return log
 
 
-def _score(model: fair.Model, part: Dataset) -> Scores:
+def score(model: fair.Model, part: Dataset) -> Scores:
+    """The model's metrics on one part of a data set."""
     probs = fair.assign(model, part.x, part.groups)
     return metrics.audit(probs, np.asarray(part.groups), part.labels)
+
+
+def describe_held_out(*parts: Dataset) -> dict[str, Any]:
+    """Enough to tell that the rows or labels that a run is scored on have changed."""
+    columns = [np.asarray(c) for part in parts for c in part[:3] if c is not None]
+    plain = (column.astype(str) if column.dtype == object else column for column in columns)
+    return {"rows": [len(part.x) for part in parts], "checksum": storage.digest(*plain)[:16]}

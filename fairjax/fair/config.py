@@ -130,6 +130,8 @@ class Hyperparams(NamedTuple):
     information_weight: ArrayLike
     sharpening: ArrayLike
     displacement_weight: ArrayLike
+    fairness_weight: ArrayLike
+    structure_weight: ArrayLike
     augmentation: Augmentation
 
 
@@ -151,7 +153,8 @@ _SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "flip")
 def checked(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
     """A plain copy of a whole or partial config, with every name, type and range checked."""
     fields = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
-    fields.pop("data", None)  # An experiment's config also names its data set.
+    for section in ("data", "sweep"):  # An experiment's config has these as well.
+        fields.pop(section, None)
     complete = default_config()
     _assign(complete, fields)
     return complete.to_dict()
@@ -190,6 +193,8 @@ def _remedy(name: str, value: Any) -> str | None:
         return None if 0 < value < math.inf else "Give a finite number above zero."
     if name in _SHARES:
         return None if 0 <= value <= 1 else "Give a share from 0 to 1."
+    if name == "seed":
+        return None if 0 <= value < 1 << 32 else "Give a whole number from 0 to 4294967295."
     least = _LEAST.get(name, 0)
     return None if least <= value < math.inf else f"Give a finite number, {least} or more."
 
@@ -206,6 +211,6 @@ def split(
         "neighbor_steps": int(fields["steps"] * fields["neighbor_fraction"]),
         "augmentation": Augmentation(**fields["augmentation"]),
     }
-    values = {**fields, **derived}
+    values = {**fields, **fields["dfc"], **derived}
     structure = Structure(**{f.name: values[f.name] for f in dataclasses.fields(Structure)})
     return structure, Hyperparams(**{name: values[name] for name in Hyperparams._fields})

@@ -3,13 +3,12 @@
 import contextlib
 import hashlib
 import sqlite3
-import warnings
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fairjax import storage
-from fairjax.errors import FairjaxWarning
+from fairjax.errors import note
 
 _FILE = "features-1.sqlite"  # A change in how features are computed needs a new name.
 
@@ -41,6 +40,5 @@ def _run(statement: str, arguments: Iterable[tuple[bytes, ...]]) -> list[tuple[b
             database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
             return [row for values in arguments for row in database.execute(statement, values)]
     except (OSError, sqlite3.Error) as error:
-        message = f"Features can't be cached in {path} ({error}). Delete it, or free some space."
-        warnings.warn(message, FairjaxWarning, stacklevel=2)
+        note(f"Features can't be cached in {path} ({error}). Delete it, or free some space.")
         return []

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from tqdm.auto import tqdm
 
-from fairjax.fair import feature_cache, pretrained
+from fairjax.fair import feature_cache, inference, pretrained
 from fairjax.fair.preprocessing import check_shape, resized_shape, unit_pixels
 from fairjax.fair.resnet import ResNet50
 
@@ -50,12 +50,8 @@ class Backbone:
         # A CPU is fastest when a batch's activations fit in its cache.
         on_cpu = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 32)
         size = on_cpu if jax.default_backend() == "cpu" else 64
-        batches = (
-            pixels.take(range(start, start + size), axis=0, mode="clip")
-            for start in range(0, len(pixels), size)
-        )
         pool = functools.partial(_pool, self._on_device, shape=self.image_shape, blocks=self.blocks)
-        return np.concatenate([np.asarray(pool(batch)) for batch in batches])[: len(pixels)]
+        return inference.in_chunks(pool, pixels, size=size)
 
     @functools.cached_property
     def _on_device(self) -> dict[str, Any]:

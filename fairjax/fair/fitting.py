@@ -1,23 +1,25 @@
-"""`fit`: checks the input, prepares it, and hands it to the method that the config names."""
+"""`fit`: prepares the input, and hands it to the method that the config names."""
 
-import functools
-from collections.abc import Mapping
+import contextlib
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 from jax import Array
 from ml_collections import ConfigDict
-from tqdm.auto import tqdm
 
-from fairjax.fair import config as configuration
-from fairjax.fair import defaults, equalized, monitor, pretrained, sampling, tabular, training
-from fairjax.fair.baselines import dfc, kmeans
-from fairjax.fair.features import FeaturePreprocessor
-from fairjax.fair.model import AnyPreprocessor, Model
-from fairjax.fair.preprocessing import Preprocessor, checked_inputs
-from fairjax.metrics import categories
+from fairjax import hosts, storage, workdirs
+from fairjax.fair import equalized, jobs, loop, problems, sampling
+from fairjax.fair.baselines import dfc
+from fairjax.fair.checkpoints import Checkpoints
+from fairjax.fair.model import Model
+from fairjax.fair.monitor import Log, Monitor, diverged
+from fairjax.fair.problems import Problem
+
+TRAINERS: dict[str, loop.Method] = {"equalized": equalized, "dfc": dfc}
 
 
 def fit(
@@ -27,7 +29,9 @@ def fit(
     config: ConfigDict | Mapping[str, Any],
     *,
     progress: bool = False,
-    log: monitor.Log | None = None,
+    log: Log | None = None,
+    workdir: storage.PathLike | None = None,
+    devices: Sequence[jax.Device] | None = None,
 ) -> Model:
     """Learns clusters whose confidence is equal across groups, or those of a baseline.
 
@@ -38,57 +42,55 @@ def fit(
         groups: [n] sensitive group of each row, as numbers or strings; or [n, attributes], whose
             combinations are the groups; or the names of those columns of the DataFrame.
         config: `default_config(k)` with any changes, or a dict of just the changes.
-        progress: Show a progress bar on stderr.
+        progress: Show the devices and a progress bar on stderr.
         log: Called every `config.log_every` steps with the step, the phase and the mean losses.
+        workdir: Keeps checkpoints. The same call again goes on from the newest.
+        devices: Each batch is split over these; by default all, on every host.
 
     Raises:
-        InputError: Before training starts, if the data or the config can't be used.
+        InputError: Before training starts, if the data or the config can't be used, or are not
+            those of the run in `workdir`.
         DivergenceError: If the loss stops being finite.
     """
-    inputs = checked_inputs(x)
-    if isinstance(inputs, pd.DataFrame):
-        inputs, groups = tabular.without_groups(inputs, groups)
-    names, group_ids = categories.encode_groups(groups, len(inputs))
-    categories.check_groups(names, np.bincount(group_ids))
-    fields = defaults.resolve(config, inputs.shape, len(names))
-    preprocessor = _fit_preprocessor(inputs, fields)
-    model = functools.partial(
-        Model, fields, tuple(names), preprocessor, sensitive=categories.column_names(groups)
-    )
-    prepared = preprocessor(inputs)
-
-    start = _starting_point(key, prepared, fields)
-    if fields["method"] not in configuration.DEEP_METHODS:
-        return model(start["encoder"], start["centers"])
-
-    structure, hyper = configuration.split(fields, preprocessor.shape, len(names))
-    data_key, train_key = jax.random.split(key)
-    data = sampling.make_data(data_key, prepared, group_ids, len(names))
-    train: Any = equalized.train
-    if fields["method"] == "dfc":
-        train = functools.partial(dfc.train, weights=dfc.Weights(**fields["dfc"]))
-    with tqdm(total=structure.steps, disable=not progress, unit="step", mininterval=1) as bar:
-        report = monitor.Monitor(bar, fields["log_every"], log)
-        variables, centers = train(train_key, data, start, hyper, structure, report)
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((variables, centers))):
-        raise monitor.diverged("The weights", structure.steps)
-    return model(variables, centers)
+    problem = problems.prepare(problems.checked_rows(x, groups), config)
+    if workdir is None:
+        return train(key, problem, progress, log, None, devices)
+    inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
+    with workdirs.claim(workdir, problem.config, inputs):
+        checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
+        return train(key, problem, progress, log, checkpoints, devices)
 
 
-def _fit_preprocessor(inputs: Any, fields: dict[str, Any]) -> AnyPreprocessor:
-    if isinstance(inputs, pd.DataFrame):
-        return tabular.TablePreprocessor.fit(inputs, fields["keep_ids"])
-    if fields["features"] == "resnet50":
-        return FeaturePreprocessor.fit(inputs, fields["image_size"], fields["resnet"])
-    return Preprocessor.fit(inputs, fields["image_size"])
+def train(
+    key: Array,
+    problem: Problem,
+    progress: bool = False,
+    log: Log | None = None,
+    checkpoints: Checkpoints | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> Model:
+    """`fit`, on a problem that is prepared already."""
+    devices = list(devices or jax.devices())
+    if progress:
+        print(f"Devices: {hosts.describe(devices)}", file=sys.stderr)
+    if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
+        key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
+    if not problem.is_deep:
+        start = hosts.on_first(lambda: problem.starting_point(key))
+        return problem.model(start["encoder"], start["centers"])
+
+    structure, hyper = problem.split()
+    data = sampling.make_data(problem.prepared, problem.rows.groups, structure.num_groups)
+    job = jobs.place(key, hyper, data, structure, devices)
+    monitor = Monitor(job, problem.config["log_every"], "" if progress else None, log)
+    method = TRAINERS[problem.config["method"]]
+    with contextlib.closing(monitor):
+        result = loop.run(method, job, lambda: problem.starting_point(key), monitor, checkpoints)
+    if not is_finite(result):
+        raise diverged("The weights", structure.steps)
+    return problem.model(*result)
 
 
-def _starting_point(key: Array, prepared: np.ndarray, fields: dict[str, Any]) -> training.Params:
-    """The parameters that do not start at random."""
-    if fields["method"] not in configuration.DEEP_METHODS or fields["encoder"] == "residual":
-        projection, centers = kmeans.fit(key, prepared, fields["k"])
-        return {"encoder": {"span": projection}, "centers": fields["embedding_radius"] * centers}
-    if fields["encoder"] == "resnet50":
-        weights = pretrained.load_resnet(fields["resnet"]["weights"])
-        return {"encoder": {"backbone": weights["params"]}}
-    return {}
+def is_finite(tree: Any) -> bool:
+    """Whether no array in a tree holds NaN or infinity."""
+    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree))

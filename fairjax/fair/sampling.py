@@ -1,10 +1,11 @@
 """Which rows a step sees, and which partner each of them is drawn towards."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -14,19 +15,21 @@ _MAX_CANDIDATES = 4096
 
 
 class Data(NamedTuple):
-    """A training set on the device. It has no place for labels.
+    """A training set. It has no place for labels.
 
     Attributes:
         x: [n, ...] prepared inputs.
         groups: [n] group indices.
         members: [n] row numbers, group by group and shuffled within each.
-        group_sizes: [groups] rows in each group.
+        starts: [groups] where each group starts among the members.
+        sizes: [groups] rows in each group.
     """
 
     x: Array
     groups: Array
     members: Array
-    group_sizes: Array
+    starts: Array
+    sizes: Array
 
 
 class Batch(NamedTuple):
@@ -36,18 +39,30 @@ class Batch(NamedTuple):
     groups: Array
 
 
-@functools.partial(jax.jit, static_argnames="num_groups")
-def make_data(key: Array, x: Array, groups: Array, num_groups: int) -> Data:
-    """Indexes [n, ...] prepared inputs by their [n] groups."""
-    members = jnp.lexsort((jax.random.bits(key, groups.shape), groups))
-    return Data(x, groups, members, jnp.bincount(groups, length=num_groups))
+def make_data(x: np.ndarray, groups: np.ndarray, num_groups: int) -> Data:
+    """Indexes [n, ...] prepared inputs by their [n] groups, alike for every seed."""
+    # The legacy generator never changes, so a run resumes on the same order after an upgrade.
+    members = np.lexsort((np.random.RandomState(0).permutation(len(groups)), groups))
+    sizes = np.bincount(groups, minlength=num_groups)
+    indices: Any = (a.astype(np.int32) for a in (groups, members, np.cumsum(sizes) - sizes, sizes))
+    return Data(np.asarray(x), *indices)  # type: ignore[arg-type]
+
+
+def one_group(data: Data, group: int) -> Data:
+    """Data of the same shapes from which only one group's rows are drawn."""
+    every = np.full(len(data.sizes), group)
+    return data._replace(starts=data.starts[every], sizes=data.sizes[every])
+
+
+def extent(data: Data) -> tuple[Array, Array]:
+    """The first of the members that are drawn from, and their number."""
+    return data.starts[0], data.starts[-1] + data.sizes[-1] - data.starts[0]
 
 
 def rows_at(data: Data, quantiles: Array, balanced: bool) -> Array:
     """Row numbers at [m] quantiles in [0, 1): of all rows, or of each group in turn."""
-    groups = jnp.arange(len(quantiles)) % len(data.group_sizes)
-    sizes = data.group_sizes[groups] if balanced else len(data.x)
-    starts = (jnp.cumsum(data.group_sizes) - data.group_sizes)[groups] if balanced else 0
+    groups = jnp.arange(len(quantiles)) % len(data.sizes)
+    starts, sizes = (data.starts[groups], data.sizes[groups]) if balanced else extent(data)
     return data.members[starts + jnp.minimum((quantiles * sizes).astype(jnp.int32), sizes - 1)]
 
 

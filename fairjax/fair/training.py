@@ -1,4 +1,4 @@
-"""The trainer's pure core: `init`, `step`, and what happens between phases."""
+"""The trainer's pure core: `init`, `step`, and the objective."""
 
 import enum
 import functools
@@ -10,7 +10,6 @@ import optax
 from flax import traverse_util
 from jax import Array
 from jax.typing import ArrayLike
-from ott.tools import k_means
 
 from fairjax.fair import losses, residual
 from fairjax.fair.augmentation import Augmentation, augment
@@ -20,10 +19,11 @@ from fairjax.fair.sampling import Batch
 from fairjax.fair.sinkhorn import sinkhorn_loss
 
 Params = dict[str, Any]
+Losses = dict[str, Array]
 
 _RAMP_STEPS = 50
 _ALIGNMENT_STEPS = 500
-_KMEANS_RESTARTS = 20
+_KEY_USES = ("init", "centers", "batch", "views", "decoder", "adversary")
 
 
 class Phase(enum.Enum):
@@ -42,6 +42,18 @@ class State(NamedTuple):
     opt_state: optax.OptState
 
 
+class Progress(NamedTuple):
+    """A run between two steps: its state, and any arrays that its method keeps beside that."""
+
+    state: State
+    memory: dict[str, Any]
+
+
+def subkey(key: Array, use: str, step: ArrayLike = 0) -> Array:
+    """A run's key for one use at one step. No key is carried along, so none needs saving."""
+    return jax.random.fold_in(jax.random.fold_in(key, _KEY_USES.index(use)), step)
+
+
 def phase_at(step: int, structure: Structure) -> Phase:
     """The phase that a step, counted from 0, belongs to."""
     if step < structure.warmup_steps:
@@ -53,7 +65,7 @@ def phase_at(step: int, structure: Structure) -> Phase:
 
 @functools.partial(jax.jit, static_argnames="structure")
 def init(key: Array, structure: Structure, start: Params | None = None) -> State:
-    """Random networks, and centers that wait for `place_centers`.
+    """Random networks, and centers at zero, which wait to be placed before the joint phase.
 
     `start` holds any parameters to use in their place, such as a pretrained backbone's.
     """
@@ -83,7 +95,7 @@ def descend(state: State, gradients: Params, rate: ArrayLike, weight_decay: Arra
 @functools.partial(jax.jit, static_argnames=("structure", "phase"))
 def step(
     key: Array, state: State, batch: Batch, hyper: Hyperparams, structure: Structure, phase: Phase
-) -> tuple[State, dict[str, Array]]:
+) -> tuple[State, Losses]:
     """One update on random views of a batch. Returns the new state, and the loss and its terms."""
     if structure.encoder == "residual":
         gradients, info = jax.grad(residual_objective, has_aux=True)(
@@ -114,7 +126,7 @@ def objective(
     hyper: Hyperparams,
     structure: Structure,
     phase: Phase,
-) -> tuple[Array, dict[str, Array]]:
+) -> tuple[Array, Losses]:
     """The phase's loss on a batch and its random views, and the unweighted terms by name."""
 
     def embed(x: Array, groups: Array) -> Array:
@@ -165,13 +177,10 @@ def objective(
 
 def residual_objective(
     params: Params, batch: Batch, hyper: Hyperparams, structure: Structure
-) -> tuple[Array, dict[str, Array]]:
+) -> tuple[Array, Losses]:
     """`objective` for the residual encoder, which needs no views and whose centers stay put."""
-    x, groups, k = (
-        batch.x[: structure.batch_size],
-        batch.groups[: structure.batch_size],
-        structure.k,
-    )
+    size, k = structure.batch_size, structure.k
+    x, groups = batch.x[:size], batch.groups[:size]
     embeddings, _ = encode_batch(params["encoder"], x, groups, structure)
     centers = jax.lax.stop_gradient(params["centers"])
     probs = losses.soft_assignment(hyper.embedding_radius * embeddings, centers, hyper.dof)
@@ -202,19 +211,6 @@ def encode_batch(
         {"params": params}, x, groups, mutable="statistics"
     )
     return embeddings, state["statistics"]
-
-
-def place_centers(key: Array, state: State, embeddings: Array) -> State:
-    """Moves the centers to the k-means of [n, d] embeddings."""
-    centers = kmeans_centers(key, embeddings, len(state.params["centers"]))
-    return state._replace(params={**state.params, "centers": centers})
-
-
-@functools.partial(jax.jit, static_argnames="k")
-def kmeans_centers(key: Array, embeddings: Array, k: int) -> Array:
-    """[k, d] centers of [n, d] embeddings; the tightest of several restarts."""
-    found = k_means.k_means(embeddings, k, n_init=_KMEANS_RESTARTS, max_iterations=50, rng=key)
-    return found.centroids
 
 
 def _group_capacity(structure: Structure) -> int:

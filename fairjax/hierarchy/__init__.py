@@ -4,7 +4,6 @@ from fairjax.hierarchy.files import load, save
 from fairjax.hierarchy.graph import Graph, as_graph
 from fairjax.hierarchy.mechanism import Release, release, simulate_release
 from fairjax.hierarchy.methods import (
-    METHODS,
     balanced_sparsest_cut,
     build,
     build_without_privacy,
@@ -13,6 +12,7 @@ from fairjax.hierarchy.methods import (
     tree_from_cuts,
 )
 from fairjax.hierarchy.tree import Tree, dasgupta_cost, flat_clusters, to_newick
+from fairjax.hierarchy.weights import METHODS
 
 __all__ = [
     "METHODS",

@@ -17,13 +17,13 @@ _BLOCK = 8192
 
 
 class Edges(NamedTuple):
-    """An undirected edge list. Entries from `length` on are loops at node 0, and must weigh 0.
+    """An undirected edge list. Padding is loops at node 0, and must weigh 0.
 
     Attributes:
         sources: [capacity] node indices.
         targets: [capacity] node indices.
         weights: [capacity] weights.
-        length: How many leading entries are edges.
+        length: How many entries are edges: the leading ones, unless `keep` has thinned them.
     """
 
     sources: Array
@@ -42,6 +42,11 @@ def bucket(size: int, least: int) -> int:
     power = max(least, 1 << (size - 1).bit_length())
     grain = power if power <= 8 * _BLOCK else power // 8
     return max(1, -(-size // grain)) * grain
+
+
+def node_capacity(topology: Topology) -> int:
+    """The number of nodes, padded to a `bucket`."""
+    return bucket(len(topology.nodes), 128)
 
 
 def padded_edges(topology: Topology, weights: Any) -> Edges:
@@ -81,8 +86,16 @@ def map_blocks(function: Callable[..., Array], *arrays: Array) -> Array:
 
 
 def keep(edges: Edges, wanted: Callable[[Array, Array, Array], Array]) -> Edges:
-    """Moves the edges for which `wanted(sources, targets, weights)` holds to the front."""
+    """Drops the edges for which `wanted(sources, targets, weights)` fails.
+
+    Those that stay move to the front. In a list of one block that would save nothing, so there
+    the others just lose their weight, and vmapped trials go on sharing one array of ends.
+    """
     capacity = len(edges.sources)
+    if capacity <= _BLOCK:
+        stays = wanted(*edges[:3]) & (edges.weights > 0)
+        weights = jnp.where(stays, edges.weights, 0)
+        return edges._replace(weights=weights, length=stays.sum(dtype=jnp.int32))
 
     def absorb(kept: Edges, sources: Array, targets: Array, weights: Array) -> Edges:
         mask = wanted(sources, targets, weights) & (sources != targets)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from typing import Any
 
 import jax
@@ -10,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from fairjax.errors import FairjaxWarning, InputError
+from fairjax.errors import InputError, note
 from fairjax.hierarchy.graph import Graph, Topology, as_graph
 
 SECURE_NOISE = "opendp"
@@ -123,11 +122,9 @@ def _checked(data: Graph, epsilon: Any, sensitivity: float) -> Graph:
     graph = as_graph(data)
     # This depends on true weights, so it is told to the data's holder and stored nowhere.
     if (graph.weights < graph.min_weight).any():
-        warnings.warn(
+        note(
             f"Some weights are below the stated minimum of {graph.min_weight:g}. Privacy is "
             "unaffected, but the tree may be worse: state a true min_weight (--min-weight), "
-            "such as 0.",
-            FairjaxWarning,
-            stacklevel=3,
+            "such as 0."
         )
     return graph

@@ -5,26 +5,22 @@ from collections.abc import Hashable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from fairjax.errors import InputError, suggest
-from fairjax.hierarchy import arv, denoise, merges, search, sparsest_cut, statement
-from fairjax.hierarchy.edges import Edges, bucket, padded_edges
+from fairjax.hierarchy import arv, merges, search, sparsest_cut, statement
+from fairjax.hierarchy.edges import Edges, node_capacity, padded_edges
 from fairjax.hierarchy.graph import Graph, Topology, as_graph
 from fairjax.hierarchy.mechanism import Release
 from fairjax.hierarchy.sparsest_cut import Cuts
 from fairjax.hierarchy.tree import Tree, to_linkage
+from fairjax.hierarchy.weights import working_edges
 
-METHODS = ("denoised", "shift", "input-perturbation", "topology")
 CUTS = ("spectral", "arv")
+BALANCE = 0.1
 
-_SHIFT_FACTOR = 5  # The c of c log2(n) / ε, as in the code of Deng et al. (2025).
 _RESTARTS = 4
-_BALANCE = 0.1
-# On a large graph, regrafting mends rough cuts sooner than more eigenvector steps would.
-_STEPS, _STEPS_BEFORE_REGRAFTING = 64, 16
 
 
 def build(
@@ -48,9 +44,7 @@ def build(
         cut: How each cluster is split. "arv" is the poster's algorithm A-1, a semidefinite
             program with an O(√log n) guarantee. It takes up to 64 nodes, and needs SCS.
     """
-    edges = _working_edges(release, method)
-    if refine is None:
-        refine = method in ("denoised", "topology")
+    edges, refine = working_edges(release, method), refines(method, refine)
     return _grow(key, release.topology, edges, refine, cut, statement.for_release(release, method))
 
 
@@ -68,14 +62,13 @@ def recursive_cuts(key: Array, release: Release, method: str = "denoised") -> Cu
 
     `tree_from_cuts` turns one result into a `Tree`.
     """
-    return _cuts(key, release.topology, _working_edges(release, method))
+    return _cuts(key, release.topology, working_edges(release, method))
 
 
 def tree_from_cuts(cuts: Cuts, release: Release, method: str = "denoised") -> Tree:
     """The tree of one result of `recursive_cuts`, given the same release and method."""
-    weights = _host_weights(release.topology, _working_edges(release, method))
-    linkage = to_linkage(_merges(cuts), release.topology, weights)
-    return Tree(linkage, release.topology.nodes, statement.for_release(release, method))
+    weights = _host_weights(release.topology, working_edges(release, method))
+    return finish(cuts, release.topology, weights, statement.for_release(release, method), None)
 
 
 def balanced_sparsest_cut(
@@ -83,7 +76,7 @@ def balanced_sparsest_cut(
     release: Release,
     method: str = "denoised",
     *,
-    balance: float = _BALANCE,
+    balance: float = BALANCE,
     cut: str = "spectral",
 ) -> tuple[frozenset[Hashable], frozenset[Hashable]]:
     """Splits a released graph in two, seeking the least weight / (|S| |V - S|) across.
@@ -98,7 +91,7 @@ def balanced_sparsest_cut(
     Returns:
         The names on the two sides, the smaller side first.
     """
-    edges, topology = _working_edges(release, method), release.topology
+    edges, topology = working_edges(release, method), release.topology
     _check_balance(len(topology.nodes), balance)
     check_cut(cut, len(topology.nodes))
     weights = _host_weights(topology, edges)
@@ -114,7 +107,7 @@ def balanced_sparsest_cut(
     return smaller, larger
 
 
-def sparsest_cut_bound(graph: Graph, *, balance: float = _BALANCE) -> float:
+def sparsest_cut_bound(graph: Graph, *, balance: float = BALANCE) -> float:
     """A number that no balanced cut's weight / (|S| |V - S|) is below, from the "arv" relaxation.
 
     It comes from the true weights, and so is not private.
@@ -141,49 +134,31 @@ def _check_balance(n: int, balance: float) -> None:
         )
 
 
-def check_method(method: str) -> None:
-    """Refuses a method that does not exist."""
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. {suggest(str(method), METHODS)}")
+def refines(method: str, refine: bool | None) -> bool:
+    """Whether `build` regrafts."""
+    return method in ("denoised", "topology") if refine is None else refine
 
 
-def _working_edges(release: Release, method: str) -> Edges:
-    """The weights that a method cuts by, up to a common factor."""
-    if not isinstance(release, Release):
-        raise InputError(
-            f"A private tree is built from a Release, not a {type(release).__name__}. Call "
-            "hierarchy.release first, or use hierarchy.build_without_privacy."
-        )
-    check_method(method)
-    topology = release.topology
-    if method == "topology":
-        return padded_edges(topology, np.ones(len(topology.sources)))
-
-    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(release))
-    xp: Any = jnp if traced else np
-    # Any float64 weights fit in float32 once they are divided by the largest.
-    unit = xp.max(xp.abs(release.weights), initial=release.min_weight) + release.noise_scale
-    noisy, scale = release.weights / unit, release.noise_scale / unit
-    if method == "denoised":
-        floor = release.min_weight / unit
-        return denoise.posterior_weights(
-            padded_edges(topology, noisy),
-            _node_capacity(topology),
-            *map(xp.float32, (scale, floor)),
-        )
-    shift = _SHIFT_FACTOR * np.log2(len(topology.nodes)) * scale if method == "shift" else 0
-    return padded_edges(topology, xp.maximum(noisy + shift, 0))
+def eigenvector_steps(refine: bool) -> int:
+    """On a large graph, regrafting mends rough cuts sooner than more steps would."""
+    return 16 if refine else 64
 
 
-def _node_capacity(topology: Topology) -> int:
-    return bucket(len(topology.nodes), 128)
+def finish(
+    cuts: Cuts, topology: Topology, weights: np.ndarray, privacy: dict[str, Any], key: Array | None
+) -> Tree:
+    """The tree of cuts that were made by these [m] weights; regrafted, if there is a key."""
+    tree = _merges(cuts)
+    if key is not None:
+        tree = search.refine(tree, topology.sources, topology.targets, weights, _seed(key))
+    return Tree(to_linkage(tree, topology, weights), topology.nodes, privacy)
 
 
 def _cuts(
-    key: Array, topology: Topology, edges: Edges, balance: float = _BALANCE, min_steps: int = _STEPS
+    key: Array, topology: Topology, edges: Edges, balance: float = BALANCE, refine: bool = False
 ) -> Cuts:
     cuts = sparsest_cut.recursive_cuts(
-        key, edges, _node_capacity(topology), float(balance), min_steps
+        key, edges, node_capacity(topology), float(balance), eigenvector_steps(refine)
     )
     # Padding nodes have no edges and the highest indices, so they stay at the right end.
     return jax.tree.map(lambda array: _on_host(array)[: len(topology.nodes)], cuts)
@@ -216,12 +191,10 @@ def _grow(
     key: Array, topology: Topology, edges: Edges, refine: bool, cut: str, privacy: dict[str, Any]
 ) -> Tree:
     check_cut(cut, len(topology.nodes))
-    weights, seed = _host_weights(topology, edges), _seed(key)
+    weights = _host_weights(topology, edges)
     if cut == "arv":
-        cuts = arv.recursive_cuts(np.random.default_rng(seed), _dense(topology, weights), _BALANCE)
+        rng = np.random.default_rng(_seed(key))
+        cuts = arv.recursive_cuts(rng, _dense(topology, weights), BALANCE)
     else:
-        cuts = _cuts(key, topology, edges, min_steps=_STEPS_BEFORE_REGRAFTING if refine else _STEPS)
-    tree = _merges(cuts)
-    if refine:
-        tree = search.refine(tree, topology.sources, topology.targets, weights, seed)
-    return Tree(to_linkage(tree, topology, weights), topology.nodes, privacy)
+        cuts = _cuts(key, topology, edges, refine=refine)
+    return finish(cuts, topology, weights, privacy, key if refine else None)

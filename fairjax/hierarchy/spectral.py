@@ -39,8 +39,9 @@ def components(edges: Edges, n: int) -> Array:
     def propagate(state: tuple[Array, Array]) -> tuple[Array, Array]:
         labels, _ = state
 
-        def hook(parents: Array, sources: Array, targets: Array, _: Array) -> Array:
-            first, second = take(labels, sources), take(labels, targets)
+        def hook(parents: Array, sources: Array, targets: Array, weights: Array) -> Array:
+            first = take(labels, sources)
+            second = jnp.where(weights > 0, take(labels, targets), first)
             return parents.at[jnp.maximum(first, second)].min(
                 jnp.minimum(first, second), mode="promise_in_bounds", wrap_negative_indices=False
             )

@@ -12,6 +12,12 @@ from fairjax.metrics import categories, fairness, quality
 
 Scores = dict[str, float | None]
 
+KEYS = (
+    *("accuracy", "nmi", "balance", "balance_ratio", "balance_relative", "disparate_impact"),
+    *("confidence_difference", "confidence_auc_gap", "equalized_odds", "mean_confidence"),
+    "empty_cells",
+)
+
 
 def audit(
     assignments: ArrayLike,

@@ -12,8 +12,9 @@ from fairjax import fair, metrics
 from fairjax.data import image_sets
 from fairjax.data.dataset import Dataset
 from fairjax.errors import DivergenceError
-from fairjax.experiments import datasets, selection, splits
+from fairjax.experiments import datasets, splits, training
 from fairjax.experiments.reproduction.cells import Result
+from fairjax.sweeps import selection
 
 
 def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Result:
@@ -26,13 +27,13 @@ def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Resul
     groups = np.asarray(validation.groups)
     probs = fair.assign(model, validation.x, groups)
     assessment = selection.assess(probs, model.preprocessor(validation.x), groups)
-    return {"test": _scores(fair.assign(model, test.x, test.groups), test), **assessment._asdict()}
+    return {"test": training.score(model, test), **assessment._asdict()}
 
 
 def majority(data: dict[str, Any], seed: int) -> Result:
     """Test scores of one cluster for all, whose accuracy is the share of the commonest class."""
     test = splits.split(dataset(data), seed).test
-    return {"test": _scores(np.zeros(len(test.x), int), test)}
+    return {"test": metrics.audit(np.zeros(len(test.x), int), test.groups, test.labels)}
 
 
 def dataset(data: dict[str, Any]) -> Dataset:
@@ -45,7 +46,3 @@ def dataset(data: dict[str, Any]) -> Dataset:
 @functools.cache
 def _source(arguments: str) -> Dataset:
     return image_sets.load(**json.loads(arguments))
-
-
-def _scores(assignments: np.ndarray, part: Dataset) -> dict[str, float | None]:
-    return metrics.audit(assignments, np.asarray(part.groups), part.labels)

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from fairjax.experiments import selection
 from fairjax.experiments.reproduction import fair_cells
 from fairjax.experiments.reproduction.cells import Cell, Result, Store
 from fairjax.fair.config import default_config
+from fairjax.sweeps import selection
 
 RECIPES = ("default", "paper")
 BASELINES = ("dfc", "kmeans", "resnet", "bera")

@@ -2,7 +2,7 @@
 
 import itertools
 import platform
-import shutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import jax
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from fairjax import storage
+from fairjax import hosts, storage, workdirs
 from fairjax.data import poster_graphs
 from fairjax.errors import InputError, suggest
 from fairjax.experiments.reproduction import fair_cells, fair_plan, tree_cells
@@ -41,7 +41,7 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     config.datasets = ConfigDict(dict(datasets))
     config.imbalances = (1.0, 2.0, 4.0, 8.0)
 
-    # What `experiments.selection` picks from. The paper's recipe goes flat without enough entropy.
+    # What `sweeps.selection` picks from. The paper's recipe goes flat without enough entropy.
     config.candidates = ConfigDict()
     config.candidates.default = tuple({"sinkhorn_weight": weight} for weight in (0.5, 0.1, 2.0))
     config.candidates.paper = tuple(
@@ -89,8 +89,9 @@ def run(
     store = Store(folder, config.workers or _default_workers(), set_up)
     plan = fair_plan.Plan(config, store)
     _check_sources(plan, items, overwrite)
-    if overwrite and folder.exists():
-        shutil.rmtree(folder)
+    storage.remove(Path(workdir), ["cells"] if overwrite else [])
+    workdirs.record(Path(workdir), config.to_dict(), {})
+    print(f"Devices: {hosts.describe()}", file=sys.stderr)
 
     trees = {item: tree_cells.cells(item, config.trees) for item in tree_cells.ITEMS}
     tables = [item for item in items if item in fair_plan.ITEMS]

@@ -5,33 +5,30 @@ by DEC (Xie et al., 2016). Then the encoder clusters all rows by DEC, while it h
 from an adversary and keeps together the pairs that each teacher does.
 """
 
+import dataclasses
 import enum
-import functools
+import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax import linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from fairjax.fair import inference, losses, sampling, training
+from fairjax.fair import losses, sampling, surveys, training
 from fairjax.fair.augmentation import augment
 from fairjax.fair.config import Hyperparams, Structure
 from fairjax.fair.encoders import Decoder
-from fairjax.fair.inference import Variables
-from fairjax.fair.monitor import Report
-from fairjax.fair.sampling import Data
-from fairjax.fair.training import Params, State
+from fairjax.fair.jobs import Job, for_each_trial
+from fairjax.fair.training import Losses, Params, Progress, State, subkey
 
 _PRETRAINING_SHARE, _TEACHERS_SHARE = 0.5, 0.25
 _FINE_TUNING_RATE = 0.25  # Times the learning rate, after pre-training.
-_KMEANS_ROWS = 8192
 
 
-class Stage(enum.Enum):
+class Phase(enum.Enum):
     """What a step trains."""
 
     AUTOENCODER = "autoencoder"
@@ -39,11 +36,13 @@ class Stage(enum.Enum):
     FAIR = "fair"
 
 
-class Weights(NamedTuple):
-    """Of the two terms that DFC adds to DEC's."""
+class _Stage(NamedTuple):
+    """The steps that train one network, with an optimizer of its own."""
 
-    fairness_weight: ArrayLike
-    structure_weight: ArrayLike
+    phase: Phase
+    first: int
+    steps: int
+    group: int | None = None
 
 
 class Adversary(nn.Module):
@@ -75,60 +74,79 @@ def reverse_gradient(x: Array, strength: ArrayLike) -> Array:
     return jax.lax.stop_gradient(x) - strength * (x - jax.lax.stop_gradient(x))
 
 
-def train(
-    key: Array,
-    data: Data,
-    start: Params,
-    hyper: Hyperparams,
-    structure: Structure,
-    report: Report,
-    weights: Weights,
-) -> tuple[Variables, Array]:
-    """The encoder's variables and the [k, d] centers, after `structure.steps` steps in all."""
-    init_key, decoder_key, adversary_key, centers_key, run_key = jax.random.split(key, 5)
-    pretraining = int(_PRETRAINING_SHARE * structure.steps)
-    teaching = int(_TEACHERS_SHARE * structure.steps) // structure.num_groups
-    hyper, groups = jax.device_put(hyper), np.asarray(data.groups)
+@for_each_trial()
+def begin(job: Job, start: Params) -> Progress:
+    """The autoencoder before its first step. `start` is as for `training.init`."""
+    params = training.init(subkey(job.key, "init"), job.structure, start).params
+    decoder = Decoder(job.structure).init(subkey(job.key, "decoder"), params["centers"])
+    state = training.first_state(params | {"decoder": decoder["params"]})
+    return Progress(state, {"lessons": jnp.zeros((len(job.data.x), job.structure.k))})
 
-    def run(stage: Stage, number: int, params: Params, part: Data, steps: int) -> Params:
-        state = training.first_state(params)
-        for step in range(steps):
-            step_key = jax.random.fold_in(jax.random.fold_in(run_key, number), step)
-            batch_key, view_key = jax.random.split(step_key)
-            batch = _draw(batch_key, part, taught, structure.batch_size)
-            state, terms = _step(view_key, state, batch, steps, hyper, weights, structure, stage)
-            report(stage.value, terms)
-        return state.params
 
-    def embed(params: Params, part: Data) -> Array:
-        variables = inference.freeze(params["encoder"], part, structure)
-        units = inference.encode(variables, part.x, part.groups, structure)
-        return jnp.multiply(hyper.embedding_radius, units)
+def advance(job: Job, step: int, progress: Progress) -> tuple[Progress, str, Losses]:
+    """Takes a step, in a new stage if one starts here. Also returns its phase and its losses."""
+    stages = _stages(job.structure)
+    for before, stage in itertools.pairwise(stages):
+        if stage.first == step:
+            progress = _enter(job, stage, before, progress)
+    stage = next(stage for stage in reversed(stages) if stage.first <= step)
+    lessons = progress.memory["lessons"] if stage.phase is Phase.FAIR else None
+    state, terms = _draw_and_step(
+        _within(job, stage), progress.state, lessons, phase=stage.phase, steps=stage.steps
+    )
+    return Progress(state, progress.memory), stage.phase.value, terms
 
-    def with_centers(params: Params, part: Data) -> Params:
-        rows = sampling.representative_rows(part, min(len(part.x), _KMEANS_ROWS), False)
-        embeddings = jnp.resize(embed(params, part)[rows], (max(len(rows), structure.k), width))
-        centers = training.kmeans_centers(centers_key, embeddings, structure.k)
-        return {"encoder": params["encoder"], "centers": centers}
 
-    width, taught = structure.embedding_dim, None
-    params = training.init(init_key, structure, start).params
-    params["decoder"] = Decoder(structure).init(decoder_key, params["centers"])["params"]
-    params = run(Stage.AUTOENCODER, 0, params, data, pretraining)
+def _stages(structure: Structure) -> list[_Stage]:
+    pretraining, groups = int(_PRETRAINING_SHARE * structure.steps), structure.num_groups
+    teaching = int(_TEACHERS_SHARE * structure.steps) // groups
+    taught = pretraining + groups * teaching
+    return [
+        _Stage(Phase.AUTOENCODER, 0, pretraining),
+        *(_Stage(Phase.TEACHER, pretraining + g * teaching, teaching, g) for g in range(groups)),
+        _Stage(Phase.FAIR, taught, structure.steps - taught),
+    ]
 
-    lessons = np.empty((len(groups), structure.k), np.float32)
-    for group in range(structure.num_groups):
-        rows = np.flatnonzero(groups == group)
-        part = sampling.make_data(run_key, data.x[rows], np.zeros(len(rows), np.int32), 1)
-        teacher = run(Stage.TEACHER, 2 + group, with_centers(params, part), part, teaching)
-        lessons[rows] = losses.soft_assignment(embed(teacher, part), teacher["centers"], hyper.dof)
 
-    taught = jnp.asarray(lessons)
-    params = with_centers(params, data)
-    params["adversary"] = Adversary(structure.num_groups).init(adversary_key, taught[:1])["params"]
-    remaining = structure.steps - pretraining - teaching * structure.num_groups
-    params = run(Stage.FAIR, 1, params, data, remaining)
-    return inference.freeze(params["encoder"], data, structure), params["centers"]
+def _within(job: Job, stage: _Stage) -> Job:
+    """The job on the rows that a stage trains on."""
+    if stage.group is None:
+        return job
+    return dataclasses.replace(job, data=sampling.one_group(job.data, stage.group))
+
+
+def _enter(job: Job, stage: _Stage, before: _Stage, progress: Progress) -> Progress:
+    """Keeps what the stage before has learned, and starts again from the autoencoder's encoder."""
+    params, memory = progress.state.params, dict(progress.memory)
+    if before.phase is Phase.AUTOENCODER:
+        memory["pretrained"] = params["encoder"]
+    else:
+        part = _within(job, before)
+        embeddings = surveys.embed(part, surveys.freeze(part, params["encoder"]))
+        memory["lessons"] = _add_lessons(part, memory["lessons"], embeddings, params["centers"])
+    part = _within(job, stage)
+    embeddings = surveys.embed(part, surveys.freeze(part, memory["pretrained"]))
+    params = {"encoder": memory["pretrained"], "centers": surveys.kmeans_centers(part, embeddings)}
+    return Progress(_first_state(job, params, phase=stage.phase), memory)
+
+
+@for_each_trial()
+def _add_lessons(job: Job, lessons: Array, embeddings: Array, centers: Array) -> Array:
+    """The [n, k] lessons, with a teacher's assignments in the rows of its group."""
+    data, hyper = job.data, job.hyper
+    own = data.groups == data.groups[data.members[data.starts[0]]]
+    taught = losses.soft_assignment(hyper.embedding_radius * embeddings, centers, hyper.dof)
+    return jnp.where(own[:, None], taught, lessons)
+
+
+@for_each_trial()
+def _first_state(job: Job, params: Params, *, phase: Phase) -> State:
+    if phase is Phase.FAIR:
+        adversary, probs = Adversary(job.structure.num_groups), jnp.zeros((1, job.structure.k))
+        params = params | {
+            "adversary": adversary.init(subkey(job.key, "adversary"), probs)["params"]
+        }
+    return training.first_state(params)
 
 
 class _Batch(NamedTuple):
@@ -137,31 +155,24 @@ class _Batch(NamedTuple):
     taught: Array | None
 
 
-@functools.partial(jax.jit, static_argnames="size")
-def _draw(key: Array, data: Data, taught: Array | None, size: int) -> _Batch:
-    """Equal draws from each group."""
-    rows = sampling.rows_at(data, jax.random.uniform(key, (size,)), balanced=True)
-    return _Batch(data.x[rows], data.groups[rows], None if taught is None else taught[rows])
+@for_each_trial(donate=True)
+def _draw_and_step(
+    job: Job, state: State, lessons: Array | None, *, phase: Phase, steps: int
+) -> tuple[State, Losses]:
+    data, hyper, structure = job.data, job.hyper, job.structure
+    # Each stage counts its steps from zero, so the key tells stages apart too.
+    key = jax.random.fold_in(jax.random.fold_in(job.key, [*Phase].index(phase)), data.starts[0])
+    quantiles = jax.random.uniform(subkey(key, "batch", state.step), (structure.batch_size,))
+    rows = job.split_rows(sampling.rows_at(data, quantiles, balanced=True))
+    batch = _Batch(data.x[rows], data.groups[rows], None if lessons is None else lessons[rows])
+    views = augment(subkey(key, "views", state.step), batch.x, hyper.augmentation)
 
-
-@functools.partial(jax.jit, static_argnames=("structure", "stage"))
-def _step(
-    key: Array,
-    state: State,
-    batch: _Batch,
-    steps: int,
-    hyper: Hyperparams,
-    weights: Weights,
-    structure: Structure,
-    stage: Stage,
-) -> tuple[State, dict[str, Array]]:
-    progress = state.step / steps
-    views = augment(key, batch.x, hyper.augmentation)
+    share = state.step / steps
     gradients, terms = jax.grad(_objective, has_aux=True)(
-        state.params, batch, views, progress, hyper, weights, structure, stage
+        state.params, batch, views, share, hyper, structure, phase
     )
-    rate = hyper.learning_rate * (0.51 + 0.49 * jnp.cos(jnp.pi * progress))
-    rate *= 1 if stage is Stage.AUTOENCODER else _FINE_TUNING_RATE
+    rate = hyper.learning_rate * (0.51 + 0.49 * jnp.cos(jnp.pi * share))
+    rate *= 1 if phase is Phase.AUTOENCODER else _FINE_TUNING_RATE
     return training.descend(state, gradients, rate, hyper.weight_decay), terms
 
 
@@ -169,17 +180,16 @@ def _objective(
     params: Params,
     batch: _Batch,
     views: Array,
-    progress: Array,
+    share_done: Array,
     hyper: Hyperparams,
-    weights: Weights,
     structure: Structure,
-    stage: Stage,
-) -> tuple[Array, dict[str, Array]]:
+    phase: Phase,
+) -> tuple[Array, Losses]:
     def embed(x: Array) -> Array:
         units, _ = training.encode_batch(params["encoder"], x, batch.groups, structure)
         return hyper.embedding_radius * units
 
-    if stage is Stage.AUTOENCODER:
+    if phase is Phase.AUTOENCODER:
         decoded = jnp.asarray(Decoder(structure).apply({"params": params["decoder"]}, embed(views)))
         loss = jnp.mean(jnp.square(decoded - batch.x.reshape(decoded.shape)))
         return loss, {"loss": loss}
@@ -193,10 +203,10 @@ def _objective(
     loss = clustering = optax.kl_divergence(jnp.log(probs), targets).mean()
     terms = {"clustering": clustering}
     if batch.taught is not None:
-        hidden = reverse_gradient(probs, jnp.tanh(5 * progress))
+        hidden = reverse_gradient(probs, jnp.tanh(5 * share_done))
         logits = Adversary(structure.num_groups).apply({"params": params["adversary"]}, hidden)
         terms["adversary"] = optax.softmax_cross_entropy(jnp.asarray(logits), membership).mean()
         terms["structure"] = structure_loss(probs, batch.taught, membership)
-        loss += weights.fairness_weight * terms["adversary"]
-        loss += weights.structure_weight * terms["structure"]
+        loss += hyper.fairness_weight * terms["adversary"]
+        loss += hyper.structure_weight * terms["structure"]
     return loss, {"loss": loss, **terms}

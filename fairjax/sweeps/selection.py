@@ -4,7 +4,8 @@ The confidence difference can't serve: flat, saturated and segregated solutions 
 So a candidate that is any of those ranks below every sound one, and the rest rank by `merit`.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,11 +27,13 @@ class Assessment(NamedTuple):
 
     Attributes:
         flaws: Which it is of "flat", "saturated", "segregated" and "collapsed".
-        merit: Its agreement with nearest neighbors, less its scale-free confidence gap.
+        merit: Its agreement, less its scale-free confidence gap.
+        agreement: How often nearest neighbors share a cluster: 0 by chance, and 1 always.
     """
 
     flaws: tuple[str, ...]
     merit: float
+    agreement: float = math.nan
 
 
 def assess(probs: np.ndarray, x: np.ndarray, groups: np.ndarray) -> Assessment:
@@ -49,19 +52,36 @@ def assess(probs: np.ndarray, x: np.ndarray, groups: np.ndarray) -> Assessment:
         "collapsed": np.exp(cluster_entropy) < _LEAST_USE * k,
     }
     flaws = tuple(name for name, fails in tests.items() if fails)
-    return Assessment(flaws, _agreement(clusters, x, group_ids) - (0.5 if gap is None else gap))
+    agreement = _agreement(clusters, x, group_ids)
+    return Assessment(flaws, agreement - (0.5 if gap is None else gap), agreement)
 
 
 def pick(assessments: Sequence[Assessment]) -> int:
     """The index of the one with the fewest flaws, and of those the most merit."""
-    return min(range(len(assessments)), key=lambda i: (len(assessments[i][0]), -assessments[i][1]))
+    return min(range(len(assessments)), key=lambda index: _rank(assessments[index]))
+
+
+def pick_over_seeds(settings: Sequence[Hashable], assessments: Sequence[Assessment | None]) -> int:
+    """The index of the best trial of the setting that is best on average. None has diverged."""
+    seeds: dict[Hashable, dict[int, Assessment]] = {}
+    for index, (setting, assessment) in enumerate(zip(settings, assessments, strict=True)):
+        if assessment is not None:
+            seeds.setdefault(setting, {})[index] = assessment
+
+    def rank(setting: Hashable) -> tuple[float, ...]:
+        diverged = 1 - len(seeds[setting]) / settings.count(setting)
+        return diverged, *np.mean([_rank(found) for found in seeds[setting].values()], axis=0)
+
+    best = seeds[min(seeds, key=rank)]
+    return min(best, key=lambda index: _rank(best[index]))
+
+
+def _rank(assessment: Assessment) -> tuple[int, float]:
+    return len(assessment.flaws), -assessment.merit
 
 
 def _agreement(clusters: np.ndarray, x: np.ndarray, groups: np.ndarray) -> float:
-    """How often a point shares a cluster with its nearest neighbor: 0 by chance and 1 always.
-
-    Both neighbors and chance are taken within a group, so parting the groups earns nothing.
-    """
+    """Both neighbors and chance are taken within a group, so parting the groups earns nothing."""
     kappas = []
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)[:_ROWS_IN_A_GROUP]

@@ -3,7 +3,7 @@ import pytest
 from scipy import special
 
 from fairjax import metrics
-from fairjax.experiments import selection
+from fairjax.sweeps import selection
 
 RNG = np.random.default_rng(0)
 CLASSES, GROUPS = np.arange(600) % 2, np.arange(600) // 300

@@ -1,0 +1,135 @@
+"""Checkpoints on disk: an orbax tree and checkpoint.json, in a folder named after the step.
+
+The tree has names of its own for the optimizer's state, so it outlasts changes in optax.
+"""
+
+import errno
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from fairjax import hosts, storage
+from fairjax.errors import FairjaxError, InputError, note
+from fairjax.fair import training
+from fairjax.fair.training import Progress, State
+
+_KIND, _VERSION = "fairjax checkpoint", 1
+_KEPT = 3
+_SLACK_BYTES = 1 << 16  # For orbax's own files.
+
+
+class Checkpoint(NamedTuple):
+    """A run after `step` steps: its arrays, and what its monitor remembers."""
+
+    step: int
+    progress: Progress
+    log: dict[str, Any]
+
+
+class Checkpoints:
+    """The checkpoints of one run. Only the first host reads and writes them.
+
+    Attributes:
+        resumed_from_step: The step that `newest` found, or 0.
+    """
+
+    def __init__(self, folder: storage.PathLike, trials: list[int] | None = None) -> None:
+        """In a sweep, `trials` tells which trials' checkpoints these are."""
+        self._folder, self._trials = Path(folder).absolute(), trials
+        self.resumed_from_step = 0
+
+    def newest(self) -> Checkpoint | None:
+        """The latest that is whole, if there is any."""
+        if (found := hosts.on_first(self._read_newest)) is None:
+            return None
+        self.resumed_from_step = found["step"]
+        return Checkpoint(found["step"], _from_tree(found["tree"]), found["log"])
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Adds one, whole or not at all, and only then removes the oldest."""
+        hosts.on_first(lambda: self._write(checkpoint))
+
+    def _steps(self) -> list[int]:
+        names = (path.name for path in self._folder.glob("*"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def _read_newest(self) -> dict[str, Any] | None:
+        for step in reversed(self._steps()):
+            folder = self._folder / str(step)
+            try:
+                about = storage.read_versioned_json(folder / "checkpoint.json", _KIND, _VERSION)
+                if about["trials"] != self._trials:
+                    continue
+                tree = _checkpointer().restore(folder)
+                if storage.digest(*jax.tree.leaves(tree)) == about["sha256"]:
+                    return {"step": about["step"], "tree": tree, "log": about["log"]}
+            except storage.NewerFormatError:
+                raise
+            except (InputError, OSError, ValueError, KeyError):
+                pass
+            note(f"The checkpoint {folder} is damaged, so its steps will be taken again.")
+        return None
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        step, tree = checkpoint.step, _to_tree(checkpoint.progress)
+        leaves = jax.tree.leaves(tree)
+        about = {"step": step, "trials": self._trials, "sha256": storage.digest(*leaves)}
+        about = storage.format_header(_KIND, _VERSION) | about | {"log": checkpoint.log}
+        try:
+            self._folder.mkdir(exist_ok=True)
+            storage.remove_leftovers(self._folder)
+            with storage.staged(self._folder) as stage:
+                _check_room(stage, sum(leaf.nbytes for leaf in leaves) + _SLACK_BYTES)
+                _checkpointer().save(stage / str(step), tree)
+                storage.write_json(stage / str(step) / "checkpoint.json", about)
+        except (OSError, ValueError) as error:  # TensorStore raises the second.
+            earlier = [other for other in self._steps() if other < step]
+            raise FairjaxError(
+                f"Can't save step {step} in {self._folder}: "
+                f"{getattr(error, 'strerror', None) or error}. Free some space and start the run "
+                f"again: it will go on from step {max(earlier, default=0)}."
+            ) from None
+        earlier = [str(other) for other in self._steps() if other <= step]
+        storage.remove(self._folder, earlier[:-_KEPT])
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # Slow to load, and most runs keep no checkpoints.
+
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _check_room(folder: Path, size: int) -> None:
+    """Meets a full disk or quota here, since orbax's threads would print pages about it."""
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            try:
+                os.posix_fallocate(probe.fileno(), 0, size)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+
+
+def _to_tree(progress: Progress) -> dict[str, Any]:
+    state = progress.state
+    return {
+        "step": np.asarray(state.step),
+        "params": state.params,
+        "first_moments": optax.tree.get(state.opt_state, "mu"),
+        "second_moments": optax.tree.get(state.opt_state, "nu"),
+        "memory": progress.memory,
+    }
+
+
+def _from_tree(tree: dict[str, Any]) -> Progress:
+    template = jax.eval_shape(training.first_state, tree["params"]).opt_state
+    moments = {"mu": tree["first_moments"], "nu": tree["second_moments"]}
+    opt_state = optax.tree.set(template, count=tree["step"].copy(), **moments)
+    return Progress(State(tree["step"], tree["params"], opt_state), tree["memory"])

@@ -1,0 +1,72 @@
+"""Builds trees from several releases of one graph, with their denoising and cuts vmapped."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from fairjax import meshes
+from fairjax.hierarchy import methods, sparsest_cut, statement, weights
+from fairjax.hierarchy.edges import Edges, bucket, node_capacity
+from fairjax.hierarchy.graph import Topology
+from fairjax.hierarchy.mechanism import Release
+from fairjax.hierarchy.sparsest_cut import Cuts
+from fairjax.hierarchy.tree import Tree
+from fairjax.hierarchy.weights import Scaled
+
+Finish = Callable[[], Tree]
+
+_OWN = Scaled(Edges(None, None, 0, None), 0, 0)  # type: ignore[arg-type]  # The ends are shared.
+
+
+def cut(
+    starts: Sequence[tuple[Array, Release]],
+    method: str,
+    refine: bool | None,
+    size: int,
+    devices: Sequence[jax.Device],
+) -> list[Finish]:
+    """For each key and release, a function that regrafts its cuts into the tree of `build`.
+
+    The trials are padded to `size`, a multiple of the number of devices, and split over those.
+    """
+    topology, refine = starts[0][1].topology, methods.refines(method, refine)
+    padded, mesh = [*starts, *starts[-1:] * (size - len(starts))], meshes.in_a_row(devices)
+    own, shared = meshes.split(mesh), meshes.whole(mesh)
+
+    def place(axis: int | None, *leaves: Array) -> Array:
+        return meshes.put(leaves[0], shared) if axis is None else meshes.put(np.stack(leaves), own)
+
+    scaled = [weights.scale(release, method) for _, release in padded]
+    stacked = jax.tree.map(place, _OWN, *scaled, is_leaf=lambda axis: axis is None)
+    keys = meshes.put_keys(jnp.stack([key for key, _ in padded]), own)
+    steps = methods.eigenvector_steps(refine)
+    cuts, estimates = meshes.fetch(_cut_all(keys, stacked, steps, node_capacity(topology), method))
+
+    def finish(index: int) -> Tree:
+        (key, release), n = starts[index], len(topology.nodes)
+        found = Cuts(cuts.order[index, :n], cuts.depths[index, :n])
+        used = estimates[index, : len(topology.sources)].astype(np.float64)
+        privacy = statement.for_release(release, method)
+        return methods.finish(found, topology, used, privacy, key if refine else None)
+
+    return [functools.partial(finish, index) for index in range(len(starts))]
+
+
+def bytes_for_one(topology: Topology) -> int:
+    """A generous estimate of a trial's memory: some dozens of floats for each edge and node."""
+    nodes = node_capacity(topology)
+    neighbor_bits = min(nodes * nodes, 1 << 22)
+    return 320 * (bucket(len(topology.sources), 1024) + nodes) + neighbor_bits + (8 << 20)
+
+
+@functools.partial(jax.jit, static_argnames=("n", "method"))
+def _cut_all(keys: Array, scaled: Scaled, steps: int, n: int, method: str) -> tuple[Cuts, Array]:
+    def trial(key: Array, scaled: Scaled) -> tuple[Cuts, Array]:
+        edges = weights.estimate(scaled, n, method)
+        return sparsest_cut.recursive_cuts(key, edges, n, methods.BALANCE, steps), edges.weights
+
+    return jax.vmap(trial, (0, _OWN))(keys, scaled)

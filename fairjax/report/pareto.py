@@ -1,0 +1,96 @@
+"""A sweep's trials as quality against fairness or privacy, with the Pareto front."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fairjax.report import curves
+
+_MOST_COLORS, _MOST_NUMBERS = 10, 40
+_QUALITIES = {
+    "agreement": "agreement with nearest neighbors (no labels)",
+    "accuracy": "accuracy (not used to choose)",
+}
+
+
+def front(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The points that no other beats, where less of both is better; by rising `first`."""
+    order = np.lexsort((second, first))
+    best_before = np.minimum.accumulate(np.r_[np.inf, second[order]])[:-1]
+    return order[second[order] < best_before]
+
+
+def fairness(table: pd.DataFrame, axes_names: Sequence[str]) -> Figure:
+    """Trials of fair clustering, against the confidence gap that flattening can't shrink."""
+    shown = table.dropna(subset=["agreement", "confidence_auc_gap"])
+    qualities = [name for name in _QUALITIES if name == "agreement" or table[name].notna().any()]
+    figure = Figure(figsize=(max(5.2 * len(qualities), 6.8), 5), dpi=110, layout="constrained")
+    gaps, is_sound = shown["confidence_auc_gap"].to_numpy(float), shown["flaws"].to_numpy() == ""
+    for axes, name in zip(
+        figure.subplots(1, len(qualities), squeeze=False)[0], qualities, strict=True
+    ):
+        quality = shown[name].to_numpy(float)
+        _points(axes, gaps, quality, _settings(shown, axes_names), is_sound)
+        best = np.flatnonzero(is_sound)[front(gaps[is_sound], -quality[is_sound])]
+        _front_and_choice(axes, gaps, quality, best, shown["chosen"].to_numpy(bool))
+        for index in range(len(shown)) if len(shown) <= _MOST_NUMBERS else best:
+            place, number = (gaps[index], quality[index]), str(shown["trial"].iloc[index])
+            axes.annotate(number, place, (6, 5), textcoords="offset points", fontsize=8)
+        axes.set(xlabel="confidence AUC gap (smaller is fairer)", ylabel=_QUALITIES[name])
+        axes.margins(0.1)
+    diverged = int(table["diverged"].sum())
+    absent = {"diverged": diverged, "had no groups to compare": len(table) - len(shown) - diverged}
+    remarks = "".join(f"; {count} {reason}" for reason, count in absent.items() if count)
+    figure.suptitle(f"{len(table)} trials, by their numbers in the table{remarks}", fontsize=11)
+    curves.legend(figure)
+    return figure
+
+
+def privacy(table: pd.DataFrame, axes_names: Sequence[str]) -> Figure:
+    """Trials of private trees. The front joins settings' means over their seeds."""
+    figure, (axes,) = curves.panels(1, 1)
+    settings = _settings(table, axes_names)
+    epsilons, costs = table["epsilon"].to_numpy(float), table["relative_cost"].to_numpy(float)
+    _points(axes, epsilons, costs, settings, np.ones(len(table), bool))
+    means = table["relative_cost"].groupby([settings, epsilons]).transform("mean").to_numpy()
+    _front_and_choice(axes, epsilons, means, front(epsilons, means), table["chosen"].to_numpy(bool))
+    axes.axhline(1, color="gray", linestyle="--", label="no privacy")
+    axes.set(xscale="log", xlabel="ε (smaller is more private)")
+    axes.set_ylabel("Dasgupta's cost / cost without privacy")
+    curves.legend(figure)
+    return figure
+
+
+def _settings(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """Each trial's settings, in words."""
+
+    def words(row: pd.Series) -> str:
+        values = (f"{row[n]:.3g}" if isinstance(row[n], float) else row[n] for n in names)
+        text = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+        return text.replace("$", r"\$") or "trial"
+
+    return np.array([words(row) for _, row in table.astype(object).iterrows()], object)
+
+
+def _points(
+    axes: Axes, x: np.ndarray, y: np.ndarray, settings: np.ndarray, is_sound: np.ndarray
+) -> None:
+    if len({*settings}) > _MOST_COLORS:
+        settings = np.full(len(x), "trial")
+    for index, setting in enumerate(dict.fromkeys(settings)):
+        own, color = settings == setting, f"C{index}"
+        axes.scatter(x[own & is_sound], y[own & is_sound], 28, color, label=setting, alpha=0.8)
+        axes.scatter(x[own & ~is_sound], y[own & ~is_sound], 36, color, marker="x")
+    if not is_sound.all():
+        axes.scatter([], [], 36, "gray", marker="x", label="flawed, so off the front")
+
+
+def _front_and_choice(
+    axes: Axes, x: np.ndarray, y: np.ndarray, best: np.ndarray, is_chosen: np.ndarray
+) -> None:
+    line = {"color": "black", "linewidth": 1, "marker": ".", "markersize": 5}
+    axes.step(x[best], y[best], where="post", label="Pareto front", **line)  # type: ignore[arg-type]
+    axes.scatter(x[is_chosen], y[is_chosen], 200, "none", edgecolors="black", label="chosen")

@@ -1,0 +1,206 @@
+"""Sweeps of fair clustering."""
+
+import collections
+import dataclasses
+import functools
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from fairjax import fair, hosts, metrics, storage, workdirs
+from fairjax.errors import DivergenceError, InputError
+from fairjax.fair import problems
+from fairjax.fair import trials as together
+from fairjax.fair.checkpoints import Checkpoints
+from fairjax.fair.config import checked
+from fairjax.fair.problems import Rows
+from fairjax.metrics import categories
+from fairjax.metrics.scores import KEYS
+from fairjax.report import pareto
+from fairjax.sweeps import chunks, plans, results, selection
+from fairjax.sweeps.plans import Trial
+from fairjax.sweeps.results import Ledger, Row, Sweep
+
+
+@dataclasses.dataclass(frozen=True)
+class _Validation:
+    inputs: Any
+    groups: np.ndarray
+    labels: Any
+
+
+def fair_clustering(
+    x: Any,
+    groups: Any,
+    config: ConfigDict | Mapping[str, Any],
+    trials: Iterable[Mapping[str, Any]],
+    *,
+    validation: Sequence[Any] | None = None,
+    chunk_size: int | None = None,
+    progress: bool = False,
+    workdir: storage.PathLike | None = None,
+    overwrite: bool = False,
+    devices: Sequence[jax.Device] | None = None,
+) -> Sweep:
+    """Trains a model for each trial, and chooses among them without labels.
+
+    Trials that differ only in their seed and in numbers that fix no shape run vmapped. Each is
+    `fair.fit(jax.random.key(seed), ...)` with its changes to the config, up to rounding.
+
+    Args:
+        x: The training rows, as for `fair.fit`.
+        groups: Their groups, likewise.
+        config: What the trials have in common.
+        trials: Each trial's changes to it; from `plan`.
+        validation: (x, groups) or (x, groups, labels) to score and choose on; by default the
+            training rows. Labels fill the table and the figure, and reach nothing else.
+        chunk_size: The most trials at once. By default as many as fit in memory.
+        progress: Show the devices and progress bars on stderr.
+        workdir: Gets the results. The same call again keeps its finished trials.
+        overwrite: Remove an earlier sweep from the workdir first.
+        devices: The trials are split over these; by default all, on every host.
+
+    Raises:
+        InputError: Before any training, if the data or any trial's settings can't be used.
+        DivergenceError: If every trial diverges. One that does is only marked in the table.
+    """
+    rows, trials = problems.checked_rows(x, groups), plans.checked_trials(trials)
+    given = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
+    base, sections = checked(given), {s: given[s] for s in ("data", "sweep") if s in given}
+    configs = [rows.resolve(_changed(base, trial)) for trial in trials]
+    held_out = rows if validation is None else _checked_validation(validation, rows)
+    labels = validation[2] if validation is not None and len(validation) == 3 else None
+    names = np.array(held_out.group_names, object)[held_out.groups]
+    scored_on = _Validation(held_out.inputs, names, labels)
+    chunks.check_size(chunk_size)
+    devices = list(devices or jax.devices())
+
+    def inputs() -> dict[str, Any]:
+        classes = None if labels is None else categories.encode_labels(labels, len(names))
+        checksum = {"checksum of their labels": labels is not None and storage.digest(classes)[:16]}
+        return {"data": rows.describe(), "validation data": held_out.describe() | checksum}
+
+    with results.ledger_in(workdir, base | sections, trials, inputs, overwrite) as ledger:
+        if progress:
+            print(f"Devices: {hosts.describe(devices)}", file=sys.stderr)
+        for numbers in _families(configs):
+            if not ledger.rows.keys() >= {*numbers}:
+                family = {number: configs[number] for number in numbers}
+                _run_family(rows, family, scored_on, ledger, devices, chunk_size, progress)
+
+        flat = [traverse_util.flatten_dict(fields, sep=".") for fields in configs]
+        axes = plans.names_in(trials)
+        table = ledger.table([{name: fields[name] for name in axes} for fields in flat])
+        table = table.astype({"diverged_at_step": "Int64", "empty_cells": "Int64"})
+        if table["diverged"].all():
+            ledger.write(table)
+            raise DivergenceError(
+                "Every trial diverged. Lower config.learning_rate or the loss weights."
+            )
+        chosen = _choose(table, axes[:-1])
+        table["chosen"] = table.index == chosen
+        config = ConfigDict(configs[chosen] | {s: sections[s] for s in sections if s == "data"})
+        figure = pareto.fairness(table, axes[:-1])
+        sweep = Sweep(table, chosen, config.lock(), figure, ledger.model(chosen))
+        ledger.write(sweep)
+    return sweep
+
+
+def _changed(base: dict[str, Any], trial: Trial) -> dict[str, Any]:
+    if stray := [name for name in trial if name.split(".")[0] in ("data", "sweep")]:
+        raise InputError(f"A trial can't change {stray[0]}. Run one sweep for each of its values.")
+    checked(traverse_util.unflatten_dict(trial, sep="."))
+    return traverse_util.unflatten_dict(traverse_util.flatten_dict(base, sep=".") | trial, sep=".")
+
+
+def _checked_validation(validation: Sequence[Any], training: Rows) -> Rows:
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise InputError("Give validation as (x, groups) or (x, groups, labels).")
+    rows = problems.checked_rows(*validation[:2])
+    if unseen := {*map(str, rows.group_names)} - {*map(str, training.group_names)}:
+        raise InputError(f"Only the validation data has the group {min(unseen)!r}. Split again.")
+    if isinstance(training.inputs, pd.DataFrame):
+        differs = not {*training.inputs} <= {*getattr(rows.inputs, "columns", ())}
+    else:
+        differs = rows.inputs.shape[1:] != training.inputs.shape[1:]
+    if differs:
+        raise InputError("The validation rows are unlike the training rows. Give them one form.")
+    if len(validation) == 3 and validation[2] is not None:
+        categories.encode_labels(validation[2], len(rows.inputs))
+    return rows
+
+
+def _families(configs: Sequence[dict[str, Any]]) -> list[list[int]]:
+    """The trials' numbers, in lists that can be vmapped."""
+    families = collections.defaultdict(list)
+    for number, config in enumerate(configs):
+        families[json.dumps(together.structural(config), sort_keys=True)].append(number)
+    return [*families.values()]
+
+
+def _run_family(
+    rows: Rows,
+    configs: dict[int, dict[str, Any]],
+    validation: _Validation,
+    ledger: Ledger,
+    devices: Sequence[jax.Device],
+    chunk_size: int | None,
+    progress: bool,
+) -> None:
+    problem = problems.prepare(rows, next(iter(configs.values())))
+    prepared = problem.preprocessor(validation.inputs)
+    estimate = functools.partial(together.bytes_for_one, problem)
+    for numbers, size in chunks.deal([*configs], devices, chunk_size, estimate):
+        if ledger.rows.keys() >= {*numbers}:
+            continue
+        folder = ledger.workdir and ledger.workdir / workdirs.CHECKPOINTS
+        outcomes = together.train(
+            [dataclasses.replace(problem, config=configs[number]) for number in numbers],
+            size,
+            devices,
+            f"trials {numbers[0]} to {numbers[-1]}" if progress else None,
+            folder and Checkpoints(folder, numbers + numbers[-1:] * (size - len(numbers))),
+        )
+        for number, outcome in zip(numbers, outcomes, strict=True):
+            row = functools.partial(_row, number, outcome, validation, prepared)
+            ledger.add(row, None if isinstance(outcome, int) else outcome)
+        if ledger.workdir:
+            hosts.on_first(lambda: storage.remove(ledger.workdir, [workdirs.CHECKPOINTS]))
+
+
+def _row(number: int, outcome: fair.Model | int, data: _Validation, prepared: np.ndarray) -> Row:
+    """A trial's metrics and its label-free assessment; all None if it diverged."""
+    if not isinstance(outcome, int):
+        probs = fair.assign(outcome, data.inputs, data.groups)
+        if not np.isfinite(probs).all():
+            outcome = outcome.config["steps"]
+    if isinstance(outcome, int):
+        blank = dict.fromkeys((*KEYS, "agreement", "merit", "flaws"))
+        return {"trial": number, **blank, "diverged": True, "diverged_at_step": outcome}
+    assessment = selection.assess(probs, prepared, data.groups)
+    return {
+        "trial": number,
+        **metrics.audit(probs, data.groups, data.labels),
+        "agreement": assessment.agreement,
+        "merit": assessment.merit,
+        "flaws": " ".join(assessment.flaws),
+        "diverged": False,
+        "diverged_at_step": None,
+    }
+
+
+def _choose(table: pd.DataFrame, axes: Sequence[str]) -> int:
+    """The best trial of the setting that is best over its seeds. It reads no label's metric."""
+    settings = [repr([row[name] for name in axes]) for _, row in table.iterrows()]
+    assessments = [
+        None if row.diverged else selection.Assessment(row.flaws.split(), row.merit, row.agreement)
+        for row in table[["diverged", "flaws", "merit", "agreement"]].itertuples()
+    ]
+    return selection.pick_over_seeds(settings, assessments)

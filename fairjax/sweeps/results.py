@@ -1,0 +1,130 @@
+"""What a sweep gives, and how it keeps its finished trials."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from ml_collections import ConfigDict
+
+from fairjax import fair, hosts, storage, workdirs
+from fairjax.errors import InputError, note
+from fairjax.sweeps.plans import Trial
+
+Row = dict[str, Any]
+
+FILES = ("results.csv", "pareto.png", "chosen_config.json", "model", "metrics.json")
+
+_KIND, _VERSION = "fairjax trial", 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sweep:
+    """A finished sweep.
+
+    Attributes:
+        table: A row for each trial, with its settings and metrics; results.csv.
+        chosen: The number of the chosen trial, which is its row's too.
+        config: That trial's whole config.
+        figure: Quality against fairness or privacy, with the Pareto front.
+        model: That trial's model, for fair clustering. Only the first of several hosts has it.
+    """
+
+    table: pd.DataFrame = dataclasses.field(repr=False)
+    chosen: int
+    config: ConfigDict = dataclasses.field(repr=False)
+    figure: Figure = dataclasses.field(repr=False)
+    model: fair.Model | None = dataclasses.field(default=None, repr=False)
+
+
+class Ledger:
+    """The finished trials' rows and models: in a workdir's trials/, or else in memory."""
+
+    def __init__(self, workdir: Path | None) -> None:
+        self.workdir = workdir
+        self.rows: dict[int, Row] = {row["trial"]: row for row in hosts.on_first(self._read)}
+        self._models: dict[int, fair.Model] = {}
+
+    def add(self, make_row: Callable[[], Row], model: fair.Model | None = None) -> None:
+        """Keeps a trial. The first host makes its row, and tells the others."""
+        row = hosts.on_first(lambda: self._keep(make_row(), model))
+        self.rows.setdefault(row["trial"], row)
+
+    def model(self, trial: int) -> fair.Model | None:
+        """A finished trial's model, on the first host."""
+        if self.workdir is None or not hosts.is_first():
+            return self._models.get(trial)
+        return fair.load(self.workdir / "trials" / str(trial))
+
+    def table(self, settings: Sequence[Trial]) -> pd.DataFrame:
+        """Each trial's number, the given settings, and its row."""
+        rows = [{"trial": n} | trial | self.rows[n] for n, trial in enumerate(settings)]
+        return pd.DataFrame(rows)
+
+    def write(self, sweep: Sweep | pd.DataFrame) -> None:
+        """Writes a sweep's results, or only the table of one that has no trial to choose."""
+        if (workdir := self.workdir) is not None:
+            hosts.on_first(lambda: _write(workdir, sweep))
+
+    def _read(self) -> list[Row]:
+        rows = []
+        for path in self.workdir.glob("trials/[0-9]*/trial.json") if self.workdir else ():
+            try:
+                rows.append(storage.read_versioned_json(path, _KIND, _VERSION)["row"])
+            except storage.NewerFormatError:
+                raise
+            except (InputError, KeyError):
+                note(f"{path} is damaged, so that trial will run again.")
+        return rows
+
+    def _keep(self, row: Row, model: fair.Model | None) -> Row:
+        if row["trial"] in self.rows:  # Its chunk was cut short while it was being kept.
+            return row
+        if self.workdir is None:
+            self._models |= {} if model is None else {row["trial"]: model}
+            return row
+        (self.workdir / "trials").mkdir(exist_ok=True)
+        storage.remove_leftovers(self.workdir / "trials")
+        with storage.staged(self.workdir / "trials") as stage:
+            (folder := stage / str(row["trial"])).mkdir()
+            if model is not None:
+                fair.save(model, folder / "model")
+            content = storage.format_header(_KIND, _VERSION) | {"row": row}
+            storage.write_json(folder / "trial.json", content)
+        return row
+
+
+@contextlib.contextmanager
+def ledger_in(
+    workdir: storage.PathLike | None,
+    config: Mapping[str, Any],
+    trials: Sequence[Trial],
+    inputs: Callable[[], Mapping[str, Any]],
+    overwrite: bool,
+) -> Iterator[Ledger]:
+    """Holds any workdir for this sweep. `inputs` describes its data, as for `workdirs.claim`."""
+    if workdir is None:
+        yield Ledger(None)
+        return
+    numbered = {f"trial {number}": trial for number, trial in enumerate(trials)}
+    with workdirs.claim(workdir, config, {**inputs(), **numbered}, ("trials", *FILES), overwrite):
+        yield Ledger(Path(workdir))
+
+
+def _write(workdir: Path, sweep: Sweep | pd.DataFrame) -> None:
+    table = sweep.table if isinstance(sweep, Sweep) else sweep
+    cells = table.astype(object).where(table.notna(), None)
+    rows = (
+        [storage.as_plain_text(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in cells.itertuples(index=False)
+    )
+    with storage.staged(workdir) as stage:
+        storage.write_csv(stage / "results.csv", list(table), rows)
+        if isinstance(sweep, Sweep):
+            sweep.figure.savefig(stage / "pareto.png")
+            storage.write_json(stage / "chosen_config.json", sweep.config.to_dict())
+            if sweep.model is not None:
+                fair.save(sweep.model, stage / "model")

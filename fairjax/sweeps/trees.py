@@ -1,0 +1,159 @@
+"""Sweeps of private trees, with simulated noise. Costs are on true weights, so none is private."""
+
+import functools
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+from tqdm.auto import tqdm
+
+from fairjax import hierarchy, hosts, storage
+from fairjax.errors import InputError, suggest
+from fairjax.hierarchy import trials as together
+from fairjax.hierarchy.mechanism import check_budget
+from fairjax.hierarchy.weights import check_method
+from fairjax.report import pareto
+from fairjax.sweeps import chunks, plans, results
+from fairjax.sweeps.plans import Trial
+from fairjax.sweeps.results import Ledger, Row, Sweep
+
+_DEFAULTS = {"epsilon": 1.0, "sensitivity": 1.0, "method": "denoised", "refine": None, "seed": 0}
+
+
+def private_trees(
+    graph: hierarchy.Graph,
+    trials: Iterable[Mapping[str, Any]],
+    *,
+    tolerance: float = 0.05,
+    chunk_size: int | None = None,
+    progress: bool = False,
+    workdir: storage.PathLike | None = None,
+    overwrite: bool = False,
+    devices: Sequence[jax.Device] | None = None,
+) -> Sweep:
+    """Builds a tree for each trial, and finds the strongest privacy that costs little.
+
+    Denoising and cuts run vmapped over ε, sensitivity and seed. This is an experiment: its
+    results and its choice depend on the true weights.
+
+    Args:
+        graph: From `hierarchy.as_graph`, or anything that it takes.
+        trials: From `plan`, over "epsilon", "sensitivity", "seed", and `hierarchy.build`'s "method"
+            and "refine". Each is `fairjax tree --seed` with those settings, up to rounding.
+        tolerance: The chosen setting has the least ε / sensitivity of those whose mean cost is
+            within this share of a tree's without privacy; or failing any, the least mean cost.
+        chunk_size: The most trials at once. By default as many as fit in memory.
+        progress: Show the devices and a progress bar on stderr.
+        workdir: Gets the results. The same call again keeps its finished trials.
+        overwrite: Remove an earlier sweep from the workdir first.
+        devices: The trials are split over these; by default all, on every host.
+    """
+    return run(
+        graph, trials, {"tolerance": tolerance}, chunk_size, progress, workdir, overwrite, devices
+    )
+
+
+def run(
+    graph: hierarchy.Graph,
+    trials: Iterable[Mapping[str, Any]],
+    config: Mapping[str, Any],
+    chunk_size: int | None,
+    progress: bool,
+    workdir: storage.PathLike | None,
+    overwrite: bool,
+    devices: Sequence[jax.Device] | None = None,
+) -> Sweep:
+    """`private_trees`, with a config that has the "tolerance" and is recorded in the workdir."""
+    graph, trials = hierarchy.as_graph(graph), plans.checked_trials(trials)
+    settings = [*map(_checked, trials)]
+    if not graph.weights.any():
+        raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
+    if not config["tolerance"] >= 0:
+        raise InputError(f"tolerance is {config['tolerance']}. Give a share of zero or more.")
+    chunks.check_size(chunk_size)
+    devices = list(devices or jax.devices())
+
+    with results.ledger_in(workdir, config, trials, lambda: describe(graph), overwrite) as ledger:
+        if progress:
+            print(f"Devices: {hosts.describe(devices)}", file=sys.stderr)
+        _run_trials(graph, settings, ledger, devices, chunk_size, progress)
+        axes = [*dict.fromkeys(["epsilon", *plans.names_in(trials)])]
+        table = ledger.table([{name: trial[name] for name in axes} for trial in settings])
+        chosen = _choose(table, settings, config["tolerance"])
+        table["chosen"] = table.index == chosen
+        flags = ConfigDict({k: v for k, v in settings[chosen].items() if k != "seed"}).lock()
+        sweep = Sweep(table, chosen, flags, pareto.privacy(table, axes[1:-1]))
+        ledger.write(sweep)
+    return sweep
+
+
+def describe(graph: hierarchy.Graph) -> dict[str, Any]:
+    """Enough to tell this graph from any other. It depends on the true weights."""
+    topology = graph.topology
+    checksum = storage.digest(topology.sources, topology.targets, graph.weights)[:16]
+    sizes = {"nodes": len(topology.nodes), "edges": len(graph.weights)}
+    return {"graph": sizes | {"min_weight": graph.min_weight, "checksum": checksum}}
+
+
+def _checked(trial: Trial) -> Trial:
+    for name in trial.keys() - _DEFAULTS.keys():
+        raise InputError(f"A tree's trial has no field {name!r}. {suggest(name, _DEFAULTS)}")
+    trial = _DEFAULTS | trial
+    check_budget(trial["epsilon"], trial["sensitivity"])
+    check_method(trial["method"])
+    if not isinstance(trial["seed"], int) or not 0 <= trial["seed"] < 1 << 32:
+        raise InputError(f"A seed is {trial['seed']!r}. Give whole numbers from 0 to 4294967295.")
+    if trial["refine"] not in (None, True, False):
+        raise InputError(f"refine is {trial['refine']!r}. Give True or False.")
+    return trial
+
+
+def _run_trials(
+    graph: hierarchy.Graph,
+    settings: list[Trial],
+    ledger: Ledger,
+    devices: Sequence[jax.Device],
+    chunk_size: int | None,
+    progress: bool,
+) -> None:
+    @functools.cache
+    def cost_without_privacy() -> float:
+        tree = hierarchy.build_without_privacy(jax.random.key(0), graph)
+        return hierarchy.dasgupta_cost(tree, graph)
+
+    def row(number: int, finish: together.Finish) -> Row:
+        cost = hierarchy.dasgupta_cost(finish(), graph)
+        return {"trial": number, "cost": cost, "relative_cost": cost / cost_without_privacy()}
+
+    def start(trial: Trial) -> tuple[jax.Array, hierarchy.Release]:
+        noise_key, search_key = jax.random.split(jax.random.key(trial["seed"]))
+        budget = trial["epsilon"], trial["sensitivity"]
+        return search_key, hierarchy.simulate_release(noise_key, graph, *budget)
+
+    kinds = [(trial["method"], trial["refine"]) for trial in settings]
+    estimate = functools.partial(together.bytes_for_one, graph.topology)
+    hidden = not (progress and hosts.is_first())
+    with tqdm(total=len(kinds), initial=len(ledger.rows), disable=hidden, unit="tree") as bar:
+        for kind in dict.fromkeys(kinds):
+            family = [number for number, other in enumerate(kinds) if other == kind]
+            for numbers, size in chunks.deal(family, devices, chunk_size, estimate):
+                if ledger.rows.keys() >= {*numbers}:
+                    continue
+                starts = [start(settings[number]) for number in numbers]
+                finishes = together.cut(starts, *kind, size, devices)
+                for number, finish in zip(numbers, finishes, strict=True):
+                    if number not in ledger.rows:
+                        ledger.add(functools.partial(row, number, finish))
+                        bar.update()
+
+
+def _choose(table: pd.DataFrame, settings: list[Trial], tolerance: float) -> int:
+    """The first trial of the chosen setting."""
+    names = [repr({**trial, "seed": None}) for trial in settings]
+    costs = table["relative_cost"].groupby(names).transform("mean").to_numpy()
+    losses = np.array([trial["epsilon"] / trial["sensitivity"] for trial in settings])
+    return int(np.lexsort((costs, np.where(costs <= 1 + tolerance, losses, np.inf)))[0])
