@@ -1,7 +1,7 @@
 """The same model, views and losses in PyTorch, with GeomLoss for the Sinkhorn term.
 
 It is written for speed as PyTorch's users write it: fused AdamW, native batch normalization and
-`grid_sample`. tests/test_torch_peer.py checks that it computes what fairjax does.
+`grid_sample`. `against_torch` checks that it computes what fairjax does.
 """
 
 import itertools
@@ -14,7 +14,6 @@ from geomloss import SamplesLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairjax.fair.augmentation import Augmentation
 from fairjax.fair.config import Structure
 
 SinkhornTerm = Callable[[Tensor, Tensor], Tensor]
@@ -40,7 +39,8 @@ def looped_sinkhorn(hyper: Any, scaling: float) -> SinkhornTerm:
     def term(probs: Tensor, groups: Tensor) -> Tensor:
         cells = 2 * probs.argmax(1) + groups
         parts = probs[cells.argsort()].split(cells.bincount(minlength=2 * probs.shape[1]).tolist())
-        values = [solve(x, y) for x, y in zip(parts[::2], parts[1::2]) if len(x) and len(y)]  # noqa: B905
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        values = [solve(x, y) for x, y in pairs if len(x) and len(y)]
         return 2 * hyper.sinkhorn_lambda * torch.stack(values).mean()
 
     return term
@@ -100,7 +100,7 @@ def encoder(structure: Structure) -> nn.Sequential:
 
 
 @torch.no_grad()
-def augment(x: Tensor, strength: Any = Augmentation()) -> Tensor:  # noqa: B008
+def augment(x: Tensor, strength: Any) -> Tensor:
     """Warped, erased and re-toned views of [n, c, side, side] images in [-0.5, 0.5]."""
     n, side = len(x), x.shape[-1]
     turn, zoom, aspect, shear, down, right, top, left, size, tone = 2 * torch.rand(10, n, 1, 1) - 1

@@ -42,11 +42,12 @@ class Backbone:
         with tqdm(desc="ResNet-50", total=len(rows), unit="image", disable=None, delay=2) as bar:
             for start in range(0, len(rows), _IMAGES_AT_ONCE):
                 pixels = unit_pixels(images[rows[start : start + _IMAGES_AT_ONCE]])
-                parts.append(feature_cache.cached(self._compute, pixels, self._fingerprint))
+                parts.append(feature_cache.cached(self.compute, pixels, self._fingerprint))
                 bar.update(len(pixels))
         return np.concatenate(parts)
 
-    def _compute(self, pixels: np.ndarray) -> np.ndarray:
+    def compute(self, pixels: np.ndarray) -> np.ndarray:
+        """The features of [n, h, w, c] pixels from 0 to 1, without the cache."""
         # A CPU is fastest when a batch's activations fit in its cache.
         on_cpu = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 32)
         size = on_cpu if jax.default_backend() == "cpu" else 64

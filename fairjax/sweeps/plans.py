@@ -39,6 +39,7 @@ def plan(
         seed: For the draws. More draws from one seed begin with the same ones.
     """
     grid, uniform, log_uniform, choice = map(_axes, (grid, uniform, log_uniform, choice))
+    grid = dict(sorted(grid.items(), key=lambda axis: axis[0] == "seed"))  # Seeds vary fastest.
     names = [*uniform, *log_uniform, *choice, *grid]
     if not names:
         raise InputError("The sweep varies nothing. Give a grid, such as {'seed': (0, 1, 2)}.")
