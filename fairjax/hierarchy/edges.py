@@ -1,5 +1,6 @@
 """Edge lists of fixed shape, and passes over them that cost only as much as their live part."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +15,7 @@ from fairjax.hierarchy.graph import Topology
 Carry = TypeVar("Carry")
 
 _BLOCK = 8192
+_CELLS_PER_EDGE = 32  # A product passes over many more cells than that in a scatter's time.
 
 
 class Edges(NamedTuple):
@@ -110,6 +112,16 @@ def keep(edges: Edges, wanted: Callable[[Array, Array, Array], Array]) -> Edges:
     return fold(edges, absorb, jax.tree.map(jnp.zeros_like, edges))
 
 
+def sharing_ends(thinned: Edges, whole: Edges) -> Edges:
+    """`thinned`, with the ends of `whole` wherever `keep` has left the two alike.
+
+    A vmapped loop copies all that it carries for each trial, and this takes the ends out again.
+    """
+    if len(whole.sources) > _BLOCK:
+        return thinned
+    return thinned._replace(sources=whole.sources, targets=whole.targets)
+
+
 def neighbor_sum(edges: Edges, values: Array) -> Array:
     """[n] weighted sum of each node's neighbors' values: the adjacency matrix times a vector."""
 
@@ -118,6 +130,15 @@ def neighbor_sum(edges: Edges, values: Array) -> Array:
         return add_at(total, targets, weights * take(values, sources))
 
     return fold(edges, absorb, jnp.zeros_like(values))
+
+
+def repeated_neighbor_sum(edges: Edges, n: int) -> Callable[[Array], Array]:
+    """`neighbor_sum` for many vectors. A small, dense graph pays once to become a matrix."""
+    if len(edges.sources) > _BLOCK or n * n > _CELLS_PER_EDGE * len(edges.sources):
+        return functools.partial(neighbor_sum, edges)
+    half = add_at(jnp.zeros(n * n, edges.weights.dtype), edges.sources * n + edges.targets, edges.weights)
+    matrix = half.reshape(n, n) + half.reshape(n, n).T
+    return functools.partial(jnp.matmul, matrix, precision="highest")
 
 
 def take(values: Array, indices: Array) -> Array:

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from fairjax.hierarchy import spectral
-from fairjax.hierarchy.edges import Edges, add_at, fold, keep, neighbor_sum, take
+from fairjax.hierarchy.edges import Edges, add_at, fold, keep, neighbor_sum, sharing_ends, take
 
 # A level may pass over the edges as often as this budget allows, within the bounds on steps.
 _EDGE_VISITS_PER_LEVEL = 8_000_000
@@ -69,7 +69,7 @@ def recursive_cuts(
         return jnp.where(take(clusters, order) == positions, jnp.minimum(depths, depth), depths)
 
     def cut_level(level: _Level) -> _Level:
-        edges = level.edges
+        edges = sharing_ends(level.edges, first.edges)
         clusters = _component_runs(edges, level.order, level.clusters)
         degrees = neighbor_sum(edges, jnp.ones_like(level.vectors))
         noise = jax.random.uniform(jax.random.fold_in(key, level.number), (n,), degrees.dtype, -1)

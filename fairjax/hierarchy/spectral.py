@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fairjax.hierarchy.edges import Edges, add_at, fold, neighbor_sum, take
+from fairjax.hierarchy.edges import Edges, add_at, fold, repeated_neighbor_sum, take
 
 _STEPS_PER_ROUND = 8
 # The lazy walk 1 - L / _SPREAD maps the normalized Laplacian's spectrum, [0, 2], above zero.
@@ -76,12 +76,13 @@ def fiedler_vectors(
     tiny = jnp.finfo(degrees.dtype).tiny
     inverse_degrees = jnp.where(degrees > 0, 1 / jnp.maximum(degrees, tiny), 0)
     mass = degrees / jnp.maximum(cluster_sum(degrees, clusters), tiny)
+    neighbor_sum = repeated_neighbor_sum(edges, len(degrees))
 
     def mean(values: Array) -> Array:
         return cluster_sum(mass * values, clusters)
 
     def laplacian(vector: Array) -> Array:
-        return vector - inverse_degrees * neighbor_sum(edges, vector)
+        return vector - inverse_degrees * neighbor_sum(vector)
 
     def run_round(state: _Iterate) -> _Iterate:
         vector, previous, last_quotient, _, steps = state
