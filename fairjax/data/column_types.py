@@ -11,7 +11,6 @@ from fairjax.data import numerals
 from fairjax.data.table import Table
 from fairjax.errors import InputError, note
 
-_NUMERIC_SHARE = 0.8  # Of the cells that hold anything. The others then count as missing.
 _FEW_VALUES = 12
 _TIME = r"(?:[T ]\s*[0-9]{1,2}:[0-9:.]+\s*(?:Z|[AaPp][Mm]|[+-][0-9:]+)?)?"
 _YEAR_FIRST = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}" + _TIME
@@ -19,6 +18,7 @@ _YEAR_LAST = r"([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})" + _TIME
 _NAMED_MONTH = (
     r"(?:[0-9]{1,2}[- ][A-Za-z]{3,9}\.?[- ]|[A-Za-z]{3,9}\.? [0-9]{1,2},? )[0-9]{2,4}" + _TIME
 )
+_DATE = f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}"
 
 
 def typed(table: Table, names: Iterable[str]) -> pd.DataFrame:
@@ -56,17 +56,13 @@ def _infer(table: Table, name: str) -> pd.Series:
     if table.frame[name].dtype.kind == "M":
         return table.frame[name]
     share, texts = table.share_of_numbers(name), table.texts(name)
-    if share >= _NUMERIC_SHARE:
+    if share >= columns.NUMERIC_SHARE:
         return _numbers(table, name)
     sample = texts[~numerals.is_blank(texts)].head(2000)
     is_number = numerals.read(sample).is_number
     if sample[is_number].nunique() > _FEW_VALUES and sample[~is_number].nunique() <= 2:
         return _numbers(table, name)  # Numbers, and a word such as "unknown".
-    if (
-        len(sample)
-        and sample.str.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}").mean()
-        >= _NUMERIC_SHARE
-    ):
+    if len(sample) and sample.str.fullmatch(_DATE).mean() >= columns.NUMERIC_SHARE:
         return _dates(table, name)
     if (
         len(sample)
@@ -103,9 +99,7 @@ def _dates(table: Table, name: str) -> pd.Series:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         dates = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
-        others = written[
-            dates.isna() & written.str.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}")
-        ]
+        others = written[dates.isna() & written.str.fullmatch(_DATE)]
         dates = dates.astype("datetime64[us, UTC]").fillna(
             pd.to_datetime(others, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
         )

@@ -43,11 +43,11 @@ def has_header(table: Table, asked: Columns) -> bool:
         return False
     if asked.source or rest.iloc[:, :2].isin(first.iloc[:2].tolist()).any(axis=None):
         return False
+    source, target = first.iloc[:2]
     raise InputError(
-        f"{table.where(0)} could be a header, or an edge from {first.iloc[0]!r} to "
-        f"{first.iloc[1]!r}. "
-        f"Give --source={first.iloc[0]!r} --target={first.iloc[1]!r} for a header, or --source=1 "
-        "--target=2 for an edge."
+        f"{table.where(0)} could be a header, or an edge from {source!r} to {target!r}. Give "
+        f"--source={source!r} --target={target!r} for a header, or --source=1 --target=2 for an "
+        "edge."
     )
 
 
@@ -123,8 +123,7 @@ def _ends(table: Table, asked: Columns) -> tuple[str, str]:
     if len(names) < 2:
         raise InputError(
             f"{table.path} has one column of names, and an edge needs two ends. Part them by "
-            "commas, "
-            "semicolons, tabs or spaces."
+            "commas, semicolons, tabs or spaces."
         )
 
     # The two ends draw on one set of names. Otherwise the first column may be a time or an index.
@@ -139,13 +138,12 @@ def _ends(table: Table, asked: Columns) -> tuple[str, str]:
                 "two ends."
             )
             return names[1], names[2]
-        if overlap(names[1], names[2]) > max(0.3, 2 * overlap(names[0], names[1])) and _could_lead(
-            table
-        ):
+        later_match = overlap(names[1], names[2]) > max(0.3, 2 * overlap(names[0], names[1]))
+        if later_match and _could_lead(table):
             raise InputError(
                 f"In {table.path}, the two ends could be the columns {names[0]!r} and "
-                f"{names[1]!r}, "
-                f"or {names[1]!r} and {names[2]!r}. Name them with --source and --target."
+                f"{names[1]!r}, or {names[1]!r} and {names[2]!r}. Name them with --source and "
+                "--target."
             )
     return names[0], names[1]
 
@@ -168,9 +166,8 @@ def _weight_column(table: Table, ends: tuple[str, str], asked: str | None) -> st
     if asked is not None and asked.isdecimal() and _column(table, asked) in others:
         return _column(table, asked)
     numeric = [name for name in others if table.share_of_numbers(name) > 0.5]
-    if (
-        table.is_numbered and asked is None
-    ):  # With no header, times are told by their place and size.
+    # With no header, times are told by their place and size.
+    if table.is_numbered and asked is None:
         if numeric[:1] == ["1"] and (_is_unix_time(table, "1") or numeric[1:]):
             note("Took column 1 for times or ids. If it is the weight, give --weight=1.")
             numeric = numeric[1:]

@@ -91,7 +91,7 @@ def _is_numeric(table: Table, cells: pd.DataFrame) -> bool:
 
 
 def read_matrix_market(content: str, path: Path) -> Graph:
-    """Nodes are named by their numbers, from 1. A matrix that is not symmetric holds arcs."""
+    """Nodes are numbered from 1. The entries are arcs, unless each has its mirror."""
     # SciPy is strict about spacing and case, and takes no comment after the sizes.
     banner, _, rest = content.lstrip().partition("\n")
     data = re.sub(r"(?m)^[ \t]*(%.*)?\n", "", rest.rstrip() + "\n")
@@ -117,7 +117,22 @@ def read_matrix_market(content: str, path: Path) -> Graph:
     if layout == "array":
         dense = as_graph(matrix - np.diag(np.diag(matrix)))
         return from_edges(names, dense.topology.sources, dense.topology.targets, dense.weights, 0.0)
-    arcs = sparse.coo_array(matrix)
-    kept = arcs.row <= arcs.col if (arcs != arcs.T).nnz == 0 else slice(None)
-    graph = from_edges(names, arcs.row[kept], arcs.col[kept], arcs.data[kept])
+    graph = from_edges(names, *_without_mirrors(sparse.coo_array(matrix), path))
     return edge_list.as_events(graph) if field == "pattern" else graph
+
+
+def _without_mirrors(arcs: sparse.coo_array, path: Path) -> tuple[np.ndarray, ...]:
+    """Ends and weights. If every entry has its mirror, the two are one edge with their mean.
+
+    Only the places decide, since they are public. If the values did, a change in one of them
+    could double every weight.
+    """
+    by_row, by_column = np.lexsort((arcs.col, arcs.row)), np.lexsort((arcs.row, arcs.col))
+    rows, ends, values = arcs.row[by_row], arcs.col[by_row], arcs.data[by_row]
+    is_mirrored = np.array_equal((rows, ends), (arcs.col[by_column], arcs.row[by_column]))
+    if not is_mirrored or (values < 0).any():  # A mean could hide an entry that must be refused.
+        return rows, ends, values
+    if not np.array_equal(values, mirrors := arcs.data[by_column], equal_nan=True):
+        note(f"{path} gives some pairs two different weights. Took their mean.")
+    kept = rows <= ends
+    return rows[kept], ends[kept], (values / 2 + mirrors / 2)[kept]

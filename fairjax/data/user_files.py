@@ -15,7 +15,7 @@ from fairjax.errors import InputError, note
 from fairjax.fair.tabular import TablePreprocessor
 
 
-class Rows(NamedTuple):
+class UserData(NamedTuple):
     """A user's data.
 
     Attributes:
@@ -37,7 +37,7 @@ def for_training(
     label: str | None = None,
     features: str | None = None,
     decimal: str | None = None,
-) -> Rows:
+) -> UserData:
     """Reads data to cluster. The other arguments are for a table, and name its columns."""
     if path.is_dir() or text.suffix(path) == ".npz":
         if sensitive or label or features:
@@ -45,7 +45,9 @@ def for_training(
                 "A folder gives them by its subfolders" if path.is_dir() else "An .npz holds them"
             )
             raise InputError(f"--sensitive, --label and --features are for tables. {holder}.")
-        return _from_folder(path, need_groups=True) if path.is_dir() else Rows(*read_npz(path)[:3])
+        return (
+            _from_folder(path, need_groups=True) if path.is_dir() else UserData(*read_npz(path)[:3])
+        )
 
     table = read_table(path, decimal)
     if not sensitive:
@@ -71,19 +73,19 @@ def for_training(
         x = image_files.open_pictures(image_files.paths_in(table, pictures))
     else:
         x = column_types.typed(table, chosen)
-    return Rows(
+    return UserData(
         x, column_types.groups(table, attributes), table.categories(classes) if classes else None
     )
 
 
 def for_model(
     path: Path, model: fair.Model, sensitive: str | None = None, decimal: str | None = None
-) -> Rows:
+) -> UserData:
     """Reads new data in the form that a model takes, with groups only if it needs them."""
     preprocessor, shape = model.preprocessor, model.preprocessor.raw_shape
     if text.suffix(path) == ".npz":
         found = read_npz(path, need_groups=model.needs_groups)
-        return Rows(found.x, found.groups if model.needs_groups else None)
+        return UserData(found.x, found.groups if model.needs_groups else None)
     if len(shape) == 1 and (path.is_dir() or not isinstance(preprocessor, TablePreprocessor)):
         kind = "a table" if isinstance(preprocessor, TablePreprocessor) else "an .npz of vectors"
         raise InputError(f"The model was trained on {kind}, and {path} is not one. Give it one.")
@@ -101,12 +103,12 @@ def for_model(
             c.name: column_types.as_kind(table, table.find(c.name), c.kind)
             for c in preprocessor.columns
         }
-        return Rows(pd.DataFrame(x), groups)
+        return UserData(pd.DataFrame(x), groups)
     if (pictures := _picture_column(table, list(table.frame))) is None:
         raise InputError(
             f"The model was trained on pictures, and no column of {path} names any. Add one."
         )
-    return Rows(image_files.open_pictures(image_files.paths_in(table, pictures), shape), groups)
+    return UserData(image_files.open_pictures(image_files.paths_in(table, pictures), shape), groups)
 
 
 def _picture_column(table: Table, names: Sequence[str]) -> str | None:
@@ -119,7 +121,7 @@ def _picture_column(table: Table, names: Sequence[str]) -> str | None:
     return found[0] if found else None
 
 
-def _from_folder(folder: Path, need_groups: bool, shape: tuple[int, ...] | None = None) -> Rows:
+def _from_folder(folder: Path, need_groups: bool, shape: tuple[int, ...] | None = None) -> UserData:
     found = image_files.list_folder(folder)
     if need_groups and len(found[0]) < 2:
         raise InputError(
@@ -130,7 +132,7 @@ def _from_folder(folder: Path, need_groups: bool, shape: tuple[int, ...] | None 
             "Each picture's first folder is its group and its last its label, as in "
             f"{'/'.join(found[0])}."
         )
-    return Rows(
+    return UserData(
         image_files.open_pictures([folder.joinpath(*parts) for parts in found], shape),
         np.array([parts[0] for parts in found]) if need_groups else None,
         np.array([parts[-2] for parts in found]) if len(found[0]) > 2 else None,

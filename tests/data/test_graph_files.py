@@ -140,6 +140,15 @@ def test_matrix_market_keeps_isolated_nodes_and_counts_an_edge_once(read, symmet
     assert edges(graph) == {("1", "2"): 3, ("2", "3"): 4} and len(graph.topology.nodes) == 4
 
 
+def test_one_changed_entry_of_a_matrix_changes_no_other_weight(read):
+    text = "%%MatrixMarket matrix coordinate real general\n3 3 4\n1 2 3\n2 1 {}\n2 3 9\n3 2 9\n"
+    assert edges(read(text.format(3))) == {("1", "2"): 3, ("2", "3"): 9}
+    assert edges(read(text.format(4))) == {("1", "2"): 3.5, ("2", "3"): 9}
+    assert edges(read(text.format(0))) == {("1", "2"): 1.5, ("2", "3"): 9}
+    with pytest.raises(InputError, match="-1"):
+        read(text.format(-1))
+
+
 BOMB = '<?xml version="1.0"?><!DOCTYPE graphml [<!ENTITY a "aaaa">]><graphml>&a;</graphml>'
 
 
