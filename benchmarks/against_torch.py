@@ -13,9 +13,17 @@ from benchmarks.timing import Comparison, compare
 from fairjax import fair
 from fairjax.data import image_sets
 from fairjax.experiments.reproduction.cells import available_cores
-from fairjax.fair import equalized, jobs, pretrained, problems, sampling, surveys, training
+from fairjax.fair import (
+    equalized,
+    jobs,
+    objectives,
+    pretrained,
+    problems,
+    sampling,
+    surveys,
+)
 from fairjax.fair.features import Backbone
-from fairjax.fair.training import Phase
+from fairjax.fair.objectives import Phase
 
 BATCH = 128
 GEOMLOSS_DEFAULT = 0.5
@@ -58,7 +66,7 @@ def _sinkhorn(k: int) -> list[Comparison]:
 
     def is_accurate(value: Any, gradient: Any) -> bool:
         error = np.linalg.norm(gradient - exact[1]) / np.linalg.norm(exact[1])
-        return abs(value / exact[0] - 1) < VALUE_ERROR and error < GRADIENT_ERROR
+        return bool(abs(value / exact[0] - 1) < VALUE_ERROR and error < GRADIENT_ERROR)
 
     scaling = next(s for s in SCALINGS if is_accurate(*peer(torch_peer.looped_sinkhorn, s)()))
     name, arguments = f"Sinkhorn term, k = {k}; GeomLoss", jax.device_put((probs, groups))
@@ -107,8 +115,8 @@ def _steps(encoder: str, side: int, phase: Phase) -> list[Comparison]:
 
     x = draw()
     views = torch_peer.augment(x, hyper.augmentation)
-    batch = sampling.Batch(x.permute(0, 2, 3, 1).numpy(), groups.numpy())
-    objective = jax.jit(functools.partial(training.objective, structure=structure, phase=phase))
+    batch = sampling.Batch(*jax.device_put((x.permute(0, 2, 3, 1).numpy(), groups.numpy())))
+    objective = jax.jit(functools.partial(objectives.objective, structure=structure, phase=phase))
     loss, _ = objective(params, batch, views.permute(0, 2, 3, 1).numpy(), 0, hyper)
     np.testing.assert_allclose(trainer.loss(x, views, groups, is_joint).item(), loss, rtol=2e-3)
 

@@ -11,13 +11,11 @@ import itertools
 import json
 import os
 import queue
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 from absl import app, flags
 
+from benchmarks.timing import run_python
 from fairjax import storage
 from fairjax.report import tables
 
@@ -45,21 +43,11 @@ def result(name: str, seed: int, workdir: Path, core: int) -> dict[str, float | 
     folder = workdir / f"{name}-{seed}"
     if not (folder / "usage.json").exists():
         config, *changes = RUNS[name]
-        command = [
-            sys.executable,
-            f"{ROOT}/launch/train.py",
-            f"--config={ROOT}/configs/{config}.py",
-        ]
+        command = [f"{ROOT}/launch/train.py", f"--config={ROOT}/configs/{config}.py"]
         command += [f"--workdir={folder}", "--overwrite", f"--config.seed={seed}", *changes]
-        # An empty compilation cache, so that the time is a first run's.
-        fresh = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
         os.sched_setaffinity(0, {core})  # This thread's, which the child inherits.
-        start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | fresh)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise SystemExit(f"{' '.join(command)} failed.")
-        used = {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss / 1e6}
+        # With no compiled code to hand, the time is a first run's.
+        used = run_python(*command, JAX_ENABLE_COMPILATION_CACHE="false")._asdict()
         with storage.staged(folder) as stage:
             storage.write_json(stage / "usage.json", used)
     scores, used = (json.loads((folder / f).read_text()) for f in ("metrics.json", "usage.json"))

@@ -7,8 +7,6 @@ Both sides run on the CPU. Each peer is first checked to compute what fairjax do
 """
 
 import functools
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,11 +16,12 @@ import jax
 import numpy as np
 from absl import app, flags
 
-from benchmarks.timing import Comparison, compare, seconds
+from benchmarks.timing import Comparison, compare, run_python
 from fairjax import hierarchy
 from fairjax.data import poster_graphs
 from fairjax.experiments.reproduction.cells import available_cores
 from fairjax.hierarchy import trials
+from fairjax.hierarchy.sparsest_cut import Cuts
 from fairjax.report import tables
 
 ROOT = Path(__file__).parents[1]
@@ -44,12 +43,11 @@ def sweep() -> Iterator[Comparison]:
         (config := Path(folder, "config.py")).write_text(_SWEEP_CONFIG)
 
         def launch(script: str, workdir: str, *changes: str) -> float:
-            command = [sys.executable, f"{ROOT}/launch/{script}.py", f"--config={config}"]
-            command += [f"--workdir={folder}/{workdir}", *changes]
-            env = os.environ | {"FAIRJAX_CACHE_DIR": f"{folder}/{script}", "JAX_PLATFORMS": "cpu"}
-            return seconds(
-                lambda: subprocess.run(command, env=env, check=True, capture_output=True)
-            )
+            command = f"{ROOT}/launch/{script}.py", f"--config={config}"
+            variables = {"FAIRJAX_CACHE_DIR": f"{folder}/{script}", "JAX_PLATFORMS": "cpu"}
+            return run_python(
+                *command, f"--workdir={folder}/{workdir}", *changes, **variables
+            ).seconds
 
         cold, warm = launch("sweep", "cold"), launch("sweep", "warm")
         alone = [launch("train", str(seed), f"--config.seed={seed}") for seed in range(TRIALS)]
@@ -72,7 +70,7 @@ def trees() -> Iterator[Comparison]:
     alone = jax.jit(hierarchy.recursive_cuts)
     releases = jax.device_put([release for _, release in starts])
 
-    def loop() -> list[jax.Array]:
+    def loop() -> list[Cuts]:
         return jax.block_until_ready([*map(alone, [key for key, _ in starts], releases)])
 
     def vmapped() -> list[trials.Finish]:
@@ -87,7 +85,7 @@ def trees() -> Iterator[Comparison]:
         np.mean([hierarchy.dasgupta_cost(tree, graph) for tree in side])
         for side in ([finish() for finish in vmapped()], looped)
     ]
-    np.testing.assert_allclose(*costs, rtol=5e-3)
+    np.testing.assert_allclose(costs[0], costs[1], rtol=5e-3)
 
 
 def _against_torch(name: str) -> Iterator[Comparison]:

@@ -7,8 +7,6 @@ needs Linux), with start-up and compilation.
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +17,7 @@ import numpy as np
 import pandas as pd
 from absl import app, flags
 
+from benchmarks.timing import run_python
 from fairjax import fair, metrics
 from fairjax.cli import runtime
 from fairjax.report import tables
@@ -92,8 +91,8 @@ def scale(adult: pd.DataFrame) -> str:
                 table = adult.assign(**{"final-weight": adult["final-weight"] + noise})
                 table.to_csv(path, mode="a", header=not copy, index=False)
             options = "--k=10", "--sensitive=sex", "--label=income", f"--out={folder}/out"
-            seconds, memory = _measure("-m", "fairjax.cli", "cluster", path, *options)
-            peer_seconds, peer_memory = _measure("-c", PEER, path)
+            _, seconds, memory = run_python("-m", "fairjax.cli", "cluster", path, *options)
+            _, peer_seconds, peer_memory = run_python("-c", PEER, path)
         figures = (
             f"{seconds:.0f}",
             f"{seconds / peer_seconds:.1f}",
@@ -102,14 +101,6 @@ def scale(adult: pd.DataFrame) -> str:
         )
         rows.append([f"{copies * len(adult):,}", *figures])
     return tables.markdown(["rows", "seconds", "/ the peer's", "peak GB", "/ the peer's"], rows)
-
-
-def _measure(*arguments: str) -> tuple[float, float]:
-    child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(arguments)} failed.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
 
 
 def main(_: list[str]) -> None:

@@ -1,5 +1,8 @@
-"""Times rivals in turns, so that a busy moment on the machine slows them alike."""
+"""Times whole processes; or rivals in turns, so that a busy moment slows them alike."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +19,24 @@ class Comparison(NamedTuple):
     ours: float
     peer: float
     compilation: float | None
+
+
+class Usage(NamedTuple):
+    """What a process took."""
+
+    seconds: float
+    processor_seconds: float
+    peak_gb: float
+
+
+def run_python(*arguments: str, **variables: str) -> Usage:
+    """Runs Python with more environment variables, and drops its stdout."""
+    start, env = time.perf_counter(), os.environ | variables
+    child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=env)
+    _, status, used = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(arguments)} failed.")
+    return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e6)
 
 
 def seconds(function: Callable[[], Any]) -> float:

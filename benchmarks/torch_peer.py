@@ -144,7 +144,7 @@ class Trainer:
         return loss.detach()
 
     def loss(self, x: Tensor, views: Tensor, groups: Tensor, joint: bool) -> Tensor:
-        """`training.objective`."""
+        """`objectives.objective`."""
         hyper, size = self.hyper, len(x) // 2
         units = F.normalize(self.encoder(views))
         strangers = (groups[:, None] != groups).fill_diagonal_(True)

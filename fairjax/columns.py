@@ -8,6 +8,7 @@ from typing import Any
 from fairjax.errors import InputError, suggest
 
 MISSING = "(missing)"  # The category of the rows that have no value.
+NUMERIC_SHARE = 0.8  # Of its values, for a column to be numbers. The others then count as missing.
 
 
 def plain(name: object) -> str:

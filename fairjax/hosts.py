@@ -1,11 +1,12 @@
 """The processes of a run on several hosts. All of them compute, and only the first touches files.
 
-Every function here must be called by all the processes, in the same order. With one process
-they do the obvious thing, at no cost.
+All the processes must call `on_first`, `largest` and `check_same` in the same order. With one
+process those do the obvious thing, at no cost.
 """
 
 import collections
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
@@ -55,7 +56,7 @@ def check_same(text: str, what: str) -> None:
         raise InputError(f"The hosts differ in their {what}. Give them all the same.")
 
 
-def describe(devices: list[jax.Device] | None = None) -> str:
+def describe(devices: Sequence[jax.Device] | None = None) -> str:
     """Such as "8 x NVIDIA H100 (gpu), in 2 processes"; of all devices by default."""
     devices = devices or jax.devices()
     kinds = collections.Counter(
@@ -65,6 +66,11 @@ def describe(devices: list[jax.Device] | None = None) -> str:
     text = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
     processes = len({device.process_index for device in devices})
     return f"{text}, in {processes} processes" if processes > 1 else text
+
+
+def announce(devices: Sequence[jax.Device] | None = None) -> None:
+    """Says on stderr what a run computes on."""
+    print(f"Devices: {describe(devices)}", file=sys.stderr)
 
 
 def _broadcast(content: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""The largest inputs that are taken. Below these, time and memory grow linearly."""
+"""The largest inputs that are taken."""
 
 from fairjax.errors import InputError
 

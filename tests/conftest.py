@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import hypothesis
 import jax
+import jaxlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +17,8 @@ from fairjax.cli import runtime
 from fairjax.cli.main import main
 from fairjax.errors import InputError
 from fairjax.fair import pretrained
+
+ROOT = Path(__file__).parents[1]
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -27,7 +32,18 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="fairjax-tests-")
         config.add_cleanup(cache.cleanup)
         os.environ["FAIRJAX_CACHE_DIR"] = cache.name
+        # Most tests compile much and compute little. These make compiling several times faster.
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+        if jaxlib.__version__.startswith("0.10."):  # Later ones abort at this flag.
+            os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    jax.config.update("jax_disable_most_optimizations", True)
     runtime.cache_compiled_code()
+
+
+def pytest_collection_modifyitems(items):
+    """The files with long tests go first, so that both workers end together."""
+    long_files = {item.path for item in items if item.get_closest_marker("long")}
+    items.sort(key=lambda item: item.path not in long_files)
 
 
 @pytest.fixture(scope="session")
@@ -93,11 +109,31 @@ def blob_model(blobs, quick):
 
 
 @pytest.fixture
-def quick_compile():
-    """For tests that compile much and compute little."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
+def optimized(monkeypatch):
+    """For tests that compute more than they compile, and for their subprocesses."""
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
     jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture(scope="session")
+def launch():
+    """Runs a launch script in a process of its own."""
+
+    def launch(script, config, workdir, *flags):
+        command = [f"launch/{script}.py", f"--config={config}", f"--workdir={workdir}", *flags]
+        return subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
+
+    return launch
+
+
+@pytest.fixture(scope="session")
+def files_in():
+    """Every file under a folder, with its content."""
+    return lambda folder: {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def _write_report(
     findings: Findings,
     sensitive: tuple[str, ...],
 ) -> None:
-    from fairjax.fair.tabular import is_identifier
+    from fairjax.fair.column_kinds import is_identifier
     from fairjax.report import page, profiles
 
     features = {}

@@ -41,7 +41,7 @@ def cluster(args: argparse.Namespace) -> None:
 
 
 def write_clustering(
-    rows: user_files.Rows, source: str, config: ConfigDict, folder: Path
+    rows: user_files.UserData, source: str, config: ConfigDict, folder: Path
 ) -> tuple[np.ndarray, Findings]:
     """Fills a folder with the results of `cluster`. Returns the [n, k] assignments and audit."""
     if rows.labels is not None:

@@ -28,7 +28,7 @@ def _cluster_digits(folder: Path) -> None:
     digits = image_sets.reversed_digits()
     groups = np.asarray(digits.groups)
     runtime.tell(f"Clustering {len(groups):,} digits, half of them with their colors reversed.")
-    rows, config = user_files.Rows(*digits[:3]), fair.default_config(k=10)
+    rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
     probs, scores = clustering.write_clustering(rows, "reversed digits", config, folder)
     gallery.draw(digits.x, groups, probs).savefig(folder / "clusters.png")
 

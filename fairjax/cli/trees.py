@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from fairjax import hierarchy, storage
+from fairjax import hierarchy, hosts, storage
 from fairjax.cli import runtime
 from fairjax.data.graph_files import read_graph
 from fairjax.errors import InputError
@@ -36,6 +36,7 @@ def tree(args: argparse.Namespace) -> None:
     if args.k is not None:
         check_k(args.k, len(graph.topology.nodes))
 
+    hosts.announce(jax.devices()[:1])
     noise_key, search_key = jax.random.split(jax.random.key(args.seed or 0))
     if args.no_privacy:
         result = hierarchy.build_without_privacy(search_key, graph, cut=args.cut)

@@ -1,7 +1,6 @@
 """Compares the private methods' trees on one graph, across ε and repeated draws."""
 
 import itertools
-import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from fairjax.errors import InputError
 from fairjax.hierarchy.mechanism import check_budget
 from fairjax.hierarchy.weights import check_method
 from fairjax.report import curves, tables
-from fairjax.sweeps.trees import describe
+from fairjax.sweeps.trees import checked_graph, describe
 
 CONTROL = "clipped-refined"  # Input perturbation's weights through the default's tree search.
 NO_PRIVACY = "no-privacy"
@@ -25,7 +24,7 @@ NO_PRIVACY = "no-privacy"
 _RESULTS = ("results.csv", "cost.png")
 
 
-class Trial(NamedTuple):
+class Outcome(NamedTuple):
     """One tree's cost on the true weights. Without privacy, `epsilon` is None."""
 
     method: str
@@ -54,22 +53,22 @@ def trials(
     epsilons: Sequence[float],
     draws: int,
     sensitivity: float = 1.0,
-) -> Iterator[Trial]:
+) -> Iterator[Outcome]:
     """In each draw: a tree without privacy, then every method at each ε on the same noise."""
     for draw in range(draws):
         noise_key, search_key = jax.random.split(jax.random.fold_in(key, draw))
         tree = hierarchy.build_without_privacy(search_key, graph)
-        yield Trial(NO_PRIVACY, None, draw, hierarchy.dasgupta_cost(tree, graph))
+        yield Outcome(NO_PRIVACY, None, draw, hierarchy.dasgupta_cost(tree, graph))
         for epsilon, method in itertools.product(epsilons, methods):
             release = hierarchy.simulate_release(noise_key, graph, epsilon, sensitivity)
             if method == CONTROL:
                 tree = hierarchy.build(search_key, release, "input-perturbation", refine=True)
             else:
                 tree = hierarchy.build(search_key, release, method)
-            yield Trial(method, epsilon, draw, hierarchy.dasgupta_cost(tree, graph))
+            yield Outcome(method, epsilon, draw, hierarchy.dasgupta_cost(tree, graph))
 
 
-def costs_of(results: Sequence[Trial], method: str, epsilon: float | None) -> list[float]:
+def costs_of(results: Sequence[Outcome], method: str, epsilon: float | None) -> list[float]:
     """One method's cost at one ε, in each draw."""
     return [trial.cost for trial in results if (trial.method, trial.epsilon) == (method, epsilon)]
 
@@ -80,11 +79,9 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     The costs are on the true weights, so none of this output is private.
     """
     _check(config)
-    graph = load_graph(config)
-    if not graph.weights.any():
-        raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
+    graph = checked_graph(load_graph(config))
     with workdirs.claim(workdir, config.to_dict(), describe(graph), _RESULTS, overwrite):
-        print(f"Devices: {hosts.describe()}", file=sys.stderr)
+        hosts.announce(jax.devices()[:1])
         return _compare(config, graph, workdir)
 
 
@@ -100,7 +97,7 @@ def _compare(config: ConfigDict, graph: hierarchy.Graph, workdir: storage.PathLi
         for m in config.methods
     }
     with storage.staged(workdir) as stage:
-        storage.write_csv(stage / "results.csv", Trial._fields, results)
+        storage.write_csv(stage / "results.csv", Outcome._fields, results)
         curves.price_of_privacy(config.epsilons, {config.graph: ratios}).savefig(stage / "cost.png")
     return tables.markdown(
         ["cost / cost without privacy", *(f"ε = {epsilon:g}" for epsilon in config.epsilons)],

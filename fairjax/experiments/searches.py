@@ -109,13 +109,9 @@ def _tree_summary(sweep: sweeps.Sweep) -> str:
 
 def _markdown(table: pd.DataFrame) -> str:
     def text(cell: Any) -> str:
-        return (
-            "-"
-            if pd.isna(cell) is True
-            else f"{cell:.4g}"
-            if isinstance(cell, float)
-            else str(cell)
-        )
+        if isinstance(cell, float) and pd.notna(cell):
+            return f"{cell:.4g}"
+        return "-" if pd.isna(cell) is True else str(cell)
 
     rows = table.astype(object).itertuples(index=False)
     return tables.markdown([*table], ([*map(text, row)] for row in rows))

@@ -1,7 +1,6 @@
 """Fair clustering by equalized confidence.
 
-`fit` and its companions take users' arrays. The losses are pure functions. The trainer's own
-`init` and `step` are in `fairjax.fair.training`.
+`fit` and its companions take users' arrays. The losses are pure functions.
 """
 
 from fairjax.fair.config import default_config

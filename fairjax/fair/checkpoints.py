@@ -78,8 +78,8 @@ class Checkpoints:
     def _write(self, checkpoint: Checkpoint) -> None:
         step, tree = checkpoint.step, _to_tree(checkpoint.progress)
         leaves = jax.tree.leaves(tree)
-        about = {"step": step, "trials": self._trials, "sha256": storage.digest(*leaves)}
-        about = storage.format_header(_KIND, _VERSION) | about | {"log": checkpoint.log}
+        about = storage.format_header(_KIND, _VERSION) | {"step": step, "trials": self._trials}
+        about |= {"sha256": storage.digest(*leaves), "log": checkpoint.log}
         try:
             self._folder.mkdir(exist_ok=True)
             storage.remove_leftovers(self._folder)
@@ -94,8 +94,8 @@ class Checkpoints:
                 f"{getattr(error, 'strerror', None) or error}. Free some space and start the run "
                 f"again: it will go on from step {max(earlier, default=0)}."
             ) from None
-        earlier = [str(other) for other in self._steps() if other <= step]
-        storage.remove(self._folder, earlier[:-_KEPT])
+        so_far = [str(other) for other in self._steps() if other <= step]
+        storage.remove(self._folder, so_far[:-_KEPT])
 
 
 def _checkpointer() -> Any:

@@ -4,7 +4,8 @@ from jax import Array
 
 from fairjax.fair import sampling, surveys, training
 from fairjax.fair.jobs import Job, for_each_trial
-from fairjax.fair.training import Losses, Params, Phase, Progress, State, subkey
+from fairjax.fair.objectives import Losses, Params, Phase
+from fairjax.fair.training import Progress, State, subkey
 
 _NEIGHBOR_SEARCHES = 10  # How many times in a run all rows are embedded afresh, at most.
 

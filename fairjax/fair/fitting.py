@@ -1,7 +1,6 @@
 """`fit`: prepares the input, and hands it to the method that the config names."""
 
 import contextlib
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -72,7 +71,7 @@ def train(
     """`fit`, on a problem that is prepared already."""
     devices = list(devices or jax.devices())
     if progress:
-        print(f"Devices: {hosts.describe(devices)}", file=sys.stderr)
+        hosts.announce(devices)
     if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
     if not problem.is_deep:

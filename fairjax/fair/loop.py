@@ -15,7 +15,8 @@ from fairjax.fair.checkpoints import Checkpoint, Checkpoints
 from fairjax.fair.inference import Variables
 from fairjax.fair.jobs import Job
 from fairjax.fair.monitor import Monitor
-from fairjax.fair.training import Losses, Params, Progress
+from fairjax.fair.objectives import Losses, Params
+from fairjax.fair.training import Progress
 
 _CHECKPOINTS_IN_A_RUN = 10
 
@@ -49,7 +50,7 @@ def run(
     save_every = max(steps // _CHECKPOINTS_IN_A_RUN, 1)
     # Hosts must agree on a stop, and so wait for each other. They ask only when they wait anyway.
     ask_every = 1 if job.sharding.is_fully_addressable else monitor.log_every
-    with _deferred_signals() if checkpoints else contextlib.nullcontext([]) as signals:
+    with _deferred_signals(checkpoints is not None) as signals:
         for done in range(first + 1, steps + 1):
             progress, phase, losses = method.advance(job, done - 1, progress)
             monitor.add(phase, losses)
@@ -74,11 +75,11 @@ def _stop(number: int) -> BaseException:
 
 
 @contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
+def _deferred_signals(wanted: bool) -> Iterator[list[int]]:
     """Lists each Ctrl-C and SIGTERM in place of acting on it. Only the main thread can."""
     received: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    numbers = (signal.SIGINT, signal.SIGTERM) if wanted and is_main else ()
     before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
         yield received

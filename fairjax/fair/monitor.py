@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from fairjax import hosts, meshes
 from fairjax.errors import DivergenceError
 from fairjax.fair.jobs import Job
-from fairjax.fair.training import Losses
+from fairjax.fair.objectives import Losses
 
 Log = Callable[[dict[str, Any]], None]
 

@@ -16,8 +16,8 @@ from fairjax.fair import defaults, pretrained, tabular
 from fairjax.fair.baselines import kmeans
 from fairjax.fair.features import FeaturePreprocessor
 from fairjax.fair.model import AnyPreprocessor, Model
+from fairjax.fair.objectives import Params
 from fairjax.fair.preprocessing import Preprocessor, checked_inputs
-from fairjax.fair.training import Params
 from fairjax.metrics import categories
 
 _ROWS_AT_ONCE = 256

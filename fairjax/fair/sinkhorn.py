@@ -1,6 +1,6 @@
 """The paper's fairness term: Sinkhorn divergence between groups' assignments in each cluster."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,7 +50,7 @@ def divergence(
     """
 
     def transport(cost: Array, a: Array, b: Array) -> tuple[Array, Array]:
-        solution = linear.solve(
+        solution: Any = linear.solve(
             geometry.Geometry(cost, epsilon=1 / lam),
             a,
             b,

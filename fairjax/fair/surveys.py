@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from ott.tools import k_means
 
-from fairjax.fair import inference, sampling, training
+from fairjax.fair import inference, objectives, sampling, training
 from fairjax.fair.inference import Variables
 from fairjax.fair.jobs import Job, for_each_trial
 
@@ -14,7 +14,7 @@ _KMEANS_ROWS, _KMEANS_RESTARTS = 8192, 20
 
 
 @for_each_trial()
-def freeze(job: Job, encoder: training.Params) -> Variables:
+def freeze(job: Job, encoder: objectives.Params) -> Variables:
     """An encoder's parameters, with statistics taken from training rows that are not augmented."""
     data, structure = job.data, job.structure
     count = _STATISTICS_CHUNKS * inference.chunk_size(structure)
@@ -22,7 +22,7 @@ def freeze(job: Job, encoder: training.Params) -> Variables:
         count = min(count, len(data.x))
     balanced = structure.balanced_batches or structure.group_norm
     rows = job.split_rows(sampling.representative_rows(data, count, balanced))
-    _, statistics = training.encode_batch(encoder, data.x[rows], data.groups[rows], structure)
+    _, statistics = objectives.encode_batch(encoder, data.x[rows], data.groups[rows], structure)
     return {"params": encoder, "statistics": statistics}
 
 
@@ -46,7 +46,7 @@ def kmeans_centers(job: Job, embeddings: Array) -> Array:
     """[k, d] centers of `embed`'s result, once it is scaled; the tightest of several restarts."""
     rows = sampling.representative_rows(job.data, min(len(embeddings), _KMEANS_ROWS), False)
     return k_means.k_means(
-        job.hyper.embedding_radius * embeddings[rows],
+        embeddings[rows] * job.hyper.embedding_radius,
         job.structure.k,
         n_init=_KMEANS_RESTARTS,
         max_iterations=50,

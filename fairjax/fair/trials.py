@@ -16,8 +16,8 @@ from fairjax.fair.checkpoints import Checkpoints
 from fairjax.fair.config import Hyperparams
 from fairjax.fair.model import Model
 from fairjax.fair.monitor import Monitor
+from fairjax.fair.objectives import Phase
 from fairjax.fair.problems import Problem
-from fairjax.fair.training import Phase
 
 
 def structural(config: dict[str, Any]) -> dict[str, Any]:

@@ -136,7 +136,9 @@ def repeated_neighbor_sum(edges: Edges, n: int) -> Callable[[Array], Array]:
     """`neighbor_sum` for many vectors. A small, dense graph pays once to become a matrix."""
     if len(edges.sources) > _BLOCK or n * n > _CELLS_PER_EDGE * len(edges.sources):
         return functools.partial(neighbor_sum, edges)
-    half = add_at(jnp.zeros(n * n, edges.weights.dtype), edges.sources * n + edges.targets, edges.weights)
+    half = add_at(
+        jnp.zeros(n * n, edges.weights.dtype), edges.sources * n + edges.targets, edges.weights
+    )
     matrix = half.reshape(n, n) + half.reshape(n, n).T
     return functools.partial(jnp.matmul, matrix, precision="highest")
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
 
-from fairjax.metrics import fairness
+from fairjax.metrics import fairness, quality
 from fairjax.metrics.scores import Scores
 
 DRAWS = 400
@@ -155,14 +154,11 @@ def _shares(counts: np.ndarray) -> Scores:
 def _errors(counts: np.ndarray, clusters: np.ndarray, classes: np.ndarray) -> Scores:
     table = np.zeros((clusters.max() + 1, classes.max() + 1), np.int64)
     table[clusters, classes] = counts.sum(1)
-    matched, label = optimize.linear_sum_assignment(table, maximize=True)
-    class_of_cluster = np.full(len(table), -1)
-    class_of_cluster[matched] = label
-    wrong = class_of_cluster[clusters] != classes
+    wrong = quality.best_matching(table)[clusters] != classes
     entropy = sum(_entropy(table.sum(axis)) for axis in (0, 1)) / 2
     information = 2 * entropy - _entropy(table.ravel())
     return {
-        "accuracy": float(table[matched, label].sum() / table.sum()),
+        "accuracy": float(counts[~wrong].sum() / table.sum()),
         "nmi": information / entropy if entropy else 1.0,
         "equalized_odds": _mean_gap(counts, classes, wrong),
     }

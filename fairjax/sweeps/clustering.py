@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import functools
 import json
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -89,7 +88,7 @@ def fair_clustering(
 
     with results.ledger_in(workdir, base | sections, trials, inputs, overwrite) as ledger:
         if progress:
-            print(f"Devices: {hosts.describe(devices)}", file=sys.stderr)
+            hosts.announce(devices)
         for numbers in _families(configs):
             if not ledger.rows.keys() >= {*numbers}:
                 family = {number: configs[number] for number in numbers}
@@ -154,25 +153,25 @@ def _run_family(
     chunk_size: int | None,
     progress: bool,
 ) -> None:
-    problem = problems.prepare(rows, next(iter(configs.values())))
+    problem, workdir = problems.prepare(rows, next(iter(configs.values()))), ledger.workdir
     prepared = problem.preprocessor(validation.inputs)
     estimate = functools.partial(together.bytes_for_one, problem)
     for numbers, size in chunks.deal([*configs], devices, chunk_size, estimate):
         if ledger.rows.keys() >= {*numbers}:
             continue
-        folder = ledger.workdir and ledger.workdir / workdirs.CHECKPOINTS
+        padded = numbers + numbers[-1:] * (size - len(numbers))
         outcomes = together.train(
             [dataclasses.replace(problem, config=configs[number]) for number in numbers],
             size,
             devices,
             f"trials {numbers[0]} to {numbers[-1]}" if progress else None,
-            folder and Checkpoints(folder, numbers + numbers[-1:] * (size - len(numbers))),
+            Checkpoints(workdir / workdirs.CHECKPOINTS, padded) if workdir else None,
         )
         for number, outcome in zip(numbers, outcomes, strict=True):
             row = functools.partial(_row, number, outcome, validation, prepared)
             ledger.add(row, None if isinstance(outcome, int) else outcome)
-        if ledger.workdir:
-            hosts.on_first(lambda: storage.remove(ledger.workdir, [workdirs.CHECKPOINTS]))
+        if workdir:
+            hosts.on_first(lambda: storage.remove(workdir, [workdirs.CHECKPOINTS]))
 
 
 def _row(number: int, outcome: fair.Model | int, data: _Validation, prepared: np.ndarray) -> Row:

@@ -1,7 +1,6 @@
 """Sweeps of private trees, with simulated noise. Costs are on true weights, so none is private."""
 
 import functools
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -21,7 +20,13 @@ from fairjax.sweeps import chunks, plans, results
 from fairjax.sweeps.plans import Trial
 from fairjax.sweeps.results import Ledger, Row, Sweep
 
-_DEFAULTS = {"epsilon": 1.0, "sensitivity": 1.0, "method": "denoised", "refine": None, "seed": 0}
+_DEFAULTS: Trial = {
+    "epsilon": 1.0,
+    "sensitivity": 1.0,
+    "method": "denoised",
+    "refine": None,
+    "seed": 0,
+}
 
 
 def private_trees(
@@ -68,10 +73,8 @@ def run(
     devices: Sequence[jax.Device] | None = None,
 ) -> Sweep:
     """`private_trees`, with a config that has the "tolerance" and is recorded in the workdir."""
-    graph, trials = hierarchy.as_graph(graph), plans.checked_trials(trials)
+    graph, trials = checked_graph(graph), plans.checked_trials(trials)
     settings = [*map(_checked, trials)]
-    if not graph.weights.any():
-        raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
     if not config["tolerance"] >= 0:
         raise InputError(f"tolerance is {config['tolerance']}. Give a share of zero or more.")
     chunks.check_size(chunk_size)
@@ -79,7 +82,7 @@ def run(
 
     with results.ledger_in(workdir, config, trials, lambda: describe(graph), overwrite) as ledger:
         if progress:
-            print(f"Devices: {hosts.describe(devices)}", file=sys.stderr)
+            hosts.announce(devices)
         _run_trials(graph, settings, ledger, devices, chunk_size, progress)
         axes = [*dict.fromkeys(["epsilon", *plans.names_in(trials)])]
         table = ledger.table([{name: trial[name] for name in axes} for trial in settings])
@@ -89,6 +92,14 @@ def run(
         sweep = Sweep(table, chosen, flags, pareto.privacy(table, axes[1:-1]))
         ledger.write(sweep)
     return sweep
+
+
+def checked_graph(graph: Any) -> hierarchy.Graph:
+    """A graph on which trees' costs can be compared."""
+    graph = hierarchy.as_graph(graph)
+    if not graph.weights.any():
+        raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
+    return graph
 
 
 def describe(graph: hierarchy.Graph) -> dict[str, Any]:

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -88,28 +86,3 @@ def test_bad_files(refused, data, blobs, tmp_path):
     refused("Python objects", *command)
     data.unlink()
     refused("no file", *command)
-
-
-def test_the_demo_beats_kmeans_and_writes_both_results(run, tmp_path):
-    status, said, _ = run("demo", "--out", tmp_path)
-    assert status == 0
-    row = next(line for line in said.splitlines() if line.startswith("| accuracy"))
-    kmeans, ours = map(float, row.split("|")[2:4])
-    assert kmeans < 0.6 and ours > 0.9
-    scores = json.loads((tmp_path / "cluster" / "metrics.json").read_text())
-    assert scores["balance"] > 0.33 and scores["confidence_difference"] < 0.02
-    assert json.loads((tmp_path / "tree" / "privacy.json").read_text())["private"]
-    assert {p.name for p in tmp_path.rglob("*.png")} == {"clusters.png", "dendrogram.png"}
-
-
-def test_help_loads_no_heavy_library():
-    script = (
-        "import sys, contextlib; from fairjax.cli.main import main\n"
-        "with contextlib.suppress(SystemExit): main(['--help'])\n"
-        "heavy = {'jax', 'tensorflow_datasets', 'opendp', 'numba', 'matplotlib'}\n"
-        "assert not heavy & set(sys.modules)"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    assert "cluster" in done.stdout

@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,22 +11,12 @@ from fairjax.experiments.reproduction.cells import Cell, Store
 ROOT = Path(__file__).parents[2]
 
 
-def reproduce(workdir, *flags):
-    command = ["launch/reproduce.py", "--config=configs/reproduce_quick.py", f"--workdir={workdir}"]
-    quick_to_compile = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    return subprocess.run(
-        [sys.executable, *command, *flags],
-        cwd=ROOT,
-        env=quick_to_compile,
-        capture_output=True,
-        text=True,
-    )
-
-
+@pytest.mark.long
 def test_the_quick_preset_makes_everything_and_a_second_run_computes_nothing(
-    raw_dir, imagenet_weights, tmp_path
+    launch, raw_dir, imagenet_weights, tmp_path
 ):
-    done = reproduce(tmp_path)
+    command = "reproduce", "configs/reproduce_quick.py", tmp_path
+    done = launch(*command)
     assert done.returncode == 0, done.stderr
     results = runner.read_results(tmp_path / "results.json")
     assert tuple(results["items"]) == runner.ITEMS
@@ -44,7 +31,7 @@ def test_the_quick_preset_makes_everything_and_a_second_run_computes_nothing(
     assert all(0 < run["accuracy"] < 1 for (run,) in rows.values())
 
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "cells").iterdir()}
-    assert reproduce(tmp_path, "--only=table1,figure2").stdout == done.stdout
+    assert launch(*command, "--only=table1,figure2").stdout == done.stdout
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "cells").iterdir()} == written
 
 

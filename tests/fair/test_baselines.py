@@ -44,7 +44,7 @@ def test_a_saved_baseline_assigns_unseen_points_without_groups(method, blobs, qu
         assert records[-1]["step"] == quick["steps"]
 
 
-def test_dfcs_adversary_learns_the_group_while_the_clusters_learn_to_hide_it(quick, quick_compile):
+def test_dfcs_adversary_learns_the_group_while_the_clusters_learn_to_hide_it(quick):
     structure, hyper = config.split(
         defaults.resolve(quick | {"method": "dfc"}, (64, 4), 2), (4,), 2
     )
@@ -58,10 +58,8 @@ def test_dfcs_adversary_learns_the_group_while_the_clusters_learn_to_hide_it(qui
     @jax.jit
     @jax.value_and_grad
     def adversarys_loss(params):
-        weights, stage = dfc.Weights(1.0, 1.0), dfc.Stage.FAIR
-        return dfc._objective(params, batch, batch.x, 1.0, hyper, weights, structure, stage)[1][
-            "adversary"
-        ]
+        _, terms = dfc._objective(params, batch, batch.x, 1.0, hyper, structure, dfc.Phase.FAIR)
+        return terms["adversary"]
 
     def after_a_step_on(part):
         moved = jax.tree.map(

@@ -44,7 +44,6 @@ def test_rounding_keeps_the_papers_guarantees(seed, n, k, attributes, delta):
     clusters, prices, bound = bera.fair_assignment(costs, members, delta)
     worst = violation(clusters, members, delta)
     assert worst <= (3 if attributes == 1 else 4 * attributes + 3)
-    assert bera.additive_violation(clusters, members, delta) == pytest.approx(worst, abs=1e-9)
     assert costs[range(n), clusters].sum() <= bound + 1e-4
     np.testing.assert_allclose(
         (costs + prices)[range(n), clusters], (costs + prices).min(1), atol=1e-5

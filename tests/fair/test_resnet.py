@@ -117,7 +117,8 @@ def test_photographs_get_frozen_features_and_small_images_do_not():
     assert chosen(144, method="kmeans")[::2] == chosen(144, encoder="cnn")[::2] == ("input", 32)
 
 
-def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_folder, quick_compile):
+@pytest.mark.long
+def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_folder):
     settings = configs.load(Path(__file__).parents[2] / "configs" / "office31_end_to_end.py")
     settings.update(k=3, image_size=32, batch_size=8, steps=2)
     settings.resnet.weights = str(weights_folder)

@@ -72,7 +72,7 @@ def test_missing_sensitive_values_are_a_group_and_small_groups_get_a_warning():
         fair.assign(model, FEATURES)
 
 
-def test_on_adult_the_sinkhorn_term_halves_the_gap_at_little_cost(adult, kmeans_cost):
+def test_on_adult_the_sinkhorn_term_halves_the_gap_at_little_cost(adult, kmeans_cost, optimized):
     x, sex = adult
     plain, equal = (
         fair.assign(fair.fit(KEY, x, sex, {"k": 10, **changes}), x)

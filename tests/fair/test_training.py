@@ -2,13 +2,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import linen as nn
 from scipy import ndimage
 
-from fairjax.fair import augmentation, config, defaults, losses, sampling, training
+from fairjax.fair import (
+    augmentation,
+    config,
+    convolution,
+    defaults,
+    losses,
+    objectives,
+    sampling,
+    training,
+)
 from fairjax.fair.encoders import Encoder
 from fairjax.fair.normalization import GroupBatchNorm
-
-pytestmark = pytest.mark.usefixtures("quick_compile")
 
 KEY = jax.random.key(0)
 
@@ -21,7 +29,7 @@ def set_up(quick, shape=(4,), **changes):
     return (
         structure,
         hyper,
-        sampling.make_data(KEY, jax.random.normal(KEY, (200, *shape)), groups, 2),
+        jax.device_put(sampling.make_data(jax.random.normal(KEY, (200, *shape)), groups, 2)),
     )
 
 
@@ -34,8 +42,8 @@ def test_every_number_is_traced_and_a_vmapped_step_equals_a_lone_one(quick, monk
     batch = sampling.draw_batch(KEY, data, structure)
 
     def second_loss(hyper):
-        moved, _ = training.step(KEY, state, batch, hyper, structure, training.Phase.JOINT)
-        return training.step(KEY, moved, batch, hyper, structure, training.Phase.JOINT)[1]["loss"]
+        moved, _ = training.step(KEY, state, batch, hyper, structure, objectives.Phase.JOINT)
+        return training.step(KEY, moved, batch, hyper, structure, objectives.Phase.JOINT)[1]["loss"]
 
     trials = [jax.tree.map(lambda x, s=s: jnp.float32(s * x), hyper) for s in (1, 1.3)]
     alone = [second_loss(trial) for trial in trials]
@@ -47,14 +55,12 @@ def test_every_number_is_traced_and_a_vmapped_step_equals_a_lone_one(quick, monk
 
 def test_the_papers_recipe_is_its_three_terms(quick):
     structure, hyper, data = set_up(quick, recipe="paper", sinkhorn_weight=2.0)
-    assert training.phase_at(0, structure) is training.Phase.JOINT
+    assert training.phase_at(0, structure) is objectives.Phase.JOINT
     assert not (structure.group_norm or structure.group_negatives or structure.balanced_batches)
     assert not structure.neighbors
-    state = training.place_centers(
-        KEY, training.init(KEY, structure), jax.random.normal(KEY, (9, 32))
-    )
+    state = training.init(KEY, structure, {"centers": jax.random.normal(KEY, (3, 32))})
     batch = sampling.draw_batch(KEY, data, structure)
-    _, info = training.step(KEY, state, batch, hyper, structure, training.Phase.JOINT)
+    _, info = training.step(KEY, state, batch, hyper, structure, objectives.Phase.JOINT)
     expected = 2 * info["sinkhorn"] + info["contrastive"] + 0.5 * info["entropy"]
     assert info["loss"] == pytest.approx(expected)
 
@@ -90,6 +96,23 @@ def test_the_cnn_sees_every_pixel(quick, shape):
         return encoder.apply(encoder.init(KEY, x, groups), x, groups)[:, 0].sum()
 
     assert np.abs(gradient(x)).sum(0).min() > 0
+
+
+@pytest.mark.parametrize(("size", "stride"), [(1, 2), (2, 2), (3, 1), (3, 2), (7, 3)])
+def test_convolution_by_a_product_matches_xlas(size, stride):
+    x, padding = np.random.default_rng(0).normal(size=(2, 9, 12, 3)), [(1, 2), (0, 1)]
+
+    class Layer(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return convolution.convolve(x, 4, size, stride, padding, "layer")
+
+    found, variables = jax.jit(Layer().init_with_output)(KEY, x)
+    xlas = nn.Conv(4, (size, size), stride, padding, use_bias=False)
+    assert "conv_general" not in str(jax.make_jaxpr(Layer().apply)(variables, x))
+    np.testing.assert_allclose(
+        found, xlas.apply({"params": variables["params"]["layer"]}, x), atol=1e-5
+    )
 
 
 def test_bilinear_matches_scipy():

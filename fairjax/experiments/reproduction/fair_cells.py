@@ -19,7 +19,7 @@ from fairjax.sweeps import selection
 
 def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Result:
     """Test scores, and a label-free assessment on the validation split. The seed draws both."""
-    train, validation, test = splits.split(dataset(data), seed)
+    train, validation, test = _splits(data, seed)
     try:
         model = fair.fit(jax.random.key(seed), train.x, np.asarray(train.groups), config)
     except DivergenceError:
@@ -32,7 +32,7 @@ def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Resul
 
 def majority(data: dict[str, Any], seed: int) -> Result:
     """Test scores of one cluster for all, whose accuracy is the share of the commonest class."""
-    test = splits.split(dataset(data), seed).test
+    test = _splits(data, seed).test
     return {"test": metrics.audit(np.zeros(len(test.x), int), test.groups, test.labels)}
 
 
@@ -41,6 +41,12 @@ def dataset(data: dict[str, Any]) -> Dataset:
     config = ConfigDict(data)
     source = datasets.source(config)
     return datasets.change(_source(json.dumps(source, sort_keys=True)), config)
+
+
+def _splits(data: dict[str, Any], seed: int) -> splits.Splits:
+    return splits.split(
+        dataset(data), datasets.split_seed(ConfigDict({"data": data, "seed": seed}))
+    )
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 import itertools
 import platform
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,7 +90,7 @@ def run(
     _check_sources(plan, items, overwrite)
     storage.remove(Path(workdir), ["cells"] if overwrite else [])
     workdirs.record(Path(workdir), config.to_dict(), {})
-    print(f"Devices: {hosts.describe()}", file=sys.stderr)
+    hosts.announce()
 
     trees = {item: tree_cells.cells(item, config.trees) for item in tree_cells.ITEMS}
     tables = [item for item in items if item in fair_plan.ITEMS]

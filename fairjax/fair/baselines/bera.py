@@ -73,12 +73,6 @@ def fair_assignment(costs: np.ndarray, members: np.ndarray, delta: float) -> Fai
     return FairAssignment(clusters, prices, float((shares * costs).sum()))
 
 
-def additive_violation(clusters: np.ndarray, members: np.ndarray, delta: float) -> float:
-    """By how many points the worst cluster breaks one of its bounds."""
-    totals = np.eye(clusters.max() + 1)[clusters].T @ _excess(members, delta)
-    return float(max(totals.max(), 0))
-
-
 def _excess(members: np.ndarray, delta: float) -> np.ndarray:
     """[n, 2 groups] such that a cluster is fair when its points' rows sum to zero or less."""
     proportions = members.mean(0)

@@ -17,12 +17,13 @@ from flax import linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from fairjax.fair import losses, sampling, surveys, training
+from fairjax.fair import losses, objectives, sampling, surveys, training
 from fairjax.fair.augmentation import augment
 from fairjax.fair.config import Hyperparams, Structure
 from fairjax.fair.encoders import Decoder
 from fairjax.fair.jobs import Job, for_each_trial
-from fairjax.fair.training import Losses, Params, Progress, State, subkey
+from fairjax.fair.objectives import Losses, Params
+from fairjax.fair.training import Progress, State, subkey
 
 _PRETRAINING_SHARE, _TEACHERS_SHARE = 0.5, 0.25
 _FINE_TUNING_RATE = 0.25  # Times the learning rate, after pre-training.
@@ -135,7 +136,7 @@ def _add_lessons(job: Job, lessons: Array, embeddings: Array, centers: Array) ->
     """The [n, k] lessons, with a teacher's assignments in the rows of its group."""
     data, hyper = job.data, job.hyper
     own = data.groups == data.groups[data.members[data.starts[0]]]
-    taught = losses.soft_assignment(hyper.embedding_radius * embeddings, centers, hyper.dof)
+    taught = losses.soft_assignment(embeddings * hyper.embedding_radius, centers, hyper.dof)
     return jnp.where(own[:, None], taught, lessons)
 
 
@@ -186,7 +187,7 @@ def _objective(
     phase: Phase,
 ) -> tuple[Array, Losses]:
     def embed(x: Array) -> Array:
-        units, _ = training.encode_batch(params["encoder"], x, batch.groups, structure)
+        units, _ = objectives.encode_batch(params["encoder"], x, batch.groups, structure)
         return hyper.embedding_radius * units
 
     if phase is Phase.AUTOENCODER:

@@ -1,0 +1,164 @@
+"""One tiny experiment, run alone, killed, on four devices, and on two hosts."""
+
+import concurrent.futures
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairjax import fair, metrics
+from fairjax.cli import configs
+from fairjax.errors import InputError
+from fairjax.experiments import datasets, searches, training
+
+pytestmark = pytest.mark.long
+
+CONFIG = Path(__file__).with_name("tiny_config.py")
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from fairjax import storage
+from fairjax.cli import configs, runtime
+from fairjax.experiments import training
+
+def write_json(path, content, write=storage.write_json):
+    if path.name == "checkpoint.json" and content["step"] == 12:
+        path.write_text('{"format": ')
+        os.kill(os.getpid(), signal.SIGKILL)
+    write(path, content)
+
+storage.write_json = write_json
+runtime.cache_compiled_code()
+training.run(configs.load(sys.argv[1]), sys.argv[2])
+"""
+
+ON_FOUR_DEVICES = """
+import sys, jax, networkx as nx
+from fairjax import sweeps
+from fairjax.cli import configs
+from fairjax.experiments import searches, training
+from fairjax.fair import training as trainer
+
+def step(key, state, batch, *rest, step=trainer.step):
+    jax.debug.inspect_array_sharding(
+        batch.x, callback=lambda how: print("rows", how.shard_shape(batch.x.shape)[0])
+    )
+    return step(key, state, batch, *rest)
+
+config, folder, trainer.step, plain = configs.load(sys.argv[1]), sys.argv[2], step, trainer.step
+training.run(config, f"{folder}/train")
+trainer.step = plain
+searches.run(config, f"{folder}/sweep")
+trials = sweeps.plan({"epsilon": (0.1, 10.0), "seed": range(3), "refine": [False]})
+for count in (1, 4):
+    devices, workdir = jax.devices()[:count], f"{folder}/trees{count}"
+    sweeps.private_trees(nx.karate_club_graph(), trials, workdir=workdir, devices=devices)
+"""
+
+
+def python(script, *arguments, **variables):
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("alone")
+    training.run(configs.load(CONFIG), workdir)
+    return workdir
+
+
+@pytest.fixture(scope="module")
+def assert_like_alone(alone):
+    test = datasets.load(configs.load(CONFIG)).test
+
+    def check(workdir):
+        if (workdir / "log.jsonl").exists():
+            logs = (pd.read_json(f / "log.jsonl", lines=True) for f in (workdir, alone))
+            pd.testing.assert_frame_equal(*logs, rtol=2e-3, atol=1e-4)
+        found, expected = (fair.assign(fair.load(f), test.x, test.groups) for f in (workdir, alone))
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+
+    return check
+
+
+def test_a_workdir_has_test_scores_checkpoints_and_a_record(alone):
+    config = configs.load(CONFIG)
+    test = datasets.load(config).test
+    probs = fair.assign(fair.load(alone), test.x, test.groups)
+    expected = metrics.audit(probs, test.groups, test.labels) | {"resumed_from_step": 0}
+    assert read(alone / "metrics.json") == pytest.approx(expected)
+    assert sorted(path.name for path in (alone / "checkpoints").iterdir()) == ["16", "18", "20"]
+    assert read(alone / "run.json")["versions"]["numpy"] == np.__version__
+    assert configs.load(alone / "config.json").data.to_dict() == config.data.to_dict()
+
+
+def test_a_run_killed_while_saving_ends_bit_identical(alone, launch, files_in, tmp_path):
+    assert python(KILLED_WHILE_SAVING, CONFIG, tmp_path).returncode == -signal.SIGKILL
+    assert list(tmp_path.glob("checkpoints/.*/*/12/checkpoint.json"))
+    done = launch("train", alone / "config.json", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Devices: 1 x cpu" in done.stderr
+    assert files_in(tmp_path / "model") == files_in(alone / "model")
+    assert (tmp_path / "log.jsonl").read_text() == (alone / "log.jsonl").read_text()
+    expected = read(alone / "metrics.json") | {"resumed_from_step": 10}
+    assert read(tmp_path / "metrics.json") == expected
+    assert not list(tmp_path.glob("checkpoints/.*"))
+
+
+def test_another_seed_is_refused_with_the_difference(alone, files_in):
+    config, before = configs.load(CONFIG), files_in(alone)
+    config.seed = 5
+    with pytest.raises(InputError, match=r"config\.seed was 3, and is now 5; .*checksum"):
+        training.run(config, alone)
+    assert files_in(alone) == before
+
+
+def test_four_devices_give_the_result_of_one(assert_like_alone, tmp_path):
+    done = python(ON_FOUR_DEVICES, CONFIG, tmp_path, JAX_NUM_CPU_DEVICES="4")
+    assert done.returncode == 0, done.stderr
+    assert "Devices: 4 x cpu" in done.stderr
+    assert set(done.stdout.splitlines()) == {"rows 16"}  # Of 32 anchors and their partners.
+    assert_like_alone(tmp_path / "train")
+    assert_like_alone(tmp_path / "sweep" / "trials" / "0")
+    one, four = (pd.read_csv(tmp_path / f"trees{count}" / "results.csv") for count in (1, 4))
+    pd.testing.assert_frame_equal(one, four, rtol=0.01)
+
+
+@pytest.mark.parametrize(("script", "part"), [("train", "."), ("sweep", "trials/0")])
+def test_two_hosts_give_the_result_of_one_and_only_the_first_writes(
+    script, part, launch, assert_like_alone, tmp_path
+):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        flags = f"--coordinator_address=127.0.0.1:{probe.getsockname()[1]}", "--num_processes=2"
+
+    def host(index):  # With a workdir each, as if they shared no disk.
+        return launch(script, CONFIG, tmp_path / str(index), *flags, f"--process_id={index}")
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        first, second = pool.map(host, (0, 1))
+    assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
+    assert "Devices: 2 x cpu, in 2 processes" in first.stderr
+    assert "accuracy" in first.stdout and "accuracy" not in second.stdout
+    assert not (tmp_path / "1").exists()
+    assert_like_alone(tmp_path / "0" / part)
+    if script == "sweep":
+        table = pd.read_csv(tmp_path / "0" / "results.csv")
+        assert table["trial"][table["chosen"]].item() == read(tmp_path / "0/metrics.json")["trial"]
+
+
+def test_a_config_without_a_sweep_is_refused(tmp_path):
+    with pytest.raises(InputError, match="has no sweep"):
+        searches.run(training.default_config("reversed_digits", k=3), tmp_path)
