@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+SMALLER = {
+    "1_fair_clustering": (
+        "STEPS = 3; DIGITS = dict(k=10, steps=4, width=8, image_size=8, recipe='paper')"
+    ),
+    "2_private_trees": "EPSILONS, DRAWS = (0.1, 1.0), 1",
+    "3_vmap_sweep": "CONFIG.update(steps=4, batch_size=64); SEEDS = 1",
+    "4_your_own_table": "SETTINGS = dict(steps=4, batch_size=64)",
+}
+
+
+def read(name):
+    return nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.ipynb")))
+def test_a_notebook_is_stored_bare_and_draws_its_pictures(name, tmp_path):
+    notebook = read(name)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    assert notebook.cells[0].source == read("1_fair_clustering").cells[0].source
+    (parameters,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
+    parameters.source += f"\n{SMALLER[name]}"
+    client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
+    client.execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) >= 2
+
+
+def test_the_first_cell_installs_only_what_is_missing_and_only_from_the_source(tmp_path):
+    cell = read("1_fair_clustering").cells[0].source
+    (tmp_path / "fairjax").mkdir()  # As a clone beside the notebook would be.
+
+    def run(source, *options):
+        pretend = "import subprocess; subprocess.run = lambda command, **_: print(*command[1:])\n"
+        script = pretend + cell.replace('SOURCE = ""', f"SOURCE = {source!r}")
+        command, env = [sys.executable, *options, "-c", script], os.environ | {"PYTHONPATH": ""}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    present = run("mine.whl")
+    assert (present.returncode, present.stdout) == (0, "")
+    assert run("mine.whl", "-S").stdout.startswith("-m pip install --quiet mine.whl\n")
+    assert "Set SOURCE" in run("", "-S").stderr
