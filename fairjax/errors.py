@@ -4,6 +4,8 @@ import difflib
 import warnings
 from collections.abc import Iterable
 
+__all__ = ["DivergenceError", "FairjaxError", "FairjaxWarning", "InputError"]
+
 
 class FairjaxError(Exception):
     """A failure whose message gives its cause and remedy, so needs no traceback."""

@@ -30,7 +30,8 @@ def _decimal(text: str) -> str:
     return marks[text]
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Every subcommand and flag."""
     parser = _Parser(prog="fairjax", description=fairjax.__doc__.splitlines()[0])
     parser.add_argument("--version", action="version", version=fairjax.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -161,7 +162,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs the command. A user's mistake ends it with one message and status 2."""
-    parser = _parser()
+    parser = make_parser()
     args, overrides = parser.parse_known_args(sys.argv[1:] if argv is None else argv)
     args.overrides = overrides
     if args.overrides and not (args.command == "cluster" and "--config." in args.overrides[0]):

@@ -15,6 +15,7 @@ def flags(quick):
     return ["--k", 3, *(f"--config.{name}={value}" for name, value in quick.items())]
 
 
+@pytest.mark.quick
 def test_cluster_then_predict(run, data, flags, blobs, tmp_path):
     out = tmp_path / "out"
     status, said, progress = run("cluster", data, "--out", out, *flags)

@@ -1,0 +1,117 @@
+"""interface.txt lists all that docs/api.md promises.
+
+A line there may never go or change, except that a signature may gain optional arguments at its
+end. Anything newly public is added by hand, since it can't be withdrawn.
+"""
+
+import argparse
+import dataclasses
+import functools
+import inspect
+import runpy
+from pathlib import Path
+
+import pytest
+from absl import app, flags
+from ml_collections import ConfigDict
+
+from fairjax import errors, fair, hierarchy, metrics, sweeps
+from fairjax.cli import main
+from fairjax.experiments import private_trees, searches, training
+from fairjax.experiments.reproduction import runner
+from fairjax.fair.sinkhorn import SinkhornLoss
+from fairjax.hierarchy.graph import Topology
+from fairjax.hierarchy.sparsest_cut import Cuts
+from fairjax.metrics.scores import KEYS
+
+pytestmark = pytest.mark.quick
+
+ROOT = Path(__file__).parents[2]
+PINNED = Path(__file__).with_name("interface.txt").read_text(encoding="utf-8").splitlines()
+PUBLIC = {
+    **{module: module.__all__ for module in (fair, hierarchy, metrics, sweeps, errors)},
+    **{module: ["default_config"] for module in (training, private_trees, runner)},
+    searches: ["tree_config", "with_sweep"],
+}
+
+
+def attributes(kind):
+    if dataclasses.is_dataclass(kind):
+        properties = [name for name, value in vars(kind).items() if isinstance(value, property)]
+        return [field.name for field in dataclasses.fields(kind)] + properties
+    return kind._fields
+
+
+def python_names():
+    for module, names in PUBLIC.items():
+        for name in names:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.isfunction(value):
+                parameters = inspect.signature(value).parameters.values()
+                bare = [p.replace(annotation=inspect.Parameter.empty) for p in parameters]
+                yield f"{path}{inspect.Signature(bare)}"
+            elif not inspect.isclass(value):
+                yield from (f"{path} has {item}" for item in value)
+            elif issubclass(value, Exception):
+                yield from (f"{path} is a {base.__name__}" for base in value.__bases__)
+            else:
+                yield from (f"{path}.{attribute}" for attribute in attributes(value))
+    for kind in (SinkhornLoss, Cuts, Topology):
+        yield from (f"result {kind.__name__}.{attribute}" for attribute in attributes(kind))
+    yield from (f"metric {key}" for key in KEYS)
+
+
+def command_flags():
+    (commands,) = (
+        a for a in main.make_parser()._actions if isinstance(a, argparse._SubParsersAction)
+    )
+    for name, parser in commands.choices.items():
+        operands = [action.metavar for action in parser._actions if not action.option_strings]
+        yield " ".join(["fairjax", name, *operands])
+        for action in parser._actions[1:]:
+            for flag in action.option_strings:
+                start = f"fairjax {name} {flag}"
+                yield start + " VALUE" * (action.nargs != 0) + " (required)" * action.required
+                yield from (f"{start} {choice}" for choice in action.choices or ())
+
+
+def launch_flags():
+    lines = []
+
+    def define(script, kind, name, *_, **__):
+        lines.append(f"launch/{script.name} --{name}: {kind}")
+
+    for script in sorted(ROOT.glob("launch/*.py")):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(app, "run", lambda *_, **__: None)
+            for kind in ("string", "bool", "integer", "float", "list"):
+                patch.setattr(flags, f"DEFINE_{kind}", functools.partial(define, script, kind))
+            runpy.run_path(str(script), run_name="__main__")
+    return lines
+
+
+def fields(config, prefix):
+    for name, value in config.items():
+        if isinstance(value, ConfigDict) and value:
+            yield from fields(value, f"{prefix}.{name}")
+        else:
+            yield f"{prefix}.{name}: {config.get_type(name).__name__}"
+
+
+def config_fields():
+    yield from fields(searches.with_sweep(training.default_config("", 2)), "config")
+    yield from fields(searches.tree_config(""), "tree sweep config")
+    yield from fields(private_trees.default_config(), "private_hc config")
+    yield from fields(runner.default_config({}), "reproduce config")
+
+
+def interface():
+    return [*python_names(), *command_flags(), *launch_flags(), *config_fields()]
+
+
+def test_nothing_released_has_gone_or_changed():
+    assert sorted(set(PINNED) - set(interface())) == []
+
+
+def test_nothing_is_public_by_accident():
+    assert sorted(set(interface()) - set(PINNED)) == []
