@@ -2,7 +2,7 @@
 
     python launch/sweep.py --config=configs/sweep_digits.py --workdir=runs/sweep_digits
 
-About 3 minutes on a CPU.
+About 5 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict
@@ -13,6 +13,5 @@ from fairjax.experiments import searches, training
 def get_config() -> ConfigDict:
     config = training.default_config("reversed_digits", k=10)
     config.data.split_seed = 0  # So that launch/train.py repeats any trial from its settings.
-    config.steps = 1000
     grid = {"sinkhorn_weight": (0.0, 0.5, 2.0, 8.0), "seed": (0, 1)}
     return searches.with_sweep(config, grid=grid)

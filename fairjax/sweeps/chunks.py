@@ -10,7 +10,7 @@ from fairjax import hosts
 from fairjax.errors import InputError
 
 _SHARE_OF_MEMORY = 0.5
-_MOST_ON_A_CPU = 16  # More gain no speed there, and finish later.
+_MOST_ON_A_CPU = 4  # More outgrow its caches: 8 or 16 take half as long again for each trial.
 _CPU_BYTES = 2 << 30  # A job may be allowed far less than its machine has.
 
 

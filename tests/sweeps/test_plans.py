@@ -56,7 +56,7 @@ def test_chunks_shrink_to_fit_memory(monkeypatch):
         chunks.deal([*range(12)], jax.devices()[:1], None, need.__int__)[0].size
         for need in (10, 300, 5000)
     ]
-    assert sizes == [12, 3, 1]
+    assert sizes == [4, 3, 1]
 
 
 @hypothesis.given(st.sets(st.tuples(st.integers(0, 6), st.integers(0, 6)), min_size=1))
