@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install test-installs
 
 demo: install
 	$(BIN)/fairjax demo --overwrite
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-installs: $(VENV)/.dev
+	FAIRJAX_INSTALLS=wheel,git,oldest $(BIN)/pytest tests/test_install.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -22,9 +26,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml setup.py | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) --quiet --editable .
 	touch $@
 
 $(VENV)/.dev: pyproject.toml setup.py | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(INSTALL) --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed

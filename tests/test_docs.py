@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from fairjax.cli import configs
+from fairjax.cli.main import make_parser
+from fairjax.fair.config import checked
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -12,12 +16,42 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 )
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
+    if "get_config" in names:
+        assert checked(names["get_config"]())
 
 
-def test_relative_links_lead_somewhere():
+def test_shell_examples_use_flags_files_and_fields_that_exist():
+    text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    commands = re.findall(
+        r"(?m)^fairjax ((?:cluster|predict|audit|tree|cost) [^#\n]*--[^#\n]*)", text
+    )
+    launches = re.findall(r"launch/\w+\.py.*? --config=(configs/\w+\.py)(.*)", text)
+    assert len(commands) > 5 and len(launches) > 5
+    for command in commands:
+        make_parser().parse_args(command.split())
+    for config, rest in launches:
+        configs.override(configs.load(ROOT / config), re.findall(r"--config\.\S+", rest))
+
+
+def test_the_api_page_names_every_public_function():
+    page = (ROOT / "docs" / "api.md").read_text()
+    pinned = (ROOT / "tests" / "released" / "interface.txt").read_text()
+    functions = re.findall(r"(?m)^fairjax\.[\w.]*?(\w+)\(", pinned)
+    assert functions and [name for name in functions if f"{name}`" not in page] == []
+
+
+def test_relative_links_lead_to_a_file_and_a_heading():
     links = [
-        p.parent / to for p in PAGES for to in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())
+        (p, *to)
+        for p in PAGES
+        for to in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", p.read_text())
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    for page, name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists(), (page, name)
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], page
