@@ -89,6 +89,8 @@ def _pajek(content: str, path: Path) -> nx.Graph:
         fields = list(_words(line))
         if line.startswith("*"):
             section, row = fields[0].lower(), 0
+            if section == "*matrix":
+                network.graph["min_weight"] = 0.0
             if section == "*vertices":
                 limits.check("nodes", int(fields[1]), path)
                 network.add_nodes_from(range(1, int(fields[1]) + 1))
@@ -124,9 +126,9 @@ def _pajek_edges(
     if section in ("*edgeslist", "*arcslist"):
         return [(int(fields[0]), int(target), {}) for target in fields[1:]]
     if section == "*matrix":
-        return [
-            (row, column, {"weight": float(w)}) for column, w in enumerate(fields, 1) if float(w)
-        ]
+        # Every pair is an edge, or the output would show which weights are zero.
+        cells = enumerate(map(float, fields), 1)
+        return [(row, column, {"weight": w}) for column, w in cells if w or column != row]
     if section in ("*partition", "*vector", "*network"):
         return []
     raise ValueError
@@ -158,7 +160,8 @@ def _to_graph(network: nx.Graph, kind: str, path: Path, asked: edge_list.Columns
             f"for {weight!r}. Give every edge one."
         )
     sources, targets = [index[u] for u, *_ in edges], [index[v] for _, v, _ in edges]
-    graph = from_edges(names, sources, targets, np.array(weights, float))
+    least = network.graph.get("min_weight", 1.0) if kind == "pajek" else 1.0
+    graph = from_edges(names, sources, targets, np.array(weights, float), least)
     return edge_list.as_events(graph) if weight is None else graph
 
 

@@ -26,7 +26,7 @@ def write(
     model: fair.Model,
     data: tuple[Any, Any, Any],
     probs: np.ndarray,
-    audit: Findings,
+    findings: Findings,
 ) -> None:
     """Writes the page for the [n, k] assignments of `data`: its rows, groups and labels."""
     x, groups, labels = checked_inputs(data[0]), *data[1:]
@@ -50,7 +50,7 @@ def write(
     is_kmeans = model.config["method"] in ("kmeans", "resnet")
     page.write(
         path,
-        audit,
+        findings,
         source=source,
         sensitive=model.sensitive,
         method=model.config["method"],

@@ -52,7 +52,7 @@ class Comparison(NamedTuple):
 
 def write(
     path: Path,
-    audit: Findings,
+    findings: Findings,
     *,
     source: str,
     sensitive: tuple[str, ...],
@@ -66,7 +66,7 @@ def write(
 
     Args:
         path: The file to write.
-        audit: The findings.
+        findings: That result.
         source: The name of the data.
         sensitive: The names of the sensitive columns, if they have any.
         method: What made the clusters, or None for another tool.
@@ -84,18 +84,20 @@ def write(
     )
     environment.filters |= {"figure": _figure, "percent": "{:.1%}".format, "count": "{:,}".format}
     page = environment.get_template("report.html").render(
-        audit=audit,
+        findings=findings,
         source=source,
         sensitive=sensitive,
-        findings=verdict.findings(audit),
+        verdicts=verdict.verdicts(findings),
         optimized=verdict.OPTIMIZED[method],
         is_fitted=method in ("equalized", "dfc"),
         not_balance=verdict.NOT_BALANCE,
-        meanings={name: text for name, text in _MEANINGS.items() if audit[name] is not None},
-        real=[name for name in audit["chance"] if verdict.beyond_chance(audit, name)],
-        colors=_COLORS if len(audit["groups"]) <= len(_COLORS) else _shades(len(audit["groups"])),
-        cluster_colors=_shades(len(audit["clusters"])),
-        axis=_confidence_axis(audit),
+        meanings={name: text for name, text in _MEANINGS.items() if findings[name] is not None},
+        real=[name for name in findings["chance"] if verdict.beyond_chance(findings, name)],
+        colors=_COLORS
+        if len(findings["groups"]) <= len(_COLORS)
+        else _shades(len(findings["groups"])),
+        cluster_colors=_shades(len(findings["clusters"])),
+        axis=_confidence_axis(findings),
         traits=traits,
         thumbnails=thumbnails,
         map=embedding and _laid_out(embedding),
@@ -116,9 +118,9 @@ def _shades(count: int) -> list[str]:
     return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
 
 
-def _confidence_axis(audit: Findings) -> tuple[float, float] | None:
+def _confidence_axis(findings: Findings) -> tuple[float, float] | None:
     """Tenths that enclose every cell's mean confidence."""
-    cells = (cell for cluster in audit["clusters"] for cell in cluster["groups"])
+    cells = (cell for cluster in findings["clusters"] for cell in cluster["groups"])
     means = [cell["mean_confidence"] for cell in cells if cell["mean_confidence"] is not None]
     if not means:
         return None

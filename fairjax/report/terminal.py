@@ -27,11 +27,11 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
     parts = [tables.markdown(["metric", "value", "95% interval", "by chance", "p"], rows)]
     if by_cluster:
         parts.append(_cells(findings))
-    for finding in verdict.findings(findings):
+    for found in verdict.verdicts(findings):
         detail = textwrap.fill(
-            _printable(finding.detail), 100, initial_indent="  ", subsequent_indent="  "
+            _printable(found.detail), 100, initial_indent="  ", subsequent_indent="  "
         )
-        parts.append(f"{finding.question} {finding.answer}.\n{detail}")
+        parts.append(f"{found.question} {found.answer}.\n{detail}")
     return "\n\n".join(parts)
 
 

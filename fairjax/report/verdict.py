@@ -29,7 +29,7 @@ NOT_BALANCE = (
 )
 
 
-class Finding(NamedTuple):
+class Verdict(NamedTuple):
     """One question's answer. `grade` is "none", "small", "large" or "unknown"."""
 
     question: str
@@ -38,108 +38,114 @@ class Finding(NamedTuple):
     grade: str
 
 
-def findings(audit: Findings) -> list[Finding]:
+def verdicts(findings: Findings) -> list[Verdict]:
     """The answers on confidence, on balance and, given labels, on errors."""
-    found = [_confidence(audit), _balance(audit)]
-    return found + ([_errors(audit)] if audit["accuracy"] is not None else [])
+    found = [_confidence(findings), _balance(findings)]
+    return found + ([_errors(findings)] if findings["accuracy"] is not None else [])
 
 
-def beyond_chance(audit: Findings, metric: str) -> bool:
+def beyond_chance(findings: Findings, metric: str) -> bool:
     """Whether groups that were all alike would seldom show such a value."""
-    return metric in audit["chance"] and audit["chance"][metric]["p_value"] <= 1 - uncertainty.LEVEL
-
-
-def _graded(question: str, detail: str, is_real: bool, is_small: bool) -> Finding:
-    if not is_real:
-        return Finding(question, "No gap beyond chance", detail, "none")
-    if is_small:
-        return Finding(question, "A real but small gap", detail, "small")
-    return Finding(question, "A real gap", detail, "large")
-
-
-def _against_chance(audit: Findings, metric: str) -> str:
-    (low, high), usual = audit["intervals"][metric], audit["chance"].get(metric, {}).get("mean", 0)
     return (
-        f"{audit[metric]:.3f} (95% interval {low:.3f} to {high:.3f}). With these numbers of rows, "
+        metric in findings["chance"]
+        and findings["chance"][metric]["p_value"] <= 1 - uncertainty.LEVEL
+    )
+
+
+def _graded(question: str, detail: str, is_real: bool, is_small: bool) -> Verdict:
+    if not is_real:
+        return Verdict(question, "No gap beyond chance", detail, "none")
+    if is_small:
+        return Verdict(question, "A real but small gap", detail, "small")
+    return Verdict(question, "A real gap", detail, "large")
+
+
+def _against_chance(findings: Findings, metric: str) -> str:
+    (low, high), usual = (
+        findings["intervals"][metric],
+        findings["chance"].get(metric, {}).get("mean", 0),
+    )
+    return (
+        f"{findings[metric]:.3f} (95% interval {low:.3f} to {high:.3f}). With these numbers of rows, "
         f"chance alone would give about {usual:.3f}."
     )
 
 
-def _confidence(audit: Findings) -> Finding:
+def _confidence(findings: Findings) -> Verdict:
     question = "Is every group assigned with the same confidence?"
-    mean, k = audit["mean_confidence"], len(audit["clusters"])
+    mean, k = findings["mean_confidence"], len(findings["clusters"])
     if mean is None:
-        return Finding(
+        return Verdict(
             question, "Not measured", "The clustering comes with no confidences.", "unknown"
         )
-    if audit["confidence_difference"] is None:
+    if findings["confidence_difference"] is None:
         detail = "No cluster holds two groups, so there is nothing to compare."
-        return Finding(question, "Can't be told", detail, "unknown")
+        return Verdict(question, "Can't be told", detail, "unknown")
     detail = (
         "Within a cluster, two groups' mean confidence differs on average by "
-        f"{_against_chance(audit, 'confidence_difference')} Mean confidence is {mean:.2f}, and the "
-        f"scale-free gap is {audit['confidence_auc_gap']:.3f} of a possible 0.5."
+        f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}, and the "
+        f"scale-free gap is {findings['confidence_auc_gap']:.3f} of a possible 0.5."
     )
-    if audit["empty_cells"]:
-        detail += f" It can't see the {audit['empty_cells']} time(s) that a cluster lacks a group."
-    finding = _graded(
+    if findings["empty_cells"]:
+        detail += (
+            f" It can't see the {findings['empty_cells']} time(s) that a cluster lacks a group."
+        )
+    verdict = _graded(
         question,
         detail,
         is_real=any(
             # Either of two tests may tell, so each is held to half the usual level.
-            audit["chance"].get(metric, {}).get("p_value", 1) <= (1 - uncertainty.LEVEL) / 2
+            findings["chance"].get(metric, {}).get("p_value", 1) <= (1 - uncertainty.LEVEL) / 2
             for metric in ("confidence_difference", "confidence_auc_gap")
         ),
-        is_small=audit["confidence_difference"] < _SMALL_GAP
-        and audit["confidence_auc_gap"] < _SMALL_AUC_GAP,
+        is_small=findings["confidence_difference"] < _SMALL_GAP
+        and findings["confidence_auc_gap"] < _SMALL_AUC_GAP,
     )
-    if finding.grade == "none" and (mean > 0.99 or mean < 1.1 / k):
+    if verdict.grade == "none" and (mean > 0.99 or mean < 1.1 / k):
         kind = "certain" if mean > 0.99 else "uniform"
         detail += f" Nearly all assignments are {kind}, which hides any gap."
-        return Finding(question, "Can't be told", detail, "unknown")
-    return finding
+        return Verdict(question, "Can't be told", detail, "unknown")
+    return verdict
 
 
-def _balance(audit: Findings) -> Finding:
-    overall = [group["share"] for group in audit["groups"]]
+def _balance(findings: Findings) -> Verdict:
+    overall = [group["share"] for group in findings["groups"]]
 
     def distortion(place: tuple[dict[str, Any], int]) -> tuple[float, int]:
         cluster, index = place
         ratio = cluster["groups"][index]["share"] / overall[index]
         return min(ratio, 1 / ratio) if ratio else 0, -cluster["rows"] * overall[index]
 
-    places = ((cluster, index) for cluster in audit["clusters"] for index in range(len(overall)))
+    places = ((cluster, index) for cluster in findings["clusters"] for index in range(len(overall)))
     cluster, index = min(places, key=distortion)
     cell = cluster["groups"][index]
     detail = (
         f"The furthest off is “{cell['group']}”, with {cell['share']:.1%} of cluster "
         f"{cluster['cluster']} and {overall[index]:.1%} of all rows. On a scale where 1 is exact "
-        f"proportion, relative balance is {_against_chance(audit, 'balance_relative')}"
+        f"proportion, relative balance is {_against_chance(findings, 'balance_relative')}"
     )
     # One tiny group leaves some cluster empty by chance, which blinds relative balance.
     tests = (
-        audit["chance"][metric]["p_value"] for metric in ("balance_relative", "disparate_impact")
+        findings["chance"][metric]["p_value"] for metric in ("balance_relative", "disparate_impact")
     )
     return _graded(
         "Does every cluster mirror the population?",
         detail,
         is_real=min(tests) <= (1 - uncertainty.LEVEL) / 2,
-        is_small=audit["balance_relative"] >= _SMALL_SHARE_GAP - 0.01,
+        is_small=findings["balance_relative"] >= _SMALL_SHARE_GAP - 0.01,
     )
 
 
-def _errors(audit: Findings) -> Finding:
+def _errors(findings: Findings) -> Verdict:
     question = "Is every group placed in its true class equally often?"
-    accuracy = (
-        f"Overall, {audit['accuracy']:.1%} of the rows are in the cluster matched to their class."
-    )
-    if audit["equalized_odds"] is None:
-        return Finding(
+    accuracy = f"Overall, {findings['accuracy']:.1%} of the rows are in the cluster matched to their class."
+    if findings["equalized_odds"] is None:
+        return Verdict(
             question, "Can't be told", f"No class holds two groups. {accuracy}", "unknown"
         )
     detail = (
         "Within a class, two groups' error rates differ on average by "
-        f"{_against_chance(audit, 'equalized_odds')} {accuracy}"
+        f"{_against_chance(findings, 'equalized_odds')} {accuracy}"
     )
-    is_small = audit["equalized_odds"] < _SMALL_ERROR_GAP
-    return _graded(question, detail, beyond_chance(audit, "equalized_odds"), is_small)
+    is_small = findings["equalized_odds"] < _SMALL_ERROR_GAP
+    return _graded(question, detail, beyond_chance(findings, "equalized_odds"), is_small)

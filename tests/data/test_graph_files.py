@@ -149,6 +149,11 @@ def test_one_changed_entry_of_a_matrix_changes_no_other_weight(read):
         read(text.format(-1))
 
 
+def test_the_zeros_of_a_pajek_matrix_are_edges(read):
+    graph = read("*Vertices 3\n*Matrix\n0 2 0\n0 0 5\n0 0 0\n")
+    assert edges(graph) == {("1", "2"): 2, ("1", "3"): 0, ("2", "3"): 5} and graph.min_weight == 0
+
+
 BOMB = '<?xml version="1.0"?><!DOCTYPE graphml [<!ENTITY a "aaaa">]><graphml>&a;</graphml>'
 
 

@@ -21,6 +21,10 @@ from fairjax.experiments import datasets, searches, training
 pytestmark = pytest.mark.long
 
 CONFIG = Path(__file__).with_name("tiny_config.py")
+TREES = searches.with_sweep(
+    searches.tree_config("les_miserables"),
+    grid={"epsilon": (0.1, 10.0), "seed": range(3), "method": ["shift"]},
+)
 
 KILLED_WHILE_SAVING = """
 import os, signal, sys
@@ -40,8 +44,7 @@ training.run(configs.load(sys.argv[1]), sys.argv[2])
 """
 
 ON_FOUR_DEVICES = """
-import sys, jax, networkx as nx
-from fairjax import sweeps
+import sys, jax
 from fairjax.cli import configs
 from fairjax.experiments import searches, training
 from fairjax.fair import training as trainer
@@ -56,10 +59,7 @@ config, folder, trainer.step, plain = configs.load(sys.argv[1]), sys.argv[2], st
 training.run(config, f"{folder}/train")
 trainer.step = plain
 searches.run(config, f"{folder}/sweep")
-trials = sweeps.plan({"epsilon": (0.1, 10.0), "seed": range(3), "refine": [False]})
-for count in (1, 4):
-    devices, workdir = jax.devices()[:count], f"{folder}/trees{count}"
-    sweeps.private_trees(nx.karate_club_graph(), trials, workdir=workdir, devices=devices)
+searches.run(configs.load(f"{folder}/trees.json"), f"{folder}/trees")
 """
 
 
@@ -77,6 +77,12 @@ def alone(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("alone")
     training.run(configs.load(CONFIG), workdir)
     return workdir
+
+
+@pytest.fixture(scope="module")
+def trees_alone(tmp_path_factory):
+    searches.run(TREES, workdir := tmp_path_factory.mktemp("trees"))
+    return pd.read_csv(workdir / "results.csv")
 
 
 @pytest.fixture(scope="module")
@@ -125,38 +131,55 @@ def test_another_seed_is_refused_with_the_difference(alone, files_in):
     assert files_in(alone) == before
 
 
-def test_four_devices_give_the_result_of_one(assert_like_alone, tmp_path):
+def test_four_devices_give_the_result_of_one(assert_like_alone, trees_alone, tmp_path):
+    (tmp_path / "trees.json").write_text(TREES.to_json())
     done = python(ON_FOUR_DEVICES, CONFIG, tmp_path, JAX_NUM_CPU_DEVICES="4")
     assert done.returncode == 0, done.stderr
     assert "Devices: 4 x cpu" in done.stderr
     assert set(done.stdout.splitlines()) == {"rows 16"}  # Of 32 anchors and their partners.
     assert_like_alone(tmp_path / "train")
     assert_like_alone(tmp_path / "sweep" / "trials" / "0")
-    one, four = (pd.read_csv(tmp_path / f"trees{count}" / "results.csv") for count in (1, 4))
-    pd.testing.assert_frame_equal(one, four, rtol=0.01)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "trees/results.csv"), trees_alone, rtol=0.01
+    )
+    table = pd.read_csv(tmp_path / "sweep" / "results.csv")
+    assert table["trial"][table["chosen"]].item() == read(tmp_path / "sweep/metrics.json")["trial"]
 
 
-@pytest.mark.parametrize(("script", "part"), [("train", "."), ("sweep", "trials/0")])
-def test_two_hosts_give_the_result_of_one_and_only_the_first_writes(
-    script, part, launch, assert_like_alone, tmp_path
-):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        flags = f"--coordinator_address=127.0.0.1:{probe.getsockname()[1]}", "--num_processes=2"
+@pytest.fixture
+def on_two_hosts(launch, tmp_path):
+    """Returns the first host's workdir. Each has its own, as if they shared no disk."""
 
-    def host(index):  # With a workdir each, as if they shared no disk.
-        return launch(script, CONFIG, tmp_path / str(index), *flags, f"--process_id={index}")
+    def run(script, config, *flags):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            flags += (
+                f"--coordinator_address=127.0.0.1:{probe.getsockname()[1]}",
+                "--num_processes=2",
+            )
 
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        first, second = pool.map(host, (0, 1))
-    assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
-    assert "Devices: 2 x cpu, in 2 processes" in first.stderr
-    assert "accuracy" in first.stdout and "accuracy" not in second.stdout
-    assert not (tmp_path / "1").exists()
-    assert_like_alone(tmp_path / "0" / part)
-    if script == "sweep":
-        table = pd.read_csv(tmp_path / "0" / "results.csv")
-        assert table["trial"][table["chosen"]].item() == read(tmp_path / "0/metrics.json")["trial"]
+        def host(index):
+            return launch(script, config, tmp_path / str(index), *flags, f"--process_id={index}")
+
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            first, second = pool.map(host, (0, 1))
+        assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
+        assert "Devices: 2 x cpu, in 2 processes" in first.stderr
+        assert "| ---" in first.stdout and "| ---" not in second.stdout
+        assert not (tmp_path / "1").exists()
+        return tmp_path / "0"
+
+    return run
+
+
+def test_two_hosts_train_as_one_and_only_the_first_writes(on_two_hosts, assert_like_alone):
+    assert_like_alone(on_two_hosts("train", CONFIG))
+
+
+def test_two_hosts_share_a_sweeps_trials(on_two_hosts, trees_alone, tmp_path):
+    (tmp_path / "trees.json").write_text(TREES.to_json())
+    table = pd.read_csv(on_two_hosts("sweep", tmp_path / "trees.json") / "results.csv")
+    pd.testing.assert_frame_equal(table, trees_alone, rtol=0.01)
 
 
 def test_a_config_without_a_sweep_is_refused(tmp_path):

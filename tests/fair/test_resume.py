@@ -99,6 +99,8 @@ def test_a_checkpoint_from_a_later_release_is_refused_and_kept(fit, half_done):
     assert steps_in(half_done.parent) == [12, 24, 36]
 
 
+# Orbax leaves a callback behind when a write fails.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("found_by", ["the probe", "orbax"])
 def test_a_full_disk_leaves_the_last_checkpoint_usable(
     fit, half_done, blob_model, files_in, found_by, monkeypatch

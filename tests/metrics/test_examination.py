@@ -53,14 +53,14 @@ def test_intervals_cover_a_real_gap_which_is_called_real(monkeypatch):
         low, high = np.transpose([f["intervals"][name] for f in found])
         assert np.mean((low <= truth[name]) & (truth[name] <= high)) >= 0.75, name
         assert (high - low).mean() < 0.3
-    confidence, _, errors = verdict.findings(found[0])
+    confidence, _, errors = verdict.verdicts(found[0])
     assert confidence.answer == errors.answer == "A real gap"
 
 
 def test_unequal_shares_alone_make_no_gap_in_confidence():
     data = sample(0, 3000)
     data["groups"] = np.random.default_rng(1).random(3000) < 0.1 + 0.3 * data["assignments"]
-    confidence, balance, _ = verdict.findings(metrics.examine(**data))
+    confidence, balance, _ = verdict.verdicts(metrics.examine(**data))
     assert (confidence.grade, balance.grade) == ("none", "large")
 
 
@@ -68,7 +68,7 @@ def test_degenerate_clusterings_are_not_called_fair():
     groups = np.arange(100) % 2
     for clusters, confidence in [(groups, np.full(100, 0.8)), (np.arange(100) // 50, np.ones(100))]:
         found = metrics.examine(clusters, groups, confidence=confidence)
-        assert verdict.findings(found)[0].answer == "Can't be told"
+        assert verdict.verdicts(found)[0].answer == "Can't be told"
         json.dumps(found, allow_nan=False)
 
 
