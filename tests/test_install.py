@@ -24,7 +24,7 @@ INSTALLS = os.environ.get("FAIRJAX_INSTALLS", "checkout").split(",")
 
 
 def call(*command, cwd=None):
-    ours = ("XLA_FLAGS", "JAX_DISABLE_MOST_OPTIMIZATIONS", "PYTHONPATH", "PYTEST_XDIST_WORKER")
+    ours = "XLA_FLAGS", "JAX_DISABLE_MOST_OPTIMIZATIONS", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"
     env = {name: value for name, value in os.environ.items() if name not in ours}
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
@@ -87,7 +87,7 @@ def test_the_quick_tests_pass_there(programs, tmp_path):
     if programs == Path(sys.executable).parent:
         pytest.skip("needs a network, and FAIRJAX_INSTALLS=wheel")
     uv("pip", "install", "--python", programs.parent, "pytest", "hypothesis")
-    for name in ("tests", "configs", "launch", "benchmarks"):  # All but the package itself.
+    for name in ("tests", "launch"):  # All but the package itself.
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     quick = [p for p in tmp_path.glob("tests/*/*.py") if "mark.quick" in p.read_text("utf-8")]

@@ -66,8 +66,8 @@ def _against_chance(findings: Findings, metric: str) -> str:
         findings["chance"].get(metric, {}).get("mean", 0),
     )
     return (
-        f"{findings[metric]:.3f} (95% interval {low:.3f} to {high:.3f}). With these numbers of rows, "
-        f"chance alone would give about {usual:.3f}."
+        f"{findings[metric]:.3f} (95% interval {low:.3f} to {high:.3f}). With these numbers of "
+        f"rows, chance alone would give about {usual:.3f}."
     )
 
 
@@ -83,8 +83,8 @@ def _confidence(findings: Findings) -> Verdict:
         return Verdict(question, "Can't be told", detail, "unknown")
     detail = (
         "Within a cluster, two groups' mean confidence differs on average by "
-        f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}, and the "
-        f"scale-free gap is {findings['confidence_auc_gap']:.3f} of a possible 0.5."
+        f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}, and "
+        f"the scale-free gap is {findings['confidence_auc_gap']:.3f} of a possible 0.5."
     )
     if findings["empty_cells"]:
         detail += (
@@ -138,7 +138,8 @@ def _balance(findings: Findings) -> Verdict:
 
 def _errors(findings: Findings) -> Verdict:
     question = "Is every group placed in its true class equally often?"
-    accuracy = f"Overall, {findings['accuracy']:.1%} of the rows are in the cluster matched to their class."
+    right = findings["accuracy"]
+    accuracy = f"Overall, {right:.1%} of the rows are in the cluster matched to their class."
     if findings["equalized_odds"] is None:
         return Verdict(
             question, "Can't be told", f"No class holds two groups. {accuracy}", "unknown"

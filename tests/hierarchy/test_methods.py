@@ -92,7 +92,6 @@ def test_cuts_across_many_blocks_of_edges_find_planted_blocks():
     )
 
 
-@pytest.mark.quick
 def test_noise_denoising_and_cuts_jit_and_vmap_as_one():
     traces = []
 

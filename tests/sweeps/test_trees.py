@@ -28,6 +28,7 @@ def test_a_vmapped_trial_equals_the_same_tree_built_alone(finished):
         assert row.cost == pytest.approx(hierarchy.dasgupta_cost(tree, GRAPH), rel=2e-3)
 
 
+@pytest.mark.quick
 def test_it_chooses_the_least_epsilon_that_costs_little(finished):
     result, workdir = finished
     costs = pd.read_csv(workdir / "results.csv").groupby("epsilon")["relative_cost"].mean()
