@@ -123,7 +123,9 @@ def launch():
 
     def launch(script, config, workdir, *flags):
         command = [f"launch/{script}.py", f"--config={config}", f"--workdir={workdir}", *flags]
-        return subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, *command], cwd=ROOT, capture_output=True, text=True, timeout=600
+        )
 
     return launch
 

@@ -60,6 +60,8 @@ def _join(detect: bool, address: str | None, count: int | None, index: int | Non
         return
     # JAX would otherwise take SIGTERM for itself, and carry on.
     jax.config.update("jax_enable_preemption_service", False)
+    # On JAX 0.12, hosts wait forever if one has its code from the cache and another compiles it.
+    jax.config.update("jax_enable_compilation_cache", False)
     try:
         jax.distributed.initialize(address, count, index)
     except ValueError as error:

@@ -33,6 +33,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.quick
 def test_every_kind_of_picture_comes_out_upright_and_alike(folder):
     (folder / "notes.txt").write_text("")
     with pytest.warns(FairjaxWarning, match="skipped 1 file.*notes.txt"):

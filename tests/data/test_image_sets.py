@@ -36,6 +36,7 @@ def raw(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.quick
 def test_records_come_back_whole_and_in_order(raw):
     reversal = image_sets.load("reversed_mnist")
     np.testing.assert_array_equal(reversal.x[..., 0], [*IMAGES, *(255 - IMAGES)])
