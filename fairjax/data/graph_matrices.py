@@ -121,7 +121,9 @@ def read_matrix_market(content: str, path: Path) -> Graph:
     return edge_list.as_events(graph) if field == "pattern" else graph
 
 
-def _without_mirrors(arcs: sparse.coo_array, path: Path) -> tuple[np.ndarray, ...]:
+def _without_mirrors(
+    arcs: sparse.coo_array, path: Path
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ends and weights. If every entry has its mirror, the two are one edge with their mean.
 
     Only the places decide, since they are public. If the values did, a change in one of them

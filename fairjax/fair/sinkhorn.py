@@ -49,9 +49,11 @@ def divergence(
         max_iterations: Most Sinkhorn iterations.
     """
 
+    regularization: Any = 1 / lam  # ott's types say float, and it takes a traced one too.
+
     def transport(cost: Array, a: Array, b: Array) -> tuple[Array, Array]:
         solution: Any = linear.solve(
-            geometry.Geometry(cost, epsilon=1 / lam),
+            geometry.Geometry(cost, epsilon=regularization),
             a,
             b,
             threshold=tolerance,

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from fairjax import meshes
 from fairjax.hierarchy import methods, sparsest_cut, statement, weights
@@ -34,10 +35,10 @@ def cut(
     The trials are padded to `size`, a multiple of the number of devices, and split over those.
     """
     topology, refine = starts[0][1].topology, methods.refines(method, refine)
-    padded, mesh = [*starts, *starts[-1:] * (size - len(starts))], meshes.in_a_row(devices)
+    padded, mesh = [*starts, *[starts[-1]] * (size - len(starts))], meshes.in_a_row(devices)
     own, shared = meshes.split(mesh), meshes.whole(mesh)
 
-    def place(axis: int | None, *leaves: Array) -> Array:
+    def place(axis: int | None, *leaves: Array) -> ArrayLike:
         return meshes.put(leaves[0], shared) if axis is None else meshes.put(np.stack(leaves), own)
 
     scaled = [weights.scale(release, method) for _, release in padded]
