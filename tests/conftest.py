@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -36,6 +37,12 @@ def pytest_configure(config):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
         if jaxlib.__version__.startswith("0.10."):  # Later ones abort at this flag.
             os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    elif hasattr(os, "sched_setaffinity"):  # Cores of its own, or XLA's threads would contend.
+        worker, cores = config.workerinput, sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(
+            0, cores[int(worker["workerid"][2:]) :: worker["workercount"]] or cores
+        )
+    gc.set_threshold(200_000)  # Tracing makes millions of objects, and little garbage.
     jax.config.update("jax_disable_most_optimizations", True)
     runtime.cache_compiled_code()
 

@@ -29,7 +29,7 @@ def test_a_notebook_is_stored_bare_and_draws_its_pictures(name, tmp_path):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     assert notebook.cells[0].source == read("1_fair_clustering").cells[0].source
     (parameters,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
-    parameters.source += f"\n{SMALLER[name]}"
+    parameters.source += f"\n{SMALLER[name]}\nimport gc; gc.set_threshold(200_000)"
     client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
     client.execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]

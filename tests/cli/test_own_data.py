@@ -93,7 +93,6 @@ def test_a_folder_of_photographs(run, weights_folder, tmp_path):
     assert written.splitlines()[1].endswith(",'=/g/10.png")
 
 
-@pytest.mark.quick
 def test_an_audit_of_another_tools_clusters(run, people, tmp_path):
     people.assign(segment=people["zone"], sure="80%").to_excel(
         tmp_path / "theirs.xlsx", index=False

@@ -21,7 +21,6 @@ def graph(tmp_path):
     return write(tmp_path / "graph.csv", ROWS)
 
 
-@pytest.mark.quick
 def test_a_real_release_and_its_cost(run, graph, tmp_path):
     out = tmp_path / "out"
     status, said, _ = run("tree", graph, "--epsilon", 2, "--sensitivity", 3, "--k", 4, "--out", out)

@@ -85,7 +85,6 @@ def test_large_lambda_gives_twice_the_transport_cost():
         assert precise(points, groups, 2, 2e3, 0.1).mean / 2e3 == pytest.approx(2 * transport, 0.01)
 
 
-@pytest.mark.quick
 def test_gradient_matches_finite_differences():
     probs, groups = sample(2)
     with jax.enable_x64():
