@@ -2,7 +2,7 @@
 
     python launch/sweep.py --config=configs/sweep_digits.py --workdir=runs/sweep_digits
 
-About 5 minutes on a CPU.
+About 4 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict
