@@ -92,7 +92,7 @@ def _steps(encoder: str, side: int, phase: Phase) -> list[Comparison]:
     settings = {"k": 10, "encoder": encoder, "image_size": side, "warmup_fraction": 0.0}
     problem = problems.prepare(problems.checked_rows(digits.x, digits.groups), settings)
     structure, hyper = problem.split()
-    data = sampling.make_data(problem.prepared, problem.rows.groups, 2)
+    data = problem.data()
     job = jobs.place(jax.random.key(0), hyper, data, structure, jax.devices()[:1])
     state = equalized.begin(job, {}).state
     embeddings = surveys.embed(job, surveys.freeze(job, state.params["encoder"]))

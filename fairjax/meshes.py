@@ -9,6 +9,7 @@ from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
+Item = TypeVar("Item")
 
 _AXIS = "devices"
 
@@ -26,6 +27,11 @@ def split(mesh: Mesh) -> NamedSharding:
 def whole(mesh: Mesh) -> NamedSharding:
     """Each device has all."""
     return NamedSharding(mesh, PartitionSpec())
+
+
+def padded(items: Sequence[Item], size: int) -> list[Item]:
+    """The items, with the last repeated up to a size that divides among the devices."""
+    return [*items, *[items[-1]] * (size - len(items))]
 
 
 def put(tree: Tree, sharding: NamedSharding) -> Tree:

@@ -11,7 +11,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from fairjax import hosts, storage, workdirs
-from fairjax.fair import equalized, jobs, loop, problems, sampling
+from fairjax.fair import equalized, jobs, loop, problems
 from fairjax.fair.baselines import dfc
 from fairjax.fair.checkpoints import Checkpoints
 from fairjax.fair.model import Model
@@ -79,8 +79,7 @@ def train(
         return problem.model(start["encoder"], start["centers"])
 
     structure, hyper = problem.split()
-    data = sampling.make_data(problem.prepared, problem.rows.groups, structure.num_groups)
-    job = jobs.place(key, hyper, data, structure, devices)
+    job = jobs.place(key, hyper, problem.data(), structure, devices)
     monitor = Monitor(job, problem.config["log_every"], "" if progress else None, log)
     method = TRAINERS[problem.config["method"]]
     with contextlib.closing(monitor):

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from fairjax import storage
 from fairjax.fair import config as configuration
-from fairjax.fair import defaults, pretrained, tabular
+from fairjax.fair import defaults, pretrained, sampling, tabular
 from fairjax.fair.baselines import kmeans
 from fairjax.fair.features import FeaturePreprocessor
 from fairjax.fair.model import AnyPreprocessor, Model
@@ -95,6 +95,10 @@ class Problem:
     def split(self) -> tuple[configuration.Structure, configuration.Hyperparams]:
         """What jit holds static, and what it traces."""
         return configuration.split(self.config, self.preprocessor.shape, len(self.rows.group_names))
+
+    def data(self) -> sampling.Data:
+        """The prepared rows, indexed by group."""
+        return sampling.make_data(self.prepared, self.rows.groups, len(self.rows.group_names))
 
     def starting_point(self, key: Array) -> Params:
         """The parameters that do not start at random."""

@@ -11,7 +11,8 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from fairjax.fair import equalized, fitting, jobs, loop, sampling, surveys
+from fairjax import meshes
+from fairjax.fair import equalized, fitting, jobs, loop, surveys
 from fairjax.fair.checkpoints import Checkpoints
 from fairjax.fair.config import Hyperparams
 from fairjax.fair.model import Model
@@ -48,17 +49,13 @@ def train(
         return [fitting.train(key, problem) for key, problem in zip(keys, problems, strict=True)]
 
     def stacked(trees: list[Any]) -> Any:
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *padded(trees))
-
-    def padded(items: list[Any]) -> list[Any]:
-        return items + items[-1:] * (size - len(items))
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *meshes.padded(trees, size))
 
     def start() -> Any:
         return stacked([p.starting_point(key) for key, p in zip(keys, problems, strict=True)])
 
     structure, hyper = first.split()[0], stacked([problem.split()[1] for problem in problems])
-    data = sampling.make_data(first.prepared, first.rows.groups, structure.num_groups)
-    job = jobs.place(jnp.stack(padded(keys)), hyper, data, structure, devices)
+    job = jobs.place(jnp.stack(meshes.padded(keys, size)), hyper, first.data(), structure, devices)
     with contextlib.closing(Monitor(job, first.config["log_every"], title, None)) as monitor:
         method = fitting.TRAINERS[first.config["method"]]
         results = loop.run(method, job, start, monitor, checkpoints)
@@ -80,7 +77,7 @@ def bytes_for_one(problem: Problem) -> int:
     if not problem.is_deep:
         return 1
     structure, hyper = problem.split()
-    data = sampling.make_data(problem.prepared, problem.rows.groups, structure.num_groups)
+    data = problem.data()
     job = jobs.place(jax.random.key(0), hyper, data, structure, jax.local_devices()[:1])
     state = jax.eval_shape(equalized.begin, job, {}).state
     embeddings = jax.ShapeDtypeStruct((len(data.x), structure.embedding_dim), np.float32)

@@ -35,7 +35,7 @@ def cut(
     The trials are padded to `size`, a multiple of the number of devices, and split over those.
     """
     topology, refine = starts[0][1].topology, methods.refines(method, refine)
-    padded, mesh = [*starts, *[starts[-1]] * (size - len(starts))], meshes.in_a_row(devices)
+    padded, mesh = meshes.padded(starts, size), meshes.in_a_row(devices)
     own, shared = meshes.split(mesh), meshes.whole(mesh)
 
     def place(axis: int | None, *leaves: Array) -> ArrayLike:

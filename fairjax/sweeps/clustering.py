@@ -13,7 +13,7 @@ import pandas as pd
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from fairjax import fair, hosts, metrics, storage, workdirs
+from fairjax import fair, hosts, meshes, metrics, storage, workdirs
 from fairjax.errors import DivergenceError, InputError
 from fairjax.fair import problems
 from fairjax.fair import trials as together
@@ -159,7 +159,7 @@ def _run_family(
     for numbers, size in chunks.deal([*configs], devices, chunk_size, estimate):
         if ledger.rows.keys() >= {*numbers}:
             continue
-        padded = numbers + numbers[-1:] * (size - len(numbers))
+        padded = meshes.padded(numbers, size)
         outcomes = together.train(
             [dataclasses.replace(problem, config=configs[number]) for number in numbers],
             size,
