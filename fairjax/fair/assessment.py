@@ -1,5 +1,6 @@
 """The audit of a model: on rows that it was not fitted on, and beside plain k-means."""
 
+import functools
 import math
 from typing import Any
 
@@ -18,6 +19,8 @@ from fairjax.metrics import categories, costs, quality, uncertainty
 from fairjax.metrics.findings import Findings
 
 _KMEANS_ROWS = 50_000
+
+_soften = jax.jit(soft_assignment)
 
 
 def examine(
@@ -94,9 +97,7 @@ def _plain_probs(model: Model, x: np.ndarray, seen: np.ndarray) -> np.ndarray | 
     rows = np.flatnonzero(seen)
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
     span, centers = kmeans.fit(kmeans.seed_of(jax.random.key(model.config["seed"])), x[rows], k)
-    soften = jax.jit(
-        lambda part: soft_assignment(part, kmeans.RADIUS * centers, model.config["dof"])
-    )
+    soften = functools.partial(_soften, centers=kmeans.RADIUS * centers, dof=model.config["dof"])
     return chunks.in_chunks(soften, kmeans.RADIUS * (x @ span))
 
 
