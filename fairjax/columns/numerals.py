@@ -74,6 +74,12 @@ def read(texts: pd.Series) -> Readings:
     """Reads stripped texts such as 1e+05, 1 234,5, (12.50), $3 and 45%."""
     codes, distinct = pd.factorize(texts)
     bare = pd.Series(distinct, dtype=texts.dtype)
+    # Most columns hold only words or only counts, and are spared the passes below.
+    if not bare.str.contains("[0-9\uff01-\uff19]").any():
+        return Readings(*np.full((2, len(codes)), np.nan))
+    if bare.str.fullmatch("[0-9]{1,15}").all():
+        counts = bare.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+        return Readings(counts[codes], counts[codes])
     factors = np.ones(len(bare))
     if not bare.str.fullmatch("[0-9.,eE+-]*").all():
         if bare.str.contains("[\uff01-\uff19]").any():  # Full-width digits.

@@ -121,6 +121,12 @@ def test_numbers_as_people_write_them():
     np.testing.assert_array_equal(found, [*expected.values(), *[np.nan] * 5])
 
 
+@pytest.mark.parametrize("texts", [["007", "9" * 15, "007"], ["a", "", "a"], ["\uff15"], ["1", ""]])
+def test_a_number_is_read_alike_whatever_else_its_column_holds(texts):
+    alone, mixed = (numerals.read(pd.Series(texts + more, dtype=TEXT)) for more in ([], ["$1.5"]))
+    np.testing.assert_array_equal(alone, np.array(mixed)[:, :-1])
+
+
 def test_a_doubtful_number_follows_its_file_or_else_is_asked_about(read):
     assert read("a;b\n1.500;2,5\n")[1] == [1500, 2.5]
     assert read("a;b\n1.500;2.5\n")[1] == read("a,b\n1.500,2.5\n")[1] == [1.5, 2.5]
