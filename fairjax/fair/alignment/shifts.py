@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import threadpoolctl
 
 from fairjax.fair import classics
 
@@ -20,7 +21,12 @@ def measure(x: np.ndarray, groups: np.ndarray, k: int) -> float:
     """
     rng = np.random.default_rng(0)
     sample = rng.permutation(len(x))[: max(_ROWS, 20 * k)]
-    x, groups = x[sample].astype(float), groups[sample]
+    # On so few rows, BLAS's waiting threads would only take the cores from those of k-means.
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        return _gain(rng, x[sample].astype(float), groups[sample], k)
+
+
+def _gain(rng: np.random.Generator, x: np.ndarray, groups: np.ndarray, k: int) -> float:
     plain = rough_clusters(rng, x, k, _RESTARTS)
     free = len(x) - k - len(np.unique(groups)) + 1
     if free < 1 or plain.inertia_ < 1e-6 * len(x):
