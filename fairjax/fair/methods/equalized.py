@@ -93,17 +93,14 @@ def _for_correction(shape: DataShape) -> dict[str, Any]:
     """Only the Sinkhorn term has cause to move the encoder away from k-means."""
     usual = {name: value for name, value in usual_defaults(shape).items() if name != "augmentation"}
     usual |= {"steps": 500, "width": 64}
-    batch = 2 * shape.rows
     if shape.rows >= 4096 and not shape.no_caution:
         # A cautious correction has not far to go, and batches of thousands point the way well.
         usual |= {"width": 32, "learning_rate": 0.015}
-        # A larger batch would only fit the table's own sampling error more closely.
-        batch = max(2048, 128 * shape.k * shape.num_groups, shape.rows // 10)
     return usual | {
         "embedding_dim": shape.k,
         "embedding_radius": kmeans.RADIUS,
         # A row has k² offsets.
-        "batch_size": max(min(batch, 8192, 2**27 // shape.k**2), 256),
+        "batch_size": max(min(2 * shape.rows, 8192, 2**27 // shape.k**2), 256),
         "entropy_weight": 0.0,
         "displacement_weight": None,
         # A gap between two cells is the likelier to be chance, the fewer rows they have.
