@@ -108,7 +108,7 @@ def _is_part_of_tree(path: Path) -> bool:
     nodes, newick = path.with_name("nodes.csv"), path.with_name("tree.nwk")
     if not _has_format(path.with_name(folders.SEAL)):
         return False
-    if not nodes.exists() or _first_line(nodes) not in ("node", "node,cluster"):
+    if not nodes.exists() or not re.fullmatch("node(,cluster)?(,component)?", _first_line(nodes)):
         return path == newick
     if not newick.exists():
         return True

@@ -13,11 +13,12 @@ from fairjax.hierarchy import merges
 from fairjax.hierarchy.cuts import arv, sparsest_cut
 from fairjax.hierarchy.cuts.sparsest_cut import Cuts
 from fairjax.hierarchy.edges import node_capacity
+from fairjax.hierarchy.linkage import to_linkage
 from fairjax.hierarchy.privacy import guarantee
 from fairjax.hierarchy.privacy.released import Release
 from fairjax.hierarchy.refine import search
 from fairjax.hierarchy.topology import Topology
-from fairjax.hierarchy.tree import Tree, to_linkage
+from fairjax.hierarchy.tree import Tree
 from fairjax.hierarchy.weights.working import Working, working_graph
 
 CUTS = ("spectral", "arv")
@@ -49,7 +50,8 @@ def build(
             program with an O(√log n) guarantee. It takes up to 64 nodes, and needs SCS.
     """
     graph, refine = working_graph(release, method), refines(method, refine)
-    return grow(key, graph, refine, cut, guarantee.for_release(release, method))
+    privacy = guarantee.for_release(release, method)
+    return grow(key, graph, refine, cut, privacy, release.is_tied)
 
 
 def recursive_cuts(key: Array, release: Release, method: str = "denoised") -> Cuts:
@@ -63,7 +65,7 @@ def recursive_cuts(key: Array, release: Release, method: str = "denoised") -> Cu
 def tree_from_cuts(cuts: Cuts, release: Release, method: str = "denoised") -> Tree:
     """The tree of one result of `recursive_cuts`, given the same release and method."""
     graph, privacy = working_graph(release, method), guarantee.for_release(release, method)
-    return finish(cuts, graph.topology, graph.host_weights, privacy, None)
+    return finish(cuts, graph.topology, graph.host_weights, privacy, None, release.is_tied)
 
 
 def balanced_sparsest_cut(
@@ -130,13 +132,19 @@ def eigenvector_steps(refine: bool) -> int:
 
 
 def finish(
-    cuts: Cuts, topology: Topology, weights: np.ndarray, privacy: dict[str, Any], key: Array | None
+    cuts: Cuts,
+    topology: Topology,
+    weights: np.ndarray,
+    privacy: dict[str, Any],
+    key: Array | None,
+    is_tied: Any = True,
 ) -> Tree:
     """The tree of cuts that were made by these [m] weights; regrafted, if there is a key."""
     tree = _merges(cuts)
     if key is not None:
         tree = search.refine(tree, topology.sources, topology.targets, weights, _seed(key))
-    return Tree(to_linkage(tree, topology, weights), topology.nodes, privacy)
+    linkage, components = to_linkage(tree, topology, weights, is_tied)
+    return Tree(linkage, topology.nodes, privacy, components if components.any() else None)
 
 
 def _cuts(key: Array, graph: Working, balance: float = BALANCE, refine: bool = False) -> Cuts:
@@ -171,7 +179,9 @@ def _merges(cuts: Cuts) -> np.ndarray:
     return merges.from_cuts(np.array(cuts.order), np.array(cuts.depths))
 
 
-def grow(key: Array, graph: Working, refine: bool, cut: str, privacy: dict[str, Any]) -> Tree:
+def grow(
+    key: Array, graph: Working, refine: bool, cut: str, privacy: dict[str, Any], is_tied: Any = True
+) -> Tree:
     """The tree of a graph: cut, perhaps regrafted, and labelled with its guarantee."""
     topology, weights, is_open = graph.topology, graph.host_weights, graph.ranking is None
     check_cut(cut, len(topology.nodes))
@@ -180,4 +190,4 @@ def grow(key: Array, graph: Working, refine: bool, cut: str, privacy: dict[str, 
         cuts = arv.recursive_cuts(rng, dense(topology, weights), BALANCE)
     else:
         cuts = _cuts(key, graph, refine=refine)
-    return finish(cuts, topology, weights, privacy, key if refine and is_open else None)
+    return finish(cuts, topology, weights, privacy, key if refine and is_open else None, is_tied)

@@ -22,7 +22,9 @@ def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
         raise InputError(f"{uses} nodes are all written {name!r}. Give them distinct names.")
     columns: dict[str, list] = {"node": [*map(storage.as_plain_text, names)]}
     if k is not None:
-        columns["cluster"] = flat_clusters(tree, k).tolist()
+        columns["cluster"] = _where_tied(flat_clusters(tree, k), tree)
+    if tree.components is not None:
+        columns["component"] = _where_tied(tree.components, tree)
     rows = ((int(a), int(b), height, int(size)) for a, b, height, size in tree.linkage.tolist())
     with outputs.saving(folder, outputs.TREE) as stage:
         storage.write_csv(stage / "linkage.csv", ("left", "right", "height", "size"), rows)
@@ -38,22 +40,30 @@ def load(folder: storage.PathLike) -> Tree:
     folders.restore(folder)
     privacy = storage.read_versioned_json(folder / "privacy.json", _KIND, _VERSION)
     try:
-        names = [row[0] for row in _rows(folder / "nodes.csv")]
-        linkage = np.array(_rows(folder / "linkage.csv"), np.float64).reshape(-1, 4)
+        titles, *rows = _rows(folder / "nodes.csv")
+        names, components = [row[0] for row in rows], None
+        if titles[-1] == "component":
+            components = np.array([int(row[len(titles) - 1] or -1) for row in rows])
+        linkage = np.array(_rows(folder / "linkage.csv")[1:], np.float64).reshape(-1, 4)
         _check_linkage(linkage, len(names))
-    except (OSError, ValueError, csv.Error) as error:
+    except (OSError, ValueError, IndexError, csv.Error) as error:
         raise InputError(
             f"The tree in {folder} is damaged: {error}. Restore it from a copy."
         ) from None
     nodes = tuple(map(storage.from_plain_text, names))
     header = storage.format_header(_KIND, _VERSION)
     privacy.setdefault("unit", None if privacy.get("epsilon") is None else "weight")
-    return Tree(linkage, nodes, {key: privacy[key] for key in privacy if key not in header})
+    privacy = {key: privacy[key] for key in privacy if key not in header}
+    return Tree(linkage, nodes, privacy, components)
+
+
+def _where_tied(values: np.ndarray, tree: Tree) -> list[int | None]:
+    return np.where(tree.is_tied, values, np.array(None)).tolist()
 
 
 def _rows(path: Path) -> list[list[str]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        return [row for row in csv.reader(file) if row][1:]
+        return [row for row in csv.reader(file) if row]
 
 
 def _check_linkage(linkage: np.ndarray, n: int) -> None:

@@ -13,8 +13,7 @@ from fairjax.hierarchy.compiling import compiled
 def from_cuts(order: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """The merges that undo the cuts of a row of n nodes, deepest first.
 
-    Pieces that fell apart at one depth share no weight, so any order costs the same. They are
-    joined largest first, which leaves stray nodes to be peeled from the top one at a time.
+    Pieces that fell apart at one depth share no weight, so any order costs the same.
     """
     n = len(order)
     merges = np.empty((n - 1, 2), np.int32)
@@ -158,6 +157,27 @@ def is_under(merges: np.ndarray, marked: np.ndarray) -> np.ndarray:
             if child >= n and under[row]:
                 under[child - n] = True
     return under
+
+
+@compiled()
+def inherited(merges: np.ndarray, is_marked: np.ndarray) -> np.ndarray:
+    """For each node, the nearest marked one at or above it, or else the root of its subtree.
+
+    The merges may stop short of one tree. `is_marked` has an entry for each leaf and each merge.
+    """
+    n = len(is_marked) - len(merges)
+    owners = np.arange(len(is_marked))
+    for row in range(len(merges) - 1, -1, -1):
+        for child in merges[row]:
+            if not is_marked[child]:
+                owners[child] = owners[n + row]
+    return owners
+
+
+def numbered_by_size(owners: np.ndarray) -> np.ndarray:
+    """[n] the same sets of leaves, numbered from 0 by falling size."""
+    _, codes, sizes = np.unique(owners, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable"))[codes]
 
 
 def reorder(merges: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 
 from fairjax.errors import InputError
 from fairjax.hierarchy import merges as merge_lists
-from fairjax.hierarchy.topology import Topology
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,14 +17,22 @@ class Tree:
 
     Attributes:
         linkage: [n - 1, 4] rows of (left, right, height, size) in SciPy's convention. Heights
-            never fall from one row to the next.
+            rise from each row to the next.
         nodes: The name of each leaf.
         privacy: What the tree does and does not protect; the contents of privacy.json.
+        components: [n] connected component of each leaf, numbered from the largest, or -1 for a
+            node that the release leaves without a tie. None stands for a single component.
     """
 
     linkage: np.ndarray = dataclasses.field(repr=False)
     nodes: tuple[Hashable, ...] = dataclasses.field(repr=False)
     privacy: dict[str, Any] = dataclasses.field(default_factory=dict)
+    components: np.ndarray | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def is_tied(self) -> np.ndarray:
+        """[n] whether the release gives each node a tie. The others' places mean nothing."""
+        return np.ones(len(self.nodes), bool) if self.components is None else self.components >= 0
 
     @property
     def merges(self) -> np.ndarray:
@@ -33,39 +40,13 @@ class Tree:
         return self.linkage[:, :2].astype(np.int32)
 
 
-def to_linkage(merges: np.ndarray, topology: Topology, weights: np.ndarray) -> np.ndarray:
-    """Gives each merge a height, from the weights that the tree was built on.
-
-    Height is log2(1 + d), with d the product of the two sides' total degrees over the weight
-    between them, in units of the mean degree (after Bonald et al., 2018). So it is high where
-    large parts are joined by little weight, whatever the weights' scale. A merge is raised to
-    the height of its children, and separate components join last.
-    """
-    n = len(merges) + 1
-    degrees = np.bincount(topology.sources, weights, n) + np.bincount(topology.targets, weights, n)
-    volumes = merge_lists.subtree_sums(merges, degrees.astype(np.float64))
-    splits = merge_lists.split_weights(merges, topology.sources, topology.targets, weights)
-    left, right = volumes[merges].T
-    heights = np.zeros(n - 1)
-    if (connected := merge_lists.is_under(merges, splits > 0)).any():
-        # One mean edge is added, or two small, unlinked pieces would lift all above them.
-        ratios = left / (splits + weights.mean()) * (n * right / volumes[-1])
-        heights[connected] = np.log2(1 + ratios[connected])
-    heights[~connected] = heights.max(initial=0) + 1
-    heights = merge_lists.running_maximum(merges, heights.round(6))
-
-    sizes = merge_lists.subtree_sizes(merges)[n:]
-    rows = np.lexsort((sizes, heights))
-    return np.column_stack([merge_lists.reorder(merges, rows), heights[rows], sizes[rows]])
-
-
 def flat_clusters(tree: Tree, k: int | None = None, *, max_size: int | None = None) -> np.ndarray:
     """Cuts a tree into clusters. Give one of `k` and `max_size`.
 
     Args:
         tree: The hierarchy.
-        k: Make exactly this many, at the highest merges. Isolated nodes, and other pieces under
-            an eighth of the mean cluster size or under its square root, get a cluster only when
+        k: Make exactly this many, at the highest merges. Nodes without a tie, and pieces under an
+            eighth of the mean cluster size or under its square root, get a cluster only when
             nothing larger is left to split; until then they stay with the larger side.
         max_size: Make the fewest clusters that are subtrees of at most this many nodes.
 
@@ -73,28 +54,37 @@ def flat_clusters(tree: Tree, k: int | None = None, *, max_size: int | None = No
         [n] cluster of each leaf, numbered from 0 by falling size.
     """
     n, merges = len(tree.nodes), tree.merges
-    sizes = merge_lists.subtree_sizes(merges)
-    smaller = merges[np.arange(n - 1), sizes[merges].argmin(1)]
+    sides = masses(merges, tree.components)[merges]
     if k is not None and max_size is None:
         check_k(k, n)
-        standing = np.minimum(sizes[smaller], max(2, np.sqrt(n / k), n / k / 8))
-        # Isolated nodes hang highest of all, so single nodes are split off from the bottom up.
-        priority = np.arange(n - 1) * np.where(standing > 1, 1, -1)
-        cut = np.lexsort((-priority, -standing))[: k - 1]
+        priority = np.minimum(sides.min(1), least_cluster(tree.is_tied.sum(), k))
+        cut = np.argsort(priority, kind="stable")[::-1][: k - 1]
     elif k is None and max_size is not None:
         if max_size < 1:
             raise InputError(f"max_size is {max_size}. Give 1 or more.")
-        cut = np.flatnonzero(sizes[n:] > max_size)
+        cut = np.flatnonzero(merge_lists.subtree_sizes(merges)[n:] > max_size)
     else:
         raise InputError("Give exactly one of k and max_size.")
 
-    clusters = np.zeros(2 * n - 1, np.int64)
-    clusters[smaller[cut]] = np.arange(1, len(cut) + 1)
-    for row in range(n - 2, -1, -1):
-        for child in merges[row]:
-            clusters[child] = clusters[child] or clusters[n + row]
-    by_size = np.argsort(-np.bincount(clusters[:n]), kind="stable")
-    return np.argsort(by_size)[clusters[:n]]
+    starts_cluster = np.zeros(2 * n - 1, bool)
+    starts_cluster[merges[cut, sides[cut].argmin(1)]] = True
+    return merge_lists.numbered_by_size(merge_lists.inherited(merges, starts_cluster)[:n])
+
+
+def least_cluster(nodes: int, k: int) -> float:
+    """The size under which a piece is not worth one of k clusters."""
+    return max(2, np.sqrt(nodes / k), nodes / k / 8)
+
+
+def masses(merges: np.ndarray, components: np.ndarray | None) -> np.ndarray:
+    """[2n - 1] the most leaves of any one component that lie under each node of the tree."""
+    if components is None:
+        return merge_lists.subtree_sizes(merges)
+    is_tied = components >= 0
+    own = np.bincount(components + 1)[components + 1] * is_tied
+    largest = merge_lists.running_maximum(merges, np.pad(own, (0, len(merges)))[merges].max(1))
+    tied = merge_lists.subtree_sums(merges, is_tied.astype(np.float64))
+    return np.minimum(tied, np.concatenate([own, largest]))
 
 
 def check_k(k: int, n: int) -> None:
@@ -123,5 +113,6 @@ def to_newick(tree: Tree) -> str:
 
 
 def _newick_label(name: str) -> str:
-    # Outside quotes even an underscore has a meaning: it reads as a space.
-    return name if re.fullmatch(r"[A-Za-z0-9.]+", name) else "'" + name.replace("'", "''") + "'"
+    # Outside quotes an underscore reads as a space.
+    is_bare = name and name.isprintable() and not re.search(r"""[ _()\[\]'":;,]""", name)
+    return name if is_bare else "'" + name.replace("'", "''") + "'"

@@ -56,7 +56,7 @@ def cut(
         found = Cuts(cuts.order[index, :n], cuts.depths[index, :n])
         used = estimates[index, : len(topology.sources)].astype(np.float64)
         privacy = guarantee.for_release(release, method)
-        return api.finish(found, topology, used, privacy, key if refine else None)
+        return api.finish(found, topology, used, privacy, key if refine else None, release.is_tied)
 
     return [functools.partial(finish, index) for index in range(len(starts))]
 

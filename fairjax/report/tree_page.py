@@ -16,9 +16,10 @@ from fairjax.hierarchy.privacy import guarantee
 from fairjax.hierarchy.privacy.units import UNITS
 from fairjax.hierarchy.roster import Roster
 from fairjax.hierarchy.weights.clarity import clarity
-from fairjax.report import templating
+from fairjax.report import templating, tree_layout
 
 _MOST_COLORS = 12
+_ROW_PIXELS, _TREE_PIXELS = 16, 560
 _NAMES_IN_CLUSTERS = 5000  # In all. The tree itself holds every name.
 
 
@@ -33,7 +34,7 @@ def render(
     names = [str(node) for node in tree.nodes]
     order = np.argsort(merges.first_positions(tree.merges, merges.subtree_sizes(tree.merges))[:n])
     values, codes, legend = _coloring(tree, colors)
-    clusters = None if k is None else hierarchy.flat_clusters(tree, k)
+    clusters = None if k is None else np.where(tree.is_tied, hierarchy.flat_clusters(tree, k), -1)
     unit = UNITS.get(privacy.get("unit") or "")
     things = "items" if privacy.get("unit") == "person" else "nodes"
     return templating.render(
@@ -50,6 +51,8 @@ def render(
         legend=legend,
         colored_by=getattr(colors, "name", None),
         clusters=[] if clusters is None else _clusters(clusters, order, names, codes, len(legend)),
+        k=k,
+        drawing=_drawing(tree, clusters, codes, legend),
         data={
             "names": names,
             "things": things,
@@ -61,6 +64,41 @@ def render(
         },
         version=__version__,
     )
+
+
+def _drawing(
+    tree: hierarchy.Tree, clusters: np.ndarray | None, codes: np.ndarray, legend: list[Any]
+) -> dict[str, Any]:
+    """The dendrogram in pixels. A row's swatch has the commonest color of its leaves."""
+    rows, branches = tree_layout.lay_out(tree, clusters)
+    top = tree.linkage[:, 2].max(initial=0) or 1
+    count = 0 if clusters is None else clusters.max() + 1
+    # Where the leaves have colors of their own, a second set would be taken for those.
+    colors = [*(["#555"] * count if legend else templating.palette(count)), "#555"]
+
+    def path(points: list[tuple[float, float]]) -> str:
+        pixels = ((_TREE_PIXELS * (1 - x / top), _ROW_PIXELS * y) for x, y in points)
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in pixels)
+
+    return {
+        "width": _TREE_PIXELS,
+        "height": _ROW_PIXELS * len(rows),
+        "lines": [(path(branch.points), colors[branch.cluster]) for branch in branches],
+        "wedges": [
+            (path([(row.height, y), (0, y - 0.4), (0, y + 0.4)]), colors[row.cluster])
+            for y, row in enumerate(rows)
+            if len(row.leaves) > 1
+        ],
+        "rows": [
+            {
+                "y": _ROW_PIXELS * y,
+                "label": row.label,
+                "cluster": row.cluster,
+                "swatch": legend and legend[np.bincount(codes[row.leaves]).argmax()][1],
+            }
+            for y, row in enumerate(rows)
+        ],
+    }
 
 
 def _odds(epsilon: float) -> dict[str, str]:
@@ -100,14 +138,17 @@ def _coloring(
 def _clusters(
     clusters: np.ndarray, order: np.ndarray, names: list[str], codes: np.ndarray, colors: int
 ) -> list[dict[str, Any]]:
-    sizes = np.bincount(clusters)
+    """Each cluster that has a tied node, and then the nodes with no tie, as the cluster -1."""
+    numbers, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     members = np.split(order[np.argsort(clusters[order], kind="stable")], np.cumsum(sizes)[:-1])
     most = None if len(names) <= _NAMES_IN_CLUSTERS else _NAMES_IN_CLUSTERS // len(sizes) + 1
-    return [
+    found = [
         {
+            "number": number,
             "size": len(own),
             "names": [names[leaf] for leaf in own[:most]],
             "counts": np.bincount(codes[own], minlength=colors).tolist() if colors else [],
         }
-        for own in members
+        for number, own in zip(numbers, members, strict=True)
     ]
+    return sorted(found, key=lambda cluster: cluster["number"] < 0)

@@ -93,6 +93,8 @@ def test_a_tree_5000_deep_needs_no_recursion(tmp_path):
 def test_newick_by_hand():
     text = hierarchy.to_newick(caterpillar(["a", "it's (b)", "c_d"]))
     assert text == "((a:1.000000,'it''s (b)':1.000000):1.000000,'c_d':2.000000);"
+    bare = hierarchy.to_newick(caterpillar(["Zoë", "a-b@c.org", "漢", "R&D/2"]))
+    assert "'" not in bare and hierarchy.to_newick(caterpillar(["", "a b"])).count("'") == 4
 
 
 def test_names_stay_text_in_spreadsheets_and_plots(tmp_path):

@@ -52,6 +52,14 @@ class Release:
     degrees: np.ndarray | None = None
 
     @property
+    def is_tied(self) -> np.ndarray:
+        """[n] whether it gives each node a tie."""
+        if self.degrees is not None:
+            return np.asarray(self.degrees) > 0
+        ends = np.concatenate([self.topology.sources, self.topology.targets])
+        return np.bincount(ends, minlength=len(self.topology.nodes)) > 0
+
+    @property
     def noise_scale(self) -> float | Array:
         """The scale of Laplace noise that gives this ε at this sensitivity."""
         return self.sensitivity / self.epsilon

@@ -45,7 +45,7 @@ function describe(node, label) {
     counts.forEach((flex, code) => Object.assign(make("i", mix).style, { flex, background: colors[code] }));
   }
   make("b", label, `${size[node].toLocaleString("en")} ${things}`);
-  const isOne = clusters && own.every((leaf) => clusters[leaf] === clusters[own[0]]);
+  const isOne = clusters && clusters[own[0]] >= 0 && own.every((leaf) => clusters[leaf] === clusters[own[0]]);
   const some = Array.from(own.subarray(0, 3), (leaf) => names[leaf].slice(0, 24)).join(", ");
   make("small", label, `${isOne ? `cluster ${clusters[own[0]]} · ` : ""}${some}${own.length > 3 ? ", …" : ""}`);
 }
