@@ -1,4 +1,4 @@
-"""Whether the audit's intervals cover the truth, its alarms are rare, and its time is linear.
+"""How often the audit's intervals cover the truth, what its verdicts say, and how long it takes.
 
     python -m benchmarks.audits [--runs=400]
 
@@ -13,6 +13,7 @@ import numpy as np
 from absl import app, flags
 
 from fairjax import metrics
+from fairjax.metrics import rule
 from fairjax.report import tables, verdict
 
 _RUNS = flags.DEFINE_integer("runs", 400, "Samples of each population.")
@@ -99,6 +100,31 @@ def simulate(population: Population, runs: int) -> tuple[dict[str, float], list[
     return covered, np.mean(alarms, axis=0).tolist()
 
 
+def verdict_shares(rows: int, ratio: float, k: int, groups: int, runs: int) -> dict[str, float]:
+    """How often the rule gives each verdict, on groups of so many rows and clusters of one size.
+
+    The last group gets into the first cluster at `ratio` times the others' rate, and the rest of
+    it is spread evenly. With two clusters, the first is the selected one.
+    """
+    rng, chances = np.random.default_rng(0), np.full((groups, k), 1 / k)
+    chances[-1] = [ratio / k, *[(1 - ratio / k) / (k - 1)] * (k - 1)]
+    selected = np.arange(k) < (1 if k == 2 else k)
+    samples = (rng.multinomial(rows, chances).T for _ in range(runs))
+    found = [rule.judge(counts, selected, np.zeros(k, int), 0.8).verdict for counts in samples]
+    return {name: found.count(name) / runs for name in ("pass", "unclear", "fail")}
+
+
+def _rule_table(runs: int) -> str:
+    lines, ratios = [], (0.5, 0.7, 0.9, 1.0)
+    for k, groups in ((2, 2), (5, 2), (5, 6)):
+        for rows in (20, 50, 200, 1000, 5000):
+            found = (verdict_shares(rows, ratio, k, groups, runs) for ratio in ratios)
+            cells = (f"{own['pass']:.1%} / {own['fail']:.1%}" for own in found)
+            lines.append([str(k), str(groups), f"{rows:,}", *cells])
+    header = ["clusters", "groups", "rows a group", *(f"ratio {ratio:g}" for ratio in ratios)]
+    return tables.markdown(header, lines)
+
+
 def _seconds(rows: int, k: int, groups: int) -> str:
     data = Population(rows, k, (1 / groups,) * groups).sample(0)
     start = time.process_time()
@@ -114,6 +140,7 @@ def main(_: list[str]) -> None:
         rows.append([name, f"{covered[least]:.1%} (`{least}`)", *(f"{a:.1%}" for a in alarms)])
     header = ["population", "least coverage", "rule fails", "confidence gap", "error gap"]
     print(tables.markdown(header, rows), end="\n\n")
+    print(_rule_table(10 * _RUNS.value), end="\n\n")
     sizes = [(10**5, 10, 4), (10**6, 10, 4), (10**6, 100, 4), (10**6, 10, 40)]
     rows = [[f"{n:,}", str(k), str(groups), _seconds(n, k, groups)] for n, k, groups in sizes]
     print(tables.markdown(["rows", "clusters", "groups", "seconds"], rows))

@@ -53,7 +53,7 @@ CASES = {
 
 
 def run(case: Case, seed: int) -> list[float]:
-    """K-means's ratio, ours, our relative cost, and whether the four-fifths rule fails."""
+    """K-means's ratio, ours, our relative cost, and whether the rule passes, or fails."""
     table = census.read(case.table)
     groups, x = table[case.sensitive], table.drop(columns=case.sensitive)
     x = x[case.columns or x.columns]
@@ -72,7 +72,7 @@ def run(case: Case, seed: int) -> list[float]:
         theirs["selection_ratio"],
         found["selection_ratio"],
         cost,
-        found["four_fifths"] == "fail",
+        *(found["four_fifths"] == verdict for verdict in ("pass", "fail")),
     ]
 
 
@@ -82,15 +82,15 @@ def main(_: list[str]) -> None:
     for name, case in CASES.items():
         if any(part in name for part in _ONLY.value):
             with runtime.plain_messages():
-                plain, ratios, costs, fails = np.transpose([run(case, seed) for seed in seeds])
+                plain, ratios, costs, *verdicts = np.transpose([run(case, seed) for seed in seeds])
             first = (
                 ", ".join(f"{v:.{d}f}" for v in own[:3]) for own, d in ((ratios, 2), (costs, 3))
             )
-            counts = (f"{np.sum(own):.0f} of {len(seeds)}" for own in (ratios >= 0.8, fails))
+            counts = (f"{np.sum(own):.0f} of {len(seeds)}" for own in verdicts)
             means = (tables.mean_and_spread(own, d) for own, d in ((ratios, 2), (costs, 3)))
             rows.append([name, f"{plain.mean():.2f}", *first, *means, *counts])
     header = ["", "k-means's ratio", "ratios, first three", "their costs", "ratio", "cost"]
-    print(tables.markdown([*header, "at 0.8 or more", "verdict is fail"], rows))
+    print(tables.markdown([*header, "Pass", "Fail"], rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""The largest inputs that are taken."""
+"""The largest inputs that are taken, and the fewest people that an output may describe."""
 
 from fairjax.errors import InputError
+
+LEAST_SHOWN = 10
 
 LIMITS = {
     "rows": 5_000_000,

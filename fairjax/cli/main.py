@@ -188,6 +188,9 @@ def make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="let a table's model read the sensitive column when it predicts",
     )
+    cluster.add_argument(
+        "--show-pictures", action="store_true", help="put some members' pictures in the report"
+    )
     cluster.add_argument("--seed", type=_seed, metavar="N", help="for training; 0 by default")
     cluster.add_argument(
         "--config", metavar="FILE", help="an ml_collections file; --config.FIELD=VALUE sets a field"
@@ -215,9 +218,18 @@ def make_parser() -> argparse.ArgumentParser:
     sensitive(audit, "the column of groups; several mean their combinations", required=True)
     audit.add_argument("--label", metavar="COL", help="true classes")
     audit.add_argument("--confidence", metavar="COL", help="the probability of the row's cluster")
-    audit.add_argument("--features", metavar="COL,...", help="what was clustered, for cost_ratio")
+    audit.add_argument(
+        "--features", metavar="COL,...", help="what was clustered, for cost_ratio and the profiles"
+    )
+    audit.add_argument(
+        "--selected", metavar="CLUSTER,...", help="apply the rule to these favorable clusters only"
+    )
     min_ratio(audit, 0.8)
-    audit.add_argument("--check", action="store_true", help="exit 1 if the four-fifths rule fails")
+    audit.add_argument(
+        "--check",
+        action="store_true",
+        help="exit 0 if the rule passes, 1 if it fails, 3 if unclear",
+    )
     audit.add_argument("--json", action="store_true", help="print JSON in place of tables")
     output(audit, required=False)
 

@@ -45,8 +45,8 @@ def audit(args: argparse.Namespace) -> None:
     print(json.dumps(findings, indent=2) if args.json else report.text(findings, by_cluster=True))
     if args.out:
         _wrote(outputs.AUDIT, args.out)
-    if args.check and findings["four_fifths"] == "fail":
-        sys.exit(1)
+    if args.check and findings["four_fifths"] != "pass":
+        sys.exit(1 if findings["four_fifths"] == "fail" else 3)
 
 
 def tree(args: argparse.Namespace) -> None:

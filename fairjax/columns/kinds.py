@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from fairjax import columns
 from fairjax.columns import dates, numerals, vectors
 from fairjax.columns.table import ROWS_AS_EVIDENCE, Table, TwoReadingsError
 from fairjax.errors import InputError, note
@@ -60,16 +59,8 @@ def as_floats(values: pd.Series) -> np.ndarray:
 
 
 def groups(table: Table, names: Iterable[str]) -> pd.DataFrame:
-    """Sensitive columns as text, with a warning about spellings that look like one group."""
-    found = pd.DataFrame({name: table.categories(name) for name in names})
-    for name in found:
-        values = pd.Series(found[name].dropna().unique()[:1000], dtype=object)
-        if len(alike := values[values.map(columns.plain).str.strip(".").duplicated(keep=False)]):
-            note(
-                f"{name!r} has {columns.listed(sorted(alike))}. Each spelling is a group of "
-                "its own."
-            )
-    return found
+    """Sensitive columns as text."""
+    return pd.DataFrame({name: table.categories(name) for name in names})
 
 
 def _infer(table: Table, name: str) -> pd.Series | None:

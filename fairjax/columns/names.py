@@ -13,6 +13,11 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
 
 
+def folded(value: object) -> str:
+    """A value without its case and spaces, as a group or a person's id is compared."""
+    return "".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+
+
 def matches(name: object, names: Iterable[Any]) -> list[Any]:
     """The names that are `name`, or if there are none, those that are so when both are `plain`."""
     names = list(names)

@@ -1,7 +1,6 @@
 """`fairjax audit`."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +29,7 @@ def audit(
     overwrite: bool = False,
     min_ratio: float = 0.8,
     features: str | Sequence[str] | None = None,
+    selected: str | Sequence[str] | None = None,
 ) -> Findings:
     """Scores the clusters in a file, whatever made them. Returns the content of metrics.json."""
     check_ratio(min_ratio)
@@ -50,14 +50,12 @@ def audit(
             confidence=_confidence(rows, confidence) if confidence else None,
             min_ratio=min_ratio,
             features=None if chosen is None else _encoded(rows, chosen),
+            selected=selected,
         )
         if folder:
-            if chosen is not None:
-                rows = dataclasses.replace(
-                    rows, frame=rows.frame[[n for n in rows.frame if n in told + chosen]]
-                )
             roles: Any = {"labels": label, "clusters": cluster, "confidence": confidence}
-            page = report.html(findings, rows, attributes, **roles, source=Path(str(rows)).name)
+            source = Path(str(rows)).name
+            page = report.html(findings, rows, attributes, **roles, source=source, features=chosen)
             storage.write_json(folder / "metrics.json", findings)
             (folder / "report.html").write_text(page, encoding="utf-8")
     return findings

@@ -40,6 +40,7 @@ def cluster(
     min_size: int | None = None,
     holdout: float | None = None,
     keep: Columns = None,
+    show_pictures: bool = False,
 ) -> Findings:
     """Fits a model on a file, and writes it with every row's assignment and their audit.
 
@@ -62,7 +63,9 @@ def cluster(
     with outputs.writing(out, outputs.CLUSTERS, overwrite) as stage:
         rows = user_files.for_training(Path(data), sensitive, label, features, decimal, keep)
         source = Path(data).resolve().name
-        return write_clustering(rows, source, config, stage, progress, holdout, ks)[1]
+        return write_clustering(rows, source, config, stage, progress, holdout, ks, show_pictures)[
+            1
+        ]
 
 
 def write_clustering(
@@ -73,6 +76,7 @@ def write_clustering(
     progress: bool,
     holdout: float | None = None,
     ks: Sequence[int] = (),
+    show_pictures: bool = False,
 ) -> tuple[np.ndarray, Findings]:
     """Fills a folder with the results of `cluster`. Returns the [n, k] assignments and audit."""
     x, groups, labels = checked_inputs(rows.x), rows.groups, rows.labels
@@ -110,6 +114,15 @@ def write_clustering(
     assignments.write(folder / "assignments.csv", probs, kept)
     if findings["held_out"]:
         storage.write_csv(folder / outputs.HELD_OUT, ["row"], np.argwhere(~fitted).tolist())
-    page = report.html(findings, x, groups, labels, model=model, clusters=probs, source=source)
+    page = report.html(
+        findings,
+        x,
+        groups,
+        labels,
+        model=model,
+        clusters=probs,
+        source=source,
+        show_pictures=show_pictures,
+    )
     (folder / "report.html").write_text(page, encoding="utf-8")
     return probs, findings

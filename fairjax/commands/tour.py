@@ -36,7 +36,9 @@ def _cluster_digits(folder: Path, progress: bool) -> str:
         about = f"Clustering {len(groups):,} digits, half of them with their colors reversed."
         print(about, file=sys.stderr)
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
-    probs, scores = clustering.write_clustering(rows, "reversed digits", config, folder, progress)
+    probs, scores = clustering.write_clustering(
+        rows, "reversed digits", config, folder, progress, show_pictures=True
+    )
     gallery.draw(digits.x, groups, probs).savefig(folder / "clusters.png")
 
     kmeans = KMeans(10, n_init=10, random_state=0).fit_predict(digits.x.reshape(len(groups), -1))

@@ -15,7 +15,7 @@ from fairjax.fair.inputs.rows import subset
 from fairjax.fair.methods import FAIRNESS
 from fairjax.fair.model import Model, assign, with_groups
 from fairjax.fair.objective.losses import soft_assignment
-from fairjax.metrics import categories, costs, quality, uncertainty
+from fairjax.metrics import categories, costs, quality
 from fairjax.metrics.findings import Findings
 
 _KMEANS_ROWS = 50_000
@@ -70,11 +70,10 @@ def examine(
     return findings
 
 
-def least_cell(clusters: np.ndarray, groups: Any, judged: bool = False) -> int:
-    """The fewest members that a group has in a cluster, where it has any, and maybe is judged."""
+def least_cell(clusters: np.ndarray, groups: Any) -> int:
+    """The fewest members that a group has in a cluster that has any."""
     counts = quality.contingency(clusters, categories.encode_groups(groups, len(clusters))[1])
-    counted = (counts > 0) & (uncertainty.large_cells(counts) if judged else True)
-    return int(counts.min(where=counted, initial=len(clusters)))
+    return int(counts[counts.any(1)].min())
 
 
 def _about(model: Model) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from flax import linen as nn
 from flax import traverse_util
 from flax.errors import FlaxError
 
+from fairjax import columns
 from fairjax._runtime import folders, outputs, storage
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
@@ -26,6 +27,7 @@ from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.parts import Parts
 
 _KIND, _VERSION = "fairjax model", 3
+_RARE = "(rare)"
 
 
 def save(model: Model, folder: storage.PathLike) -> None:
@@ -41,7 +43,7 @@ def save(model: Model, folder: storage.PathLike) -> None:
     weights = safetensors.numpy.save(flat)
     description = storage.format_header(_KIND, _VERSION) | {
         "needs_groups": model.needs_groups,
-        "groups": model.group_names,
+        "groups": _group_names(model),
         "sensitive": model.sensitive,
         "raw_shape": model.preprocessor.raw_shape,
         "prepared_shape": model.preprocessor.shape,
@@ -89,6 +91,7 @@ def load(
             parts=parts,
             shift=description.get("shift"),
             pricing=jax.device_put(arrays.get("pricing", {})),
+            rare_groups=tuple(i for i, name in enumerate(description["groups"]) if name == _RARE),
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"model.json lacks {error}" if isinstance(error, KeyError) else error
@@ -98,6 +101,15 @@ def load(
     if parts.encoder is not None:
         _check_fits(model, folder)
     return model
+
+
+def _group_names(model: Model) -> list[Any]:
+    """A few people's group is not named, unless the model must know it to predict."""
+    hidden = () if model.needs_groups else model.rare_groups
+    return [
+        _RARE if index in hidden and name != columns.MISSING else name
+        for index, name in enumerate(model.group_names)
+    ]
 
 
 def _own_parts(config: dict[str, Any], given: Parts, folder: Path) -> Parts:

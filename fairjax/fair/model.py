@@ -44,6 +44,7 @@ class Model:
         shift: If the training rows decided `config["align_groups"]`, the share of their k-means
             cost that went when each group had its own offset.
         pricing: Any prices on the clusters, for their balance or their least size.
+        rare_groups: The places in `group_names` of those with too few rows to name in a file.
     """
 
     config: dict[str, Any]
@@ -56,6 +57,7 @@ class Model:
     parts: Parts = dataclasses.field(default=Parts(), repr=False)
     shift: float | None = None
     pricing: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    rare_groups: tuple[int, ...] = ()
 
     @property
     def fitted(self) -> Fitted:
@@ -201,16 +203,25 @@ def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
                 "train without --use-group (config.use_group)."
             )
         return np.zeros(n, np.int32)
-    names, codes = categories.encode_groups(groups, n)
+    names, codes = categories.combined(categories.as_written(groups, n))
     # A file may give as text what training had as numbers.
     texts, places = categories.encode(pd.Series(model.group_names), "", len(model.group_names))
-    known = {texts[place]: i for i, place in enumerate(places)}
+    known = {columns.folded(name): i for i, name in enumerate(model.group_names)}
+    known |= {texts[place]: i for i, place in enumerate(places)}
     known |= {str(name): i for i, name in enumerate(model.group_names)}
     known |= {name: i for i, name in enumerate(model.group_names)}
-    if unseen := [name for name in names if name not in known and str(name) not in known]:
+    # A new group may be one that a saved model keeps without its name, and then has no use for.
+    is_unread = model.rare_groups and not model.needs_groups
+    ids = [
+        known.get(
+            name, known.get(str(name), known.get(columns.folded(name), 0 if is_unread else -1))
+        )
+        for name in names
+    ]
+    if -1 in ids:
         remedy = "Train on data that includes it" if model.needs_groups else "Leave out the groups"
         raise InputError(
-            f"The group {unseen[0]!r} (row {np.argmax(codes == names.index(unseen[0]))}) is not "
+            f"The group {names[ids.index(-1)]!r} (row {np.argmax(codes == ids.index(-1))}) is not "
             f"one of the training data's, {list(model.group_names)}. {remedy}, or remove its rows."
         )
-    return np.array([known.get(name, known.get(str(name))) for name in names], np.int32)[codes]
+    return np.array(ids, np.int32)[codes]

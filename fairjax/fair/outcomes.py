@@ -47,7 +47,7 @@ def of_balance(
         said.append(
             f"The ratio {wanted:g} was not reached. The best that was found is "
             f"{math.floor(100 * ratio) / 100:.2f} on the fitted rows, at {price:.2f} times the "
-            f"cost of k-means. Try {other}a smaller --k or a lower --min-ratio."
+            f"cost of k-means. Try {other}a smaller --k or other --features."
         )
     elif reached and 0 < wanted < 1:
         said += _unsure(members, sizes[judged], wanted)

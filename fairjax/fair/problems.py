@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from fairjax import limits
 from fairjax._runtime import workdirs
 from fairjax.fair import config as configuration
 from fairjax.fair import recipes
@@ -74,7 +75,8 @@ class Problem:
             (fitted.variables, fitted.centers, fitted.pricing)
         )
         ranges = rows.inputs.pixel_ranges if isinstance(rows.inputs, LazyImages) else {}
-        about = rows.sensitive, ranges, parts, self.shift, pricing
+        rare = np.flatnonzero(np.bincount(rows.groups) < limits.LEAST_SHOWN).tolist()
+        about = rows.sensitive, ranges, parts, self.shift, pricing, tuple(rare)
         return Model(config, rows.group_names, self.preprocessor, variables, centers, *about)
 
     @functools.cached_property

@@ -9,10 +9,9 @@ from fairjax import columns, limits
 from fairjax.columns import containers
 from fairjax.columns.table import Table
 from fairjax.errors import InputError, note
+from fairjax.metrics.rule import LEAST_GROUP
 
 Encoded = tuple[list[Any], np.ndarray]
-
-_SMALL_GROUP = 20
 
 
 def encode(values: Any, what: str, length: int) -> Encoded:
@@ -58,7 +57,12 @@ def encode(values: Any, what: str, length: int) -> Encoded:
 
 def encode_groups(groups: Any, length: int, what: str = "groups") -> Encoded:
     """`encode`, where [n, attributes] values stand for their combinations, such as "f & young"."""
-    (names, codes), *others = attributes(groups, length, what)
+    return combined(attributes(groups, length, what), what)
+
+
+def combined(encoded: list[Encoded], what: str = "groups") -> Encoded:
+    """The combinations of several attributes that occur."""
+    (names, codes), *others = encoded
     for values, more in others:
         pairs, codes = np.unique(codes.astype(np.int64) * len(values) + more, return_inverse=True)
         names = [f"{names[pair // len(values)]} & {values[pair % len(values)]}" for pair in pairs]
@@ -81,6 +85,11 @@ def encode_labels(labels: Any, length: int) -> np.ndarray:
 
 
 def attributes(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
+    """`as_written`, with values that differ only in case or spaces made one."""
+    return [_one_spelling(*encoded) for encoded in as_written(groups, length, what)]
+
+
+def as_written(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
     """`encode` of each column of [n] or [n, attributes] values."""
     groups = as_columns(groups)
     if isinstance(groups, pd.DataFrame) and groups.shape[1]:
@@ -88,6 +97,20 @@ def attributes(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
     if np.ndim(groups) == 2 and np.shape(groups)[1]:
         return [encode(column, what, length) for column in np.asarray(groups).T]
     return [encode(groups, what, length)]
+
+
+def _one_spelling(names: list[Any], codes: np.ndarray) -> Encoded:
+    """Each group goes by its commonest spelling."""
+    spellings = [*map(columns.folded, names)]
+    if len({*spellings}) == len(names):
+        return names, codes
+    usual: dict[str, int] = {}
+    for index in np.argsort(-np.bincount(codes), kind="stable"):
+        usual.setdefault(spellings[index], index)
+    kept, places = np.unique([usual[spelling] for spelling in spellings], return_inverse=True)
+    others = columns.listed(names[index] for index in np.delete(np.arange(len(names)), kept))
+    note(f"Groups that differ only in case or spaces are one, so {others} joined another.")
+    return [names[index] for index in kept], places[codes].astype(np.int32)
 
 
 def as_columns(values: Any) -> Any:
@@ -129,9 +152,9 @@ def check_groups(names: list[Any], sizes: np.ndarray) -> None:
             "groups or more."
         )
     limits.check("groups", len(names), "The sensitive attribute")
-    if small := [name for name, size in zip(names, sizes, strict=True) if size < _SMALL_GROUP]:
+    if small := [name for name, size in zip(names, sizes, strict=True) if size < LEAST_GROUP]:
         note(
-            f"The group(s) {columns.listed(small)} have under {_SMALL_GROUP} rows, the smallest "
+            f"The group(s) {columns.listed(small)} have under {LEAST_GROUP} rows, the smallest "
             f"only {sizes.min()}, so their clusters and fairness figures will be unreliable."
         )
 

@@ -7,9 +7,9 @@ import scipy
 
 from fairjax.errors import InputError
 from fairjax.metrics import uncertainty
+from fairjax.metrics.rule import LEAST_GROUP
 
 _ROWS_AT_ONCE = 1 << 14
-_LEAST_GROUP = 20
 
 
 def checked(features: Any, rows: int) -> np.ndarray:
@@ -37,11 +37,11 @@ def of_rows(x: np.ndarray, clusters: np.ndarray) -> np.ndarray:
 def compare(costs: np.ndarray, groups: np.ndarray, names: list[Any]) -> dict[str, Any]:
     """The findings "cost_ratio", of all groups, and "costliest", among those that can be judged."""
     sizes = np.bincount(groups)
-    means = np.bincount(groups, costs) / sizes
+    means = np.bincount(groups, costs) / np.maximum(sizes, 1)
     found: dict[str, Any] = {"cost_ratio": None, "costliest": None}
     if (is_spread := means > 1e-12 * means.max()).all():
         found["cost_ratio"] = float(means.max() / means.min())
-    if len(large := np.flatnonzero((sizes >= _LEAST_GROUP) & is_spread)) > 1:
+    if len(large := np.flatnonzero((sizes >= LEAST_GROUP) & is_spread)) > 1:
         variances = np.bincount(groups, np.square(costs - means[groups]))[large] / sizes[large] ** 2
         own, logs = means[large], np.log(means[large])
         scores = (own[:, None] - own) / np.sqrt(variances[:, None] + variances + 1e-12 * own**2)

@@ -7,7 +7,17 @@ from numpy.typing import ArrayLike
 
 from fairjax import limits
 from fairjax.errors import InputError
-from fairjax.metrics import categories, costs, gaps, quality, rows, scores, shares, uncertainty
+from fairjax.metrics import (
+    categories,
+    costs,
+    gaps,
+    quality,
+    rows,
+    rule,
+    scores,
+    shares,
+    uncertainty,
+)
 from fairjax.metrics.uncertainty import Estimate
 
 Findings = dict[str, Any]
@@ -22,6 +32,7 @@ def examine(
     seed: int = 0,
     min_ratio: float = 0.8,
     features: ArrayLike | None = None,
+    selected: Any = None,
 ) -> Findings:
     """The scores of `audit`, whether their gaps are real, and the four-fifths rule.
 
@@ -33,28 +44,30 @@ def examine(
         seed: For the shuffles.
         min_ratio: The least selection ratio that passes the rule.
         features: [n, p] encoded features, in the order of the assignments, for `cost_ratio`.
+        selected: The names of the favorable clusters, to which the rule is then limited.
 
     Returns:
         Plain JSON, as docs/metrics.md describes.
     """
     check_ratio(min_ratio)
     given = rows.read(assignments, groups, labels, confidence)
-    names, group_names, clusters, group_ids, classes, own = given
+    names, group_names, clusters, group_ids, classes, own, *_ = given
     limits.check("clusters", len(names), "The clustering")
-    kept, set_aside = rows.judged(given)
-    judged = given.take(kept)
+    judged = given.grouped()
     categories.check_groups(judged.group_names, np.bincount(judged.groups))
     found: Findings = scores.of_rows(judged) | {"cost_ratio": None, "costliest": None}
     if features is not None:
-        x = costs.checked(features, len(clusters))
-        spread = costs.of_rows(x if kept.all() else x[kept], judged.clusters)
-        found |= costs.compare(spread, judged.groups, judged.group_names)
+        x, kept = costs.checked(features, len(clusters)), given.has_group & given.has_cluster
+        spread = costs.of_rows(x if kept.all() else x[kept], clusters[kept])
+        found |= costs.compare(spread, judged.groups[judged.has_cluster], judged.group_names)
     errors = scores.mistakes(judged)
-    found |= _judgment(seed, judged, errors, found, min_ratio)
+    rngs = np.random.default_rng(seed).spawn(4)  # So that no estimate's cells move another's draws.
+    ruling, estimates = _ruling(rngs[0], given, selected, min_ratio)
+    found |= ruling | summarized(estimates | _estimates(rngs[1:], judged, errors, found))
 
     correct = np.full(len(clusters), np.nan)
     if errors is not None and classes is not None:
-        correct[kept & (classes >= 0)] = 1 - errors.values
+        correct[given.has_group & (classes >= 0)] = 1 - errors.values
     values = {
         "mean_confidence": np.full(len(clusters), np.nan) if own is None else own,
         "accuracy": correct,
@@ -62,12 +75,12 @@ def examine(
     g, k = len(group_names), len(names)
     cells = _parts(clusters.astype(np.int64) * g + group_ids, k * g, values)
     by_group, by_cluster = _parts(group_ids, g, values), _parts(clusters, k, values)
-    for parts, codes in ((by_group, group_ids), (by_cluster, clusters)):
-        for code in np.setdiff1d(codes, codes[kept]):
+    for parts, is_real in ((by_group, given.is_group), (by_cluster, given.is_cluster)):
+        for code in np.flatnonzero(~is_real):
             parts[code]["set_aside"] = True
     return found | {
         "rows": len(clusters),
-        "set_aside": set_aside,
+        "set_aside": given.incomplete(),
         "groups": [
             {"group": name, "share": part["rows"] / len(clusters), **part}
             for name, part in zip(group_names, by_group, strict=True)
@@ -103,48 +116,80 @@ def summarized(estimates: dict[str, Estimate]) -> Findings:
     }
 
 
-def _judgment(
-    seed: int,
-    given: rows.Rows,
-    errors: gaps.Cells | None,
-    scored: Findings,
-    min_ratio: float,
-) -> Findings:
-    """All that rests on the cells that are large enough."""
-    rngs = np.random.default_rng(seed).spawn(4)  # So that no estimate's cells move another's draws.
-    counts = quality.contingency(given.clusters, given.groups)
-    large = uncertainty.large_cells(counts)
-    found = shares.estimate(rngs[0], counts, large)
-    if errors is not None and given.classes is not None:
-        table = quality.contingency(given.clusters[given.classes >= 0], errors.strata)
-        found["accuracy"] = Estimate(scored["accuracy"], quality.accuracy_interval(rngs[1], table))
-        found["nmi"] = Estimate(scored["nmi"], quality.nmi_interval(rngs[1], table))
-        found |= gaps.of_errors(rngs[2], errors)
-    if (own := given.confidence) is not None:
-        mean, margin = scored["mean_confidence"], uncertainty.margin(own.var(), len(own))
-        found["mean_confidence"] = Estimate(
-            mean, uncertainty.interval(mean - margin, mean + margin)
-        )
-        found |= gaps.of_confidence(rngs[3], gaps.Cells(own, given.clusters, given.groups))
+def _ruling(
+    rng: np.random.Generator, given: rows.Rows, selected: Any, min_ratio: float
+) -> tuple[Findings, dict[str, Estimate]]:
+    """The four-fifths rule, and the metrics of shares over the cells that must reach it."""
+    everyone = quality.contingency(given.clusters, given.groups)
+    counts, ungrouped = everyone[:, given.is_group], everyone[:, ~given.is_group].sum(1)
+    clusters = given.cluster_names
+    groups = [name for name, known in zip(given.group_names, given.is_group, strict=True) if known]
+    is_selected = given.select(selected)
+    ruling = rule.judge(counts, is_selected, ungrouped, min_ratio)
+    cells = rule.judged_cells(counts, is_selected & counts.any(1))
+    if not cells.any():
+        raise InputError("No row of the selected clusters has a group. Check the columns.")
+    estimates = shares.estimate(rng, counts, cells)
 
-    low, high = found["selection_ratio"].interval
-    (cluster, least, most), rates = shares.worst(counts, large), counts / counts.sum(0)
-    return {
+    (cluster, low, high), rates = ruling.worst, counts / counts.sum(0)
+    small = np.flatnonzero(counts.sum(0) < rule.LEAST_GROUP)
+    found = {
         "min_ratio": float(min_ratio),
-        "four_fifths": "fail" if high < min_ratio else "pass" if low >= min_ratio else "unclear",
+        "selected": None
+        if selected is None
+        else [clusters[c] for c in np.flatnonzero(is_selected)],
+        "selection_ratio": float(shares.measure(counts, is_selected[:, None])["selection_ratio"]),
+        "four_fifths": ruling.verdict,
+        "doubt": ruling.doubt,
         "worst": {
-            "cluster": given.cluster_names[cluster],
-            "group": given.group_names[least],
-            "rate": float(rates[cluster, least]),
-            "best_group": given.group_names[most],
-            "best_rate": float(rates[cluster, most]),
+            "cluster": clusters[cluster],
+            "group": groups[low],
+            "rate": float(rates[cluster, low]),
+            "best_group": groups[high],
+            "best_rate": float(rates[cluster, high]),
+            **worst_ratio(counts, ruling.worst, estimates["selection_ratio"]),
+            "p_value": ruling.p_value,
         },
-        **summarized(found),
+        "small_groups": [{"group": groups[g], "is_under": bool(ruling.is_under[g])} for g in small],
         "too_small": [
-            {"cluster": given.cluster_names[c], "group": given.group_names[g]}
-            for c, g in np.argwhere(~large)
+            {"cluster": clusters[c], "group": groups[g]}
+            for c in np.flatnonzero(is_selected)
+            for g in small
         ],
     }
+    return found, estimates
+
+
+def worst_ratio(
+    counts: np.ndarray, worst: tuple[int, int, int], least: Estimate | None
+) -> Findings:
+    """The "ratio" of two cells, and its "interval": that of the `least` ratio, if this is it."""
+    pair = np.zeros(counts.shape, bool)
+    pair[worst[0], worst[1:]] = True
+    ratio = float(shares.measure(counts, pair)["selection_ratio"])
+    if least and np.isclose(ratio, least.value):
+        return {"ratio": ratio, "interval": least.interval}
+    return {"ratio": ratio, "interval": shares.ratio_interval(counts, pair)}
+
+
+def _estimates(
+    rngs: list[np.random.Generator], given: rows.Rows, errors: gaps.Cells | None, scored: Findings
+) -> dict[str, Estimate]:
+    """Those of errors and of confidence."""
+    found = {}
+    if errors is not None:
+        table = scores.class_counts(given)
+        interval = quality.accuracy_interval(rngs[0], table, len(errors.values))
+        found["accuracy"] = Estimate(scored["accuracy"], interval)
+        found["nmi"] = Estimate(scored["nmi"], quality.nmi_interval(rngs[0], table))
+        found |= gaps.of_errors(rngs[1], errors)
+    if (cells := scores.confidences(given)) is not None:
+        mean = scored["mean_confidence"]
+        margin = uncertainty.margin(cells.values.var(), len(cells.values))
+        interval = uncertainty.interval(mean - margin, mean + margin)
+        found["mean_confidence"] = Estimate(mean, interval)
+        found |= gaps.of_confidence(rngs[2], cells)
+    return found
 
 
 def _parts(codes: np.ndarray, count: int, values: dict[str, np.ndarray]) -> list[dict[str, Any]]:

@@ -80,7 +80,7 @@ class Cells:
 
     def judged(self) -> "Cells | None":
         """Only the cells that are large enough; None if no two groups meet."""
-        large = uncertainty.large_cells(self.sizes, uncertainty.LEAST_CELL)
+        large = uncertainty.large_cells(self.sizes)
         if not (kept := large[self.strata, self.groups]).any():
             return None
         codes = (np.unique(own[kept], return_inverse=True)[1] for own in (self.strata, self.groups))

@@ -23,13 +23,8 @@ def best_matching(counts: np.ndarray) -> np.ndarray:
     return label_of_cluster
 
 
-def correct_under_best_matching(clusters: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[n] whether each point is right once clusters are matched one-to-one to labels."""
-    return best_matching(contingency(clusters, labels))[clusters] == labels
-
-
-def accuracy_interval(rng: np.random.Generator, counts: np.ndarray) -> list[float]:
-    """From [clusters, labels] counts.
+def accuracy_interval(rng: np.random.Generator, counts: np.ndarray, rows: int) -> list[float]:
+    """From [clusters, labels] counts, and the number of rows with or without a cluster.
 
     The best matching flatters its own rows, so the lower end scores rows that did not choose it.
     """
@@ -41,7 +36,7 @@ def accuracy_interval(rng: np.random.Generator, counts: np.ndarray) -> list[floa
         others[clusters, labels] -= fold
         unseen += fold[best_matching(others)[clusters] == labels].sum()
     seen = counts[clusters, labels][best_matching(counts)[clusters] == labels].sum()
-    low, high = (uncertainty.proportion(right, counts.sum()) for right in (min(unseen, seen), seen))
+    low, high = (uncertainty.proportion(right, rows) for right in (min(unseen, seen), seen))
     return uncertainty.interval(low.low, high.high)
 
 

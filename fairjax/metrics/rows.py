@@ -1,13 +1,13 @@
-"""The rows of an audit: checked, paired, and parted from those that may not decide it."""
+"""The rows of an audit, checked and paired, and which of them lack a cluster or a group."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fairjax import columns
 from fairjax.columns import containers
-from fairjax.errors import InputError, note
+from fairjax.errors import InputError, note, suggest
 from fairjax.metrics import categories
 
 _NOISE = -1  # What DBSCAN and its kin call the rows that they leave out of every cluster.
@@ -23,6 +23,8 @@ class Rows(NamedTuple):
         groups: [n] indices among the second.
         classes: [n] indices of true classes, or -1 where the label is unknown.
         confidence: [n] probability of each row's own cluster, or NaN where it is unknown.
+        is_cluster: For each of the `cluster_names`, False if it stands for having no cluster.
+        is_group: Likewise.
     """
 
     cluster_names: list[Any]
@@ -31,14 +33,26 @@ class Rows(NamedTuple):
     groups: np.ndarray
     classes: np.ndarray | None
     confidence: np.ndarray | None
+    is_cluster: np.ndarray
+    is_group: np.ndarray
 
-    def take(self, kept: np.ndarray) -> "Rows":
-        """Some of the rows, exactly as if they had been given alone."""
-        clusters, cluster_ids = np.unique(self.clusters[kept], return_inverse=True)
-        groups, group_ids = np.unique(self.groups[kept], return_inverse=True)
-        classes = None
+    @property
+    def has_group(self) -> np.ndarray:
+        """[n] whether each row's group is known."""
+        return self.is_group[self.groups]
+
+    @property
+    def has_cluster(self) -> np.ndarray:
+        """[n] whether each row is in a cluster."""
+        return self.is_cluster[self.clusters]
+
+    def grouped(self) -> "Rows":
+        """The rows that have a group. The others would be a group that most clusters lack."""
+        kept, classes = self.has_group, None
         if self.classes is not None:
             classes = np.unique(np.append(self.classes[kept], -1), return_inverse=True)[1][:-1] - 1
+        clusters, cluster_ids = np.unique(self.clusters[kept], return_inverse=True)
+        groups, group_ids = np.unique(self.groups[kept], return_inverse=True)
         return Rows(
             [self.cluster_names[index] for index in clusters],
             [self.group_names[index] for index in groups],
@@ -46,7 +60,34 @@ class Rows(NamedTuple):
             group_ids,
             classes,
             None if self.confidence is None else self.confidence[kept],
+            self.is_cluster[clusters],
+            self.is_group[groups],
         )
+
+    def incomplete(self) -> dict[str, int]:
+        """How many rows lack something, by what they lack."""
+        lacks = {"have no group": ~self.has_group, "have no cluster": ~self.has_cluster}
+        if self.confidence is not None:
+            lacks["have no confidence"] = np.isnan(self.confidence) & self.has_cluster
+        return {what: int(rows.sum()) for what, rows in lacks.items() if rows.any()}
+
+    def select(self, names: Any) -> np.ndarray:
+        """For each of the `cluster_names`, whether it is among `names`; with None, any cluster."""
+        if names is None:
+            return self.is_cluster
+        own = [str(name) for name in self.cluster_names]
+        known = [name for name, is_cluster in zip(own, self.is_cluster, strict=True) if is_cluster]
+        if isinstance(names, str) and names not in known:
+            names = names.split(",")
+        selected = np.zeros(len(own), bool)
+        for name in [names] if np.isscalar(names) else list(names) or [""]:
+            wanted = str(name).strip().removesuffix(".0")
+            found = [other for other in known if other.removesuffix(".0") == wanted]
+            found = found or [other for other in known if other.casefold() == wanted.casefold()]
+            if len(found) != 1:
+                raise InputError(f"No row is in a cluster {wanted!r}. {suggest(wanted, known)}")
+            selected[own.index(found[0])] = True
+        return selected
 
 
 def read(assignments: Any, groups: Any, labels: Any, confidence: Any) -> Rows:
@@ -55,44 +96,33 @@ def read(assignments: Any, groups: Any, labels: Any, confidence: Any) -> Rows:
         assignments=assignments, groups=groups, labels=labels, confidence=confidence
     )
     names, clusters, own = _clusters_and_confidence(assignments, confidence)
-    group_names, group_ids = categories.encode_groups(groups, len(clusters))
+    attributes = categories.attributes(groups, len(clusters))
+    group_names, group_ids = categories.combined(attributes)
+    is_group = np.ones(len(group_names), bool)
+    for values, codes in attributes:
+        # Where a column only marks one group, the blank is the other.
+        if np.sum(~(is_missing := categories.are_missing(values))) != 1:
+            is_group[group_ids[is_missing[codes]]] = False
+    is_cluster = ~(np.array([name == columns.MISSING for name in names]) | _are_noise(names))
     classes = None if labels is None else categories.encode_labels(labels, len(clusters))
-    return Rows(names, group_names, clusters, group_ids, classes, own)
+    rows = Rows(names, group_names, clusters, group_ids, classes, own, is_cluster, is_group)
+    if not (rows.has_group & rows.has_cluster).any():
+        raise InputError("No row has both a cluster and a group. Check the columns.")
+    if incomplete := rows.incomplete():
+        note(in_words(incomplete))
+    return rows
 
 
-def judged(rows: Rows) -> tuple[np.ndarray, dict[str, int]]:
-    """[n] whether a row counts toward the metrics; and how many do not, by their reason.
-
-    A few rows without a group, say, would otherwise be a tiny group that most clusters lack.
-    """
-    reasons = {
-        "have no cluster": categories.are_missing(rows.cluster_names)[rows.clusters],
-        f"are noise (cluster {_NOISE})": _are_noise(rows.cluster_names)[rows.clusters],
+def in_words(counts: dict[str, Any]) -> str:
+    """What becomes of the rows that lack something. A count that is withheld is None."""
+    effects = {
+        "have no group": "They are in no group's rate.",
+        "have no cluster": "They count in their group's total.",
+        "have no confidence": "Only the confidence metrics leave them out.",
     }
-    # Where a column only marks one group, the blank is the other.
-    if np.sum(~(unknown := categories.are_missing(rows.group_names))) > 1:
-        reasons["have no group"] = unknown[rows.groups]
-    if rows.confidence is not None:
-        reasons["have no confidence"] = np.isnan(rows.confidence)
-    kept, counts = np.ones(len(rows.clusters), bool), {}
-    for reason, holds in reasons.items():
-        if count := int(np.sum(holds & kept)):
-            counts[reason] = count
-        kept &= ~holds
-    if not kept.any():
-        raise InputError(f"No row is left to audit: {in_words(counts)}. Check the columns.")
-    if counts:
-        note(f"The metrics leave out some of the {len(kept):,} rows: {in_words(counts)}.")
-    return kept, counts
-
-
-def in_words(counts: Mapping[str, int | None]) -> str:
-    """Such as "3 have no cluster, and 1 has no group". A count that is withheld is "a few"."""
-    singular = {"have": "has", "are": "is"}
-    return ", and ".join(
-        f"{f'{count:,}' if count else 'a few'} {singular[verb] if count == 1 else verb} {rest}"
-        for reason, count in counts.items()
-        for verb, rest in [reason.split(" ", 1)]
+    return " ".join(
+        f"{f'{count:,}' if count else 'A few'} row(s) {what}. {effects[what]}"
+        for what, count in counts.items()
     )
 
 

@@ -26,8 +26,9 @@ def audit(
 ) -> Scores:
     """Scores a clustering for quality and fairness.
 
-    Rows with no cluster, group or confidence are left out with a note, and so is DBSCAN's cluster
-    -1. pandas objects that have the same row labels are paired by those.
+    A row with no cluster, or in DBSCAN's cluster -1, still counts in its group's total. A row with
+    no group is left out, with a note. pandas objects that have the same row labels are paired by
+    those.
 
     Args:
         assignments: [n, k] probabilities, or [n] cluster names.
@@ -41,42 +42,56 @@ def audit(
     Returns:
         The metrics of docs/metrics.md by name. One that is undefined for this input is None.
     """
-    given = rows.read(assignments, groups, labels, confidence)
-    return of_rows(given.take(rows.judged(given)[0]), paper_sums)
+    return of_rows(rows.read(assignments, groups, labels, confidence).grouped(), paper_sums)
 
 
-def of_rows(judged: rows.Rows, paper_sums: bool = False) -> Scores:
-    """`audit`, of rows that all count."""
-    *_, clusters, group_ids, classes, own = judged
-    counts = quality.contingency(clusters, group_ids)
-
+def of_rows(given: rows.Rows, paper_sums: bool = False) -> Scores:
+    """`audit`, of rows that all have a group."""
+    counts = quality.contingency(given.clusters, given.groups)
     found: Scores = dict.fromkeys(KEYS)
-    found |= {name: float(value) for name, value in shares.measure(counts).items()}
-    found["empty_cells"] = int((counts == 0).sum())
+    measured = shares.measure(counts, given.is_cluster[:, None])
+    found |= {name: float(value) for name, value in measured.items()}
+    found["empty_cells"] = int((counts[given.is_cluster] == 0).sum())
     if counts.shape[1] < 2:
         found["disparate_impact"] = found["selection_ratio"] = None
 
     summarize = _sum_over_ordered_pairs if paper_sums else _mean
-    if (errors := mistakes(judged)) is not None:
-        assert classes is not None
-        known = classes >= 0
+    if (errors := mistakes(given)) is not None:
         found["accuracy"] = float(np.mean(errors.values == 0))
-        found["nmi"] = quality.nmi(quality.contingency(clusters[known], classes[known]))
+        found["nmi"] = quality.nmi(class_counts(given))
         found["equalized_odds"] = summarize(errors.mean_gaps())
-    if own is not None:
-        cells = gaps.Cells(own, clusters, group_ids)
-        found["mean_confidence"] = float(own.mean())
+    if (cells := confidences(given)) is not None:
+        found["mean_confidence"] = float(cells.values.mean())
         found["confidence_difference"] = summarize(cells.mean_gaps())
         found["confidence_auc_gap"] = _mean(cells.auc_gaps())
     return found
 
 
-def mistakes(judged: rows.Rows) -> gaps.Cells | None:
-    """Of the rows that have a label, 1 for each in the wrong cluster, by class and group."""
-    if judged.classes is None or not (known := judged.classes >= 0).any():
+def class_counts(given: rows.Rows) -> np.ndarray:
+    """[clusters, classes] counts of the rows that have both."""
+    assert given.classes is not None
+    known = (given.classes >= 0) & given.has_cluster
+    return quality.contingency(given.clusters[known], given.classes[known])
+
+
+def mistakes(given: rows.Rows) -> gaps.Cells | None:
+    """Of the labelled rows, 1 for each in the wrong cluster or none, by class and group."""
+    if given.classes is None or not ((known := given.classes >= 0) & given.has_cluster).any():
         return None
-    correct = quality.correct_under_best_matching(judged.clusters[known], judged.classes[known])
-    return gaps.Cells(1.0 - correct, judged.classes[known], judged.groups[known])
+    class_of_cluster = np.full(len(given.cluster_names), -1)
+    matched = quality.best_matching(class_counts(given))
+    class_of_cluster[: len(matched)] = matched
+    correct = (class_of_cluster[given.clusters] == given.classes) & given.has_cluster
+    return gaps.Cells(1.0 - correct[known], given.classes[known], given.groups[known])
+
+
+def confidences(given: rows.Rows) -> gaps.Cells | None:
+    """The confidences that are known, by cluster and group."""
+    if given.confidence is None:
+        return None
+    known = given.has_cluster & ~np.isnan(given.confidence)
+    cells = gaps.Cells(given.confidence[known], given.clusters[known], given.groups[known])
+    return cells if known.any() else None
 
 
 def _mean(signed: np.ndarray) -> float | None:

@@ -1,5 +1,7 @@
 """How the groups are shared out over the clusters. `counts` is [non-empty clusters, groups].
 
+The rows that have no cluster are a row of `counts` that is never judged.
+
 Each metric is the worst of many comparisons. For an interval, every comparison gets exact bounds,
 and the metric the worst of those. The end that would prove a fault allows for their number, as
 Bonferroni does. The end that would clear the clustering need not, since all must reach it.
@@ -55,13 +57,9 @@ def estimate(
     return found
 
 
-def worst(counts: np.ndarray, judged: np.ndarray) -> tuple[int, int, int]:
-    """The cluster of the least selection ratio, and its groups of least and of highest rate."""
-    rates = counts / np.maximum(counts.sum(0), 1)
-    clusters, low, high = pairs(judged)
-    ratios = (rates[clusters, low] + 1e-15) / (rates[clusters, high] + 1e-15)
-    index = np.lexsort((-rates[clusters, high] * counts.sum(0)[low], ratios.round(9)))[0]
-    return int(clusters[index]), int(low[index]), int(high[index])
+def ratio_interval(counts: np.ndarray, judged: np.ndarray) -> list[float]:
+    """That of the selection ratio over some cells."""
+    return uncertainty.interval(*_intervals(counts, judged)["selection_ratio"])
 
 
 def pairs(judged: np.ndarray) -> tuple[np.ndarray, ...]:

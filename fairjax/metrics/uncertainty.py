@@ -33,16 +33,16 @@ class Bounded(NamedTuple):
     high: Any
 
 
-def large_cells(counts: np.ndarray, least_members: int = 0) -> np.ndarray:
-    """Which of [strata, groups] cells can be judged: those whose *expected* count is large enough.
+def large_cells(counts: np.ndarray) -> np.ndarray:
+    """Which of [strata, groups] cells have enough rows, actual and expected, to compare means.
 
-    A group that is shut out of a cluster thus still counts. A cell needs another beside it to be
-    compared with. If that leaves none, there is no finding for small cells to hide, and all count.
+    A cell needs another beside it to be compared with. If that leaves none, there is no finding
+    for small cells to hide, and all count.
     """
     expected = counts.sum(1, keepdims=True) * counts.sum(0) / max(counts.sum(), 1)
-    large = (expected >= LEAST_CELL) & (counts >= least_members)
+    large = (expected >= LEAST_CELL) & (counts >= LEAST_CELL)
     if not (large.sum(1) > 1).any():
-        large = counts >= min(least_members, 1)
+        large = counts > 0
     return large & (large.sum(1, keepdims=True) > 1)
 
 

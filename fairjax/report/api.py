@@ -43,6 +43,8 @@ def html(
     clusters: Any = None,
     confidence: Any = None,
     source: str = "the data",
+    features: Any = None,
+    show_pictures: bool = False,
 ) -> Page:
     """The report.html of `fairjax audit`, or with a model that of `fairjax cluster`.
 
@@ -60,6 +62,9 @@ def html(
             which saves assigning the rows again.
         confidence: Any column of x that gave the confidence, which is then no feature.
         source: What to call the data.
+        features: Without a model, the names of the columns of x that may describe the clusters.
+            No other column is shown.
+        show_pictures: With a model of pictures, show some members of each cluster.
     """
     from fairjax.report import audits, page
 
@@ -67,11 +72,11 @@ def html(
     if x is not None and model is None and clusters is None:
         raise InputError("To describe the rows, the report needs their model= or clusters=.")
     if model is None:
-        found = audits.of_table(findings, x, groups, clusters, (labels, confidence))
+        found = audits.of_table(findings, x, groups, clusters, features, (labels, confidence))
     else:
         from fairjax.report import clustering
 
-        found = clustering.contents(findings, model, x, groups, labels, clusters)
+        found = clustering.contents(findings, model, x, groups, labels, clusters, show_pictures)
         if x is not None and "fit" not in findings:
             findings = clustering.with_costs(findings, model, x, groups, labels, clusters)
     return Page(page.render(dict(findings), source, found))
@@ -111,5 +116,5 @@ def tree_html(
 
 
 def _check(findings: Any) -> None:
-    if not isinstance(findings, Mapping) or "judged" not in findings:
-        raise InputError("These are no findings. Give the result of metrics.examine.")
+    if not isinstance(findings, Mapping) or "small_groups" not in findings:
+        raise InputError("These are no findings of this release. Give those of metrics.examine.")

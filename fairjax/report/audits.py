@@ -15,7 +15,12 @@ from fairjax.report.page import Contents
 
 
 def of_table(
-    findings: Mapping[str, Any], x: Any, groups: Any, clusters: Any, others: tuple[Any, ...]
+    findings: Mapping[str, Any],
+    x: Any,
+    groups: Any,
+    clusters: Any,
+    features: Any,
+    others: tuple[Any, ...],
 ) -> Contents:
     """The arguments are as for `report.html`. `others` are more columns that are no features."""
     if x is None:
@@ -35,7 +40,8 @@ def of_table(
         clusters = np.argmax(clusters, axis=1)
     names, codes = categories.encode(clusters, "clusters", len(rest))
     check_same_rows(findings, len(codes), len(names))
-    features = _features(x, [name for name in rest if name not in told])
+    named = [] if features is None else x.find_all(features)
+    features = _features(x, [name for name in named if name in rest and name not in told])
     members = None if groups is None else categories.encode_groups(groups, len(codes))[1]
     if members is not None and members.max() + 1 != len(findings["groups"]):
         raise InputError("These are not the groups of the findings. Give those that were examined.")

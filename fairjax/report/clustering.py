@@ -20,7 +20,13 @@ _PROFILED_COLUMNS = 500
 
 
 def contents(
-    findings: Mapping[str, Any], model: fair.Model, x: Any, groups: Any, labels: Any, probs: Any
+    findings: Mapping[str, Any],
+    model: fair.Model,
+    x: Any,
+    groups: Any,
+    labels: Any,
+    probs: Any,
+    show_pictures: bool,
 ) -> page.Contents:
     """What a model tells of itself, and of any rows that it has assigned."""
     kit = model.fitted.kit
@@ -49,7 +55,7 @@ def contents(
         traits = profiles.traits(
             pd.DataFrame(x[:, :_PROFILED_COLUMNS]).add_prefix("column "), shown, k
         )
-    else:
+    elif show_pictures:
         told = np.where(disclosure.withheld(findings)[clusters, group_ids], -1, group_ids)
         # The page warns of its pictures, so a set of a handful need not go without.
         shown = shown if shown.max() >= 0 else clusters

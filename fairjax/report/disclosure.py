@@ -2,6 +2,7 @@
 
 A cell is one group's members in one cluster. A cell of under `LEAST` people is withheld, and is
 left out of every count and share on the page, totals included. So no subtraction gives it away.
+An empty cell is withheld too, since it tells each member's group, or where a whole group is not.
 """
 
 from collections.abc import Mapping
@@ -9,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from fairjax import limits
 from fairjax.metrics import findings as audits
 from fairjax.metrics import shares
 from fairjax.metrics.findings import Findings
 
-LEAST = 10
+LEAST = limits.LEAST_SHOWN
 
 _BLANK = dict.fromkeys(("mean_confidence", "mean_confidence_margin", "accuracy", "accuracy_margin"))
 _OF_COUNTS = (*shares.KEYS, "empty_cells")
@@ -22,10 +24,7 @@ _BY_METRIC = ("judged", "intervals", "chance")
 
 def withheld(findings: Mapping[str, Any]) -> np.ndarray:
     """[clusters, groups] which cells are not shown."""
-    counts = _counts(findings)
-    shown = counts >= LEAST
-    # An empty cell is nobody, but those of a tiny group would tell where its members are.
-    return ~shown & ((counts > 0) | ~shown.any(0) | ~shown.any(1, keepdims=True))
+    return _counts(findings) < LEAST
 
 
 def described(
@@ -40,7 +39,7 @@ def described(
 
 def censored(findings: Findings) -> Findings:
     """Findings that tell nothing of the small cells. "withheld" counts those in each part."""
-    hidden, names = withheld(findings), [group["group"] for group in findings["groups"]]
+    hidden = withheld(findings)
     counts = _counts(findings) * ~hidden
     cells = [
         [
@@ -63,10 +62,10 @@ def censored(findings: Findings) -> Findings:
         "kmeans": findings.get("kmeans") and without_small_cell(findings["kmeans"]),
         "k_choice": [*map(without_small_cell, findings.get("k_choice") or ())],
     }
+    for cell in (cell for cluster in safe["clusters"] for cell in cluster["groups"]):
+        cell |= {"accuracy": None, "accuracy_margin": None}  # It may tell every member's class.
     if not hidden.any():
         return safe
-    for cell in (cell for cluster in safe["clusters"] for cell in cluster["groups"]):
-        cell |= {"accuracy": None, "accuracy_margin": None}  # The totals keep theirs.
     safe |= {
         key: {n: v for n, v in findings[key].items() if n not in _OF_COUNTS} for key in _BY_METRIC
     }
@@ -76,7 +75,7 @@ def censored(findings: Findings) -> Findings:
     if not ((counts > 0).sum(1) > 1).any():  # Any gap would be one between a few people.
         for name in ("confidence_difference", "confidence_auc_gap", "equalized_odds"):
             _replace(safe, name, None)
-    return _with_share_metrics(safe, counts, hidden, names)
+    return _with_share_metrics(safe, counts, hidden)
 
 
 def without_small_cell(scores: dict[str, Any]) -> dict[str, Any]:
@@ -131,25 +130,26 @@ def _with_shares(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [part | {"share": size / sum(sizes)} for part, size in zip(parts, sizes, strict=True)]
 
 
-def _with_share_metrics(
-    safe: Findings, counts: np.ndarray, hidden: np.ndarray, names: list[Any]
-) -> Findings:
+def _with_share_metrics(safe: Findings, counts: np.ndarray, hidden: np.ndarray) -> Findings:
     """They are made again from the cells that are shown, unless they rest on one that is not."""
+    is_group = [not group.get("set_aside") for group in safe["groups"]]
+    counts, hidden = counts[:, is_group], hidden[:, is_group]
+    groups = [group["group"] for group in safe["groups"] if not group.get("set_aside")]
     clusters = [cluster["cluster"] for cluster in safe["clusters"]]
-    in_use = [[not part.get("set_aside") for part in safe[key]] for key in ("clusters", "groups")]
-    used = np.outer(in_use[0], in_use[1])
-    small = {(cell["cluster"], cell["group"]) for cell in safe["too_small"]}
-    judged = used & np.array(
-        [[(cluster, name) not in small for name in names] for cluster in clusters]
-    )
-    if not (judged & hidden).any():
-        found = audits.summarized(shares.estimate(np.random.default_rng(0), counts * used, judged))
+    ruled = safe["selected"] or [c["cluster"] for c in safe["clusters"] if not c.get("set_aside")]
+    small = [group["group"] for group in safe["small_groups"]]
+    judged = np.outer([name in ruled for name in clusters], [name not in small for name in groups])
+    estimates = {}
+    if judged.sum(1).max() > 1 and not (judged & hidden).any():
+        estimates = shares.estimate(np.random.default_rng(0), counts, judged)
+        found = audits.summarized(estimates)
         safe |= {key: safe[key] | found[key] for key in _BY_METRIC} | found["judged"]
 
-    worst, rates = safe["worst"], counts / np.maximum((counts * used).sum(0), 1)
-    pair = (
-        clusters.index(worst["cluster"]),
-        [names.index(worst[key]) for key in ("group", "best_group")],
-    )
-    shown = [None, None] if hidden[pair].any() else rates[pair].tolist()
-    return safe | {"worst": worst | dict(zip(("rate", "best_rate"), shown, strict=True))}
+    worst = safe["worst"] | dict.fromkeys(("rate", "best_rate", "ratio", "interval", "p_value"))
+    cluster = clusters.index(worst["cluster"])
+    low, high = (groups.index(worst[key]) for key in ("group", "best_group"))
+    if not hidden[cluster, [low, high]].any():
+        rates = counts[cluster, [low, high]] / counts.sum(0)[[low, high]]
+        worst |= {"rate": rates[0], "best_rate": rates[1]}
+        worst |= audits.worst_ratio(counts, (cluster, low, high), estimates.get("selection_ratio"))
+    return safe | {"worst": worst}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairjax import __version__
+from fairjax.metrics import rule
 from fairjax.metrics.findings import Findings
 from fairjax.report import disclosure, profiles, tables, templating, verdict
 
@@ -72,7 +73,7 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
     values = judged | judged["judged"]
     return templating.render(
         "report.html",
-        {"figure": _figure, "percent": "{:.1%}".format, "count": _count},
+        {"figure": _figure, "percent": tables.percent, "count": _count},
         findings=findings,
         source=source,
         **contents._asdict(),
@@ -82,6 +83,7 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         judged=judged,
         values=values,
         least=disclosure.LEAST,
+        least_group=rule.LEAST_GROUP,
         k_table=tables.k_choice(findings["k_choice"]),
         not_balance=verdict.NOT_BALANCE,
         meanings={name: text for name, text in _MEANINGS.items() if values[name] is not None},

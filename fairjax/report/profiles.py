@@ -10,8 +10,10 @@ import pandas as pd
 from PIL import Image
 
 from fairjax.columns import kinds
+from fairjax.columns.table import Table
 from fairjax.images import unit_pixels
 from fairjax.metrics import categories, quality
+from fairjax.report import tables
 from fairjax.report.disclosure import LEAST
 
 _TRAITS, _LEAST_DISTANCE = 4, 0.2
@@ -47,6 +49,8 @@ def traits(frame: pd.DataFrame, clusters: np.ndarray, k: int) -> list[list[Trait
     for name, values in frame.items() if len(frame) else ():
         if (kind := kinds.kind_of(values)) == "vector":  # Its entries have no names to tell.
             continue
+        if kind != "category" and values.nunique() <= 2:  # The mean of a flag is a share.
+            values, kind = Table.of(values.to_frame("flag")).categories("flag"), "category"
         describe = _category if kind == "category" else _number
         for cluster, trait in describe(str(name), values, kind, clusters):
             if abs(trait.distance) >= _LEAST_DISTANCE:
@@ -65,6 +69,14 @@ def _number(name: str, values: pd.Series, kind: str, clusters: np.ndarray) -> _B
 
     numbers = pd.Series(kinds.as_floats(values), clusters).dropna()
     numbers = numbers[numbers.groupby(level=0).transform("size") >= LEAST]
+    # Where most members have one value, the mean would tell of the few others, or that none is.
+    usual, hidden = {}, []
+    for cluster, own in numbers.groupby(level=0):
+        counts = own.value_counts()
+        if len(own) - counts.iloc[0] < min(LEAST, counts.iloc[0]):
+            numbers[numbers.index == cluster] = usual[cluster] = counts.index[0]
+            hidden += [cluster] * bool(counts.iloc[0] < LEAST)
+    numbers = numbers.drop(hidden)
     if numbers.empty:
         return
     # A mean would give away a wild value.
@@ -72,17 +84,18 @@ def _number(name: str, values: pd.Series, kind: str, clusters: np.ndarray) -> _B
     numbers = numbers.clip(low - (high - low) / 2, high + (high - low) / 2)
     mean, deviation = numbers.mean(), numbers.std() if low < high else np.inf
     for cluster, own in numbers.groupby(level=0).mean().items():
-        yield cluster, Trait(name, written(own), written(mean), (own - mean) / deviation)
+        inside = f"mostly {written(usual[cluster])}" if cluster in usual else written(own)
+        yield cluster, Trait(name, inside, written(mean), (own - mean) / deviation)
 
 
 def _category(name: str, values: pd.Series, kind: str, clusters: np.ndarray) -> _ByCluster:
-    def written(count: int, rows: int) -> str:
-        return "nearly all" if 0 < rows - count < LEAST else f"{count / rows:.0%}"
-
+    """A count within `LEAST` of nobody or of everybody is taken as that, and shown as neither."""
     texts = categories.as_text(values)
     commonest = texts.value_counts().index[:200]
     table = quality.contingency(clusters, commonest.get_indexer(texts) + 1)
-    sizes, counts, totals = table.sum(1), table[:, 1:], table.sum(0)[1:]
+    sizes, counts = table.sum(1), table[:, 1:] * (table[:, 1:] >= LEAST)
+    counts = np.where((counts > 0) & (sizes[:, None] - counts < LEAST), sizes[:, None], counts)
+    totals = counts.sum(0)
     shares, overall = counts / np.maximum(sizes, 1)[:, None], totals / len(texts)
     # The floor keeps a rare value from standing out by a handful of rows.
     distances = (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.05))
@@ -90,9 +103,9 @@ def _category(name: str, values: pd.Series, kind: str, clusters: np.ndarray) -> 
     for i, level in enumerate(distances.argmax(1)):
         own, total = counts[i, level], totals[level]
         if own >= LEAST:
-            elsewhere = "few more" if 0 < total - own < LEAST else written(total, len(texts))
-            feature = f"{name} = {commonest[level]}"
-            yield i, Trait(feature, written(own, sizes[i]), elsewhere, distances[i, level])
+            inside = "most" if own == sizes[i] else tables.percent(shares[i, level])
+            elsewhere = "few more" if total == own else tables.percent(overall[level])
+            yield i, Trait(f"{name} = {commonest[level]}", inside, elsewhere, distances[i, level])
 
 
 def thumbnails(

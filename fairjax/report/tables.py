@@ -27,6 +27,13 @@ def figure(value: float | None) -> str:
     return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
 
 
+def percent(share: float, digits: int = 0) -> str:
+    """A share for a page that is passed on, where none may read as all or as nobody."""
+    if share > 0.99:
+        return "over 99%"
+    return "under 1%" if share < 0.01 else f"{share:.{digits}%}"
+
+
 def scores(columns: Mapping[str, Mapping[str, float | None]]) -> str:
     """Results of `metrics.audit` side by side, without the metrics that none of them has."""
     names = next(iter(columns.values()))

@@ -36,7 +36,7 @@ def _metrics(findings: Findings) -> str:
     own = verdict.judged_on(findings)
     values = {"value": findings} if own is findings else {"all rows": findings, "kept out": own}
     if any(abs(value - own[name]) > 1e-9 for name, value in own["judged"].items()):
-        values["large cells"] = own | own["judged"]
+        values["judged cells"] = own | own["judged"]
     rows = []
     for name in (name for name in (*KEYS, "cost_ratio") if findings[name] is not None):
         interval, chance = own["intervals"].get(name, ()), own["chance"].get(name)

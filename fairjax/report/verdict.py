@@ -1,15 +1,15 @@
 """What an audit found, in plain words, and which flag addresses each failure."""
 
+import math
 from typing import Any, NamedTuple
 
-import pandas as pd
-
-from fairjax import columns
-from fairjax.metrics import rows, uncertainty
+from fairjax.metrics import rows, rule, uncertainty
 from fairjax.metrics.findings import Findings
+from fairjax.report import tables
 
 _SMALL_GAP, _SMALL_AUC_GAP, _SMALL_ERROR_GAP, _SMALL_COST_RATIO = 0.02, 0.06, 0.05, 1.25
-_CELLS_LISTED = 12
+_GROUPS_LISTED = 6
+_RULE_GRADES = {"pass": "none", "unclear": "unknown", "fail": "large"}
 
 ONLY_AUDITED = (
     "These clusters were only audited, so the notion of fairness optimized, if any, is unknown."
@@ -40,42 +40,52 @@ def judged_on(findings: Findings) -> Findings:
 
 
 def verdicts(findings: Findings) -> list[Verdict]:
-    """The rule and confidence; then errors, costs and the price, where they were measured."""
+    """The kind of fairness that was asked for, then the other, then errors, costs and the price."""
     own = judged_on(findings)
     found = [four_fifths(findings), confidence(own)]
+    found = found[::-1] if _asks_confidence(findings) else found
     found += [errors(own)] if own["accuracy"] is not None else []
     found += [_costs(own)] if own.get("costliest") else []
     return found + ([_price(own)] if own.get("price") else [])
 
 
 def overall(findings: Findings) -> tuple[str, str]:
-    """One sentence for all the verdicts, and its grade."""
-    found = verdicts(findings)
-    if failed := [own.question for own in found if own.grade == "large"]:
-        count = "One check fails" if len(failed) == 1 else f"{len(failed)} checks fail"
-        if found[0].grade == "none":
-            count = f"The four-fifths rule is met, but {count.lower()}"
-        return f"{count}: {', '.join(map(str.lower, failed))}.", "large"
+    """The headline of all the verdicts, and its grade."""
+    lead, *others = verdicts(findings)
+    clause, grade = _rule_in_short(findings)
     if (search := _fit(findings).get("balance")) and not search["reached"]:
-        return "The balance that was asked for was not reached.", "large"
-    if len(findings["clusters"]) == 1:
-        return "All rows are in one cluster, so the checks tell nothing.", "unknown"
-    if found[0].grade == "unknown":
-        return "No check fails, but these rows can't settle the four-fifths rule.", "unknown"
-    return "The four-fifths rule is met, and no other check fails.", "none"
+        joint = "and" if grade != "none" else "though on these rows"
+        clause, grade = f"the balance that was asked for was not reached, {joint} {clause}", "large"
+    if _asks_confidence(findings):
+        state = {
+            "none": "shows no gap beyond chance",
+            "small": "shows a real but small gap",
+            "large": "fails",
+            "unknown": "can't be told",
+        }[lead.grade]
+        joint = "and" if (lead.grade in ("none", "small")) == (grade == "none") else "but"
+        clause = f"equal confidence {state}, {joint} {clause}"
+        grade = max(grade, lead.grade, key=["none", "small", "unknown", "large"].index)
+        others = others[1:]
+    sentences = [f"{clause[0].upper()}{clause[1:]}.", _small_groups(findings)]
+    if (
+        sum(not cluster.get("set_aside") for cluster in findings["clusters"]) == 1
+        and grade != "large"
+    ):
+        sentences, grade = (
+            ["There is only one cluster, so the checks tell little.", *sentences],
+            "unknown",
+        )
+    if failed := [own.question.lower() for own in others if own.grade == "large"]:
+        sentences.append(f"{' and '.join(failed).capitalize()} fail{'s' * (len(failed) == 1)}.")
+        grade = "large"
+    return " ".join(filter(None, sentences)), grade
 
 
 def remarks(findings: Findings) -> list[str]:
     """Which rows the verdicts rest on, and what a search for balance has to say."""
-    fit, own = _fit(findings), judged_on(findings)
-    said = [_basis(findings), set_aside(own), _too_small(own)]
-    return [*filter(None, said), *(fit.get("balance") or {}).get("warnings", ())]
-
-
-def set_aside(findings: Findings) -> str:
-    """Which rows the verdicts do not rest on, or "" if they rest on all."""
-    counts = findings["set_aside"]
-    return f"The verdicts leave out some rows: {rows.in_words(counts)}." if counts else ""
+    said = [_basis(findings), rows.in_words(findings["set_aside"])]
+    return [*filter(None, said), *(_fit(findings).get("balance") or {}).get("warnings", ())]
 
 
 def beyond_chance(findings: Findings, metric: str, tests: int = 1) -> bool:
@@ -84,34 +94,94 @@ def beyond_chance(findings: Findings, metric: str, tests: int = 1) -> bool:
 
 
 def four_fifths(findings: Findings) -> Verdict:
-    """It fails if it does so on the rows kept out, or on all."""
-    own, fit = judged_on(findings), _fit(findings)
+    """The worse of the verdicts on the rows kept out and on all."""
+    own, fit = _deciding(findings), _fit(findings)
     worst, wanted, result = own["worst"], own["min_ratio"], own["four_fifths"]
-    detail = f"The worst is cluster {worst['cluster']}, "
-    if worst["rate"] is None:
-        detail += f"for “{worst['group']}”. Its figures are withheld, as they rest on a few people."
-    else:
-        ratio = worst["rate"] / worst["best_rate"] if worst["best_rate"] else 1
+    answer, detail = result.capitalize(), f"The worst is cluster {worst['cluster']}, "
+    if worst["ratio"] is None:
         detail += (
-            f"which takes {worst['rate']:.1%} of “{worst['group']}” and {worst['best_rate']:.1%} "
-            f"of “{worst['best_group']}”: a ratio of {ratio:.2f}"
-            f"{_interval(own, 'selection_ratio', 2)}."
+            f"where “{worst['group']}” gets in at a lower rate than “{worst['best_group']}”. The "
+            "ratio and its interval are withheld, as they rest on a few people."
         )
-    detail += f" Every cluster must reach {wanted:g}."
-    answer = result.capitalize()
-    if result != "fail" and findings["four_fifths"] == "fail":
-        answer, result = f"Fail on all rows, and {result} on those kept out", "fail"
+    else:
+        low, high = worst["interval"]
+        ratio = math.floor(100 * worst["ratio"] + 1e-9) / 100  # So that 0.799 is not 0.80.
+        answer += f", at a ratio of {ratio:.2f} (95% interval {low:.2f} to {high:.2f})"
+        rate, best = (_share(worst[key], "withheld" in own) for key in ("rate", "best_rate"))
+        detail += f"which takes {rate} of “{worst['group']}” and {best} of “{worst['best_group']}”."
+    detail += f" Every {'selected ' * bool(own['selected'])}cluster must reach {wanted:g}."
+    if result == "fail":
+        detail += " The gap is too large to be chance."
+    elif result == "pass" and worst["ratio"] is not None and worst["interval"][0] < wanted:
+        detail += " The interval reaches under that, so other people may not fare as well."
+    if own is not judged_on(findings):
+        kept_out = judged_on(findings)["four_fifths"]
+        detail += f" This is on all rows. On those kept out alone, the verdict is “{kept_out}”."
 
-    if result == "unclear":
+    if own["doubt"] == "ungrouped":
+        remedy = "Find out the missing groups."
+    elif result == "unclear" and not _asks_confidence(findings):
         more = " A larger --holdout judges on more of them." * (own is not findings)
         remedy = f"More rows, or fewer clusters, would settle it.{more}"
+    elif _asks_confidence(findings):
+        remedy = "These clusters were made for equal confidence, which does not even out rates."
     elif fit.get("fairness") == "balance":
         other = "" if fit["reads_group"] else "--use-group, "
         remedy = f"Try {other}a larger --min-size or a smaller --k."
     else:
         remedy = "fairjax cluster --fairness balance makes clusters that meet it."
-    grade = {"pass": "none", "unclear": "unknown", "fail": "large"}[result]
+    grade = _rule_in_short(findings)[1]
     return Verdict("The four-fifths rule", answer, detail, grade, remedy * (result != "pass"))
+
+
+def _deciding(findings: Findings) -> Findings:
+    """A group may be too small to judge among the rows kept out, and not among all."""
+    order = [*_RULE_GRADES]
+    return max(judged_on(findings), findings, key=lambda own: order.index(own["four_fifths"]))
+
+
+def _rule_in_short(findings: Findings) -> tuple[str, str]:
+    """A clause for the headline, and its grade."""
+    own, name = _deciding(findings), "the four-fifths rule"
+    name += f" at {own['min_ratio']:g}" * (own["min_ratio"] != 0.8)
+    if own["four_fifths"] == "pass" and any(_small(findings).values()):
+        return f"{name} holds only among the larger groups", "unknown"
+    clause = {
+        "pass": f"{name} is met" + " in the selected clusters" * bool(own["selected"]),
+        "fail": f"{name} fails",
+        "ratio": f"a ratio is under {name}, on too few rows to rule out chance",
+        "ungrouped": f"{name} is unclear, as many rows have no group and their rates differ",
+        "small groups": f"{name} is unclear, as no two groups are large enough to compare",
+    }[own["doubt"] or own["four_fifths"]]
+    return clause, _RULE_GRADES[own["four_fifths"]]
+
+
+def _small(findings: Findings) -> dict[Any, bool]:
+    """The groups that are too small to be judged, and whether each is under the rule."""
+    small: dict[Any, bool] = {}
+    for group in findings["small_groups"] + judged_on(findings)["small_groups"]:
+        small[group["group"]] = group["is_under"] or small.get(group["group"], False)
+    return small
+
+
+def _small_groups(findings: Findings) -> str:
+    if not (small := _small(findings)):
+        return ""
+    names = [f"“{name}”" for name in sorted(small, key=lambda name: not small[name])]
+    more = f" and {len(names) - _GROUPS_LISTED} more" * (len(names) > _GROUPS_LISTED)
+    is_one, part = len(small) == 1, " kept out" * bool(findings.get("held_out"))
+    end = ", too few to be sure of"
+    if any(small.values()):
+        whose = "its" if is_one else "the first one's"
+        end = f", and {whose} ratio is under the rule"
+    return (
+        f"{', '.join(names[:_GROUPS_LISTED])}{more} {'has' if is_one else 'have'} under "
+        f"{rule.LEAST_GROUP} rows{part}{end}."
+    )
+
+
+def _share(value: float, is_for_page: bool) -> str:
+    return tables.percent(value, 1) if is_for_page else f"{value:.1%}"
 
 
 def confidence(findings: Findings) -> Verdict:
@@ -142,10 +212,7 @@ def confidence(findings: Findings) -> Verdict:
         kind = "certain" if mean > 0.99 else "uniform"
         detail += f" Nearly all assignments are {kind}, which hides any gap."
         return Verdict(question, "Can't be told", detail, "unknown")
-    remedy = {
-        "confidence": "A larger --config.sinkhorn_weight closes more of it.",
-        "balance": "--fairness confidence addresses it, but gives up balance.",
-    }.get(_fit(findings).get("fairness", ""), "fairjax cluster --fairness confidence addresses it.")
+    remedy = "A larger --config.sinkhorn_weight closes more of it." * _asks_confidence(findings)
     is_small = (
         _less_chance(findings, "confidence_difference") < _SMALL_GAP
         and _less_chance(findings, "confidence_auc_gap") < _SMALL_AUC_GAP
@@ -164,8 +231,8 @@ def errors(findings: Findings) -> Verdict:
         "Within a class, two groups' error rates differ on average by "
         f"{_against_chance(findings, 'equalized_odds')} {accuracy}"
     )
-    if fit.get("fairness") != "confidence":
-        remedy = "fairjax cluster --fairness confidence aligns groups whose measurements differ."
+    if not _asks_confidence(findings):
+        remedy = ""
     elif fit["is_table"] and not fit["reads_group"]:
         remedy = "Try --use-group with --config.align_groups=True, or other --features."
     else:
@@ -202,6 +269,10 @@ def _fit(findings: Findings) -> dict[str, Any]:
     return findings.get("fit") or {}
 
 
+def _asks_confidence(findings: Findings) -> bool:
+    return _fit(findings).get("fairness") == "confidence"
+
+
 def _basis(findings: Findings) -> str:
     if (fitted := _fit(findings).get("rows")) is None:
         return ""
@@ -214,29 +285,6 @@ def _basis(findings: Findings) -> str:
     return (
         "The verdict is in-sample: the model was fitted on all of these rows, and may treat new "
         "people less evenly. --holdout keeps a share out."
-    )
-
-
-def _too_small(findings: Findings) -> str:
-    if not (cells := findings["too_small"]):
-        return ""
-    small = pd.DataFrame(cells, dtype=object)
-    k, g = (
-        sum(not part.get("set_aside") for part in findings[key]) for key in ("clusters", "groups")
-    )
-    is_whole = small.groupby("cluster", sort=False)["group"].transform("size") == g
-    parts = [f"cluster {name}" for name in small["cluster"][is_whole].unique()]
-    for group, own in small[~is_whole].groupby("group", sort=False)["cluster"]:
-        where = (
-            "any cluster"
-            if len(own) + is_whole.sum() // g == k
-            else f"cluster {columns.listed(own)}"
-        )
-        parts.append(f"“{group}” in {where}")
-    more = f"; and {len(parts) - _CELLS_LISTED} more" * (len(parts) > _CELLS_LISTED)
-    return (
-        f"Too small to judge, with under {uncertainty.LEAST_CELL} rows of a group to be expected: "
-        f"{'; '.join(parts[:_CELLS_LISTED])}{more}."
     )
 
 
@@ -253,11 +301,11 @@ def _less_chance(findings: Findings, metric: str) -> float:
     return max(findings["judged"][metric] ** 2 - findings["chance"][metric]["mean"] ** 2, 0) ** 0.5
 
 
-def _interval(findings: Findings, metric: str, digits: int = 3) -> str:
+def _interval(findings: Findings, metric: str) -> str:
     if metric not in findings["intervals"]:
         return ""
     low, high = findings["intervals"][metric]
-    return f" (95% interval {low:.{digits}f} to {high:.{digits}f})"
+    return f" (95% interval {low:.3f} to {high:.3f})"
 
 
 def _against_chance(findings: Findings, metric: str) -> str:

@@ -86,7 +86,7 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
         **{
             name: found["judged"].get(name) for name in ("selection_ratio", "confidence_difference")
         },
-        "least_cell": least_cell(clusters, names, judged=True),
+        "least_cell": least_cell(clusters, names),
         "flaws": [name for name, fails in tests.items() if fails],
     }
 

@@ -115,6 +115,7 @@ class TablePreprocessor:
             (_is_constant, "Left out, as they never vary: {}."),
             (roles.is_free_text, "Left out, as they hold free text: {}. " + _AS_VECTORS),
             (not keep_ids and roles.is_identifier, "Left out, as they look like identifiers: {}."),
+            (_are_all_rare, f"Left out, as no value has {limits.LEAST_SHOWN} rows: {{}}."),
         ):
             if test and (unfit := [name for name in frame if test(frame[name])]):
                 note(remark.format(columns.listed(unfit)))
@@ -122,7 +123,7 @@ class TablePreprocessor:
         if frame.columns.empty:
             raise InputError(
                 "No column is left to cluster by: each is sensitive, the label, constant, free "
-                "text or an identifier. Add columns, or name them with --features."
+                "text, an identifier or all rare values. Add columns, or name them with --features."
             )
         fitted = tuple(_fit_column(frame[name], wild) for name in frame)
         if one_hot:
@@ -172,6 +173,10 @@ def _is_constant(values: pd.Series) -> bool:
     return values.nunique(dropna=kind != "category") < 2
 
 
+def _are_all_rare(values: pd.Series) -> bool:
+    return kinds.kind_of(values) == "category" and values.value_counts().max() < limits.LEAST_SHOWN
+
+
 def _fit_column(values: pd.Series, wild: int) -> Column:
     name, kind = str(values.name), kinds.kind_of(values)
     if kind == "category":
@@ -203,11 +208,12 @@ def _moments(numbers: np.ndarray) -> tuple[np.ndarray, float]:
 def _fit_categories(name: str, texts: pd.Series) -> Column:
     counts = texts.value_counts(sort=False).sort_values(ascending=False, kind="stable")
     shares = (counts / len(texts)).tolist()
-    if len(shares) > _MOST_LEVELS + 1:
-        note(
-            f"{name!r} has {len(shares)} categories. All but the {_MOST_LEVELS} commonest count "
-            "as one."
-        )
-        counts, shares = counts[:_MOST_LEVELS], [*shares[:_MOST_LEVELS], sum(shares[_MOST_LEVELS:])]
+    # The model's file names each level, so none may be a few people's.
+    named = int(np.sum(counts >= limits.LEAST_SHOWN))
+    named = min(named, _MOST_LEVELS + (len(counts) == _MOST_LEVELS + 1))
+    if named < len(counts):
+        if len(counts) > named + 1:
+            note(f"The {len(counts) - named} rarest categories of {name!r} count as one.")
+        counts, shares = counts[:named], [*shares[:named], sum(shares[named:])]
     scale = float(np.sqrt(1 - np.sum(np.square(shares)))) or 1.0
     return Column(name, "category", scale, levels=tuple(counts.index), shares=tuple(shares))
