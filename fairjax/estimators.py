@@ -162,7 +162,7 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         n_clusters: How many flat clusters `labels_` has.
         epsilon: As for `hierarchy.release`.
         sensitivity: Likewise.
-        protect: Likewise.
+        protect: Likewise. It must be given.
         nodes: Likewise.
         delta: Likewise.
         person: Likewise.
@@ -175,7 +175,8 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
 
     Attributes:
         tree_: The `hierarchy.Tree`, whose `privacy` says what is protected.
-        nodes_: The nodes' names, in the order of `nodes`, or else of X.
+        nodes_: The nodes' names, in the order of `nodes`, or else sorted. The order of X may itself
+            be private, so it is not kept.
         labels_: [n] flat cluster of each of those.
     """
 
@@ -185,7 +186,7 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         *,
         epsilon: float = 1.0,
         sensitivity: float = 1.0,
-        protect: str = "weight",
+        protect: str | None = None,
         nodes: Any = None,
         delta: float = 0.0,
         person: Any = None,
@@ -212,7 +213,8 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Releases the data, and builds the tree. `y` is never read."""
-        if self.protect != "person":
+        unit = units.checked_terms(self.protect, self.epsilon, self.sensitivity, self.delta).unit
+        if unit != "person":
             if containers.is_sparse(X) or isinstance(X, np.ndarray | list):
                 options = {"ensure_all_finite": "allow-nan", "ensure_non_negative": True}
                 X = validate_data(self, X, accept_sparse="coo", **options)
@@ -220,24 +222,30 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         elif isinstance(X, hierarchy.Baskets):
             data = X
         elif self.nodes is None:
-            raise units.missing_nodes(self.protect)
+            raise units.missing_nodes(unit)
         else:
             data = hierarchy.as_baskets(X, self.nodes, person=self.person, item=self.item)
         # A mistake found after the release would have cost its ε.
         check_k(self.n_clusters, len(data.nodes))
         check_cut(self.cut, len(data.nodes))
-        check_method(self.method, self.protect)
+        check_method(self.method, unit)
         terms = {"protect": self.protect, "delta": self.delta, "budget": self.budget}
         release = hierarchy.release(data, self.epsilon, self.sensitivity, **terms)
         key = jax.random.key(_seed(self.random_state))
         self.tree_ = hierarchy.build(key, release, self.method, cut=self.cut)
 
-        # A tree's leaves are sorted by name, and a caller expects the order of its own rows.
         found = hierarchy.flat_clusters(self.tree_, self.n_clusters)
-        self.nodes_ = nodes_as_given(X) if self.nodes is None else names_in(self.nodes)
+        self.nodes_ = self.tree_.nodes if self.nodes is None else names_in(self.nodes)
         self.labels_ = found[Roster(self.tree_.nodes).places(self.nodes_)]
         self.n_features_in_ = len(self.nodes_)
         return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """[n] flat cluster of each node, in the order of `nodes`, or else of X."""
+        labels = self.fit(X).labels_
+        if self.nodes is not None:
+            return labels
+        return labels[Roster(self.nodes_).places(nodes_as_given(X))]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

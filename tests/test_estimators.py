@@ -44,7 +44,10 @@ def not_applying(estimator):
 
 
 @parametrize_with_checks(
-    [InTwoGroups(2, method="kmeans"), PrivateHierarchy(epsilon=1e6, method="shift")],
+    [
+        InTwoGroups(2, method="kmeans"),
+        PrivateHierarchy(epsilon=30, sensitivity=1e-5, protect="weight", method="shift"),
+    ],
     expected_failed_checks=not_applying,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -100,15 +103,17 @@ def test_a_search_over_a_pipeline_finds_the_number_of_blobs_without_labels(blobs
         assert np.bincount(search.predict(x)).tolist() == [80] * 3
 
 
-def test_private_labels_follow_the_callers_order_and_the_noise_is_never_seeded():
+def test_the_callers_order_is_answered_in_but_not_kept_and_the_noise_is_never_seeded():
     names = [*"zayb"]
     similar = [[0, 90, 1, 1], [90, 0, 1, 1], [1, 1, 0, 90], [1, 1, 90, 0]]
     frame = pd.DataFrame(similar, names, names)
-    estimator = PrivateHierarchy(epsilon=5, random_state=0)
+    estimator = PrivateHierarchy(epsilon=5, protect="weight", random_state=0)
     for x in (frame, frame[sorted(names)], nx.from_pandas_adjacency(frame)):
-        found = pickle.loads(pickle.dumps(clone(estimator).fit(x)))
-        assert found.nodes_ == tuple(names)
-        assert (found.labels_ == found.labels_[0]).tolist() == [True, True, False, False]
+        labels = (found := clone(estimator)).fit_predict(x)
+        assert (labels == labels[0]).tolist() == [True, True, False, False]
+        found = pickle.loads(pickle.dumps(found))
+        assert found.nodes_ == tuple("abyz")
+        assert (found.labels_ == found.labels_[0]).tolist() == [True, False, False, True]
         assert found.tree_.privacy["private"] and found.tree_.privacy["epsilon"] == 5
     heights = {clone(estimator).fit(frame).tree_.linkage[:, 2].sum() for _ in range(4)}
     assert len(heights) > 1

@@ -123,6 +123,7 @@ def make_parser() -> argparse.ArgumentParser:
         layout.add_argument(
             "--skip", type=int, default=0, metavar="N", help="lines above the table"
         )
+        layout.add_argument("--encoding", metavar="NAME", help="of text not in UTF-8, as cp1252")
 
     def sensitive(sub: argparse.ArgumentParser, text: str, required: bool = False) -> None:
         sub.add_argument("--sensitive", metavar="COL[,COL]", required=required, help=text)
@@ -235,7 +236,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     tree = command(
         "tree", "build a hierarchy that keeps weights, events, ties or people private",
-        "contacts.csv --epsilon 1 --k 5 --out result",
+        "contacts.csv --protect edge --nodes staff.csv --epsilon 4 --k 5 --out result",
     )  # fmt: skip
     graph(tree)
     privacy = tree.add_mutually_exclusive_group(required=True)
@@ -243,9 +244,8 @@ def make_parser() -> argparse.ArgumentParser:
     privacy.add_argument("--no-privacy", action="store_true", help="use the true weights")
     tree.add_argument(
         "--protect",
-        default="weight",
         metavar="UNIT",
-        help="what to hide: weight (default); or, with --nodes, any one event, edge or person",
+        help="what to hide, needed with --epsilon: weight; or, with --nodes, event, edge or person",
     )
     tree.add_argument(
         "--delta", type=float, metavar="D", help="under person: allow Gaussian noise, as at 1e-6"

@@ -94,6 +94,5 @@ def _explain(privacy: dict[str, Any]) -> None:
             f"Noise at ε = {privacy['epsilon']:g} hides {guarantee.hidden(privacy)}. The listed "
             "names are public, and each further release spends ε again."
         )
-    for key in guarantee.WARNINGS:
-        if privacy.get(key):
-            runtime.tell(f"warning: {privacy[key]}")
+    for warning in guarantee.warnings(privacy):
+        runtime.tell(f"warning: {warning}")

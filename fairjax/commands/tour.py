@@ -78,7 +78,7 @@ def _cluster_characters(folder: Path, progress: bool) -> tuple[str, hierarchy.Tr
     if progress:
         print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
     graph, key = hierarchy.as_graph(nx.les_miserables_graph()), jax.random.key(0)
-    release = hierarchy.release(graph, epsilon=1.0)
+    release = hierarchy.release(graph, epsilon=1.0, protect="weight")
     private = hierarchy.build(key, release)
     trees.write_tree(private, 6, folder, release)
 

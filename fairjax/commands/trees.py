@@ -14,6 +14,8 @@ from fairjax.hierarchy.api import check_cut
 from fairjax.hierarchy.privacy import units
 from fairjax.hierarchy.tree import check_k
 from fairjax.hierarchy.weights.working import check_method
+from fairjax.io import text
+from fairjax.io.graphs import vocabulary
 
 
 def tree(
@@ -22,7 +24,7 @@ def tree(
     *,
     epsilon: float | None = None,
     no_privacy: bool = False,
-    protect: str = "weight",
+    protect: str | None = None,
     nodes: PathLike | None = None,
     delta: float | None = None,
     person: str | None = None,
@@ -41,7 +43,8 @@ def tree(
 ) -> hierarchy.Tree:
     """Releases a graph file under a unit of privacy, and writes a tree built from the release.
 
-    With `seed` or `no_privacy` the tree is not private. `layout` is as for `io.read_graph`.
+    `epsilon` needs `protect`. With `seed` or `no_privacy` the tree is not private. `layout` is as
+    for `io.read_graph`.
     """
     if no_privacy == (epsilon is not None):
         raise InputError("Give exactly one of epsilon and no_privacy.")
@@ -52,11 +55,14 @@ def tree(
         )
     is_private, method = not no_privacy and seed is None, method or "denoised"
     terms = units.checked_terms(
-        protect,
+        protect or ("weight" if no_privacy else None),
         1.0 if epsilon is None else epsilon,
         1.0 if sensitivity is None else sensitivity,
         delta,
     )
+    protect = terms.unit
+    if is_private:
+        units.check_private(terms)
     check_method(method, protect)
     _check_unit(protect, no_privacy, nodes, person, item, min_weight)
     if budget is not None:
@@ -67,12 +73,13 @@ def tree(
             )
         hierarchy.Budget(budget).check(terms)
     listed = None if nodes is None else io.read_nodes(nodes)
-    colors = _colors(listed, color_by, nodes)
     if listed is not None and not no_privacy:
+        _check_public(listed, Path(str(nodes)), Path(graph), person, item)
         units.UNITS[protect].check_size(len(listed), terms.epsilon)
+    colors = _colors(listed, color_by, nodes)
 
     with outputs.writing(out, outputs.TREE, overwrite, is_private) as stage:
-        data = _read(graph, listed, person, item, layout, not no_privacy, protect == "weight")
+        data = _read(graph, listed, person, item, layout, not no_privacy, protect)
         if isinstance(data, hierarchy.Graph):
             data = hierarchy.as_graph(data, min_weight=min_weight)
         n = len(data.nodes)
@@ -132,7 +139,7 @@ def cost(
     _check_columns(unit == "person", person, item)
     listed = saved.nodes if unit != "weight" or person else None
     listed = listed if nodes is None else io.read_nodes(nodes)
-    data = _read(graph, listed, person, item, layout, False, unit == "weight")
+    data = _read(graph, listed, person, item, layout, False, unit)
     return hierarchy.dasgupta_cost(saved, data)
 
 
@@ -150,6 +157,19 @@ def _check_unit(
         raise InputError(f"Under --protect {unit}, any pair may weigh 0. Leave out --min-weight.")
 
 
+def _check_public(listed: pd.DataFrame, nodes: Path, data: Path, person: Any, item: Any) -> None:
+    """Refuses the private rows as a list of nodes: the file itself, a copy, or another export."""
+    titles = [*listed.columns]
+    has_ties = 0 in (vocabulary.named_ends(titles, vocabulary.PLAIN_ENDS) or ())
+    has_people = person and all(columns.matches(name, titles) for name in (person, item))
+    is_copy = data.is_file() and text.read_bytes(nodes) == text.read_bytes(data)
+    if is_copy or has_ties or (has_people and not person.isdecimal()):
+        raise InputError(
+            f"{nodes} holds the private rows, so each name on the tree would give away that it has "
+            "one. Give --nodes a list from a public source, such as a roster or a catalogue."
+        )
+
+
 def _check_columns(are_needed: bool, person: str | None, item: str | None) -> None:
     if (are_needed or person or item) and not (person and item):
         raise InputError(
@@ -165,20 +185,20 @@ def _read(
     item: str | None,
     layout: dict[str, Any],
     private: bool,
-    are_rows_public: bool,
+    unit: str,
 ) -> hierarchy.Graph | hierarchy.Baskets:
     if person and item:
         shared = {
-            name: layout.pop(name) for name in ("header", "separator", "skip") if name in layout
+            name: layout.pop(name)
+            for name in ("header", "separator", "skip", "encoding")
+            if name in layout
         }
         if given := [name for name, value in layout.items() if value not in (None, False)]:
             raise InputError(
                 f"--{given[0]} is for graphs, and not for people's items. Leave it out."
             )
         return io.read_baskets(path, listed, person=person, item=item, **shared)
-    if are_rows_public:
-        return hierarchy.as_graph(io.read_graph(path, **layout, private=private), nodes=listed)
-    return io.read_graph(path, **layout, nodes=listed, private=private)
+    return io.read_graph(path, **layout, nodes=listed, protect=unit, private=private)
 
 
 def _colors(listed: pd.DataFrame | None, name: str | None, path: Any) -> pd.Series | None:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fairjax import columns
 from fairjax.columns import containers
-from fairjax.errors import InputError, note
+from fairjax.errors import InputError
 from fairjax.hierarchy.roster import Roster
 
 
@@ -31,6 +31,8 @@ def as_baskets(
     table: Any, nodes: Any, *, person: Hashable | None = None, item: Hashable | None = None
 ) -> Baskets:
     """Groups rows by person. Rows whose item is not on the list are left out, with a warning.
+
+    Ids that differ only in case, spaces or a trailing ".0" are one person.
 
     Args:
         table: A DataFrame with a row for each time that a person had an item, or a list of such
@@ -54,20 +56,17 @@ def as_baskets(
 
     roster = Roster.of(nodes)
     codes, names = pd.factorize(frame[item], use_na_sentinel=False)
-    items = roster.places(names)[codes]
-    if (is_stray := items < 0).any():
-        note(
-            f"Left out {is_stray.sum():,} row(s) whose item is not on the list of nodes: "
-            f"{columns.listed(names[np.unique(codes[is_stray])], 3)}."
-        )
-    people, known = pd.factorize(frame[person][~is_stray])
-    if (people < 0).any():
+    (items,), stays = roster.listed(names, codes[None])
+    codes, written = pd.factorize(frame[person][stays], use_na_sentinel=False)
+    ids = ["" if pd.isna(name) else columns.folded(name).removesuffix(".0") for name in written]
+    if "" in ids:
         raise InputError(
-            f"Row {frame.index[~is_stray][people.argmin()]} has an item and no {person!r}. Say "
-            "whose it is, or remove it."
+            f"Row {frame.index[stays][np.argmax(codes == ids.index(''))]} has an item and no "
+            f"{person!r}. Say whose it is, or remove it."
         )
+    people, known = pd.factorize(np.array(ids, object))
     counts = sparse.csr_array(
-        (np.ones(len(people), np.int64), (people, items[~is_stray])),
+        (np.ones(len(items), np.int64), (people[codes], items)),
         shape=(max(len(known), 1), len(roster.nodes)),
     )
     return Baskets(roster.nodes, counts.sign())

@@ -3,19 +3,25 @@
 import dataclasses
 import numbers
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairjax import columns, limits
+from fairjax import limits
 from fairjax.columns import containers, dtypes
 from fairjax.errors import InputError, note, silenced
 from fairjax.hierarchy.baskets import Baskets
 from fairjax.hierarchy.roster import Roster, name_key
 from fairjax.hierarchy.topology import Topology
+
+DOUBLED = (
+    "Most pairs stand alike in both directions. Added up, each tie would count twice, and be "
+    "protected half as well. Give G.to_undirected() if the two are one tie, or "
+    "nx.MultiGraph(list(G.edges(data=True))) to add them up."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,12 +33,14 @@ class Graph:
         weights: [m] float64 similarities.
         min_weight: A public lower bound on the weights: stated, never measured.
         is_listed: Whether the nodes come from a public list, and not from the data.
+        refusals: For each unit whose promise would not hold of these weights, why not.
     """
 
     topology: Topology
     weights: np.ndarray = dataclasses.field(repr=False)
     min_weight: float
     is_listed: bool = False
+    refusals: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def nodes(self) -> tuple[Hashable, ...]:
@@ -84,18 +92,12 @@ def _on_list(graph: Graph, roster: Roster) -> Graph:
         return dataclasses.replace(
             graph, topology=dataclasses.replace(topology, nodes=roster.nodes), is_listed=True
         )
-    ends = np.array([topology.sources, topology.targets])
-    places = roster.places(topology.nodes)[ends]
-    if not (stays := (places >= 0).all(0)).all():
-        strays = [topology.nodes[node] for node in np.unique(ends[places < 0])]
-        note(
-            f"Left out {np.sum(~stays):,} edge(s) with an end that is not on the list of nodes: "
-            f"{columns.listed(strays, 3)}."
-        )
+    ends, stays = roster.listed(topology.nodes, np.array([topology.sources, topology.targets]))
     with silenced():
-        kept = from_edges(roster.nodes, places[0, stays], places[1, stays], graph.weights[stays])
+        kept = from_edges(roster.nodes, *ends, graph.weights[stays])
     new = {name: getattr(kept.topology, name) for name in ("nodes", "sources", "targets")}
-    return Graph(dataclasses.replace(topology, **new), kept.weights, graph.min_weight, True)
+    topology = dataclasses.replace(topology, **new)
+    return dataclasses.replace(graph, topology=topology, weights=kept.weights, is_listed=True)
 
 
 def nodes_as_given(data: Any) -> tuple[Hashable, ...]:
@@ -144,12 +146,15 @@ def from_edges(
     # Adding repeats in order of size makes the rounding independent of the input's order.
     by_size = np.argsort(values, kind="stable")
     pairs, edge = np.unique(pairs[by_size], return_inverse=True)
-    totals, both_ways = _added_up(edge, values[by_size], is_forward[by_size], directed, from_events)
+    totals, is_doubled = _added_up(
+        edge, values[by_size], is_forward[by_size], directed, from_events
+    )
     if not np.isfinite(totals).all():
         raise InputError("Repeated edges add up to an infinite weight. Scale the weights down.")
     low, high = (ends.astype(np.int32) for ends in np.divmod(pairs, len(nodes)))
     names = tuple(nodes[index] for index in order)
-    return Graph(Topology(names, low, high, from_events, both_ways), totals, min_weight)
+    refusals = dict.fromkeys(("weight", "event"), DOUBLED) if is_doubled else {}
+    return Graph(Topology(names, low, high, from_events), totals, min_weight, refusals=refusals)
 
 
 def _added_up(
@@ -159,32 +164,21 @@ def _added_up(
     directed: bool | None,
     from_events: bool,
 ) -> tuple[np.ndarray, bool]:
-    """Each edge's weight from its arcs, and whether all were summed both ways."""
+    """Each edge's weight from its arcs, and whether most ties seem to have been counted twice."""
     totals = np.bincount(edge, values).astype(np.float64)
     forward, backward = (np.bincount(edge, values * way) for way in (is_forward, ~is_forward))
     is_mutual = (np.bincount(edge, is_forward) > 0) & (np.bincount(edge, ~is_forward) > 0)
-    repeats, advice = len(values) - len(totals), ""
+    repeats = len(values) - len(totals)
     if directed is False:
         # Which way events went is as private as their number, so it may not choose the divisor.
         totals = np.maximum(forward, backward) if from_events else totals / (1 + is_mutual)
         repeats -= is_mutual.sum()
         if differing := np.sum(is_mutual & ~np.isclose(forward, backward)):
             note(f"{differing} pair(s) differ in their two directions, and were taken once anyway.")
-    elif directed is None and 2 * np.sum(is_mutual & (forward == backward)) > len(totals):
-        advice = (
-            " Most pairs stand alike in both directions. If those are one tie, it now counts "
-            "twice; --symmetric takes it once."
-        )
-    both_ways = directed is None and not from_events and bool(len(totals) and is_mutual.all())
     if repeats:
-        note(f"Summed {repeats} repeated or opposite edge(s) into the edges they repeat.{advice}")
-    return totals, both_ways
-
-
-def is_mirrored(sources: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether each of these arcs is listed as often as its opposite."""
-    there, back = np.lexsort((targets, sources)), np.lexsort((sources, targets))
-    return np.array_equal((sources[there], targets[there]), (targets[back], sources[back]))
+        note(f"Summed {repeats} repeated or opposite edge(s) into the edges they repeat.")
+    alike = np.sum(is_mutual & np.isclose(forward, backward))
+    return totals, directed is None and 2 * alike > len(totals)
 
 
 def _checked_weights(

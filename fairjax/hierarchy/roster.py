@@ -6,14 +6,14 @@ import numbers
 import os
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fairjax import limits
+from fairjax import columns, limits
 from fairjax.columns import containers
-from fairjax.errors import InputError
+from fairjax.errors import InputError, note
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,6 +38,31 @@ class Roster:
         exact, spelled = self._indexes
         found = (exact[n] if n in exact else spelled.get(_spelling(n), -1) for n in names)
         return np.fromiter(found, np.int64)
+
+    def listed(self, names: Sequence[Hashable], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Leaves out the rows that name anyone else, with a note. Refuses to leave out all.
+
+        Args:
+            names: As the data have them.
+            rows: [ends, m] indices among those.
+
+        Returns:
+            The [ends, rows that stay] places on the list, and [m] whether each row stays.
+        """
+        places = self.places(names)[rows]
+        if not (stays := (places >= 0).all(0)).all():
+            strays = columns.listed((names[at] for at in np.unique(rows[places < 0])), 3)
+            if not stays.any():
+                raise InputError(
+                    f"No row matches the list of nodes, so the tree would be pure noise. The data "
+                    f"have {strays}, and the list has {columns.listed(self.nodes, 3)}. Check the "
+                    "spelling and the columns."
+                )
+            note(
+                f"Left out {np.sum(~stays):,} of {len(stays):,} row(s), for names that are not on "
+                f"the list of nodes: {strays}."
+            )
+        return places[:, stays], stays
 
     @functools.cached_property
     def _indexes(self) -> tuple[dict[Hashable, int], dict[str, int]]:

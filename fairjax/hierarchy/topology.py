@@ -15,14 +15,12 @@ class Topology:
         sources: [m] lower node index of each edge, ascending.
         targets: [m] higher node index, ascending within one source.
         from_events: Whether an edge exists only because private events happened along it.
-        both_ways: Whether every pair was listed in both directions, which were added up.
     """
 
     nodes: tuple[Hashable, ...]
     sources: np.ndarray
     targets: np.ndarray
     from_events: bool = False
-    both_ways: bool = False
 
     def __repr__(self) -> str:
         return f"Topology({len(self.nodes)} nodes, {len(self.sources)} edges)"

@@ -45,7 +45,7 @@ def render(
         unit=unit,
         hides=unit and guarantee.hidden(privacy),
         odds=unit and _odds(privacy["epsilon"]),
-        warnings=[privacy[key] for key in guarantee.WARNINGS[:-1] if privacy.get(key)],
+        warnings=guarantee.warnings(privacy),
         clarity=release and clarity(release),
         ranking_warning=guarantee.RANKING_WARNING,
         legend=legend,

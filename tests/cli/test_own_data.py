@@ -159,7 +159,14 @@ def test_a_contact_log_warns_that_who_met_whom_is_exposed(run, tmp_path):
     (tmp_path / "log.txt").write_text("time caller callee\n1 a b\n2 b a\n3 b c\n")
     ends = "--source", "caller", "--target", "callee"
     status, _, notes = run(
-        "tree", tmp_path / "log.txt", *ends, "--epsilon", 1, "--out", tmp_path / "out"
+        "tree",
+        tmp_path / "log.txt",
+        *ends,
+        "--protect=weight",
+        "--epsilon",
+        1,
+        "--out",
+        tmp_path / "out",
     )
     warning = json.loads((tmp_path / "out" / "privacy.json").read_text())["event_log_warning"]
     assert status == 0 and "Who met whom is exposed" in warning and warning in notes

@@ -23,7 +23,19 @@ def graph(tmp_path):
 
 def test_a_real_release_and_its_cost(run, graph, tmp_path):
     out = tmp_path / "out"
-    status, said, _ = run("tree", graph, "--epsilon", 2, "--sensitivity", 3, "--k", 4, "--out", out)
+    status, said, _ = run(
+        "tree",
+        graph,
+        "--protect=weight",
+        "--epsilon",
+        2,
+        "--sensitivity",
+        3,
+        "--k",
+        4,
+        "--out",
+        out,
+    )
     assert status == 0
     assert "nodes and edges are not protected" in said and "spends ε again" in said
     assert "ties are public" in said and "--protect edge" in said and said.count("\n") == 1
@@ -47,7 +59,18 @@ def test_one_seed_gives_the_same_bytes_in_any_row_order(run, tmp_path, flags):
     rng, written = random.Random(0), []
     for name in ("first", "second"):
         graph = write(tmp_path / f"{name}.csv", rows)
-        _, _, err = run("tree", graph, *flags, "--seed", 7, "--k", 3, "--out", tmp_path / name)
+        _, _, err = run(
+            "tree",
+            graph,
+            "--protect=weight",
+            *flags,
+            "--seed",
+            7,
+            "--k",
+            3,
+            "--out",
+            tmp_path / name,
+        )
         assert "note: Summed 508" in err and "warning: This" in err
         written.append({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()})
         rows = [(*rng.sample([u, v], 2), w) for u, v, w in rng.sample(rows, len(rows))]
@@ -57,7 +80,7 @@ def test_one_seed_gives_the_same_bytes_in_any_row_order(run, tmp_path, flags):
 
 def test_a_single_node(run, tmp_path):
     graph = write(tmp_path / "graph.csv", [("a", "a", 1)])
-    assert run("tree", graph, "--epsilon", 1, "--out", tmp_path / "out")[0] == 0
+    assert run("tree", graph, "--protect=weight", "--epsilon", 1, "--out", tmp_path / "out")[0] == 0
     assert (tmp_path / "out" / "tree.nwk").read_text() == "a;\n"
     assert run("cost", graph, tmp_path / "out")[1] == "0\n"
 
@@ -82,14 +105,14 @@ def test_a_single_node(run, tmp_path):
     ],
 )
 def test_mistakes(refused, graph, tmp_path, flags, cause):
-    refused(cause, "tree", graph, "--out", tmp_path / "out", *flags.split())
+    refused(cause, "tree", graph, "--protect=weight", "--out", tmp_path / "out", *flags.split())
 
 
 def test_an_earlier_release_is_replaced_only_on_request(run, refused, graph, tmp_path):
-    command = "tree", graph, "--out", tmp_path / "out", "--epsilon"
+    command = "tree", graph, "--protect=weight", "--out", tmp_path / "out", "--epsilon"
     run(*command, 1)
     refused("--overwrite", *command, 2)
     run(*command, 3, "--overwrite")
     assert hierarchy.load(tmp_path / "out").privacy["epsilon"] == 3
-    refused("is a file", "tree", graph, "--out", graph / "out", "--epsilon", 1)
+    refused("is a file", "tree", graph, "--protect=weight", "--out", graph / "out", "--epsilon", 1)
     refused("holds no privacy.json", "cost", graph, tmp_path)

@@ -66,7 +66,7 @@ def test_a_release_shows_nothing_of_which_rows_there_are(run, files, files_in, f
     ],
 )
 def test_mistakes(refused, files, flags, cause):
-    refused(cause, *f"tree ties.csv --epsilon 1 --out out {flags}".split())
+    refused(cause, *f"tree ties.csv --epsilon 1 --protect weight --out out {flags}".split())
 
 
 def test_too_dense_is_refused_before_the_data_are_opened(refused, files):
@@ -77,7 +77,7 @@ def test_too_dense_is_refused_before_the_data_are_opened(refused, files):
 
 def test_a_budget_from_opening_to_empty(run, refused, files):
     assert "0 spent of 1.5" in run("budget", "b.json", "--total", 1.5)[1]
-    tree = ["tree", "ties.csv", "--budget", "b.json", "--out"]
+    tree = ["tree", "ties.csv", "--protect=weight", "--budget", "b.json", "--out"]
     refused("no budget could cover", *tree, "out", "--epsilon", 1, "--seed", 0)
     refused("no budget could cover", *tree, "out", "--no-privacy")
     refused("35 nodes", *tree, "out", "--epsilon", 1, "--k", 99)

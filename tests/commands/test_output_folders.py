@@ -12,7 +12,7 @@ from fairjax.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests" / "released" / "version_1"
-TREE = "tree", ROOT / "examples" / "contacts.csv"
+TREE = "tree", ROOT / "examples" / "contacts.csv", "--protect=weight"
 PRIVATE, OPEN = (*TREE, "--epsilon", 1), (*TREE, "--no-privacy")
 AUDIT = "audit", ROOT / "examples" / "segments.csv", "--cluster", "segment", "--sensitive", "sex"
 CLUSTER = "cluster", RELEASED / "table.csv", "--k", 2, "--sensitive", "sex", "--method", "kmeans"

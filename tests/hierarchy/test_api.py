@@ -34,7 +34,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_shape_gives_a_valid_monotone_linkage(shape, method, tmp_path):
     graph = hierarchy.as_graph(SHAPES[shape])
-    tree = hierarchy.build(KEY, hierarchy.release(graph, 0.5), method)
+    tree = hierarchy.build(KEY, hierarchy.release(graph, 0.5, protect="weight"), method)
     assert tree.linkage.shape == (len(SHAPES[shape]) - 1, 4)
     if len(tree.linkage):
         assert scipy_hierarchy.is_valid_linkage(tree.linkage, throw=True)
@@ -129,7 +129,9 @@ def test_the_posters_methods_are_cuts_of_shifted_and_clipped_weights():
 
 
 def test_topology_ignores_the_weights():
-    releases = (hierarchy.release(LES_MISERABLES, epsilon) for epsilon in (0.01, 100))
+    releases = (
+        hierarchy.release(LES_MISERABLES, epsilon, protect="weight") for epsilon in (0.01, 30)
+    )
     np.testing.assert_array_equal(*(hierarchy.build(KEY, r, "topology").linkage for r in releases))
 
 
@@ -137,7 +139,7 @@ def test_topology_ignores_the_weights():
 @pytest.mark.parametrize("method", hierarchy.METHODS)
 def test_graphs_with_the_same_noisy_weights_give_identical_files(method, tmp_path, monkeypatch):
     other = dataclasses.replace(LES_MISERABLES, weights=np.arange(254.0) % 3 * 1000)
-    noisy = hierarchy.release(LES_MISERABLES, 1.0).weights
+    noisy = hierarchy.release(LES_MISERABLES, 1.0, protect="weight").weights
 
     class FixedOutcome:
         def map(self, sensitivity):
@@ -150,7 +152,7 @@ def test_graphs_with_the_same_noisy_weights_give_identical_files(method, tmp_pat
     monkeypatch.setattr("secrets.token_hex", lambda _: "0")
     written = []
     for name, graph in (("first", LES_MISERABLES), ("second", other)):
-        release = hierarchy.release(graph, 1.0)
+        release = hierarchy.release(graph, 1.0, protect="weight")
         write_tree(hierarchy.build(KEY, release, method), 4, tmp_path / name, release)
         written.append({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()})
     assert len(written[0]) == 6

@@ -28,7 +28,7 @@ def readers(monkeypatch):
 @pytest.mark.parametrize("method", hierarchy.METHODS)
 def test_a_private_tree_has_its_weights_read_by_the_mechanism_alone(readers, run, method, tmp_path):
     nx.write_weighted_edgelist(nx.les_miserables_graph(), tmp_path / "ties.txt")
-    flags = "--epsilon=1", "--k=3", "--min-weight=1", f"--method={method}"
+    flags = "--epsilon=1", "--protect=weight", "--k=3", "--min-weight=1", f"--method={method}"
     assert run("tree", tmp_path / "ties.txt", *flags, "--out", tmp_path / "tree")[0] == 0
     outsiders = {name for name in readers if not name.startswith("fairjax.io.graphs.")}
     assert outsiders - {"dataclasses"} == {"fairjax.hierarchy.privacy.mechanism"}

@@ -43,7 +43,9 @@ def test_the_page_of_an_audit(tmp_path):
 
 
 def test_the_picture_of_a_tree(tmp_path):
-    tree = commands.tree(EXAMPLES / "contacts.csv", tmp_path / "tree", epsilon=1, k=4)
+    tree = commands.tree(
+        EXAMPLES / "contacts.csv", tmp_path / "tree", epsilon=1, protect="weight", k=4
+    )
     report.dendrogram(tree, 4).savefig(tmp_path / "mine.png")
     pictures = (Image.open(tmp_path / name) for name in ("mine.png", "tree/dendrogram.png"))
     np.testing.assert_array_equal(*pictures)

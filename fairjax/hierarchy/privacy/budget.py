@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import os
 import shutil
 from collections.abc import Iterator
 from fractions import Fraction
@@ -143,7 +144,8 @@ class Budget:
         file = self.path.resolve()  # All links to it share one account.
         folders.check_writable(file.parent)
         file.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(file.with_name(f".{file.name}.lock")):
+        # It holds nothing, and every user who shares the budget must be able to open it.
+        with filelock.FileLock(file.with_name(f".{file.name}.lock"), mode=0o666):
             yield file
 
 
@@ -170,4 +172,6 @@ def _write(file: Path, statement: Statement) -> None:
         storage.write_json(part, content)
         if file.exists():
             shutil.copymode(file, part)
+            with contextlib.suppress(OSError, AttributeError):  # Its group may be who shares it.
+                os.chown(part, -1, file.stat().st_gid)
     folders.flush_names(file.parent)

@@ -10,15 +10,13 @@ SIMULATION_WARNING = (
     "This is an experiment, not a private release: its noise comes from a seed, and whoever "
     "knows or guesses the seed can remove it."
 )
+ALTERED_WARNING = (
+    "This is not a private release: its values or terms were changed after the noise was added, "
+    "so nothing is known of what it protects."
+)
 EVENTS_WARNING = (
     "The edges come from a log of events, so an edge exists only because its two nodes met. Who "
-    "met whom is exposed, and only how often they met is protected. Each row is one event, so a "
-    "meeting that is listed in both directions counts twice, unless --symmetric was given."
-)
-BOTH_WAYS_WARNING = (
-    "Every pair was listed in both directions, and the two were added up. If they record the same "
-    "tie, it counts twice: a change in it is then protected at twice the stated epsilon. "
-    "--symmetric takes it once."
+    "met whom is exposed, and only how often they met is protected."
 )
 RANKING_WARNING = (
     "At this ε, ties among so many nodes would be lost in the noise, so only each node's number of "
@@ -26,12 +24,12 @@ RANKING_WARNING = (
     "clusters mean nothing. A larger ε, or --protect event, can find them."
 )
 NO_PRIVACY_WARNING = "This tree was built from the true weights, and protects nothing."
-WARNINGS = ("event_log_warning", "both_ways_warning", "warning")  # The keys that may hold one.
 
 
 def for_release(release: Release, method: str) -> dict[str, Any]:
     """The guarantee that anything computed from `release` has."""
-    secure, unit = release.noise_source == SECURE_NOISE, UNITS[release.unit]
+    secure, unit = release.is_intact, UNITS[release.unit]
+    warning = ALTERED_WARNING if release.noise_source == SECURE_NOISE else SIMULATION_WARNING
     of_weights = release.unit == "weight"
     return {
         "private": secure,
@@ -50,9 +48,13 @@ def for_release(release: Release, method: str) -> dict[str, Any]:
         "method": method,
         "composition": "Each further release of these data spends its own epsilon; they add up.",
         "event_log_warning": EVENTS_WARNING if release.topology.from_events else None,
-        "both_ways_warning": BOTH_WAYS_WARNING if release.topology.both_ways else None,
-        "warning": None if secure else SIMULATION_WARNING,
+        "warning": None if secure else warning,
     }
+
+
+def warnings(privacy: dict[str, Any]) -> list[str]:
+    """What a tree with this guarantee must be read with."""
+    return [text for key, text in privacy.items() if key.endswith("warning") and text]
 
 
 def hidden(privacy: dict[str, Any]) -> str:

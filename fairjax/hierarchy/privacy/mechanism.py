@@ -32,7 +32,7 @@ def release(
     epsilon: float,
     sensitivity: float = 1.0,
     *,
-    protect: str = "weight",
+    protect: str | None = None,
     nodes: Any = None,
     delta: float = 0.0,
     person: Hashable | None = None,
@@ -45,10 +45,10 @@ def release(
 
     Args:
         graph: From `as_graph`, or anything that it takes. Under "person", the same of `as_baskets`.
-        epsilon: The privacy loss; smaller is more private.
+        epsilon: The privacy loss; smaller is more private. At most 30.
         sensitivity: The largest total change in weights, or number of events, to be hidden.
         protect: What stays hidden: the "weight" of ties that are public; any one "event"; any one
-            "edge", with its weight; or any one "person", in a tree of items.
+            "edge", with its weight; or any one "person", in a tree of items. It has no default.
         nodes: The public list of nodes, which every unit but "weight" needs, unless the data were
             read with it.
         delta: Under "person", a δ above zero brings Gaussian noise in place of Laplace's.
@@ -57,7 +57,10 @@ def release(
         budget: An account, or its file. It is charged before any noise is drawn.
     """
     terms = units.checked_terms(protect, epsilon, sensitivity, delta)
+    units.check_private(terms)
     data, release_id = _checked(graph, terms, nodes, person, item), secrets.token_hex(16)
+    if isinstance(data, Graph) and terms.unit in data.refusals:
+        raise InputError(data.refusals[terms.unit])
     if budget is not None:
         (budget if isinstance(budget, Budget) else Budget(budget)).spend(terms, release_id)
     if isinstance(data, Graph) and protect == "weight":
@@ -65,7 +68,7 @@ def release(
         made = _of_weights(noisy, data, terms, noise.SECURE_NOISE)
     else:
         made = _of_hidden_ties(noise.Secure(), data, terms)
-    return dataclasses.replace(made, release_id=release_id)
+    return dataclasses.replace(made, release_id=release_id).sealed()
 
 
 def simulate_release(
@@ -83,7 +86,8 @@ def simulate_release(
     """Adds reproducible noise, for experiments. Under "weight" it jits, and vmaps over key and ε.
 
     This is not a safe release: whoever knows the key can subtract the noise, and floating-point
-    sampling leaks. The arguments are otherwise those of `release`.
+    sampling leaks. The arguments are otherwise those of `release`, and the unit is by default the
+    poster's, "weight".
     """
     terms = units.checked_terms(protect, epsilon, sensitivity, delta)
     is_traced = isinstance(key, jax.core.Tracer) or isinstance(epsilon, jax.core.Tracer)

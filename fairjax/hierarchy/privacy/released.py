@@ -1,11 +1,13 @@
 """What a mechanism puts out. Everything after it sees this, and nothing else."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
+from fairjax._runtime import storage
 from fairjax.hierarchy.privacy.edge import Degrees, Responses
 from fairjax.hierarchy.privacy.event import NoisyCounts
 from fairjax.hierarchy.privacy.person import NoisyShares
@@ -37,6 +39,7 @@ class Release:
         release_id: Random, to find this release in a budget. An experiment has none.
         channel: How the noise was made, under any unit but "weight".
         degrees: [n] noisy numbers of ties, if "edge" released those and no pairs.
+        checksums: Of what the secure mechanism put out, in double and in single precision.
     """
 
     weights: np.ndarray | Array
@@ -50,6 +53,23 @@ class Release:
     release_id: str | None = dataclasses.field(default=None, metadata=_STATIC)
     channel: Channel | None = dataclasses.field(default=None, metadata=_STATIC)
     degrees: np.ndarray | None = None
+    checksums: tuple[str, ...] = dataclasses.field(default=(), repr=False, metadata=_STATIC)
+
+    def sealed(self) -> "Release":
+        """With its checksums. Passing through JAX may round it, which is post-processing."""
+        return dataclasses.replace(self, checksums=(self._checksum(float), self._checksum("f")))
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether its values and terms are still those that the secure mechanism put out."""
+        return bool(self.checksums) and self._checksum(float) in self.checksums
+
+    def _checksum(self, precision: Any) -> str:
+        values = (self.weights, self.epsilon, [] if self.degrees is None else self.degrees)
+        with np.errstate(over="ignore"):
+            rounded = [np.asarray(own, float).astype(precision).astype(float) for own in values]
+        terms = np.array(repr((self.unit, self.sensitivity, self.delta, self.topology.nodes)))
+        return storage.digest(*rounded, self.topology.sources, self.topology.targets, terms)
 
     @property
     def is_tied(self) -> np.ndarray:

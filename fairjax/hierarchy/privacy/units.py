@@ -11,6 +11,7 @@ from fairjax.errors import InputError, note, suggest
 from fairjax.hierarchy.privacy import edge, person
 
 _NODES = "nodes and their names"
+_MOST_EPSILON, _MOST_DELTA = 30, 1e-3
 
 
 class Unit(NamedTuple):
@@ -101,8 +102,18 @@ class Terms(NamedTuple):
     delta: float = 0.0
 
 
-def checked_terms(unit: str, epsilon: Any, sensitivity: Any = 1.0, delta: Any = 0.0) -> Terms:
+def checked_terms(
+    unit: str | None, epsilon: Any, sensitivity: Any = 1.0, delta: Any = 0.0
+) -> Terms:
     """Refuses terms for which there is no mechanism."""
+    if unit is None:
+        raise InputError(
+            "Say what to hide, with --protect (protect= in Python):\n"
+            "  weight  only how strong the ties are; it publishes who is tied to whom\n"
+            "  event   any one meeting, call or message; needs --nodes\n"
+            "  edge    whether any two people are tied at all; needs --nodes\n"
+            "  person  all about any one person, in a tree of items; needs --nodes"
+        )
     if unit not in tuple(UNITS):
         raise InputError(f"There is no unit {unit!r} to protect. {suggest(str(unit), UNITS)}")
     check_epsilon(epsilon, sensitivity)
@@ -111,7 +122,7 @@ def checked_terms(unit: str, epsilon: Any, sensitivity: Any = 1.0, delta: Any = 
         raise InputError(
             f"--delta is for --protect person. The unit {unit} needs none, so leave it out."
         )
-    if delta > 1e-4:
+    if 1e-4 < delta <= _MOST_DELTA:
         note(
             f"δ = {delta:g} is large. It should be far below 1 / the number of people, as 1e-6 is."
         )
@@ -128,6 +139,20 @@ def checked_terms(unit: str, epsilon: Any, sensitivity: Any = 1.0, delta: Any = 
     if not isinstance(epsilon, jax.core.Tracer):
         epsilon = float(np.asarray(epsilon))
     return Terms(unit, epsilon, float(sensitivity), delta)
+
+
+def check_private(terms: Terms) -> None:
+    """Refuses terms so weak that a release under them may not be called private."""
+    if terms.epsilon > _MOST_EPSILON:
+        raise InputError(
+            f"ε = {terms.epsilon:g} protects nothing. Give {_MOST_EPSILON} or less, such as 1, or "
+            "use --no-privacy."
+        )
+    if terms.delta > _MOST_DELTA:
+        raise InputError(
+            f"δ = {terms.delta:g} would allow that share of people to be exposed. Give "
+            f"{_MOST_DELTA:g} or less, and far below 1 / the number of people, such as 1e-6."
+        )
 
 
 def check_epsilon(epsilon: Any, sensitivity: Any) -> None:

@@ -1,6 +1,6 @@
-"""Graph files, read so that no weight can change anything but itself.
+"""Graph files, read so that no row can change how another is read.
 
-A file's layout is *chosen* from flags, names and declarations, by code that is shown no weight.
-Then each weight is parsed on its own. Code that sees the values may *doubt* the choice, and all
-that a doubt can do to a private release is refuse it.
+A table's layout comes from the flags and the header's names. Each row is then parsed alone, or the
+file is refused. The list of nodes is a filter afterwards. What the values suggest can only refuse a
+file, and word the refusal.
 """

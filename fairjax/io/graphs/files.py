@@ -1,44 +1,28 @@
-"""Opens a graph file, whose content tells its format, and gathers all doubts into one answer."""
+"""Opens a graph file of any format, and gathers all the flags that it needs into one error."""
 
-import functools
-import re
+import dataclasses
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from fairjax._runtime import storage
 from fairjax.columns import containers, numerals
-from fairjax.errors import InputError, note, suggest
+from fairjax.errors import InputError, note, silenced
 from fairjax.hierarchy.baskets import Baskets, as_baskets
-from fairjax.hierarchy.graph import Graph, as_graph, from_edges
+from fairjax.hierarchy.graph import Graph
+from fairjax.hierarchy.privacy import units
 from fairjax.hierarchy.roster import Roster
 from fairjax.io import spreadsheets, text
-from fairjax.io.graphs import doubts, edge_list, headers, layouts, matrices, sheets
-from fairjax.io.graphs.flags import SEPARATORS, Doubt, Flags, spelled
-from fairjax.io.graphs.formats import attributes, markup, matrix_market, pajek
-from fairjax.io.graphs.listed import people, rows, ties
+from fairjax.io.graphs import arcs, edge_list, encodings, matrices, sheets
+from fairjax.io.graphs.flags import Flags, UndeclaredError, spelled
+from fairjax.io.graphs.formats import dispatch
 
-Reader = Callable[[Flags], Graph]
-SheetReader = Callable[[Flags], sheets.Sheet]
-Data = TypeVar("Data")
-
-_OPENINGS = {
-    "mtx": r"\s*%%?MatrixMarket",
-    "graphml": r"\s*(?=<)[\s\S]*?(<|:|DOCTYPE )graphml[\s>\[]",
-    "gexf": r"\s*(?=<)[\s\S]*?(<|:|DOCTYPE )gexf[\s>\[]",
-    "gml": r"(\s*(#|Creator|Version|comment).*\n)*(Creator.*?)?\s*graph\s*\[",
-    "pajek": r"(\s*%.*\n)*\s*\*(vertices|network)",
-    "DOT": r"(\s*(//|#).*\n)*\s*(strict\s+)?(di)?graph\b[^\n,;\t]*\s*\{(?!['\"}])",
-    "JSON": r"\s*(\[\s*)*\{\s*\"|\s*\[\s*\[",
-    "UCINET's DL": r"\s*dl[\s,]+n\s*=",
-    "GDF": r"\s*nodedef>",
-    "Tulip": r"\s*\(tlp",
-    "another kind of XML": r"\s*<(\?xml|!DOCTYPE|[\s\S]*</[\w:]+>\s*$)",
-}
-_SUFFIXES = {".mtx": "mtx", ".graphml": "graphml", ".gexf": "gexf", ".gml": "gml"}
-_PARSERS = {"graphml": markup.graphml, "gexf": markup.gexf, "gml": markup.gml, "pajek": pajek.parse}
-_FOR_TABLES = ("source", "target", "header", "matrix", "separator", "skip")
+Data = TypeVar("Data", Graph, Baskets)
 
 
 def read_graph(
@@ -54,7 +38,9 @@ def read_graph(
     directed: bool | None = None,
     separator: str | None = None,
     skip: int = 0,
+    encoding: str | None = None,
     nodes: Any = None,
+    protect: str | None = None,
     private: bool = True,
 ) -> Graph:
     """Reads any graph file of docs/inputs.md. Names stay text, as written.
@@ -71,21 +57,43 @@ def read_graph(
         header: Whether the first row holds names.
         matrix: The table has a row and a column for each node.
         directed: True adds up the two directions of a pair. False says that they are one tie,
-            written twice, and takes their mean.
+            written twice, and takes their mean; or the larger, where ties are hidden.
         separator: "comma", "semicolon", "tab", "bar" or "space".
         skip: How many lines stand above the table.
-        nodes: The public list of nodes, as from `read_nodes`. Give it for the units "event" and
-            "edge": then no row decides how another is read, and a file may have none. Rows that
-            name other nodes are left out, and `directed=False` takes the larger direction.
-        private: Let no weight decide how the file is read. Turn this off only for a graph that
-            will not be released: fairjax then guesses where the values make the layout evident.
+        encoding: Of text that is not UTF-8 and has no byte-order mark, such as "cp1252".
+        nodes: The public list of nodes, as from `read_nodes`. Rows that name other nodes are left
+            out, and a file may then have no rows.
+        protect: The unit that the graph will be released under. By default "weight", or with
+            `nodes` the strictest, "event", under which a weight must be declared to be a count.
+        private: With False, what the values make evident needs no flag. A graph that was read by
+            such a guess can't be released.
     """
     source, target, weight = (None if c is None else str(c) for c in (source, target, weight))
     mark = numerals.decimal_mark(decimal)
-    flags = Flags(source, target, weight, events, mark, header, matrix, directed, separator, skip)
-    _check(flags)
+    flags = Flags(
+        source, target, weight, events, mark, header, matrix, directed, separator, skip, encoding
+    )
     roster = None if nodes is None else Roster.of(nodes)
-    return _settled(_reader(path, roster), flags, private)
+    unit = protect or ("event" if roster else "weight")
+    if unit not in ("weight", "event", "edge"):
+        raise InputError(f"protect is {unit!r}. Give weight, event or edge, or use read_baskets.")
+    if unit != "weight" and not roster:
+        raise units.missing_nodes(unit)
+
+    def of_sheet(sheet: sheets.Sheet, flags: Flags) -> Graph:
+        is_list = flags.names_columns or edge_list.declared_ends(sheet, flags)
+        found = None if is_list and not flags.matrix else matrices.read(sheet, flags)
+        found = found or edge_list.read(sheet, flags, roster, unit)
+        return arcs.to_graph(found, sheet.name, roster, flags, unit, private)
+
+    def read(flags: Flags) -> Graph:
+        content, flags = _opened(path, flags)
+        is_text = isinstance(content, str) and content.strip()
+        if is_text and (found := dispatch.read(str(content), Path(path), flags, roster, unit)):
+            return arcs.to_graph(found, path, roster, flags, unit, private)
+        return _from_table(content, path, flags, of_sheet, are_rows_private=unit != "weight")
+
+    return _declared(read, flags, private)
 
 
 def read_baskets(
@@ -97,6 +105,7 @@ def read_baskets(
     header: bool | None = None,
     separator: str | None = None,
     skip: int = 0,
+    encoding: str | None = None,
 ) -> Baskets:
     """Reads a table with a row for each time that a person had an item, for the unit "person".
 
@@ -108,151 +117,103 @@ def read_baskets(
         header: As for `read_graph`.
         separator: Likewise.
         skip: Likewise.
+        encoding: Likewise.
     """
-    roster, flags = (
-        Roster.of(nodes),
-        Flags(str(person), str(item), header=header, separator=separator, skip=skip),
+    roster = Roster.of(nodes)
+
+    def baskets(sheet: sheets.Sheet, flags: Flags) -> Baskets:
+        if (rows := edge_list.body(sheet)).empty and not sheet.is_named:
+            return as_baskets([], roster)
+        people, items = edge_list.declared_ends(sheet, flags)  # type: ignore[misc]
+        edge_list.check_titles(sheet, (items,), None, roster, flags)
+        arcs.refuse_lists(rows[items].unique().tolist(), sheet.name, roster)
+        return as_baskets(pd.DataFrame({"person": rows[people], "item": rows[items]}), roster)
+
+    flags = Flags(
+        str(person), str(item), header=header, separator=separator, skip=skip, encoding=encoding
     )
-    _check(flags)
-    content = _opened(path)
-    sheet_of = _text_sheets(content, Path(path), roster) if isinstance(content, str) else content
-    try:
-        return _settled(lambda flags: people.read(sheet_of(flags), roster, flags), flags, True)
-    except sheets.EmptyError:
-        return as_baskets([], roster)
+
+    def read(flags: Flags) -> Baskets:
+        content, flags = _opened(path, flags)
+        return _from_table(content, path, flags, baskets, are_rows_private=True)
+
+    return _declared(read, flags, private=True)
 
 
-def _check(flags: Flags) -> None:
-    if flags.events and flags.weight:
-        raise InputError("--events counts rows, and --weight reads a column. Give one of them.")
-    if bool(flags.source) != bool(flags.target):
-        raise InputError("Give both --source and --target, or neither.")
-    if flags.matrix and flags.names_columns:
-        raise InputError("A matrix has no columns to name. Give --matrix or those flags, not both.")
-    if flags.separator not in (None, *SEPARATORS):
-        raise InputError(f"There is no such separator. {suggest(str(flags.separator), SEPARATORS)}")
-    if flags.skip < 0:
-        raise InputError(f"--skip is {flags.skip}. Give 0 or more.")
-
-
-def _settled(read: Callable[[Flags], Data], flags: Flags, private: bool) -> Data:
-    """Reads on past each doubt to find the next. A private graph never comes from such a retry."""
-    raised: list[Doubt] = []
+def _declared(read: Callable[[Flags], Data], flags: Flags, private: bool) -> Data:
+    """Reads by the flags. After a refusal, it tries the flags offered, to offer all that work."""
+    flags.check()
+    asked: list[UndeclaredError] = []
     answers: dict[str, Any] = {}
     while True:
-        is_refused = bool(raised) and (private or not all(doubt.is_evident for doubt in raised))
         try:
             with warnings.catch_warnings(record=True) as remarks:
                 warnings.simplefilter("always")
-                graph = read(flags._replace(**answers))
-        except Doubt as doubt:
-            raised.append(doubt)
-            if not doubt.answer.items() <= answers.items() and len(raised) < len(Flags._fields):
-                answers |= doubt.answer
-                continue
-        except InputError:
-            if not is_refused:
-                raise
-        else:
-            if not is_refused:
-                break
-        raise InputError(
-            f"{' '.join(map(str, raised))} To read it so, give {spelled(answers)}"
-        ) from None
-    for guess in raised:
-        note(f"{guess} It was read as with {spelled(guess.answer)}, which a private tree needs.")
+                data = read(flags._replace(**answers))
+            break
+        except InputError as error:
+            if not isinstance(error, UndeclaredError) or error.answer.keys() & answers.keys():
+                if not asked:
+                    raise
+                raise InputError(f"{asked[0]} Even with {spelled(answers)}: {error}") from None
+            asked.append(error)
+            answers |= error.answer
+    if asked and (private or not all(error.is_evident for error in asked)):
+        raise InputError(f"{' '.join(map(str, asked))} To read it so, give {spelled(answers)}")
+    if asked and isinstance(data, Graph):
+        guess = f"It was read as with {spelled(answers)}, which a private tree needs."
+        note(f"{' '.join(map(str, asked))} {guess}")
+        data = dataclasses.replace(data, refusals=dict.fromkeys(units.UNITS, guess))
     for remark in remarks:
         warnings.warn(remark.message, stacklevel=3)
-    return graph
+    return data
 
 
-def _opened(path: storage.PathLike | Any) -> str | SheetReader:
-    """A text file's text, or the sheet of anything else."""
+def _opened(path: storage.PathLike | Any, flags: Flags) -> tuple[str | sheets.Sheet, Flags]:
+    """A file's text, or the sheet of a table that has types; and the flags to read it by."""
     if (frame := containers.as_frame(path)) is not None:
-        return lambda _: sheets.of_frame(frame)
+        return sheets.of_frame(frame), flags
     content = text.read_bytes(file := Path(path))
     spreadsheets.refuse_unreadable(content, file)
     if content.startswith(spreadsheets.PARQUET):
-        once = functools.cache(functools.partial(sheets.of_parquet, content, file))
-        return lambda _: once()
+        return sheets.of_parquet(content, file), flags
     if content.startswith(spreadsheets.WORKBOOK):
-        cells = [*spreadsheets.workbook_rows(content, file)]
-        return lambda flags: sheets.of_rows(cells, file, None, flags.skip)
-    return text.decode(content, file)
+        return sheets.workbook_text(content, file), flags._replace(separator="tab")
+    return encodings.decode(content, file, flags.encoding), flags
 
 
-def _text_sheets(lines: str, path: Path, roster: Roster | None) -> SheetReader:
-    split = functools.cache(functools.partial(sheets.of_text, lines, path))
-    if roster:
-        return lambda flags: split(rows.separator(lines, path, roster, flags), flags.skip)
-    return lambda flags: split(SEPARATORS.get(flags.separator or ""), flags.skip)
+def _from_table(
+    content: str | sheets.Sheet,
+    path: Any,
+    flags: Flags,
+    read: Callable[[sheets.Sheet, Flags], Data],
+    are_rows_private: bool,
+) -> Data:
+    if isinstance(content, sheets.Sheet):
+        return read(content, flags)
+    lines = sheets.lines_of(content, path, flags.skip)
+    sheet = sheets.of_lines(lines, path, flags)
+    data = other = read(sheet, flags)
+    if not (are_rows_private and sheet.header and flags.header is None):
+        return data
+    # One more row can look like a header. So without that line, the file may have no other reading.
+    with suppress(InputError), silenced():
+        other = read(sheets.of_lines(lines[lines != lines[sheet.header]], path, flags), flags)
+    if _are_alike(data, other):
+        return data
+    raise UndeclaredError(
+        f"{sheet.where(sheet.header)} looks like a header, but the file has another reading "
+        "without it (else say --no-header).",
+        is_evident=True,
+        header=True,
+        **({"skip": sheet.header - 1} if sheet.header > lines.index[0] else {}),
+    )
 
 
-def _reader(path: storage.PathLike | Any, roster: Roster | None) -> Reader:
-    content = _opened(path)
-    if not isinstance(content, str):
-        read = _table_reader(content, roster)
-    else:
-        read = _format_reader(content, Path(path), roster) or _table_reader(
-            _text_sheets(content, Path(path), roster), roster
-        )
-    return lambda flags: as_graph(read(flags), nodes=roster)
+def _are_alike(first: Data, second: Data) -> bool:
+    def arrays(data: Graph | Baskets) -> tuple[np.ndarray, ...]:
+        if isinstance(data, Baskets):
+            return data.holdings.indptr, data.holdings.indices
+        return data.topology.sources, data.topology.targets, data.weights
 
-
-def _table_reader(sheet_of: SheetReader, roster: Roster | None) -> Reader:
-    def read(flags: Flags) -> Graph:
-        try:
-            sheet = sheet_of(flags)
-        except sheets.EmptyError:
-            if not roster:
-                raise
-            note("The file is empty, so the graph has no edges.")
-            return from_edges(roster.nodes, [], [], [])
-        for remark in sheet.remarks:
-            note(remark)
-        return ties.read(sheet, roster, flags) if roster else _from_sheet(sheet, flags)
-
-    return read
-
-
-def _format_reader(lines: str, path: Path, roster: Roster | None) -> Reader | None:
-    """The reader of a format made for graphs, if the text is in one."""
-    head = re.sub(r"\n\s*\n", "\n", lines[:200_000])
-    found = (kind for kind, opening in _OPENINGS.items() if re.match(opening, head, re.IGNORECASE))
-    kind = next(found, _SUFFIXES.get(text.suffix(path)))
-    if roster and not lines.strip():
-        return None
-    if kind == "mtx":
-        return _without_columns(
-            functools.partial(matrix_market.read, lines, path, bool(roster)), path
-        )
-    if kind is not None and kind not in _PARSERS:
-        raise InputError(
-            f"{path} is {kind}, which fairjax does not read. Export it as GraphML, GEXF or CSV."
-        )
-    network = _PARSERS[kind](lines, path) if kind else attributes.of_dicts(lines, path)
-    if network is None:
-        return None
-    return _without_columns(functools.partial(attributes.to_graph, network, path, roster), path)
-
-
-def _without_columns(read: Reader, path: Path) -> Reader:
-    def checked(flags: Flags) -> Graph:
-        given = {name: getattr(flags, name) for name in _FOR_TABLES}
-        if given := {name: v for name, v in given.items() if v != Flags._field_defaults[name]}:
-            raise InputError(f"{path} is no table, and has no columns. Leave out {spelled(given)}")
-        return read(flags)
-
-    return checked
-
-
-def _from_sheet(sheet: sheets.Sheet, flags: Flags) -> Graph:
-    outline = sheet.outline()
-    if square := layouts.matrix(outline, flags):
-        doubts.about_matrix(sheet, square, flags)
-        return matrices.from_sheet(sheet, square, flags)
-    header = headers.find(outline, flags)
-    titles = sheet.of(0 * sheet.codes[0] if header is None else sheet.codes[header]).tolist()
-    layout = layouts.edge_list(outline, header, titles, flags)
-    doubts.about_edge_list(sheet, layout, flags)
-    return edge_list.read(sheet, layout, flags)
+    return all(map(np.array_equal, arrays(first), arrays(second)))

@@ -1,9 +1,11 @@
-"""What a user can say of a graph file's layout, and how a reader asks for it."""
+"""What a user can declare of a graph file's layout, and how the reader asks for it."""
 
 import shlex
 from typing import Any, NamedTuple
 
-SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+from fairjax.errors import InputError, suggest
+
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 
 
 class Flags(NamedTuple):
@@ -19,6 +21,7 @@ class Flags(NamedTuple):
     directed: bool | None = None
     separator: str | None = None
     skip: int = 0
+    encoding: str | None = None
 
     @property
     def names_columns(self) -> bool:
@@ -30,9 +33,23 @@ class Flags(NamedTuple):
         """Those of them that are names, and not positions."""
         return [n for n in (self.source, self.target, self.weight) if n and not n.isdecimal()]
 
+    def check(self) -> None:
+        """Refuses flags that contradict each other."""
+        if self.events and self.weight:
+            raise InputError("--events counts rows, and --weight reads a column. Give one of them.")
+        if bool(self.source) != bool(self.target):
+            raise InputError("Give both --source and --target, or neither.")
+        if self.matrix and self.names_columns:
+            raise InputError("A matrix has no columns to name. Give --matrix or those, not both.")
+        if self.separator not in (None, *SEPARATORS):
+            choices = suggest(str(self.separator), SEPARATORS)
+            raise InputError(f"There is no such separator. {choices}")
+        if self.skip < 0:
+            raise InputError(f"--skip is {self.skip}. Give 0 or more.")
 
-class Doubt(Exception):
-    """The file may well mean something else than its public facts say.
+
+class UndeclaredError(InputError):
+    """The flags and names leave something open, or the values speak against them.
 
     Attributes:
         answer: The flags that would settle it in the likeliest way.

@@ -1,47 +1,70 @@
-"""A graph from a square of weights, in which every pair of nodes is an edge."""
+"""The arcs of a square of weights, in which every pair of nodes is an edge."""
 
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from fairjax import columns, limits
+from fairjax.columns import numerals
 from fairjax.errors import InputError, note
-from fairjax.hierarchy.graph import Graph, from_edges
 from fairjax.io.graphs import vocabulary, weights
-from fairjax.io.graphs.flags import Doubt, Flags
-from fairjax.io.graphs.layouts import Matrix
+from fairjax.io.graphs.arcs import AS_SIMILARITIES, Arcs
+from fairjax.io.graphs.flags import Flags, UndeclaredError
 from fairjax.io.graphs.sheets import Sheet
 
+_LEAST_UNNAMED = 5  # A smaller square of numbers could be a few edges.
+_SPARE_ROWS = 4  # Of titles above a matrix, or of units and totals.
 _SAMPLED_NODES = 100
 
+Square = tuple[pd.DataFrame, list[str] | None]  # [n, n] cells by line, and any names.
 
-def from_sheet(sheet: Sheet, layout: Matrix, flags: Flags) -> Graph:
-    """The first row, one column or both may name the nodes. Without names, they count from 1."""
-    rows = _rows_of_nodes(sheet, layout)
-    names, places = _names(sheet, layout, rows)
-    cells, n = sheet.codes[rows][:, places], len(names)
+
+def read(sheet: Sheet, flags: Flags) -> Arcs | None:
+    """The matrix, if a flag or the sheet's names and shape say that it is one.
+
+    The first row, the first column or both may name the nodes. Without names, they count from 1.
+    """
+    square, (height, width) = None, sheet.cells.shape
+    if 1 < height <= width + 2 * _SPARE_ROWS:
+        square = _named_both_ways(sheet, flags) or _by_shape(sheet, flags)
+    if square is None:
+        if flags.matrix:
+            raise InputError(f"{sheet.name} is not square. Give a row and a column for each node.")
+        return None
+    cells, n = square[0], len(square[0])
+    names = square[1] or [str(number) for number in range(1, n + 1)]
+    if len({*names} - {""}) < n:
+        raise InputError(f"{sheet.name} looks like a matrix. Give each node a name of its own.")
     limits.check("edges", n * (n - 1) // 2, sheet.name)
-    diagonal, is_off = cells.diagonal(), ~np.eye(n, dtype=bool)
-    texts = sheet.of(cells * is_off)
-    matrix = weights.parse(
-        texts, lambda at: sheet.where(rows[at // n]), flags.decimal, sheet.separator, may_lack=True
-    ).reshape(n, n)
+    texts = pd.concat([column for _, column in cells.items()], ignore_index=True)
+    is_diagonal = np.eye(n, dtype=bool).ravel()
+    diagonal = np.nan_to_num(numerals.read(texts[is_diagonal]).under("."))
 
-    own = np.nan_to_num(sheet.readings.under(".")[diagonal])
-    is_named = layout.has_top or layout.side is not None
-    if not (is_named or flags.matrix or {*own} in ({0}, {1})) and np.isnan(matrix[is_off]).any():
+    def where(at: int) -> str:
+        return sheet.where(cells.index[at % n])
+
+    texts = texts.mask(is_diagonal, "")
+    matrix = (
+        weights.parse(texts, where, flags.decimal, sheet.separator, may_lack=True).reshape(n, n).T
+    )
+    if not (square[1] or flags.matrix or {*diagonal} in ({0}, {1})) and np.isnan(matrix).sum() > n:
         raise InputError(
             f"{sheet.name} is a triangle of {n} rows, whose longest side could be the diagonal of "
             f"{n} nodes, or weights between {n + 1}. Write the diagonal out as zeros, or say with "
             "--matrix that it is there."
         )
-    if np.ptp(own):
+    if np.ptp(diagonal):
         note(f"Left out the diagonal of {sheet.name}: a node's tie to itself affects no tree.")
-    _refuse_totals(np.where(is_off, matrix, np.diag(own)), names, sheet.name)
+    sums = np.nansum(matrix, 1) + diagonal
+    if vocabulary.is_total(names[-1]) and np.allclose(2 * matrix[:-1, -1], sums[:-1]):
+        raise InputError(
+            f"In {sheet.name}, {names[-1]!r} sums the other nodes. Remove its row and column."
+        )
     values = pair_weights(matrix, names, sheet.name, flags.directed)
-    if not own.any():
-        _note_distances(values, n, sheet.name)
-    return from_edges(names, *np.triu_indices(n, 1), values, min_weight=0.0)
+    if not (diagonal.any() or flags.matrix):
+        _refuse_distances(values, n, sheet.name)
+    return Arcs(names, *np.triu_indices(n, 1), values, min_weight=0.0)
 
 
 def pair_weights(
@@ -75,7 +98,7 @@ def pair_weights(
         return np.nan_to_num(upper) + np.nan_to_num(lower) if directed else larger / 2 + smaller / 2
     differs = ~np.isclose(larger, smaller, rtol=1e-5)
     if differs.any() and (upper > 0).any() and (lower > 0).any():
-        raise Doubt(
+        raise UndeclaredError(
             f"{pair(differs)} have two different similarities. Perhaps they are opposite arcs, to "
             "be added up (else say --symmetric, for their mean).",
             is_evident=may_be_directed,
@@ -84,69 +107,124 @@ def pair_weights(
     return larger
 
 
-def _rows_of_nodes(sheet: Sheet, layout: Matrix) -> np.ndarray:
-    """Less titles, and rows of units or totals, after which no column is named."""
-    rows = layout.rows[layout.has_top :]
-    if layout.has_top and layout.side is not None:
-        top = {*sheet.of(sheet.codes[layout.rows[0]])} - {""}
-        side = sheet.of(sheet.codes[rows, layout.side])
-        is_total = side.map(
-            lambda name: vocabulary.says(vocabulary.TOTAL, name) and name not in top
+def _named_both_ways(sheet: Sheet, flags: Flags) -> Square | None:
+    """If the first column has the names of the first row, in any order."""
+    if min((cells := _filled(sheet.cells)).shape) < 3:
+        return None
+    if sheet.is_typed and cells.iloc[1:, -1].isin(cells.iloc[0]).all():  # The index comes last.
+        cells = cells.iloc[:, [-1, *range(cells.shape[1] - 1)]]
+    for start in range(0 if flags.header is False else min(len(cells) - 2, _SPARE_ROWS)):
+        top, rows = cells.iloc[start], cells.iloc[start + 1 :]
+        heads = top.iloc[1:] if top.iloc[-1] else top.iloc[:-1]  # R writes no corner.
+        places = {
+            n: at
+            for spell in (columns.plain, str)
+            for at, n in enumerate(map(spell, heads), 1)
+            if n
+        }
+        side = rows.iloc[:, 0]
+        found = side.map(lambda name, own=places: own.get(name, own.get(columns.plain(name), 0)))
+        if (found > 0).sum() < max(2, len(heads) // 2 + 1):
+            continue
+        if _are_words(rows.iloc[:, 1:]).sum() > len(rows):  # Only the diagonal may be words.
+            return None
+        # Numbers along the top could be a row of weights, or the end and weight of an edge.
+        if weights.are_numbers(heads).any():
+            corner, diagonal = weights.are_numbers(pd.Series([top.iloc[0], rows.iat[0, 1]]))
+            is_plain = diagonal and not (top.iloc[0] and len(top) < 4)
+            if (corner and top.iloc[-1]) or not (is_plain or flags.header or sheet.is_typed):
+                return None
+        is_extra = (found == 0) & ((side == "") | side.map(vocabulary.is_total))
+        if start or is_extra.any():
+            note(f"{sheet.name}: took {start + is_extra.sum()} row(s) for titles, units or totals.")
+        rows, side, found = rows[~is_extra], side[~is_extra], found[~is_extra]
+        lone = [*side[(found == 0) | found.duplicated()]]
+        lone += [
+            n for at, n in enumerate(heads, 1) if at not in {*found} and not vocabulary.is_total(n)
+        ]
+        if lone:
+            raise InputError(
+                f"{sheet.name} looks like a matrix, but {lone[0]!r} does not name one row and one "
+                "column. Give rows and columns the same names."
+            )
+        return rows.iloc[:, found.tolist()], side.tolist()
+    return None
+
+
+def _by_shape(sheet: Sheet, flags: Flags) -> Square | None:
+    """For a matrix that is named along one side at most."""
+    cells, is_filled = sheet.cells, (sheet.cells != "").to_numpy(bool)
+    # Without its diagonal, a triangle has an empty first row and last column, or the reverse.
+    if cells.shape[0] != cells.shape[1] or is_filled.diagonal().any():
+        cells = _filled(cells)
+    if min(cells.shape) < 2:
+        return None
+    is_word = _are_words(cells)
+    height, width = cells.shape
+    if is_word[1:, 1:].any():
+        return None
+    if width == height + 1 and is_word[:, 0].all() and not is_word[0, 1:].any():
+        square: Square = cells.iloc[:, 1:], cells.iloc[:, 0].tolist()
+    elif height == width + 1 and not is_word[1:].any() and flags.header is not False:
+        square = cells[1:], cells.iloc[0].tolist()
+    elif height == width and not is_word.any() and not sheet.is_typed:
+        square = cells, None
+    else:
+        return None
+    if not flags.matrix and len(square[0]) < _LEAST_UNNAMED:
+        _refuse_small_square(square[0], sheet)
+        return None
+    top = numerals.read(cells.iloc[0, 1:]).under(".")
+    are_ids = height == width and not cells.iat[0, 0] and (np.diff(top) > 0).all()
+    are_ids &= {*cells.iloc[0]} == {*cells.iloc[:, 0]}
+    if (
+        flags.header is None
+        and not sheet.is_typed
+        and (are_ids or height > width > is_word[0].sum())
+    ):
+        raise UndeclaredError(
+            f"The first row of {sheet.name} could be the nodes' names, or weights. It looks like "
+            "names (else say --no-header).",
+            is_evident=True,
+            header=True,
         )
-        is_units = (side == "") & ~sheet.is_number[sheet.codes[rows]].any(1)
-        rows = rows[~(is_total | is_units).to_numpy(bool)]
-    kept = np.r_[rows, layout.rows[0]]
-    if len(skipped := np.setdiff1d(np.flatnonzero(sheet.codes.any(1)), kept)):
-        note(f"{sheet.where(skipped[0])}: took {len(skipped)} row(s) for titles, units or totals.")
-    return rows
+    return square
 
 
-def _names(sheet: Sheet, layout: Matrix, rows: np.ndarray) -> tuple[list[str], list[int]]:
-    """The nodes in the order of the rows, and the column of each."""
-    places = [int(place) for place in layout.columns if place != layout.side]
-    above = [place - layout.is_shifted for place in places]
-    top = sheet.of(sheet.codes[layout.rows[0], above]).tolist() if layout.has_top else None
-    side = None if layout.side is None else sheet.of(sheet.codes[rows, layout.side]).tolist()
-    names = side or top or [str(number) for number in range(1, len(rows) + 1)]
-    if "" in names or len({*names}) < len(names):
-        twice = next(name for name in names if not name or names.count(name) > 1)
-        raise InputError(
-            f"{sheet.name} looks like a matrix, but {twice!r} is no name of one node. Name each "
-            "once, or say with --no-header that the first row holds weights."
+def _filled(cells: pd.DataFrame) -> pd.DataFrame:
+    is_filled = cells != ""
+    return cells.loc[is_filled.any(axis=1), is_filled.any()]
+
+
+def _are_words(cells: pd.DataFrame) -> np.ndarray:
+    """Whether each cell could neither be a weight nor stand for none."""
+    texts = pd.concat([column for _, column in cells.items()])
+    return ~(weights.are_numbers(texts) | numerals.is_blank(texts)).reshape(cells.shape[::-1]).T
+
+
+def _refuse_small_square(cells: pd.DataFrame, sheet: Sheet) -> None:
+    values = np.nan_to_num([numerals.read(column).under(".") for _, column in cells.items()])
+    is_half = not (np.triu(values, 1).any() and np.tril(values, -1).any())
+    is_hollow = not values.diagonal().any()
+    if is_hollow or (len(values) > 2 and (is_half or (values == values.T).all())):
+        raise UndeclaredError(
+            f"{sheet.name} could be a list of edges or a matrix. It looks like a matrix (else say "
+            "--source=1 --target=2).",
+            is_evident=is_hollow,
+            matrix=True,
         )
-    if not (top and side):
-        return names, places
-    heads = {columns.plain(name): at for name, at in zip(top, places, strict=True)}
-    heads |= dict(zip(top, places, strict=True))
-    found = [heads.get(name, heads.get(columns.plain(name), -1)) for name in side]
-    if -1 in found or len({*found}) < len(found):
-        lost = next(
-            name for name, at in zip(side, found, strict=True) if at < 0 or found.count(at) > 1
-        )
-        raise InputError(
-            f"{sheet.name} looks like a matrix, but no column is named after the row {lost!r}. "
-            "Give rows and columns the same names."
-        )
-    if extra := [name for name, at in zip(top, places, strict=True) if at not in found]:
-        note(f"{sheet.name}: left out {columns.listed(extra)}, which no row is named after.")
-    return side, found
 
 
-def _refuse_totals(matrix: np.ndarray, names: list[str], source: object) -> None:
-    for at, name in enumerate(names):
-        if len(names) > 2 and vocabulary.says(vocabulary.TOTAL, name):
-            others = np.delete(matrix, at, 0)
-            if np.allclose(2 * others[:, at], np.nansum(others, 1)):
-                raise InputError(
-                    f"In {source}, {name!r} sums the other nodes. Remove its row and column."
-                )
-
-
-def _note_distances(values: np.ndarray, n: int, source: object) -> None:
+def _refuse_distances(values: np.ndarray, n: int, source: object) -> None:
     """Similarities break the triangle inequality wherever two friends share a friend."""
     square = np.zeros((n, n))
     square[np.triu_indices(n, 1)] = values
     d = (square + square.T)[:_SAMPLED_NODES, :_SAMPLED_NODES]
     detours = (d[:, :, None] + d[None]).min(1)
-    if n > 3 and values.max() > 2 * values.min() and (d <= detours + 0.02 * d.max()).all():
-        note(f"{source} looks like a matrix of distances. {weights.AS_SIMILARITIES}")
+    # Among a few nodes, or weights that are much alike, it holds by chance.
+    is_telling = n > 3 and values.max() > (2 if n > 5 else 10) * values.min()
+    if is_telling and (d <= detours + 0.02 * d.max()).all():
+        raise InputError(
+            f"{source} looks like a matrix of distances. {AS_SIMILARITIES} If these are "
+            "similarities after all, say so with --matrix."
+        )

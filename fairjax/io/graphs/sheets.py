@@ -1,7 +1,6 @@
-"""A graph file's rows and columns as text, and their outline, from which every number is gone."""
+"""A graph file's lines as cells. Each line is split alone, and a header is known by its names."""
 
-import dataclasses
-import functools
+import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,176 +9,187 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairjax.columns import containers, dtypes, numerals
+from fairjax import columns, limits
+from fairjax.columns import containers, numerals
 from fairjax.columns.dtypes import TEXT
 from fairjax.columns.table import Table
-from fairjax.errors import InputError
+from fairjax.errors import InputError, note
 from fairjax.io import delimited, layout, spreadsheets
-from fairjax.io.delimited import Row
+from fairjax.io.graphs import vocabulary
+from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError
 
-_NUMBER_WITH_COMMAS = (
-    r"(^|[\t;| ])[-+$€£]?[0-9.]*[0-9](,[0-9]+|(,[0-9]{3})+[.0-9]*)([eE][-+]?[0-9]+)?[€%]?"
-    r"($|[\t;| ])"
-)
-
-
-class EmptyError(InputError):
-    """A file has no cell that holds anything."""
+_DECORATION = r'"?sep=."?[,;]*$|[\s|,;:+-]*--[\s|,;:+-]*$'  # Excel's first line, or a ruled one.
+_DECIMAL_COMMA = r"^(\S+\s+\S+\s(?:.*\s)?[0-9.]*[0-9]),([0-9]+(?:\s|$))"  # As in `a b 1,5`.
 
 
-class Outline(NamedTuple):
-    """All that a sheet's layout may be chosen by.
-
-    A weight is a number, or it is not written. Either way its cell is 0 here.
+class Sheet(NamedTuple):
+    """A table's text.
 
     Attributes:
         name: The file's, for messages.
-        codes: [rows, columns] each cell's index in `words`.
-        words: The texts that are no numbers, after "".
-        lines: [rows] where each row stands in the file.
-        reaches: [columns] how many rows there are up to the last that a column has anything in.
-        empty_rows: [rows] whether a row holds nothing but separators.
-        has_corner: Whether anything is in the first cell of the table.
-        has_diagonal: Whether any other cell of its diagonal has a value. None of those is a weight.
-        has_header: Whether the format says that the first row holds names.
-        typed_text: [columns] whether the format says that a column holds no numbers.
-    """
-
-    name: str
-    codes: np.ndarray
-    words: pd.Series
-    lines: np.ndarray
-    reaches: np.ndarray
-    empty_rows: np.ndarray
-    has_corner: bool
-    has_diagonal: bool
-    has_header: bool
-    typed_text: np.ndarray
-
-    def row(self, index: int) -> list[str]:
-        """One row's words."""
-        return self.words.iloc[self.codes[index]].tolist()
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Sheet:
-    """Stripped cells, without comments or lines of one word above and below the table.
-
-    Attributes:
-        name: The file's, for messages.
-        codes: [rows, columns] each cell's index in `texts`.
-        texts: The distinct texts, of which the first is "".
-        lines: [rows] where each row stands in the file.
+        cells: Stripped, by line and position, with "" after the end of a short row.
+        header: The line that holds the columns' names, if one does.
+        is_named: Whether the format or those names themselves say so, and not only a flag.
+        is_typed: Whether the format says so.
         separator: What parted the cells of a text file.
-        remarks: What was skipped, for the user.
-        stray: The lines that were taken for titles and footers.
-        typed_text: In a format with names and types, the columns of dates, flags and the like.
+        own_separators: Each line's, if no header gave that.
     """
 
     name: str
-    codes: np.ndarray
-    texts: pd.Series
-    lines: np.ndarray
+    cells: pd.DataFrame
+    header: int | None = None
+    is_named: bool = False
+    is_typed: bool = False
     separator: str | None = None
-    remarks: tuple[str, ...] = ()
-    stray: tuple[Row, ...] = ()
-    typed_text: np.ndarray | None = None
-
-    @functools.cached_property
-    def is_word(self) -> np.ndarray:
-        """For each of the texts, whether it could neither be a weight nor stand for none."""
-        is_infinite = self.texts.str.fullmatch(r"(?i)[+-]?inf(inity)?").to_numpy(bool)
-        return ~(self.is_number | self.is_blank | is_infinite)
-
-    @functools.cached_property
-    def readings(self) -> numerals.Readings:
-        """The texts as numbers."""
-        return numerals.read(self.texts)
+    own_separators: pd.Series | None = None
 
     @property
-    def is_number(self) -> np.ndarray:
-        """For each of the texts."""
-        return self.readings.is_number
+    def titles(self) -> list[str]:
+        """The header's cells, or "" for each column."""
+        if self.header is None:
+            return [""] * self.cells.shape[1]
+        return self.cells.loc[self.header].tolist()
 
-    @functools.cached_property
-    def is_blank(self) -> np.ndarray:
-        """For each of the texts, whether it is a way to write that there is no number."""
-        return numerals.is_blank(self.texts)
+    def where(self, line: int) -> str:
+        """A row's place, for a message."""
+        return f"{self.name}, {'line' if self.separator else 'row'} {line}"
 
-    def of(self, codes: np.ndarray) -> pd.Series:
-        """The texts of some cells."""
-        return self.texts.iloc[codes.ravel()].reset_index(drop=True)
+    def column(self, name: str) -> int:
+        """The column that a flag names: by its title, or by its position from 1."""
+        titles = self.titles
+        is_position = name.isdecimal() and 1 <= int(name) <= len(titles)
+        if is_position and not (self.is_typed and name in titles):
+            return int(name) - 1
+        known = [title or str(place) for place, title in enumerate(titles, 1)]
+        return known.index(columns.find(name, known, self.name))
 
-    def where(self, row: int) -> str:
-        """The place of a row, counted from 0, for a message."""
-        return f"{self.name}, {'line' if self.separator else 'row'} {self.lines[row]}"
-
-    def outline(self) -> Outline:
-        """The sheet with its numbers erased."""
-        filled = self.codes > 0
-        rows, live = np.flatnonzero(filled.any(1)), np.flatnonzero(filled.any(0))
-        diagonal = self.codes[rows[: len(live)], live[: len(rows)]]
-        return Outline(
-            self.name,
-            (np.cumsum(self.is_word) * self.is_word)[self.codes],
-            pd.concat([self.texts[:1], self.texts[self.is_word]], ignore_index=True),
-            self.lines,
-            (len(filled) - filled[::-1].argmax(0)) * filled.any(0),
-            np.logical_not(filled.any(1)),
-            bool(diagonal[0]),
-            bool(self.is_number[diagonal[1:]].any()),
-            self.typed_text is not None,
-            np.zeros(filled.shape[1], bool) if self.typed_text is None else self.typed_text,
+    def flag(self, column: int) -> str:
+        """What a flag would call a column."""
+        title = self.titles[column]
+        is_clear = (
+            title and self.titles.count(title) == 1 and (self.is_typed or not title.isdecimal())
         )
+        return title if is_clear else str(column + 1)
 
 
-def of_text(text: str, path: Path, mark: str | None, skip: int) -> Sheet:
-    """The sheet of delimited text, split at `mark` if that is known."""
-    declared, text = delimited.declared_separator(text)
-    text = "\n" * skip + "".join(text.split("\n", skip)[skip:])
-    mark = mark or declared or separator_of(text)
-    return of_rows(delimited.split(text, path, mark, "edges"), path, mark, skip)
+def lines_of(text: str, path: Path, skip: int) -> pd.Series:
+    """The lines that hold anything, by their numbers, less comments and the first `skip`."""
+    limits.check("edges", text.count("\n") - 2 * text.count("\n\n") - 100, path)
+    lines = pd.Series(text.split("\n"), dtype=TEXT).str.strip(" \ufeff")
+    lines = lines.set_axis(lines.index + 1).iloc[skip:]
+    if len(comments := lines.index[lines.str.match(delimited.COMMENT)]):
+        note(f"{path}: skipped {len(comments)} comment(s), the first on line {comments[0]}.")
+    return lines[(lines != "") & ~lines.str.match(_DECORATION)].drop(comments)
 
 
-def separator_of(text: str) -> str:
-    """What most lines have, outside of quotes and of numbers. Their order has no say."""
-    if "," in text and not re.search(r'[^\S\n]|[;|"#%]', text):
-        return ","  # Nothing else could be, and a large file is spared the passes below.
-    lines = pd.Series(text.split("\n"), dtype=TEXT).str.strip(" ")
-    lines = lines[~lines.str.match(delimited.COMMENT)].str.replace('"[^"]*"', "q", regex=True)
-    lines = lines.str.replace(r"\s#\s.*", "", regex=True)
-    is_doubtful = lines.str.contains(r"[\t;|]| .* ") & lines.str.contains(",", regex=False)
-    doubtful = lines[is_doubtful]
-    for _ in range(2):  # Neighboring numbers share the space between them.
-        doubtful = doubtful.str.replace(_NUMBER_WITH_COMMAS, r"\1n\5", regex=True)
-    lines = pd.concat([lines[~is_doubtful], doubtful])
-    counts = {mark: lines.str.contains(mark, regex=False).sum() for mark in "\t;|,"}
-    best, wordy = max(counts, key=counts.__getitem__), lines[lines.str.contains(r"\S\s+\S")]
-    is_mixed = best == "\t" and counts[best] < len(wordy) and wordy.str.count(r"\S+").nunique() == 1
-    return best if 2 * counts[best] >= max(len(wordy), 1) and not is_mixed else " "
+def workbook_text(content: bytes, path: Path) -> str:
+    """A workbook's rows, with tabs between their cells."""
 
+    def quoted(cell: str) -> str:
+        cell = re.sub(r"[\t\r\n]", " ", cell)
+        return '"' + cell.replace('"', '""') + '"' if '"' in cell else cell
 
-def of_rows(rows: Iterable[Row], path: Path, separator: str | None, skip: int) -> Sheet:
-    """The sheet of a text file's or a workbook's rows."""
-    comments: list[int] = []
-
-    def is_kept(row: Row) -> bool:
-        if row.is_comment:
-            comments.append(row.line)
-        joined = "".join(row.cells).strip()
-        is_rule = "--" in joined and not joined.strip("-: ") and "-" not in row.cells
-        is_empty = not joined and len(row.cells) < 2
-        return row.line > skip and not (row.is_comment or is_rule or is_empty)
-
-    cells = layout.as_frame(filter(is_kept, rows), path, "edges")
-    remarks = [
-        f"{path}: skipped {len(comments)} comment(s), the first on line {line}."
-        for line in comments[:1]
-    ]
-    sheet = Sheet(
-        str(path), *_factorized(cells, path), cells.index.to_numpy(), separator, (*remarks,)
+    return "\n".join(
+        "\t".join(map(quoted, r.cells)) for r in spreadsheets.workbook_rows(content, path)
     )
-    return _without_stray_lines(sheet)
+
+
+def of_lines(lines: pd.Series, path: Path, flags: Flags) -> Sheet:
+    """Splits them at the flag's separator, or the header's, or the one that most of them have."""
+    marks = _own_separators(lines)
+    if flags.separator:
+        marks[:] = SEPARATORS[flags.separator]
+    named = None if flags.header is False else _find_header(lines, marks, path, flags)
+    mark = marks[named] if named else next(iter(marks[marks != ""].mode()), ",")
+    rows = (
+        delimited.Row(at, _split(line, mark, path, at))
+        for at, line in zip(lines.index, lines.tolist(), strict=True)
+    )
+    cells = layout.as_frame(rows, path, "edges")
+    header = named or (lines.index[0] if flags.header and len(lines) else None)
+    return Sheet(str(path), cells, header, bool(named), False, mark, None if named else marks)
+
+
+def check_separators(sheet: Sheet) -> None:
+    """Where no header shows the separator, every row must, or one could outvote another."""
+    if (marks := sheet.own_separators) is None:
+        return
+    if not len(odd := marks.index[(marks != "") & (marks != sheet.separator)]):
+        return
+    usual = " " if {*marks} <= {"\t", " ", ""} else sheet.separator
+    raise UndeclaredError(
+        f"{sheet.where(odd[0])} has another separator than most rows.",
+        is_evident=True,
+        separator=next(name for name, mark in SEPARATORS.items() if mark == usual),
+    )
+
+
+def _own_separators(lines: pd.Series) -> pd.Series:
+    """The first of `SEPARATORS` that each line has outside of quotes and numbers, or ""."""
+    bare = lines.str.replace('"[^"]*"', "q", regex=True).str.replace(r"\s#\s.*", "", regex=True)
+    is_spaced = bare.str.contains(" ", regex=False)
+    bare[is_spaced] = bare[is_spaced].str.replace(_DECIMAL_COMMA, r"\1\2", regex=True)
+    has = [bare.str.contains(mark, regex=False).to_numpy(bool) for mark in SEPARATORS.values()]
+    return pd.Series(np.select(has, [*SEPARATORS.values()], ""), lines.index, dtype=object)
+
+
+def _split(line: str, mark: str, path: Path, at: int) -> list[str]:
+    if mark == " ":
+        line = " ".join(line.split()).partition(" # ")[0]
+    if '"' not in line:
+        return line.split(mark)
+    try:
+        cells = next(csv.reader([line + "\n"], delimiter=mark, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {at}: {error}. Shorten the row, or remove it.") from None
+    if cells[-1].endswith("\n"):  # It would swallow the rows below, up to the next quote.
+        raise InputError(
+            f"{path}, line {at}: a quote is never closed on its line. Close it, or if cells hold "
+            "line breaks, save the table as Parquet or xlsx."
+        )
+    return cells
+
+
+def _find_header(lines: pd.Series, marks: pd.Series, path: Path, flags: Flags) -> int | None:
+    """The line that has the flags' columns, or else names such as source and target."""
+    lines = lines.iloc[: 1 if flags.header else None]
+    words = lines.str.lower().str.replace('[\\s"_.-]+', " ", regex=True)
+
+    def having(patterns: Iterable[str]) -> dict[int, list[str]]:
+        """The distinct lines that pass a quick search, which spares a large file the exact one."""
+        found = words
+        for pattern in patterns:
+            found = found[found.str.contains(rf"(?:^|\W)(?:{pattern})(?:$|\W)")]
+        own = lines[found.index].drop_duplicates().items()
+        return {at: _split(line, marks[at] or ",", path, at) for at, line in own}
+
+    def with_ends(pairs: list[tuple[str, str]]) -> list[int]:
+        found = having(map("|".join, zip(*pairs, strict=True)))
+        return [at for at, cells in found.items() if _names_ends(cells, marks[at], pairs)]
+
+    if asked := flags.column_names:
+        found = having(re.escape(re.sub(r'[\s"_.-]+', " ", name.lower()).strip()) for name in asked)
+        headers = [at for at in found if all(columns.matches(n, found[at]) for n in asked)]
+        headers[1:] = [at for at in headers[1:] if not _has_number(found[at])]
+    else:
+        headers = with_ends(vocabulary.PLAIN_ENDS) or with_ends(vocabulary.TERSE_ENDS)[:1]
+    if len(headers) > 1:
+        raise InputError(
+            f"{path} has two different headers, on lines {headers[0]} and {headers[1]}. Put all "
+            "rows under one. If the second is an edge, give --header, or if both are, --no-header."
+        )
+    return headers[0] if headers else None
+
+
+def _names_ends(cells: list[str], mark: str, pairs: list[tuple[str, str]]) -> bool:
+    if _has_number(cells) or (ends := vocabulary.named_ends(cells, pairs)) is None:
+        return False
+    # A title such as "Calls from March to May" has the words, but not side by side.
+    return mark != " " or abs(ends[0] - ends[1]) == 1
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"[\d.,+-]*\d([eE][+-]?\d+)?", cell.strip()) for cell in cells)
 
 
 def of_parquet(content: bytes, path: Path) -> Sheet:
@@ -191,10 +201,9 @@ def of_parquet(content: bytes, path: Path) -> Sheet:
 
 def of_frame(frame: pd.DataFrame) -> Sheet:
     """The sheet of a DataFrame. An index with a name, or of the columns' names, comes last."""
-    if frame.index.name is not None or {*frame.index[:5000]} == {*frame.columns}:
-        frame = pd.concat(
-            [frame, frame.index.to_series().rename(frame.index.name or "index")], axis=1
-        )
+    if frame.index.name is not None or (len(frame) and {*frame.index[:5000]} == {*frame.columns}):
+        index = frame.index.to_series().rename(frame.index.name or "index")
+        frame = pd.concat([frame, index], axis=1)
     return _of_table(Table.of(frame))
 
 
@@ -205,43 +214,9 @@ def _of_table(table: Table) -> Sheet:
             return values.map(numerals.written, na_action="ignore").astype(TEXT).fillna("")
         return table.texts(name)
 
-    cells = pd.DataFrame(
-        {
-            name: pd.concat([pd.Series([name], dtype=TEXT), texts(name)], ignore_index=True)
-            for name in table.frame
-        }
-    )
-    kinds = np.array(
-        [dtype.kind == "M" or dtype == np.dtype(object) for dtype in table.frame.dtypes]
-    )
-    lines = np.arange(len(cells)) - (table.path is None)
-    return Sheet(str(table), *_factorized(cells, table), lines, typed_text=kinds)
-
-
-def _factorized(cells: pd.DataFrame, name: object) -> tuple[np.ndarray, pd.Series]:
-    flat = pd.concat([pd.Series([""], dtype=dtypes.TEXT), *(column for _, column in cells.items())])
-    codes, texts = pd.factorize(flat)
-    if len(texts) == 1:
-        raise EmptyError(f"{name} is empty. Give a file that holds a graph.")
-    return codes[1:].astype(np.int32).reshape(cells.shape[::-1]).T, pd.Series(texts, dtype=TEXT)
-
-
-def _without_stray_lines(sheet: Sheet) -> Sheet:
-    """One cell is no edge, wherever it stands. If it is a word found nowhere else, it can go."""
-    counts, highest = (sheet.codes > 0).sum(1), sheet.codes.max(1)
-    is_unique = np.bincount(sheet.codes.ravel())[highest] == 1
-    is_lone = (counts == 1) & is_unique & sheet.is_word[highest]
-    table = np.flatnonzero((counts > 0) & ~is_lone)
-    if not len(table):
-        return sheet
-    rows = np.arange(len(counts))
-    stray = is_lone & ((rows < table[0]) | (rows > table[-1]))
-    found = [Row(sheet.lines[row], [sheet.texts[highest[row]]]) for row in rows[stray]]
-    remarks = [f"{sheet.name}: took line {row.line} for a title or a footer." for row in found]
-    return dataclasses.replace(
-        sheet,
-        codes=sheet.codes[~stray],
-        lines=sheet.lines[~stray],
-        remarks=(*sheet.remarks, *remarks),
-        stray=(*found,),
-    )
+    header = -1 if table.path is None else 0
+    cells = {
+        place: pd.concat([pd.Series([name], [header], dtype=TEXT), texts(name)])
+        for place, name in enumerate(table.frame)
+    }
+    return Sheet(str(table), pd.DataFrame(cells), header if cells else None, True, True)

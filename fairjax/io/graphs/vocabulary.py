@@ -5,32 +5,52 @@ from collections.abc import Sequence
 
 from fairjax import columns
 
-_ENDS = (
-    *(("source", "target"), ("from", "to"), ("src", "dst"), ("src", "dest"), ("src", "tgt")),
-    *(("source", "destination"), ("origin", "destination"), ("origin", "dest"), ("i", "j")),
-    *(("u", "v"), ("node1", "node2"), ("node 1", "node 2"), ("node a", "node b")),
-    *(("sender", "receiver"), ("sender", "recipient"), ("id1", "id2"), ("head", "tail")),
-    *(("caller", "callee"), ("ego", "alter"), ("source id", "target id"), ("from id", "to id")),
+_NODE = (
+    "(?: ?(?:node|vertex|id|name|person|user|member|character|actor|author|employee|student"
+    "|item|word|gene|protein|account|airport|station|email|address|number|code) ?)"
 )
-_END_NAMES = {name for pair in _ENDS for name in pair}
+_ROLES = (
+    *(("source", "target"), ("from", "to"), ("src", "(?:dst|dest|tgt|trg)"), ("who", "whom")),
+    *(
+        ("(?:source|origin)", "dest(?:ination)?"),
+        ("sender", "(?:receiver|recipient)"),
+        ("ego", "alter"),
+    ),
+    ("caller", "(?:callee|called|receiver|recipient)"),
+)
+# Patterns of the two ends' names. The terse ones, such as user1 and user2, could be nodes too.
+PLAIN_ENDS = [(f"{_NODE}?{a}{_NODE}{{0,2}}", f"{_NODE}?{b}{_NODE}{{0,2}}") for a, b in _ROLES]
+TERSE_ENDS = [
+    *((f"{_NODE}{{1,2}}{a}", f"{_NODE}{{1,2}}{b}") for a, b in ("12", "ab", "uv", "ij")),
+    *(("i", "j"), ("u", "v"), ("head", "tail")),
+]
+
 TIME = re.compile(
     r"t|ts|time|day|year|when|epoch|start|end|(start|end|unix|event) ?time|created|updated"
     r"|(.* )?(time ?stamp|date|date ?time)( .*)?|.* (at|on|ts)"
 )
 ROW_ID = re.compile(r"(edge ?|row ?)?(id|key|index)|networkx key|label|unnamed: \d+|.* id|")
-AMOUNT = re.compile(r"weights?|w|values?|counts?|n|freq(uency)?|strength|similarity|duration")
-DISTANCE = re.compile(r"(.* )?(dist|distances?|dissimilarity|km|miles)( .*)?")
+COUNT = re.compile(
+    r"weights?|w|n|freq(uency)?|(.* )?counts?|(n|num|count|(number|no\.?) of) .+"
+    r"|events|calls|messages|e?mails|meetings|contacts|interactions"
+)
+AMOUNT = re.compile(rf"{COUNT.pattern}|values?|strength|similarity|duration|minutes|seconds")
+DISTANCE = re.compile(r"(.* )?(dist|distances?|dissimilarity|km|miles|length)( .*)?")
 MEASURE = re.compile(
     r"(.* )?(age|income|salary|wage|pay|loan|amount|price|balance|height|hours|months|years|score"
     r"|sex|gender|race)"
 )
-REMARK = re.compile(r"notes?|comments?|remarks?|description|timeset|type|kind")
-TOTAL = re.compile(r"(grand )?(totals?|sum|all)\s*:?")
 
 
 def says(pattern: re.Pattern[str], name: str) -> bool:
     """Whether a name is of that kind, however it is spelled."""
-    return bool(pattern.fullmatch(_plain(name)))
+    words = columns.plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return bool(pattern.fullmatch(words.lstrip("#% ")))
+
+
+def is_total(name: str) -> bool:
+    """Whether a name is that of a row or column of sums."""
+    return bool(re.fullmatch(r"(grand )?(totals?|sum|all)\s*:?", name.lower()))
 
 
 def could_weigh(name: str) -> bool:
@@ -40,19 +60,19 @@ def could_weigh(name: str) -> bool:
 
 def could_be_end(name: str) -> bool:
     """Whether a name leaves open that its column holds nodes."""
-    return not (says(TIME, name) or says(AMOUNT, name))
+    return bool(name) and not any(says(kind, name) for kind in (TIME, AMOUNT, DISTANCE, MEASURE))
 
 
-def could_name_end(name: str) -> bool:
-    """Whether this is one of a pair such as source and target."""
-    return _plain(name) in _END_NAMES
-
-
-def named_ends(names: Sequence[str]) -> tuple[int, int] | None:
+def named_ends(
+    names: Sequence[str], pairs: Sequence[tuple[str, str]] = (*PLAIN_ENDS, *TERSE_ENDS)
+) -> tuple[int, int] | None:
     """The positions of two names such as source and target."""
-    places = {_plain(name): place for place, name in reversed([*enumerate(names)])}
-    return next(((places[a], places[b]) for a, b in _ENDS if {a, b} <= places.keys()), None)
+    plain = [columns.plain(name.replace(".", " ")).lstrip("#%") for name in names]
 
+    def place(pattern: str) -> int | None:
+        return next((at for at, name in enumerate(plain) if re.fullmatch(pattern, name)), None)
 
-def _plain(name: str) -> str:
-    return columns.plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lstrip("#% ")
+    for source, target in ((place(first), place(second)) for first, second in pairs):
+        if source is not None and target is not None:
+            return source, target
+    return None

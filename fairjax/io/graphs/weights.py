@@ -7,9 +7,10 @@ import pandas as pd
 
 from fairjax import columns
 from fairjax.columns import numerals
+from fairjax.columns.dtypes import TEXT
 from fairjax.errors import InputError, note
-from fairjax.io.graphs import vocabulary
-from fairjax.io.graphs.flags import Doubt
+from fairjax.io.graphs import arcs, vocabulary
+from fairjax.io.graphs.flags import UndeclaredError
 
 _UNIX_SECONDS = 6e8, 2.2e9  # From 1989 to 2039.
 
@@ -51,42 +52,37 @@ def are_times(numbers: np.ndarray) -> bool:
     return bool(len(numbers)) and any(((low < each) & (each < high)).all() for each in scaled)
 
 
-def doubt_choice(name: str, weights: np.ndarray, source: object) -> None:
-    """Questions, or else announces, a column or attribute that no flag named."""
-    if columns.plain(name) == "weight":
-        return
-    called = f"column {name}" if name.isdecimal() else repr(name)
-    if are_times(weights):
-        raise Doubt(
-            f"In {source}, {called} could hold weights or times. It looks like times, so that "
-            f"each row is one event (else say --weight={name}).",
+def are_numbers(texts: pd.Series) -> np.ndarray:
+    """[m] whether each text is a number."""
+    return numerals.read(texts.astype(TEXT)).is_number
+
+
+def refuse_times(name: str, weights: np.ndarray, source: object) -> None:
+    """Questions a column or attribute that no flag named."""
+    if columns.plain(name) != "weight" and are_times(weights):
+        raise UndeclaredError(
+            f"In {source}, {arcs.called(name)} could hold weights or times. It looks like times, "
+            f"so that each row is one event (else say --weight={name}).",
             is_evident=not name.isdecimal(),
             events=True,
         )
-    if not name.isdecimal():
-        note(f"Took {called} as the weight.")
 
 
-def doubt_among(names: list[str], source: object, evident: str | None = None) -> Doubt:
-    """For several columns or attributes that could each be the weight."""
-    return Doubt(
-        f"In {source}, each of {columns.listed(names)} could be the weight. Perhaps it is "
-        f"{evident or names[0]!r} (else name another, or count each row once with --events).",
-        is_evident=bool(evident),
-        weight=evident or names[0],
+def several(names: list[str], source: object, unit: str) -> InputError:
+    """The refusal for columns or attributes that could be the weight, though nothing says so."""
+    kinds = (vocabulary.COUNT, vocabulary.AMOUNT)
+    fitting = [name for kind in kinds for name in names if vocabulary.says(kind, name)]
+    fitting += [name for name in names if not vocabulary.says(vocabulary.DISTANCE, name)]
+    if not fitting:
+        return arcs.distances(names[0], source)
+    if unit == "event" and not vocabulary.says(vocabulary.COUNT, fitting[0]):
+        return arcs.not_counts(fitting[0], source)
+    return UndeclaredError(
+        f"In {source}, {' or '.join(map(arcs.called, names))} could be the weight (else count each "
+        "row once, with --events).",
+        is_evident=len(names) == 1,
+        weight=fitting[0],
     )
-
-
-def note_distances(name: str) -> None:
-    """Warns of weights whose name says that more of them is less of a tie."""
-    if vocabulary.says(vocabulary.DISTANCE, name):
-        note(f"{name!r} sounds like a distance. {AS_SIMILARITIES}")
-
-
-AS_SIMILARITIES = (
-    "Weights are taken for similarities, so the tree would join the farthest nodes first. Convert "
-    "distances beforehand, say to exp(-d / s) with a scale s that is publicly known."
-)
 
 
 def _doubt_mark(
@@ -110,7 +106,7 @@ def _doubt_mark(
     elif shown != {mark} and (shown or not is_usual):
         likely = ("." if readings.votes > 0 else ",") if readings.votes else mark
         word, other = ("point", "comma") if likely == "." else ("comma", "point")
-        raise Doubt(
+        raise UndeclaredError(
             f"{reason} The decimal mark may be the {word} (else say --decimal={other}).",
             is_evident=bool(readings.votes),
             decimal=likely,

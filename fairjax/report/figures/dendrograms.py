@@ -65,7 +65,7 @@ def _title(tree: Tree, rows: int) -> str:
     elif tree.privacy["private"]:
         status = f"each {tree.privacy.get('unit', 'weight')} private at ε = {epsilon:g}"
     else:
-        status = f"simulated noise at ε = {epsilon:g}, not a private release"
+        status = f"noise at ε = {epsilon:g}, not a private release"
     folding = (
         f"\nfolded into {rows} rows; small side branches count with the larger side"
         if rows < n

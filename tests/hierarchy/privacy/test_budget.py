@@ -2,7 +2,9 @@ import json
 import multiprocessing
 import os
 import signal
+import tempfile
 import time
+from pathlib import Path
 
 import networkx as nx
 import pytest
@@ -26,11 +28,12 @@ def path(tmp_path):
 def test_tenths_add_up_exactly_and_then_no_more_is_spent(path):
     budget = Budget.open(path, 0.3)
     ids = [
-        hierarchy.release(GRAPH, 0.1, budget=each).release_id for each in (budget, path, str(path))
+        hierarchy.release(GRAPH, 0.1, protect="weight", budget=each).release_id
+        for each in (budget, path, str(path))
     ]
     before = path.read_bytes()
     with pytest.raises(BudgetError, match=r"has 0 left of 0\.3"):
-        hierarchy.release(GRAPH, 1e-12, budget=budget)
+        hierarchy.release(GRAPH, 1e-12, protect="weight", budget=budget)
     statement = budget.statement()
     assert (statement.spent, statement.left, path.read_bytes()) == ((0.3, 0), (0, 0), before)
     assert [charge.release_id for charge in statement.releases] == ids and len({*ids}) == 3
@@ -45,7 +48,9 @@ def test_delta_is_capped_too(path, tmp_path):
         hierarchy.release([], 1, **terms, budget=path)
 
 
-@pytest.mark.parametrize("other", [{"protect": "edge"}, {"protect": "event", "sensitivity": 2}, {}])
+@pytest.mark.parametrize(
+    "other", [{"protect": "edge"}, {"protect": "event", "sensitivity": 2}, {"protect": "weight"}]
+)
 def test_the_first_release_fixes_the_terms(path, other):
     hierarchy.release(GRAPH, 1, protect="event", budget=Budget.open(path, 5))
     with pytest.raises(BudgetError, match="don't add up"):
@@ -59,7 +64,7 @@ def test_it_is_charged_before_the_noise_and_after_the_checks(path, monkeypatch):
     assert budget.statement().spent == (0, 0)
     monkeypatch.setattr(noise, "add_laplace", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        hierarchy.release(GRAPH, 1, budget=budget)
+        hierarchy.release(GRAPH, 1, protect="weight", budget=budget)
     assert budget.statement().spent == (1, 0)
 
 
@@ -67,7 +72,7 @@ def test_a_link_is_the_same_account(path, tmp_path):
     Budget.open(path, 1)
     path.chmod(0o660)
     (tmp_path / "link").symlink_to(path)
-    hierarchy.release(GRAPH, 1, budget=tmp_path / "link")
+    hierarchy.release(GRAPH, 1, protect="weight", budget=tmp_path / "link")
     assert Budget(path).statement().left == (0, 0) and path.stat().st_mode & 0o777 == 0o660
 
 
@@ -86,7 +91,7 @@ def test_a_changed_file_is_refused_and_never_reopened(path, change, cause):
     Budget.open(path, 1)
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=cause):
-        hierarchy.release(GRAPH, 1, budget=path)
+        hierarchy.release(GRAPH, 1, protect="weight", budget=path)
     with pytest.raises(InputError, match="exists already"):
         Budget.open(path, 1)
 
@@ -135,3 +140,38 @@ def test_a_kill_leaves_it_whole_and_unlocked(path, tmp_path):
         assert len(budget.statement().releases) >= max(
             receipts.read_text().count("paid"), before + 2
         )
+
+
+@forks
+@quiet_forks
+@pytest.mark.skipif(
+    not hasattr(os, "geteuid") or os.geteuid(), reason="needs root, to be two users"
+)
+def test_two_users_share_a_budget_through_their_group():
+    def as_user(user, action):
+        def work():
+            os.setgroups([shared])
+            os.setgid(user)
+            os.setuid(user)
+            os.umask(0o077)
+            action()
+
+        (process := multiprocessing.get_context("fork").Process(target=work)).start()
+        process.join()
+        assert process.exitcode == 0
+
+    def open_it():
+        Budget.open(path, 5)
+        os.chown(path, -1, shared)
+        path.chmod(0o660)
+
+    shared = 60_000
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 0, shared)
+        Path(folder).chmod(0o770)
+        Budget.open(Path(folder, "first.json"), 1)  # The users may be unable to import anything.
+        path = Path(folder, "budget.json")
+        as_user(60_001, open_it)
+        for user in (60_002, 60_001, 60_002):
+            as_user(user, lambda: Budget(path).spend(Terms("edge", 1.0), "id"))
+        assert Budget(path).statement().spent == (3, 0)

@@ -11,7 +11,7 @@ from fairjax.errors import FairjaxWarning, InputError
 
 KEY = jax.random.key(0)
 SAMPLERS = {
-    "secure": lambda key, *arguments: hierarchy.release(*arguments),
+    "secure": lambda key, *arguments: hierarchy.release(*arguments, protect="weight"),
     "simulated": hierarchy.simulate_release,
 }
 FALSE_ALARM = 1e-7  # For each test that draws secure noise; under one in a million for all.
@@ -61,7 +61,9 @@ def test_the_audit_catches_half_the_noise():
 
 def test_secure_noise_is_fresh_and_simulated_noise_repeats():
     graph = hierarchy.as_graph(nx.path_graph(5))
-    assert not np.isin(*(hierarchy.release(graph, 1).weights for _ in range(2))).any()
+    assert not np.isin(
+        *(hierarchy.release(graph, 1, protect="weight").weights for _ in range(2))
+    ).any()
     np.testing.assert_array_equal(
         *(hierarchy.simulate_release(KEY, graph, 1).weights for _ in "ab")
     )
@@ -78,7 +80,7 @@ def test_weights_are_not_rounded_before_the_noise_under_jit():
 
 def test_small_weights_warn_and_leave_no_trace():
     with pytest.warns(FairjaxWarning, match="below the stated minimum"):
-        release = hierarchy.release(with_weights(nx.path_graph(3), [0, 0.5]), 1)
+        release = hierarchy.release(with_weights(nx.path_graph(3), [0, 0.5]), 1, protect="weight")
     assert (release.min_weight, len(release.weights)) == (1, 2)
 
 

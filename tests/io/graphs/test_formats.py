@@ -79,9 +79,8 @@ VALID = {
     "networkx with commas": "ann,bob,{'weight': 4}\nbob,cy,{'weight': 2.5}\n",
     "parquet decimals": parquet(n=[decimal.Decimal("4.000"), decimal.Decimal("2.500")]),
     "parquet beside times": parquet(n=np.float32([4, 2.5]), met=pd.to_datetime([1, 2], unit="D")),
-    "weight between the ends": "p,mails,q\nann,4,bob\nbob,2.5,cy\n",
-    "after a date": "2024-01-02 09:00 ann bob 4\n2024-01-03 10:30 bob cy 2.5\n",
-    "pandas index": ",p,q,n\n0,ann,bob,4\n1,bob,cy,2.5\n",
+    "weight between the ends": "from,mails,to\nann,4,bob\nbob,2.5,cy\n",
+    "pandas index": ",src,dst,n\n0,ann,bob,4\n1,bob,cy,2.5\n",
 }
 
 
@@ -115,6 +114,7 @@ def test_what_networkx_writes(edges, tmp_path, write):
 
 
 M = np.array([[0, 5, 1, 0, 9], [5, 0, 2, 7, 0], [1, 2, 0, 3, 4], [0, 7, 3, 0, 8], [9, 0, 4, 8, 0]])
+POINTS = np.array([0, 1, 3, 50, 52])
 UPPER = np.triu(np.ones((5, 5), bool), 1)
 SQUARE = pd.DataFrame(M, range(1, 6), range(1, 6))
 BARE = {"header": False, "index": False}
@@ -126,7 +126,7 @@ MATRICES = {
     "ragged": "\n".join(" ".join(map(str, row[: i + 1])) for i, row in enumerate(M)),
     "blank diagonal": SQUARE.where(UPPER | UPPER.T).to_csv(**BARE, na_rep="NA"),
     "named by numbers": SQUARE.to_csv(),
-    "named along the top": SQUARE.to_csv(index=False),
+    "with totals": SQUARE.assign(Total=M.sum(1)).to_csv(),
     "named in another order": SQUARE.iloc[::-1].rename_axis("id").to_csv(),
     "parquet": SQUARE.rename(columns=str).reset_index(drop=True).to_parquet(),
     "market array": f"{MARKET}array real symmetric\n5 5\n" + "\n".join(map(str, M[~UPPER.T])),
@@ -167,7 +167,7 @@ def test_matrix_market_numbers_are_read_whole(read):
     ("content", "message"),
     [
         (gexf(valued("a", "b", 9, 2, name="weight"), mode='mode="dynamic"'), "several values"),
-        (gexf(valued("a", "b", 7), '<attribute id="0" title="km" type="double"/>'), "--weight=km"),
+        (gexf(valued("a", "b", 7), '<attribute id="0" title="km" type="double"/>'), "a distance"),
         (graphml("</graph><graph>"), "holds 2 graphs"),
         (graphml('<hyperedge><endpoint node="a"/></hyperedge>'), "hyperedge"),
         (graphml(tie("a", "b", 1) + tie("b", "c")), "from 'b' to 'c' .* is missing"),
@@ -179,8 +179,9 @@ def test_matrix_market_numbers_are_read_whole(read):
         (MARKET + "coordinate real skew-symmetric\n2 2 1\n2 1 1\n", "skew"),
         ("5\n1,2\n7,3,9\n4,4,1,2\n8,1,1,2,6\n", "could be the diagonal of 5"),
         (",a,b,Total\na,0,2,2\nb,2,0,2\nTotal,2,2,4\n", "'Total' sums the other"),
-        ("p,q,n\na,b,1\nb,c,2\na,c,3\nTotal,c,6\n", "line 5 is the sum"),
-        ("a,b,about 7\na,c,1\nb,c,2\n", "line 1 could be a header or an edge"),
+        (pd.DataFrame(abs(POINTS - POINTS[:, None])).to_csv(), "matrix of distances"),
+        ("from,to,n\na,b,1\nb,c,2\na,c,3\nTotal,c,6\n", "line 5 is the sum"),
+        ("a,b,about 7\na,c,1\nb,c,2\n", "line 1: the weight is about 7"),
         ("a\tb 5\nb\tc 7\n", "--separator=space"),
         ("A B C D {'weight': 2}\n", "two names and a dictionary"),
         ("digraph G {\n a -> b\n}\n", "is DOT"),
@@ -194,22 +195,17 @@ def test_what_is_not_read_is_refused_by_name(read, content, message):
         read(content)
 
 
-POINTS = np.array([0, 1, 3, 50, 52])
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("from,to,created_at\na,b,1700000001\n", "left out 'created_at'"),
-        ("from,to,duration\na,b,5 min\n", "left out 'duration'"),
+        ("from,to,talk\na,b,5 min\n", "left out 'talk'"),
         ("from,to,n\nJos\u00e9,b,1\nJose\u0301,c,2\n", "two forms of Unicode"),
-        ("from,to,distance\na,b,1\n", "sounds like a distance"),
-        (pd.DataFrame(abs(POINTS - POINTS[:, None])).to_csv(), "matrix of distances"),
         ("# a b 1\nb c 2\n", "skipped 1 comment"),
         (VALID["pajek project"], r"left out the \*Partition"),
         (gexf('<edge source="a" target="b"/>', mode='mode="dynamic"'), "times were left out"),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_nothing_is_dropped_in_silence(read, content, message):
     with pytest.warns(FairjaxWarning, match=message):

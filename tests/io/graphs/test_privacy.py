@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from fairjax import hierarchy
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.io.graphs import sheets
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -56,7 +55,7 @@ def named(rows):
 
 
 def typed(rows):
-    return pd.DataFrame([(NAMES[u], NAMES[v], w) for u, v, w in rows], columns=["p", "q", "n"])
+    return pd.DataFrame([(NAMES[u], NAMES[v], w) for u, v, w in rows], columns=["src", "dst", "n"])
 
 
 def workbook(rows):
@@ -68,14 +67,13 @@ GEXF_NODES = "".join(f'<node id="{i}" label="{name}"/>' for i, name in enumerate
 VERTICES = "*Vertices 6\n" + "".join(f'{i} "{name}"\n' for i, name in enumerate(NAMES, 1))
 FORMATS = {
     "header": listed("{u},{v},{w}", "source,target,weight\n"),
-    "any names": listed("{u}\t{v}\t{w}", "who\twhom\thow often\n"),
+    "any names": listed("{u}\t{v}\t{w}", "who\twhom\tstrength\n"),
     "three bare columns": listed("{u} {v} {w}"),
     "bare numbers": listed("{i} {j} {w}"),
     "decimal commas": listed("{u};{v};{w}", mark=","),
     "commas among spaces": listed("{i} {j} {w}", mark=","),
-    "both ways": listed("{u},{v},{w}\n{v},{u},1", "source,target,weight\n"),
-    "with times": listed("{i} {j} {w} 1700000000"),
-    "windows": lambda rows: listed("{u},{v},{w}")(rows).encode("cp1252"),
+    "both ways": listed("{u},{v},{w}\n{v},{u},9", "source,target,weight\n"),
+    "utf-16": lambda rows: listed("{u},{v},{w}")(rows).encode("utf-16"),
     "networkx": without_ones(listed("{u} {v} {{'weight': {w}}}"), "'weight': 1}", "}"),
     "xlsx": workbook,
     "parquet": lambda rows: typed(rows).to_parquet(),
@@ -117,7 +115,7 @@ WEIGHTS = st.sampled_from([1, 1, 1, 0, 2, 3, 7, 0.75, 1250.5, 2019, 1.7e9])
 def public(graph):
     topology = graph.topology
     ends = topology.sources.tolist(), topology.targets.tolist()
-    return topology.nodes, ends, topology.from_events, topology.both_ways, graph.min_weight
+    return topology.nodes, ends, topology.from_events, graph.min_weight
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -130,7 +128,7 @@ def test_neighbors_differ_in_one_weight_alone(read, form, weights, changed, orde
     after = [(*PAIRS[0], changed), *before[1:]]
     first, second = read(FORMATS[form](before)), read(FORMATS[form]([after[i] for i in order]))
     assert public(first) == public(second) and len(first.topology.nodes) == 6
-    assert sorted(first.weights - (form == "both ways")) == sorted(weights)
+    assert sorted(first.weights - 9 * (form == "both ways")) == sorted(weights)
     assert np.abs(first.weights - second.weights).sum() == abs(weights[0] - changed)
 
 
@@ -161,29 +159,29 @@ def test_awkward_neighbors_agree_unless_one_is_refused(
     assert public(first) == public(second) and np.sum(first.weights != second.weights) <= 1
 
 
-def test_the_layout_is_chosen_by_code_that_is_shown_no_weight(tmp_path):
-    outlines = [
-        sheets.of_text(f"p,q,n\na,b,{weight}\nb,c,4\n", tmp_path, None, 0).outline()
-        for weight in ("57", "0.5", "", "nan", "1e9", '"1,500"')
-    ]
-    for outline in outlines:
-        assert sorted(outline.words) == ["", "a", "b", "c", "n", "p", "q"]
-        assert all(map(np.array_equal, outline, outlines[0]))
-
-
 @pytest.mark.parametrize("form", ["three bare columns", "gexf", "matrix with nan"])
 def test_with_the_same_noisy_weights_a_release_is_the_same_bytes(
     run, files_in, tmp_path, monkeypatch, form
 ):
     def release(graph, **terms):
         real = secure(graph, **terms)
-        return dataclasses.replace(real, weights=np.arange(15.0) % 4, release_id="random")
+        return dataclasses.replace(real, weights=np.arange(15.0) % 4, release_id="random").sealed()
 
     secure, rows = hierarchy.release, [(*pair, 1) for pair in PAIRS]
     monkeypatch.setattr(hierarchy, "release", release)
     for name, listing in {"a": rows, "b": [*rows[:0:-1], (*PAIRS[0], 2)]}.items():
         (tmp_path / "graph").write_text(FORMATS[form](listing))
-        assert run("tree", tmp_path / "graph", "--epsilon", 1, "--out", tmp_path / name)[0] == 0
+        assert (
+            run(
+                "tree",
+                tmp_path / "graph",
+                "--epsilon=1",
+                "--protect=weight",
+                "--out",
+                tmp_path / name,
+            )[0]
+            == 0
+        )
     assert files_in(tmp_path / "a") == files_in(tmp_path / "b")
     assert json.loads((tmp_path / "a" / "privacy.json").read_text())["private"]
 
@@ -217,9 +215,9 @@ PEOPLE = pd.DataFrame(
 def test_records_are_no_edge_list_until_the_ends_are_named(read, names):
     text = PEOPLE[names.split()].to_csv(index=False)
     source, target, *_ = names.split()
-    with pytest.raises(InputError, match=r"--source=\w+ --target=\w+"):
+    with pytest.raises(InputError, match="seems a header"):
         read(text)
-    assert str(PEOPLE[target][0]) in read(text, source=source, target=target).topology.nodes
+    assert str(PEOPLE[target][0]) in read(text, source=source, target=target, events=True).nodes
 
 
 def test_one_refusal_names_every_flag(read, edges):
@@ -243,8 +241,8 @@ def test_one_refusal_names_every_flag(read, edges):
             {"header": True},
             {("7", "8"): 5, ("7", "9"): 1, ("8", "9"): 2},
         ),
-        ("1385982020 1 2\n1385982040 2 1\n", {"source": 2, "target": 3}, {("1", "2"): 2}),
-        ("p,q,sent\na,b,1700000001\nb,a,1700000502\n", {"events": True}, {("a", "b"): 2}),
+        ("1385982020 1 2\n1385982040 1 2\n", {"source": 2, "target": 3}, {("1", "2"): 2}),
+        ("p,q\na,b\na,b\n", {"source": "p", "target": "q"}, {("a", "b"): 2}),
         ("All calls of the year\n\na b 3\nb c 4\n", {"skip": 1}, {("a", "b"): 3, ("b", "c"): 4}),
         ("*Vertices 2\n*Matrix\n0 2\n3 0\n", {"directed": True}, {("1", "2"): 5}),
     ],
@@ -257,23 +255,23 @@ def test_what_the_values_show_is_guessed_only_without_privacy(read, edges, text,
 
 
 def test_a_flag_is_never_outvoted(read, edges):
-    graph = read("p;q;n\na;b;1250.5\nb;c;2.250\nc;d;0.5\n", decimal=",")
+    graph = read("from;to;n\na;b;1250.5\nb;c;2.250\nc;d;0.5\n", decimal=",")
     assert edges(graph) == {("a", "b"): 1250.5, ("b", "c"): 2250, ("c", "d"): 0.5}
-    assert edges(read("from,to,9\na,b,1\n", source=1, target=2))["from", "to"] == 9
+    assert edges(read("from,to,9\na,b,1\n", header=False))["from", "to"] == 9
     assert edges(read("a,b,1700000001\n", weight=3)) == {("a", "b"): 1700000001}
 
 
-def test_a_tie_in_both_directions_is_said_to_count_twice_or_is_taken_once(run, tmp_path):
+def test_ties_in_both_directions_are_refused_until_it_is_said_what_they_are(run, tmp_path):
     (tmp_path / "g.csv").write_text("source,target,weight\na,b,5\nb,a,5\nb,c,3\nc,b,3\n")
-    for flags, times in (((), 2), (("--symmetric",), 1)):
-        out = tmp_path / str(times)
-        notes = run("tree", tmp_path / "g.csv", "--epsilon", 1000, "--out", out, *flags)[2]
-        stated = (out / "privacy.json").read_text()
-        assert ("counts twice" in notes) == ("counts twice" in stated) == (times == 2)
-        assert float(run("cost", tmp_path / "g.csv", out, *flags)[1]) == times * (2 * 5 + 3 * 3)
+    tree = "tree", tmp_path / "g.csv", "--epsilon=30", "--protect=weight", "--out"
+    status, _, said = run(*tree, tmp_path / "0")
+    assert status == 2 and "--symmetric" in said and "--directed" in said
+    for flag, times in (("--directed", 2), ("--symmetric", 1)):
+        assert run(*tree, out := tmp_path / str(times), flag)[0] == 0
+        assert float(run("cost", tmp_path / "g.csv", out, flag)[1]) == times * (2 * 5 + 3 * 3)
 
 
 def test_which_way_events_went_is_not_public(read, edges):
-    one_way, both = read("from,to\na,b\n"), read("from,to\na,b\nb,a\n")
+    one_way, both = read("from,to\na,b\n"), read("from,to\na,b\nb,a\n", directed=True)
     assert public(one_way) == public(both)
     assert edges(read("from,to\na,b\nb,a\nb,c\n", directed=False)) == {("a", "b"): 1, ("b", "c"): 1}

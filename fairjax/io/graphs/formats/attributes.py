@@ -12,11 +12,11 @@ import pandas as pd
 from fairjax import columns, limits
 from fairjax.columns import dtypes, numerals
 from fairjax.errors import InputError, note
-from fairjax.hierarchy.graph import Graph, from_edges
 from fairjax.hierarchy.roster import Roster
 from fairjax.io import delimited
-from fairjax.io.graphs import edge_list, matrices, sheets, vocabulary, weights
-from fairjax.io.graphs.flags import Doubt, Flags
+from fairjax.io.graphs import matrices, vocabulary, weights
+from fairjax.io.graphs.arcs import NONE, Arcs
+from fairjax.io.graphs.flags import Flags
 
 
 @dataclasses.dataclass
@@ -31,6 +31,7 @@ class Network:
         edges: The ids of each edge's ends, and its attributes.
         squares: Weights between all pairs of nodes, each as a matrix of text.
         min_weight: 0 if pairs are listed whether they have a tie or not.
+        own_names: What the format itself calls the weight.
     """
 
     candidates: list[str]
@@ -40,6 +41,7 @@ class Network:
     edges: list[tuple[str, str, dict[str, str | None]]] = dataclasses.field(default_factory=list)
     squares: list[list[str]] = dataclasses.field(default_factory=list)
     min_weight: float = 1.0
+    own_names: tuple[str, ...] = ("weight",)
 
     def add(self, source: str, target: str, values: dict[str, Any]) -> None:
         """Adds an edge, and any end that is new. None stands for several values."""
@@ -66,19 +68,19 @@ class Network:
         return [n if not known and goes_by_id(n, label) else label for n, label, known in named]
 
 
-def to_graph(network: Network, path: Path, roster: Roster | None, flags: Flags) -> Graph:
+def to_arcs(network: Network, path: Path, flags: Flags, roster: Roster | None, unit: str) -> Arcs:
     """Arcs and edges alike join their two ends."""
     if roster and not (network.edges or network.squares):
-        return from_edges(roster.nodes, [], [], [])
+        return NONE
     names = network.names_on(roster) if roster else network.names()
     index = {node: place for place, node in enumerate(network.nodes)}
     sources, targets = (
         np.array([(index[u], index[v]) for u, v, _ in network.edges], int).reshape(-1, 2).T
     )
-    if (name := _weight_name(network, path, flags, not roster)) is None:
+    if (name := _weight_name(network, path, flags, unit)) is None:
         if network.squares or not network.min_weight:
             raise InputError(f"{path} holds a matrix, which has no events. Leave out --events.")
-        return edge_list.counted(names, sources, targets, flags)
+        return Arcs(names, sources, targets)
 
     def where(edge: int) -> str:
         return f"In {path}, the edge from {names[sources[edge]]!r} to {names[targets[edge]]!r}"
@@ -93,8 +95,7 @@ def to_graph(network: Network, path: Path, roster: Roster | None, flags: Flags) 
         _stripped(texts), lambda edge: f"{where(edge)} ({name!r})", flags.decimal
     )
     if not flags.weight:
-        weights.doubt_choice(name, values, path)
-    weights.note_distances(name)
+        weights.refuse_times(name, values, path)
     for square in network.squares:
         cells = weights.parse(
             _stripped(square), lambda _: f"In the matrix of {path}", flags.decimal
@@ -104,15 +105,8 @@ def to_graph(network: Network, path: Path, roster: Roster | None, flags: Flags) 
         )
         low, high = np.triu_indices(len(names), 1)
         sources, targets, values = np.r_[sources, low], np.r_[targets, high], np.r_[values, pairs]
-    return from_edges(
-        names,
-        sources,
-        targets,
-        values,
-        network.min_weight,
-        directed=flags.directed,
-        from_events=bool(roster),
-    )
+    called = "weight" if flags.weight or name in network.own_names else name
+    return Arcs(names, sources, targets, values, called, network.min_weight)
 
 
 def of_dicts(text: str, path: Path) -> Network | None:
@@ -126,10 +120,10 @@ def of_dicts(text: str, path: Path) -> Network | None:
     if not (found := [part for part in parts if part]) or len(found) < len(parts):
         return None
     limits.check("edges", len(found), path)
-    mark = sheets.separator_of("\n".join(part[1] for part in found))
     network = Network(["weight"], {"weight": "1"})
     for part in found:
-        ends = [end.strip() for end in part[1].split(None if mark == " " else mark)]
+        mark = next((mark for mark in "\t;|," if mark in part[1]), None)
+        ends = [end.strip() for end in part[1].split(mark)]
         try:
             source, target = ends
             values = ast.literal_eval(re.sub(r"\bnp\.\w+\(", "(", part[2]))  # NumPy's scalars.
@@ -146,7 +140,7 @@ def _stripped(texts: list[Any]) -> pd.Series:
     return pd.Series(texts, dtype=dtypes.TEXT).str.strip()
 
 
-def _weight_name(network: Network, path: Path, flags: Flags, are_ties_public: bool) -> str | None:
+def _weight_name(network: Network, path: Path, flags: Flags, unit: str) -> str | None:
     """The flag's or the only candidate. What the edges hold can only raise a doubt."""
     written = {name for *_, values in network.edges for name in values}
     if flags.events:
@@ -156,10 +150,10 @@ def _weight_name(network: Network, path: Path, flags: Flags, are_ties_public: bo
             raise InputError(f"The edges of {path} have no attributes. Leave out --weight.")
         return columns.find(flags.weight, known, path)
     if len(network.candidates) > 1:
-        raise weights.doubt_among(network.candidates, path)
+        raise weights.several(network.candidates, path, unit)
     name = next(iter(network.candidates), None)
     if name != "weight" and "weight" in written:
-        raise weights.doubt_among(["weight", str(name)], path, evident="weight")
+        raise weights.several(["weight", str(name)], path, unit)
     if name in written or (name not in (None, "weight") and name in network.defaults):
         return name
 
@@ -168,14 +162,8 @@ def _weight_name(network: Network, path: Path, flags: Flags, are_ties_public: bo
         return bool(numerals.read(_stripped(texts)).is_number.all()) if texts else other in written
 
     if rivals := [n for n in sorted(written) if vocabulary.could_weigh(n) and is_numeric(n)]:
-        raise Doubt(
-            f"No edge of {path} has a weight written, but they have {columns.listed(rivals)}. "
-            f"Perhaps {rivals[0]!r} is the weight (else name it, or count each edge once with "
-            "--events).",
-            is_evident=len(rivals) == 1,
-            weight=rivals[0],
-        )
-    if name and network.edges and are_ties_public:
+        raise weights.several(rivals, path, unit)
+    if name and network.edges and unit == "weight":
         note(
             f"No edge of {path} has a weight written, so each weighs 1. Who is tied to whom is "
             "not protected; --events records that as a warning in privacy.json."

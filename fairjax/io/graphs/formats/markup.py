@@ -104,7 +104,7 @@ def gml(content: str, path: Path) -> Network:
         graph = nx.parse_gml(content.encode("ascii", "xmlcharrefreplace").decode(), label=None)
     except Exception as error:  # networkx lets whatever a damaged file causes through.
         raise _invalid(path, "GML", error) from None
-    network = Network(["weight"])
+    network = Network(["weight"], own_names=("weight", "value"))
     for key in ("name", "label"):
         labels = {str(node): own.get(key) and str(own[key]) for node, own in graph.nodes(data=True)}
         if not network.nodes or len({*labels.values()} - {None, ""}) == len(labels):

@@ -1,4 +1,4 @@
-"""A graph from a Matrix Market file. SciPy reads it, once each line is known to be whole."""
+"""The arcs of a Matrix Market file. SciPy reads it, once each line is known to be whole."""
 
 import io
 import re
@@ -11,14 +11,14 @@ from scipy import sparse
 
 from fairjax import limits
 from fairjax.errors import InputError
-from fairjax.hierarchy.graph import Graph, from_edges, is_mirrored
-from fairjax.io.graphs import edge_list, matrices
-from fairjax.io.graphs.flags import Doubt, Flags
+from fairjax.io.graphs import matrices
+from fairjax.io.graphs.arcs import Arcs
+from fairjax.io.graphs.flags import Flags
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
-def read(content: str, path: Path, are_rows_private: bool, flags: Flags) -> Graph:
+def read(content: str, path: Path, flags: Flags) -> Arcs:
     """Nodes are numbered from 1. The entries are arcs, unless each has its mirror."""
     if flags.weight or flags.events:
         raise InputError(
@@ -36,25 +36,14 @@ def read(content: str, path: Path, are_rows_private: bool, flags: Flags) -> Grap
         if (matrix - np.diag(matrix.diagonal()) < 0).any():
             raise InputError(f"{path} has the weight {matrix.min():g}. Give zero or more.")
         values = matrices.pair_weights(matrix, names, path, flags.directed)
-        return from_edges(names, *np.triu_indices(len(names), 1), values, min_weight=0.0)
+        return Arcs(names, *np.triu_indices(len(names), 1), values, min_weight=0.0)
 
-    if are_rows_private:  # Then which entries have a mirror may decide nothing.
-        ends = matrix.row, matrix.col
-        return from_edges(names, *ends, matrix.data, directed=flags.directed, from_events=True)
-    # Only the places decide, since they are public. If the values did, a change in one of them
-    # could double every weight.
-    if flags.directed is None and is_mirrored(matrix.row, matrix.col):
-        flags = flags._replace(directed=False)
-    if flags.directed is None and 2 * (matrix != matrix.T).nnz < np.sum(matrix.row != matrix.col):
-        raise Doubt(
-            f"{path} is symmetric but for a few entries, which have no mirror. Perhaps its entries "
-            "are arcs, to be added up (else say --symmetric).",
-            is_evident=True,
-            directed=True,
-        )
-    if field == "pattern":
-        return edge_list.counted(names, matrix.row, matrix.col, flags)
-    return from_edges(names, matrix.row, matrix.col, matrix.data, directed=flags.directed)
+    # Only the places decide. If the values did, a change in one of them could double every weight.
+    rows, others = matrix.row, matrix.col
+    there, back = np.lexsort((others, rows)), np.lexsort((rows, others))
+    is_mirrored = np.array_equal((rows[there], others[there]), (others[back], rows[back]))
+    values = None if field == "pattern" else matrix.data
+    return Arcs(names, rows, others, values, is_mirrored=is_mirrored, is_declared=not is_mirrored)
 
 
 def _matrix(content: str, path: Path) -> tuple[Any, str]:

@@ -35,6 +35,8 @@ def parse(content: str, path: Path) -> Network:
                 _add_ties(network, section, line, path)
         else:
             raise _invalid(path, number, f"{title} is no section that fairjax reads")
+    if not re.search(r"(?im)^\s*\*(edges|arcs|matrix)", content):
+        raise InputError(f"{path} is cut off: it has no *Edges, *Arcs or *Matrix. Export it again.")
     return network
 
 
