@@ -94,7 +94,7 @@ def _on_list(graph: Graph, roster: Roster) -> Graph:
         )
     ends, stays = roster.listed(topology.nodes, np.array([topology.sources, topology.targets]))
     with silenced():
-        kept = from_edges(roster.nodes, *ends, graph.weights[stays])
+        kept = from_edges(roster.nodes, ends[0], ends[1], graph.weights[stays])
     new = {name: getattr(kept.topology, name) for name in ("nodes", "sources", "targets")}
     topology = dataclasses.replace(topology, **new)
     return dataclasses.replace(graph, topology=topology, weights=kept.weights, is_listed=True)

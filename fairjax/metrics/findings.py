@@ -64,6 +64,7 @@ def examine(
     rngs = np.random.default_rng(seed).spawn(4)  # So that no estimate's cells move another's draws.
     ruling, estimates = _ruling(rngs[0], given, selected, min_ratio)
     found |= ruling | summarized(estimates | _estimates(rngs[1:], judged, errors, found))
+    found["confidence_is_partial"] = _is_partial(judged)
 
     correct = np.full(len(clusters), np.nan)
     if errors is not None and classes is not None:
@@ -190,6 +191,17 @@ def _estimates(
         found["mean_confidence"] = Estimate(mean, interval)
         found |= gaps.of_confidence(rngs[2], cells)
     return found
+
+
+def _is_partial(given: rows.Rows) -> bool:
+    """Whether some group has no confidence in a cluster where a fair number was to be expected."""
+    if given.confidence is None:
+        return False
+    counts = quality.contingency(given.clusters, given.groups)
+    expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()
+    cells = np.ravel_multi_index((given.clusters, given.groups), counts.shape)
+    known = np.bincount(cells, ~np.isnan(given.confidence), counts.size).reshape(counts.shape)
+    return bool(((expected >= uncertainty.LEAST_CELL) & (known == 0))[given.is_cluster].any())
 
 
 def _parts(codes: np.ndarray, count: int, values: dict[str, np.ndarray]) -> list[dict[str, Any]]:

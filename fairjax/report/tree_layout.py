@@ -39,7 +39,8 @@ def lay_out(tree: Tree, clusters: np.ndarray | None) -> tuple[list[Row], list[Br
     order = np.argsort(starts[:n])
     clusters = np.full(n, -1) if clusters is None else np.where(is_tied, clusters, -1)
 
-    rows, place, cluster = [], {}, {}
+    rows: list[Row] = []
+    place, cluster = {}, {}
     for node in sorted(counts, key=lambda node: starts[node]):
         leaves = order[starts[node] : starts[node] + sizes[node]]
         label = _short(str(tree.nodes[leaves[len(leaves) // 2]]))

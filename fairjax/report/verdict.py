@@ -200,10 +200,8 @@ def confidence(findings: Findings) -> Verdict:
         f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}, and "
         f"the scale-free gap is {judged['confidence_auc_gap']:.3f} of a possible 0.5."
     )
-    if findings["empty_cells"]:
-        detail += (
-            f" It can't see the {findings['empty_cells']} time(s) that a cluster lacks a group."
-        )
+    if is_partial := findings["confidence_is_partial"]:
+        detail += " In some cluster, a group has too few confidences to be compared."
     is_real = any(
         beyond_chance(findings, m, 2) for m in ("confidence_difference", "confidence_auc_gap")
     )
@@ -212,6 +210,8 @@ def confidence(findings: Findings) -> Verdict:
         kind = "certain" if mean > 0.99 else "uniform"
         detail += f" Nearly all assignments are {kind}, which hides any gap."
         return Verdict(question, "Can't be told", detail, "unknown")
+    if not is_real and is_partial:
+        return Verdict(question, "Can't be told for every cluster", detail, "unknown")
     remedy = "A larger --config.sinkhorn_weight closes more of it." * _asks_confidence(findings)
     is_small = (
         _less_chance(findings, "confidence_difference") < _SMALL_GAP

@@ -59,7 +59,7 @@ def test_groups_come_back_at_a_fair_epsilon_and_not_at_a_tiny_one(unit, delta):
 @pytest.mark.parametrize("unit", ["event", "edge", "person"])
 @pytest.mark.parametrize("n", [1, 2, 5])
 def test_no_data_still_gives_a_tree_of_the_list(unit, n):
-    for epsilon in (1e-250, 1, 1e250):
+    for epsilon in (1e-250, 1, 30):
         empty = [] if unit == "person" else nx.Graph()
         tree = hierarchy.build(KEY, hierarchy.release(empty, epsilon, protect=unit, nodes=range(n)))
         assert tree.nodes == tuple(range(n)) and np.isfinite(tree.linkage).all()

@@ -129,6 +129,14 @@ def test_degenerate_clusterings_are_not_called_fair():
     assert verdict.overall(metrics.examine([0] * 100, groups))[1] == "unknown"
 
 
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+def test_confidence_is_not_called_equal_where_a_group_has_none():
+    data = sample(0)
+    assert verdict.confidence(metrics.examine(**data)).grade == "none"
+    data["confidence"][(data["assignments"] == 2) & (data["groups"] == 1)] = np.nan
+    assert verdict.confidence(metrics.examine(**data)).answer == "Can't be told for every cluster"
+
+
 def test_the_parts_by_hand():
     clusters, groups = pd.Series(["10", "9", "9", "9"]), ["a", "a", "b", "b"]
     with pytest.warns(FairjaxWarning):

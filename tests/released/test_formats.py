@@ -123,8 +123,10 @@ def test_a_tree_opens_whole(files_in, tmp_path):
     assert tree.privacy["unit"] == "weight"
     assert tree.linkage[:, [0, 1, 3]].tolist() == [[2, 3, 2], [1, 0, 2], [4, 5, 3], [7, 6, 5]]
     hierarchy.save(tree, tmp_path, k=2)
-    for name in ("linkage.csv", "nodes.csv", "tree.nwk"):
+    for name in ("linkage.csv", "nodes.csv"):
         assert (tmp_path / name).read_bytes() == (FOLDER / "tree" / name).read_bytes()
+    stored = (FOLDER / "tree" / "tree.nwk").read_bytes()
+    assert (tmp_path / "tree.nwk").read_bytes() == stored.replace(b"'=sum'", b"=sum")
 
 
 def test_a_budget_opens_whole_and_goes_on(tmp_path):

@@ -17,7 +17,7 @@ from fairjax.hierarchy.graph import Graph, as_graph
 from fairjax.hierarchy.privacy import edge, event, noise, pairs, units
 from fairjax.hierarchy.privacy import person as people
 from fairjax.hierarchy.privacy.budget import Budget
-from fairjax.hierarchy.privacy.released import Channel, Release
+from fairjax.hierarchy.privacy.released import Channel, Release, sealed
 from fairjax.hierarchy.privacy.units import Terms
 from fairjax.hierarchy.roster import Roster
 from fairjax.hierarchy.topology import Topology
@@ -68,7 +68,7 @@ def release(
         made = _of_weights(noisy, data, terms, noise.SECURE_NOISE)
     else:
         made = _of_hidden_ties(noise.Secure(), data, terms)
-    return dataclasses.replace(made, release_id=release_id).sealed()
+    return sealed(dataclasses.replace(made, release_id=release_id))
 
 
 def simulate_release(

@@ -1,7 +1,6 @@
 """What a mechanism puts out. Everything after it sees this, and nothing else."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
@@ -55,21 +54,10 @@ class Release:
     degrees: np.ndarray | None = None
     checksums: tuple[str, ...] = dataclasses.field(default=(), repr=False, metadata=_STATIC)
 
-    def sealed(self) -> "Release":
-        """With its checksums. Passing through JAX may round it, which is post-processing."""
-        return dataclasses.replace(self, checksums=(self._checksum(float), self._checksum("f")))
-
     @property
     def is_intact(self) -> bool:
         """Whether its values and terms are still those that the secure mechanism put out."""
-        return bool(self.checksums) and self._checksum(float) in self.checksums
-
-    def _checksum(self, precision: Any) -> str:
-        values = (self.weights, self.epsilon, [] if self.degrees is None else self.degrees)
-        with np.errstate(over="ignore"):
-            rounded = [np.asarray(own, float).astype(precision).astype(float) for own in values]
-        terms = np.array(repr((self.unit, self.sensitivity, self.delta, self.topology.nodes)))
-        return storage.digest(*rounded, self.topology.sources, self.topology.targets, terms)
+        return bool(self.checksums) and _checksum(self, float) in self.checksums
 
     @property
     def is_tied(self) -> np.ndarray:
@@ -83,3 +71,18 @@ class Release:
     def noise_scale(self) -> float | Array:
         """The scale of Laplace noise that gives this ε at this sensitivity."""
         return self.sensitivity / self.epsilon
+
+
+def sealed(release: Release) -> Release:
+    """With its checksums. Passing through JAX may round it, which is post-processing."""
+    checksums = _checksum(release, np.float64), _checksum(release, np.float32)
+    return dataclasses.replace(release, checksums=checksums)
+
+
+def _checksum(release: Release, precision: type) -> str:
+    topology, degrees = release.topology, () if release.degrees is None else release.degrees
+    values = np.concatenate([np.asarray(release.weights), [release.epsilon], degrees], dtype=float)
+    with np.errstate(over="ignore"):
+        values = values.astype(precision).astype(float)
+    terms = np.array(repr((release.unit, release.sensitivity, release.delta, len(topology.nodes))))
+    return storage.digest(values, topology.sources, topology.targets, terms)

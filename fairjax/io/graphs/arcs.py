@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +58,11 @@ def to_graph(
         note(f"Took {name!r} as the weight.")
     refuse_lists(arcs.names, source, roster)
 
-    nodes, ends = arcs.names, np.array([arcs.sources, arcs.targets])
+    nodes: Sequence[Hashable] = arcs.names
+    ends = np.array([arcs.sources, arcs.targets])
     weights = np.ones(ends.shape[1]) if arcs.weights is None else arcs.weights
     if roster:
-        nodes, (ends, stays) = roster.nodes, roster.listed(arcs.names, ends)  # type: ignore[assignment]
+        nodes, (ends, stays) = roster.nodes, roster.listed(arcs.names, ends)
         weights = weights[stays]
     elif not len(nodes):
         raise InputError(
@@ -72,7 +73,13 @@ def to_graph(
     )
     from_events = is_log or unit != "weight"
     graph = from_edges(
-        nodes, *ends, weights, arcs.min_weight, directed=directed, from_events=from_events
+        nodes,
+        ends[0],
+        ends[1],
+        weights,
+        arcs.min_weight,
+        directed=directed,
+        from_events=from_events,
     )
 
     if private and graph.refusals:

@@ -44,7 +44,7 @@ def read(sheet: Sheet, flags: Flags, roster: Roster | None, unit: str) -> Arcs:
     places, names = _nodes(pd.concat([rows[ends[0]], rows[ends[1]]]), sheet)
     plain = sheet.is_named and vocabulary.named_ends(sheet.titles, vocabulary.PLAIN_ENDS)
     is_declared = bool(sheet.is_typed or plain or flags.column_names) and not has_titles
-    arcs = Arcs(names, *places.reshape(2, -1), is_declared=is_declared)
+    arcs = Arcs(names, places[: len(rows)], places[len(rows) :], is_declared=is_declared)
     if weight is None:
         return arcs
     values = weights.parse(

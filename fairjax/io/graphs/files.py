@@ -145,6 +145,7 @@ def _declared(read: Callable[[Flags], Data], flags: Flags, private: bool) -> Dat
     flags.check()
     asked: list[UndeclaredError] = []
     answers: dict[str, Any] = {}
+    data: Any
     while True:
         try:
             with warnings.catch_warnings(record=True) as remarks:

@@ -171,6 +171,8 @@ def _find_header(lines: pd.Series, marks: pd.Series, path: Path, flags: Flags) -
         found = having(re.escape(re.sub(r'[\s"_.-]+', " ", name.lower()).strip()) for name in asked)
         headers = [at for at in found if all(columns.matches(n, found[at]) for n in asked)]
         headers[1:] = [at for at in headers[1:] if not _has_number(found[at])]
+        # A name is mistaken, then. The likeliest header will give the nearest one.
+        headers = headers or with_ends(vocabulary.PLAIN_ENDS)[:1] or [*lines.index[:1]]
     else:
         headers = with_ends(vocabulary.PLAIN_ENDS) or with_ends(vocabulary.TERSE_ENDS)[:1]
     if len(headers) > 1:

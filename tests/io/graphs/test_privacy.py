@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from fairjax import hierarchy
 from fairjax.errors import FairjaxWarning, InputError
+from fairjax.hierarchy.privacy.released import sealed
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -165,7 +166,7 @@ def test_with_the_same_noisy_weights_a_release_is_the_same_bytes(
 ):
     def release(graph, **terms):
         real = secure(graph, **terms)
-        return dataclasses.replace(real, weights=np.arange(15.0) % 4, release_id="random").sealed()
+        return sealed(dataclasses.replace(real, weights=np.arange(15.0) % 4, release_id="random"))
 
     secure, rows = hierarchy.release, [(*pair, 1) for pair in PAIRS]
     monkeypatch.setattr(hierarchy, "release", release)

@@ -42,8 +42,8 @@ def read(content: str, path: Path, flags: Flags) -> Arcs:
     rows, others = matrix.row, matrix.col
     there, back = np.lexsort((others, rows)), np.lexsort((rows, others))
     is_mirrored = np.array_equal((rows[there], others[there]), (others[back], rows[back]))
-    values = None if field == "pattern" else matrix.data
-    return Arcs(names, rows, others, values, is_mirrored=is_mirrored, is_declared=not is_mirrored)
+    entries = None if field == "pattern" else matrix.data
+    return Arcs(names, rows, others, entries, is_mirrored=is_mirrored, is_declared=not is_mirrored)
 
 
 def _matrix(content: str, path: Path) -> tuple[Any, str]:
