@@ -91,6 +91,6 @@ def name_key(name: Any) -> tuple[int, Any, str]:
 
 
 def _spelling(name: Hashable) -> str:
-    """One text for 7, "7" and "7.0", and for both ways in which Unicode writes an accent."""
-    text = unicodedata.normalize("NFC", str(name))
+    """One text for 7, "7" and "7.0", and for the ways that Unicode writes a letter or a space."""
+    text = unicodedata.normalize("NFC", str(name)).replace("\xa0", " ")
     return text[:-2] if text.endswith(".0") and re.fullmatch(r"-?\d+\.0", text) else text

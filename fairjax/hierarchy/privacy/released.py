@@ -81,7 +81,7 @@ def sealed(release: Release) -> Release:
 
 def _checksum(release: Release, precision: type) -> str:
     topology, degrees = release.topology, () if release.degrees is None else release.degrees
-    values = np.concatenate([np.asarray(release.weights), [release.epsilon], degrees], dtype=float)
+    values = np.append(np.asarray(release.weights, float), np.append(release.epsilon, degrees))
     with np.errstate(over="ignore"):
         values = values.astype(precision).astype(float)
     terms = np.array(repr((release.unit, release.sensitivity, release.delta, len(topology.nodes))))

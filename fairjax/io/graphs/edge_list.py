@@ -160,10 +160,10 @@ def _edges(
 ) -> pd.DataFrame:
     """Less rows of units, such as "(calls)", and totals that lack an end."""
     lacks_end = (rows[[*ends]] == "").any(axis=1)
-    if weight is None:
-        is_aside = rows[[*ends]].eq("").all(axis=1)
-    else:
-        is_aside = rows[weight].str.fullmatch(r"[(\[][^0-9]*[)\]]") & (sheet.header is not None)
+    is_aside = (rows[[*ends]] == "").all(axis=1)
+    if weight is not None:
+        is_aside[is_aside] = ~weights.are_numbers(rows[weight][is_aside])
+        is_aside |= rows[weight].str.fullmatch(r"[(\[][^0-9]*[)\]]") & (sheet.header is not None)
     is_aside[lacks_end] |= rows[0][lacks_end].map(vocabulary.is_total).astype(bool)
     if is_aside.any():
         note(f"{sheet.where(is_aside.idxmax())}: took {is_aside.sum()} row(s) for units or totals.")
@@ -180,7 +180,7 @@ def _nodes(cells: pd.Series, sheet: Sheet) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(cells)
     limits.check("nodes", len(distinct), sheet.name)
     names = pd.Series(distinct)
-    composed = names.str.normalize("NFC")
+    composed = names.str.normalize("NFC").str.replace("\xa0", " ")
     if (twice := composed.duplicated(keep=False)).any():
         alike = columns.listed(composed[twice].unique())
         note(f"{alike} stood in two forms of Unicode, taken as one.")

@@ -108,47 +108,56 @@ def pair_weights(
 
 
 def _named_both_ways(sheet: Sheet, flags: Flags) -> Square | None:
-    """If the first column has the names of the first row, in any order."""
-    if min((cells := _filled(sheet.cells)).shape) < 3:
+    """If the first column, or the last, has the names of the first row, in any order."""
+    if min((cells := _filled(sheet.cells)).shape) < 3 or flags.header is False:
         return None
-    if sheet.is_typed and cells.iloc[1:, -1].isin(cells.iloc[0]).all():  # The index comes last.
+    last = cells.iloc[1:, -1]
+    if last.isin(cells.iloc[0, :-1]).all() and (
+        sheet.is_typed or not weights.are_numbers(last).any()
+    ):
         cells = cells.iloc[:, [-1, *range(cells.shape[1] - 1)]]
-    for start in range(0 if flags.header is False else min(len(cells) - 2, _SPARE_ROWS)):
-        top, rows = cells.iloc[start], cells.iloc[start + 1 :]
-        heads = top.iloc[1:] if top.iloc[-1] else top.iloc[:-1]  # R writes no corner.
-        places = {
-            n: at
-            for spell in (columns.plain, str)
-            for at, n in enumerate(map(spell, heads), 1)
-            if n
-        }
-        side = rows.iloc[:, 0]
-        found = side.map(lambda name, own=places: own.get(name, own.get(columns.plain(name), 0)))
-        if (found > 0).sum() < max(2, len(heads) // 2 + 1):
-            continue
-        if _are_words(rows.iloc[:, 1:]).sum() > len(rows):  # Only the diagonal may be words.
+    for start in range(min(len(cells) - 2, _SPARE_ROWS)):
+        top, rows = cells.iloc[start].tolist(), cells.iloc[start + 1 :]
+        heads = top[1:] if top[-1] else top[:-1]  # R writes no corner.
+        own = _columns_of(rows.iloc[:, 0].tolist(), heads)
+        if len(used := {*own} - {0}) > max(1, len(heads) // 2):
+            break
+    else:
+        return None
+    words = _are_words(rows)
+    if words[:, [*used]].sum() > len(used):  # Only the diagonal may be crossed out with a word.
+        return None
+    # Numbers along the top could be a row of weights, or the end and weight of an edge.
+    if weights.are_numbers(pd.Series(heads)).any():
+        corner, diagonal = weights.are_numbers(pd.Series([top[0], rows.iat[0, 1]]))
+        is_plain = diagonal and not (top[0] and len(top) < 4)
+        if (corner and top[-1]) or not (is_plain or flags.header or sheet.is_typed):
             return None
-        # Numbers along the top could be a row of weights, or the end and weight of an edge.
-        if weights.are_numbers(heads).any():
-            corner, diagonal = weights.are_numbers(pd.Series([top.iloc[0], rows.iat[0, 1]]))
-            is_plain = diagonal and not (top.iloc[0] and len(top) < 4)
-            if (corner and top.iloc[-1]) or not (is_plain or flags.header or sheet.is_typed):
-                return None
-        is_extra = (found == 0) & ((side == "") | side.map(vocabulary.is_total))
-        if start or is_extra.any():
-            note(f"{sheet.name}: took {start + is_extra.sum()} row(s) for titles, units or totals.")
-        rows, side, found = rows[~is_extra], side[~is_extra], found[~is_extra]
-        lone = [*side[(found == 0) | found.duplicated()]]
-        lone += [
-            n for at, n in enumerate(heads, 1) if at not in {*found} and not vocabulary.is_total(n)
-        ]
-        if lone:
-            raise InputError(
-                f"{sheet.name} looks like a matrix, but {lone[0]!r} does not name one row and one "
-                "column. Give rows and columns the same names."
-            )
-        return rows.iloc[:, found.tolist()], side.tolist()
-    return None
+
+    side = rows.iloc[:, 0]
+    is_node = (own > 0) | ~((side == "") | side.map(vocabulary.is_total)).to_numpy(bool)
+    spare = [at for at in range(1, len(heads) + 1) if at not in used]
+    lone = [*side[is_node & ((own == 0) | pd.Index(own).duplicated())]]
+    lone += [
+        heads[at - 1]
+        for at in spare
+        if not (words[:, at].any() or vocabulary.is_total(heads[at - 1]))
+    ]
+    if lone:
+        raise InputError(
+            f"{sheet.name} looks like a matrix, but {lone[0]!r} does not name one row and one "
+            "column. Give rows and columns the same names."
+        )
+    if skipped := start + np.sum(~is_node) + len(spare):
+        note(f"{sheet.name}: took {skipped} row(s) or column(s) for titles, remarks or totals.")
+    return rows.iloc[is_node, own[is_node]], side[is_node].tolist()
+
+
+def _columns_of(side: list[str], heads: list[str]) -> np.ndarray:
+    """[rows] the place among the heads, from 1, of each row's name in any case; or 0."""
+    places = {columns.plain(name): at for at, name in enumerate(heads, 1) if name}
+    places |= {name: at for at, name in enumerate(heads, 1) if name}
+    return np.array([places.get(name, places.get(columns.plain(name), 0)) for name in side])
 
 
 def _by_shape(sheet: Sheet, flags: Flags) -> Square | None:

@@ -31,6 +31,7 @@ FORMS = {
     "mac": CLEAN.replace("\n", "\r").encode("utf-8-sig"),
     "excel text": CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
     "units": CLEAN.replace("weight\n", "weight\n(id),(id),(calls)\n"),
+    "blank units": CLEAN.replace("weight\n", "weight\n,,-\n"),
     "total": CLEAN + "Total,,100001.5\n\nSource: a survey\n",
     "networkx": written(nx.write_edgelist),
     "title": "Contacts\n\n" + CLEAN.replace(",", " , ") + ",,\n\n",

@@ -144,6 +144,8 @@ def test_one_matrix_in_every_form(read, form):
 @pytest.mark.parametrize(
     "text",
     [
+        "c,a,b,\n1,0,4,a\n2,4,0,b\n0,1,2,c\n",
+        ",a,b,c,remarks\na,0,4,1,left in May\nb,4,0,2,\nc,1,2,0,\n",
         '"a" "b" "c"\n"a" 0 4 1\n"b" 4 0 2\n"c" 1 2 0\n',
         "Who,How often,,\n,a,b,c\n,-,-,-\na,x,4,1\nb,4,x,2\nc,1,2,x\nTotal,5,6,3\n",
     ],
@@ -213,6 +215,8 @@ def test_nothing_is_dropped_in_silence(read, content, message):
 
 
 def test_one_name_in_two_forms_is_one_node(read):
+    for nodes in (None, ["A b", "c"]):
+        assert read("from,to\nA b,c\nA\xa0b,c\n", nodes=nodes).weights.tolist() == [2]
     assert read("from,to,n\nJos\u00e9,b,1\nJose\u0301,c,2\n").topology.nodes == (
         "Jos\u00e9",
         "b",
