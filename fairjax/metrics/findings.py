@@ -193,10 +193,10 @@ def _estimates(
     return found
 
 
-def _is_partial(given: rows.Rows) -> bool:
+def _is_partial(given: rows.Rows) -> bool | None:
     """Whether some group has no confidence in a cluster where a fair number was to be expected."""
     if given.confidence is None:
-        return False
+        return None
     counts = quality.contingency(given.clusters, given.groups)
     expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()
     cells = np.ravel_multi_index((given.clusters, given.groups), counts.shape)

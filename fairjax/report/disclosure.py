@@ -148,8 +148,8 @@ def _with_share_metrics(safe: Findings, counts: np.ndarray, hidden: np.ndarray) 
     worst = safe["worst"] | dict.fromkeys(("rate", "best_rate", "ratio", "interval", "p_value"))
     cluster = clusters.index(worst["cluster"])
     low, high = (groups.index(worst[key]) for key in ("group", "best_group"))
-    if not hidden[cluster, [low, high]].any():
-        rates = counts[cluster, [low, high]] / counts.sum(0)[[low, high]]
+    rates = counts[cluster, [low, high]] / np.maximum(counts.sum(0)[[low, high]], 1)
+    if rates.min() > 0 and rates.max() < 1:  # Else it is all of a group or none, but for a few.
         worst |= {"rate": rates[0], "best_rate": rates[1]}
         worst |= audits.worst_ratio(counts, (cluster, low, high), estimates.get("selection_ratio"))
     return safe | {"worst": worst}

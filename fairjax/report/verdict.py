@@ -77,7 +77,8 @@ def overall(findings: Findings) -> tuple[str, str]:
             "unknown",
         )
     if failed := [own.question.lower() for own in others if own.grade == "large"]:
-        sentences.append(f"{' and '.join(failed).capitalize()} fail{'s' * (len(failed) == 1)}.")
+        count = "Another check fails" if len(failed) == 1 else "Other checks fail"
+        sentences.append(f"{count}: {', '.join(failed)}.")
         grade = "large"
     return " ".join(filter(None, sentences)), grade
 
@@ -172,8 +173,12 @@ def _small_groups(findings: Findings) -> str:
     is_one, part = len(small) == 1, " kept out" * bool(findings.get("held_out"))
     end = ", too few to be sure of"
     if any(small.values()):
-        whose = "its" if is_one else "the first one's"
-        end = f", and {whose} ratio is under the rule"
+        whose = (
+            "its ratio is"
+            if is_one
+            else f"{'some of ' * (not all(small.values()))}their ratios are"
+        )
+        end = f", and {whose} under the rule"
     return (
         f"{', '.join(names[:_GROUPS_LISTED])}{more} {'has' if is_one else 'have'} under "
         f"{rule.LEAST_GROUP} rows{part}{end}."
@@ -188,7 +193,7 @@ def confidence(findings: Findings) -> Verdict:
     """Whether each cluster is as sure of one group as of another."""
     question, judged = "Equal confidence", findings["judged"]
     if "confidence_difference" not in judged:
-        if findings["mean_confidence"] is None and not findings.get("withheld"):
+        if findings["confidence_is_partial"] is None:
             return Verdict(
                 question, "Not measured", "The clusters come with no confidences.", "unknown"
             )

@@ -52,6 +52,11 @@ def test_a_small_or_empty_cell_still_fails_the_rule_and_no_share_is_all_or_none(
     assert small == empty and not re.search(r"(?<![\d.])(100|0)(\.0)?%", shown)
 
 
+def test_a_page_does_not_say_that_a_whole_group_is_in_one_cluster():
+    shown = page([[400, 380, 24], [800, 800, 0], [800, 800, 0], [800, 800, 0], [800, 800, 0]])
+    assert "<strong>Fail</strong>" in shown and "99%" not in re.sub(r"<[^>]*>", "", shown)
+
+
 def test_an_audit_describes_only_the_columns_that_are_named(run, tmp_path):
     rng, segments = np.random.default_rng(0), np.repeat(["a", "b"], [40, 160])
     table = pd.DataFrame({"segment": segments, "sex": ["f", "m"] * 100})

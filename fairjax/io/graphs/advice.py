@@ -61,7 +61,7 @@ def check_unnamed(
         _check_ragged(sheet, rows, ends)
     if ends is not None or rows.empty:
         return
-    if widths(rows).max() > 3:
+    if widths(rows).max() > 3 or (is_listed and sheet.header and not sheet.is_typed):
         raise _which_ends(sheet, rows, f"Nothing says which columns of {sheet.name} are the ends.")
     if _likely_ends(sheet, rows) != (0, 1) or not _could_be_graph(rows[0], rows[1]):
         reason = f"The first two columns of {sheet.name} don't look like the two ends of edges."

@@ -99,8 +99,8 @@ def of_lines(lines: pd.Series, path: Path, flags: Flags) -> Sheet:
     marks = _own_separators(lines)
     if flags.separator:
         marks[:] = SEPARATORS[flags.separator]
-    named = None if flags.header is False else _find_header(lines, marks, path, flags)
-    mark = marks[named] if named else next(iter(marks[marks != ""].mode()), ",")
+    named = _find_header(lines, marks, path, flags)
+    mark = (named and marks[named]) or next(iter(marks[marks != ""].mode()), ",")
     rows = (
         delimited.Row(at, _split(line, mark, path, at))
         for at, line in zip(lines.index, lines.tolist(), strict=True)
@@ -152,7 +152,8 @@ def _split(line: str, mark: str, path: Path, at: int) -> list[str]:
 
 def _find_header(lines: pd.Series, marks: pd.Series, path: Path, flags: Flags) -> int | None:
     """The line that has the flags' columns, or else names such as source and target."""
-    lines = lines.iloc[: 1 if flags.header else None]
+    if flags.header is False or (flags.header and flags.source and not flags.column_names):
+        return None
     words = lines.str.lower().str.replace('[\\s"_.-]+', " ", regex=True)
 
     def having(patterns: Iterable[str]) -> dict[int, list[str]]:
@@ -172,13 +173,21 @@ def _find_header(lines: pd.Series, marks: pd.Series, path: Path, flags: Flags) -
         headers = [at for at in found if all(columns.matches(n, found[at]) for n in asked)]
         headers[1:] = [at for at in headers[1:] if not _has_number(found[at])]
         # A name is mistaken, then. The likeliest header will give the nearest one.
-        headers = headers or with_ends(vocabulary.PLAIN_ENDS)[:1] or [*lines.index[:1]]
+        headers = headers or with_ends(vocabulary.PLAIN_ENDS)[:1] or [*marks.index[marks != ""][:1]]
     else:
-        headers = with_ends(vocabulary.PLAIN_ENDS) or with_ends(vocabulary.TERSE_ENDS)[:1]
+        headers = with_ends(vocabulary.PLAIN_ENDS)
+        terse = with_ends(vocabulary.TERSE_ENDS) if flags.header or not headers else []
+        if flags.header:  # One more row at the top would make the header the second line.
+            headers += [at for at in terse if at in lines.index[:2]]
+        else:
+            headers = headers or terse[:1]
+    if flags.header and headers:
+        headers = sorted({lines.index[0], *headers})
     if len(headers) > 1:
         raise InputError(
             f"{path} has two different headers, on lines {headers[0]} and {headers[1]}. Put all "
-            "rows under one. If the second is an edge, give --header, or if both are, --no-header."
+            "rows under one. If those are edges, give --no-header, or --header with the ends' "
+            "positions in --source and --target."
         )
     return headers[0] if headers else None
 

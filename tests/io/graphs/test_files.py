@@ -185,6 +185,14 @@ def test_bad_files(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("title", ["", "Calls\n"])
+def test_a_mistaken_name_gets_the_nearest(read, title):
+    with pytest.raises(InputError, match="Did you mean 'weight'"):
+        read(title + CLEAN, weight="wieght")
+    with pytest.raises(InputError, match="has no column 'sorce'"):
+        read(title + "p,q\na,b\n", source="sorce", target="q")
+
+
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "bytes", 1000)
     with pytest.raises(InputError, match=r"Unpacked, .* the limit is 1,000"):

@@ -28,6 +28,8 @@ LOGS = [
     (rows("{w},{u},{v},Ann", mark="\t"), {"source": 2, "target": 3, "events": True}),
     (rows("{u},{v},Ann", "p,q,cc", ";"), {"source": "p", "target": "q"}),
     (rows("{u},{v}", "p,q"), {"source": 1, "target": 2, "header": True}),
+    (rows("{w},{u},{v}", "time,from,to"), {"header": True}),
+    (rows("{u},{v},Ann", "i,j,cc"), {"header": True}),
     (rows("{u},{v}", "i,j"), {"directed": False, "header": True}),
 ]
 COUNTS = [(rows("{u},{v},{w}", "source,target,count"), {}), (rows("{u},{v},{w}"), {"weight": 3})]
@@ -78,6 +80,7 @@ CRAFTED = [
     b"time,source,target",
     b"source,count,target",
     b"source;target",
+    b"source,note,target",
     b"source,target",
     b"cc;q;p",
     b"item,customer,other",
