@@ -194,14 +194,15 @@ def _estimates(
 
 
 def _is_partial(given: rows.Rows) -> bool | None:
-    """Whether some group has no confidence in a cluster where a fair number was to be expected."""
+    """Whether a group has only a few confidences in a cluster where many were to be expected."""
     if given.confidence is None:
         return None
     counts = quality.contingency(given.clusters, given.groups)
     expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()
     cells = np.ravel_multi_index((given.clusters, given.groups), counts.shape)
     known = np.bincount(cells, ~np.isnan(given.confidence), counts.size).reshape(counts.shape)
-    return bool(((expected >= uncertainty.LEAST_CELL) & (known == 0))[given.is_cluster].any())
+    is_short = (expected >= 2 * limits.LEAST_SHOWN) & (known < limits.LEAST_SHOWN)
+    return bool(is_short[given.is_cluster].any())
 
 
 def _parts(codes: np.ndarray, count: int, values: dict[str, np.ndarray]) -> list[dict[str, Any]]:
