@@ -15,7 +15,7 @@ import scipy.io
 from scipy import spatial
 
 from fairjax import hierarchy
-from fairjax.datasets import synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.hierarchy.graph import Graph, from_edges
 
 
@@ -75,15 +75,15 @@ def shuffled(graph: Graph, seed: int) -> Graph:
 
 def dense_blocks(seed: int) -> Graph:
     """The poster's five blocks at ten times their size: 1,500 nodes."""
-    chances = synthetic_graphs.planted_probabilities(5, 0.7, 0.1)
-    return shuffled(synthetic_graphs.block_model(seed, [200, 300, 200, 300, 500], chances), seed)
+    chances = poster_graphs.planted_probabilities(5, 0.7, 0.1)
+    return shuffled(poster_graphs.block_model(seed, [200, 300, 200, 300, 500], chances), seed)
 
 
 def sparse_blocks(seed: int, n: int) -> Graph:
     """Blocks of 1,000 nodes, each node having about 16 neighbors inside and 4 outside."""
     blocks = n // 1000
-    chances = synthetic_graphs.planted_probabilities(blocks, 16 / 999, 4 / (n - 1000))
-    return shuffled(synthetic_graphs.block_model(seed, [1000] * blocks, chances), seed)
+    chances = poster_graphs.planted_probabilities(blocks, 16 / 999, 4 / (n - 1000))
+    return shuffled(poster_graphs.block_model(seed, [1000] * blocks, chances), seed)
 
 
 def nearest_neighbors(seed: int, n: int) -> Graph:

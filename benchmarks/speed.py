@@ -19,9 +19,9 @@ from benchmarks import commands, timing, workloads
 from benchmarks.timing import Comparison, compare
 from fairjax import hierarchy
 from fairjax.datasets import poster_graphs
-from fairjax.hierarchy import trials
-from fairjax.hierarchy.cuts.sparsest_cut import Cuts
-from fairjax.hierarchy.privacy import noise as samplers
+from fairjax.hierarchy.api import build_together
+from fairjax.hierarchy.cuts.spectral import Cuts
+from fairjax.privacy import noise as samplers
 
 TREES, IMAGES, WEIGHTS = 50, 8, 1_000_000
 
@@ -81,8 +81,8 @@ def trees() -> Iterator[Comparison]:
     def loop() -> list[Cuts]:
         return jax.block_until_ready([*map(alone, [key for key, _ in starts], releases)])
 
-    def vmapped() -> list[trials.Finish]:
-        return trials.cut(starts, "denoised", False, TREES, jax.devices()[:1])
+    def vmapped() -> list[Callable[[], hierarchy.Tree]]:
+        return build_together(starts, "denoised", False, TREES, jax.devices()[:1])
 
     name = f"{TREES} private trees of {len(graph.nodes)} nodes, vmapped, before regrafting"
     yield from compare(name, vmapped, lambda: {"a jitted loop": loop}, turns=5)

@@ -24,7 +24,7 @@ SEEDS = (0, 1, 2)
 RUNS: dict[str, dict[str, Any]] = {
     "k-means": {"method": "kmeans"},
     "ours": {},
-    "Falg": {"method": "bera"},
+    "Falg": {"method": "falg"},
 }
 SHOWN = {
     "confidence_auc_gap": "AUC gap",

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from joblib import cpu_count
 
-from fairjax.experiments.reproduction.runs import available_cores
 from fairjax.report import tables
 
 _SECONDS_A_TURN = 0.25
@@ -99,4 +99,4 @@ def machine() -> str:
     about = path.read_text() if (path := Path("/proc/cpuinfo")).exists() else ""
     name = [*re.findall(r"model name\s*: (.*)", about), platform.machine()][0]
     gpu = "" if jax.default_backend() == "cpu" else f"{jax.devices()[0].device_kind} and "
-    return f"{gpu}{available_cores()} core(s) of {name}, with JAX {jax.__version__}"
+    return f"{gpu}{cpu_count()} core(s) of {name}, with JAX {jax.__version__}"

@@ -13,7 +13,7 @@ from scipy import stats
 from benchmarks import graphs, peers
 from fairjax import hierarchy
 from fairjax.cli import runtime
-from fairjax.datasets import synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.experiments import private_trees
 from fairjax.report import tables
 
@@ -87,7 +87,7 @@ def held_out_graphs() -> None:
 def exact_optimum() -> None:
     ratios = collections.defaultdict(list)
     for seed in range(30):
-        graph = synthetic_graphs.block_model(seed, [12], [[0.3 + 0.2 * (seed % 3)]])
+        graph = poster_graphs.block_model(seed, [12], [[0.3 + 0.2 * (seed % 3)]])
         matrix = peers.adjacency(graph)
         optimum = peers.optimal_cost(matrix.toarray())
         for name, peer in peers.ALL.items():

@@ -12,11 +12,10 @@ import numpy as np
 from fairjax import fair
 from fairjax.datasets import image_sets
 from fairjax.fair.core import sampling
-from fairjax.fair.core.keys import subkey
-from fairjax.fair.inputs.backbones import Backbone, DinoTokens, ResNetBlocks
+from fairjax.fair.core.interface import Parts, subkey
+from fairjax.fair.inputs.features import Backbone, DinoTokens, ResNetBlocks
 from fairjax.fair.nets import pretrained
-from fairjax.fair.nets.dinov2 import DinoV2
-from fairjax.fair.nets.resnet import ResNet50
+from fairjax.fair.nets.backbones import DinoV2, ResNet50
 from fairjax.fair.train import sharding
 
 BATCH = 128
@@ -58,7 +57,7 @@ class Steps:
         x, groups = rows or (digits.x, digits.groups)
         self.problem = problem = fair.prepare(x, groups, usual | settings)
         keys, hyper = self.key, problem.hyper
-        start = problem.trainer.init(self.key, problem.host_data)
+        start = problem.trainer.init(self.key, problem.started(self.key))
         if trials:
             keys = jax.random.split(self.key, trials)
             start, hyper = jax.tree.map(lambda leaf: np.stack([leaf] * trials), (start, hyper))
@@ -78,7 +77,7 @@ class Steps:
     def mirrored_loss(self) -> tuple[np.ndarray, float]:
         """The next batch's rows, and their loss if a mirror stands in for the random views."""
         problem = self.problem
-        kit = dataclasses.replace(problem.kit, augment=lambda _, x: x[:, :, ::-1])
+        kit = dataclasses.replace(problem.kit, parts=Parts(augment=lambda _, x: x[:, :, ::-1]))
         step = next(each.step for each in kit.trainer.phases if each.name == self.phase.name)
         batch = sampling.draw_pairs(subkey(self.key, "batch"), problem.data, BATCH, balanced=True)
         losses = step(self.key, self.state, problem.data, problem.hyper)[1]

@@ -44,3 +44,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := [by_lower[match] for match in difflib.get_close_matches(name.lower(), by_lower)]:
         return f"Did you mean {' or '.join(map(repr, nearest))}?"
     return f"Choose from {', '.join(map(repr, known[:20]))}{', ...' if known[20:] else '.'}"
+
+
+def name_of(part: object) -> str:
+    """What messages, tables and files call a function or an object of the user's."""
+    part = getattr(part, "func", part)  # That of a `functools.partial`.
+    return part if isinstance(part, str) else getattr(part, "__name__", type(part).__name__)
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message."""
+    quoted = [repr(str(name)) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")

@@ -1,38 +1,32 @@
 """scikit-learn's interface to `fairjax.fair` and `fairjax.hierarchy`, which do all the work."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin as NamedOutputs
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairjax import fair, hierarchy
-from fairjax.columns import containers
 from fairjax.errors import InputError
-from fairjax.hierarchy.api import check_cut
+from fairjax.hierarchy.api import checked_cut
+from fairjax.hierarchy.denoisers.methods import checked_method
 from fairjax.hierarchy.graph import nodes_as_given
-from fairjax.hierarchy.privacy import units
-from fairjax.hierarchy.roster import Roster, names_in
+from fairjax.hierarchy.topology import Roster, names_in
 from fairjax.hierarchy.tree import check_k
-from fairjax.hierarchy.weights.working import check_method
+from fairjax.privacy import guarantee
+from fairjax.schema import containers
 from fairjax.sweeps import selection
-
-__all__ = ["FairClustering", "PrivateHierarchy"]
 
 RandomState = int | np.random.RandomState | None
 
 
-class FairClustering(
-    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator
-):
+@dataclasses.dataclass(eq=False, repr=False)
+class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator):
     """Clusters of equal confidence across groups, or balanced ones: `fair.fit` as an estimator.
 
     `sensitive_features` is each row's group, or the names of those columns of a DataFrame.
@@ -65,34 +59,19 @@ class FairClustering(
     # A Pipeline always offers weights, and must hear that none are wanted.
     __metadata_request__score: ClassVar = {"sensitive_features": True, "sample_weight": None}
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        method: str | fair.Method | None = None,
-        config: Mapping[str, Any] | None = None,
-        encoder: Any = None,
-        terms: Mapping[str, fair.Term] | None = None,
-        optimizer: Any = None,
-        augment: Callable[..., Any] | None = None,
-        random_state: RandomState = None,
-        fairness: str | None = None,
-        min_ratio: float | None = None,
-        min_size: int | None = None,
-        use_group: bool | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.method = method
-        self.config = config
-        self.fairness = fairness
-        self.min_ratio = min_ratio
-        self.min_size = min_size
-        self.use_group = use_group
-        self.encoder = encoder
-        self.terms = terms
-        self.optimizer = optimizer
-        self.augment = augment
-        self.random_state = random_state
+    n_clusters: int = 8
+    _: dataclasses.KW_ONLY
+    method: str | fair.Method | None = None
+    config: Mapping[str, Any] | None = None
+    encoder: Any = None
+    terms: Mapping[str, fair.Term] | None = None
+    optimizer: Any = None
+    augment: Callable[..., Any] | None = None
+    random_state: RandomState = None
+    fairness: str | None = None
+    min_ratio: float | None = None
+    min_size: int | None = None
+    use_group: bool | None = None
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
         """Learns the clusters. `y` is never read."""
@@ -152,6 +131,7 @@ class FairClustering(
         return tags
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class PrivateHierarchy(ClusterMixin, BaseEstimator):
     """A differentially private tree: `hierarchy.release` and `build` as an estimator.
 
@@ -180,40 +160,24 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         labels_: [n] flat cluster of each of those.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        epsilon: float = 1.0,
-        sensitivity: float = 1.0,
-        protect: str | None = None,
-        nodes: Any = None,
-        delta: float = 0.0,
-        person: Any = None,
-        item: Any = None,
-        budget: Any = None,
-        min_weight: float | None = None,
-        method: str = "denoised",
-        cut: str = "spectral",
-        random_state: RandomState = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.epsilon = epsilon
-        self.sensitivity = sensitivity
-        self.protect = protect
-        self.nodes = nodes
-        self.delta = delta
-        self.person = person
-        self.item = item
-        self.budget = budget
-        self.min_weight = min_weight
-        self.method = method
-        self.cut = cut
-        self.random_state = random_state
+    n_clusters: int = 2
+    _: dataclasses.KW_ONLY
+    epsilon: float = 1.0
+    sensitivity: float = 1.0
+    protect: str | None = None
+    nodes: Any = None
+    delta: float = 0.0
+    person: Any = None
+    item: Any = None
+    budget: Any = None
+    min_weight: float | None = None
+    method: str = "denoised"
+    cut: str = "spectral"
+    random_state: RandomState = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Releases the data, and builds the tree. `y` is never read."""
-        unit = units.checked_terms(self.protect, self.epsilon, self.sensitivity, self.delta).unit
+        unit, *_ = guarantee.checked_terms(self.protect, self.epsilon, self.sensitivity, self.delta)
         if unit != "person":
             if containers.is_sparse(X) or isinstance(X, np.ndarray | list):
                 options = {"ensure_all_finite": "allow-nan", "ensure_non_negative": True}
@@ -222,13 +186,13 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         elif isinstance(X, hierarchy.Baskets):
             data = X
         elif self.nodes is None:
-            raise units.missing_nodes(unit)
+            raise guarantee.missing_nodes(unit)
         else:
             data = hierarchy.as_baskets(X, self.nodes, person=self.person, item=self.item)
         # A mistake found after the release would have cost its ε.
         check_k(self.n_clusters, len(data.nodes))
-        check_cut(self.cut, len(data.nodes))
-        check_method(self.method, unit)
+        checked_cut(self.cut, len(data.nodes))
+        checked_method(self.method, unit)
         terms = {"protect": self.protect, "delta": self.delta, "budget": self.budget}
         release = hierarchy.release(data, self.epsilon, self.sensitivity, **terms)
         key = jax.random.key(_seed(self.random_state))

@@ -18,6 +18,7 @@ from fairjax.cli import runtime
 from fairjax.cli.main import main
 from fairjax.errors import InputError
 from fairjax.fair.nets import pretrained
+from fairjax.fair.train.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 
@@ -196,3 +197,12 @@ def kmeans_cost():
         return sum(np.square(rows - rows.mean(0)).sum() for rows in members)
 
     return cost
+
+
+@pytest.fixture
+def must_resume(monkeypatch):
+    """Fails a run that finds no checkpoint to go on from."""
+    newest = Checkpoints.newest
+    monkeypatch.setattr(
+        Checkpoints, "newest", lambda *given: newest(*given) or pytest.fail("It started again.")
+    )

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 
 from fairjax import fair, hierarchy
-from fairjax._runtime import meshes
+from fairjax._runtime import hosts
 from fairjax.cli import configs
-from fairjax.fair import recipes
+from fairjax.fair import plan
 from fairjax.fair.core import sampling
-from fairjax.fair.parts import Parts
 from fairjax.fair.train import sharding
 from fairjax.hierarchy import edges
 
@@ -37,11 +36,10 @@ def as_on_a_gpu():
 def test_the_resnet_step_lowers_for_cuda():
     settings = configs.load(Path(__file__).parents[1] / "configs" / "office31_end_to_end.py")
     x = np.zeros((40, 224, 224, 3), np.float32)
-    fields = recipes.resolve(settings, x.shape, 2).fields
-    data = sampling.make_data(x, np.arange(40) % 2, 2)
-    trainer = recipes.toolkit(fields, Parts(), x.shape[1:], 2).trainer
+    run = plan.resolve(settings, x.shape, 2)
+    data, trainer = sampling.make_data(x, np.arange(40) % 2, 2), run.toolkit(x.shape[1:], 2).trainer
     state = jax.eval_shape(trainer.init, KEY, data)
-    program = lowered_for_cuda(trainer.phases[-1].step, KEY, state, data, recipes.hyper_of(fields))
+    program = lowered_for_cuda(trainer.phases[-1].step, KEY, state, data, run.hyper)
     convolutions = [line for line in program.splitlines() if "stablehlo.convolution" in line]
     assert len(convolutions) > 3 * 53 and all("bf16" in line for line in convolutions)
 
@@ -90,8 +88,8 @@ def test_a_step_donates_its_state_and_moves_nothing_to_the_device(blobs, quick):
 
 
 def test_the_host_waits_only_at_log_points(blobs, quick, monkeypatch):
-    waits, fetch = [], meshes.fetch
-    monkeypatch.setattr(meshes, "fetch", lambda tree: waits.append(tree) or fetch(tree))
+    waits, fetch = [], hosts.fetch
+    monkeypatch.setattr(hosts, "fetch", lambda tree: waits.append(tree) or fetch(tree))
     fair.fit(KEY, *blobs[:2], quick)
     # The key and the first state come before, and the model after.
     assert [len(steps) for steps in waits[2:-1] if steps] == [20] * 6

@@ -1,11 +1,17 @@
+import doctest
+import importlib
 import json
+import pkgutil
 import re
 import shutil
 from pathlib import Path
 
+import jax
+import networkx as nx
+import numpy as np
 import pytest
 
-from fairjax import hierarchy
+from fairjax import fair, hierarchy, io, metrics, sweeps
 from fairjax.cli import configs
 from fairjax.cli.main import make_parser
 from fairjax.fair.config import checked
@@ -71,11 +77,35 @@ def test_shell_examples_use_flags_files_and_fields_that_exist():
         configs.override(configs.load(ROOT / config), re.findall(r"--config\.\S+", rest))
 
 
-def test_the_api_page_names_every_public_function():
-    page = (ROOT / "docs" / "api.md").read_text()
-    pinned = (ROOT / "tests" / "released" / "interface.txt").read_text()
-    functions = re.findall(r"(?m)^fairjax\.[a-z_.]*\.(\w+)\(", pinned)
-    assert functions and [name for name in functions if f"{name}`" not in page] == []
+def test_every_name_on_the_api_page_exists():
+    module, found = None, []
+    for line in (ROOT / "docs" / "api.md").read_text().splitlines():
+        names = re.findall(r"`([\w.]+)`", line.split("|")[1]) if line.startswith("| `") else []
+        if names and names[0].startswith("fairjax."):
+            module = names.pop(0)
+        elif not line.startswith("|"):
+            module = None
+        found += [pkgutil.resolve_name(f"{module}.{name}") for name in names if module]
+    assert len(found) > 60
+
+
+DOCTESTS = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted((ROOT / "fairjax").rglob("*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+@pytest.mark.parametrize("name", DOCTESTS)
+def test_docstring_examples_run(name, blobs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    given = {"key": jax.random.key(0), "x": blobs[0], "groups": blobs[1], "jax": jax, "np": np}
+    given |= {"graph": hierarchy.as_graph(nx.karate_club_graph()), "hierarchy": hierarchy}
+    given |= {"fair": fair, "io": io, "metrics": metrics, "sweeps": sweeps}
+    failed, tried = doctest.testmod(importlib.import_module(name), extraglobs=given)
+    assert tried and not failed
 
 
 def test_relative_links_lead_to_a_file_and_a_heading():

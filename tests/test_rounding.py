@@ -10,9 +10,9 @@ import pytest
 from sklearn import datasets
 
 from fairjax import fair, hierarchy, metrics
-from fairjax.fair.core import passes, sampling
-from fairjax.fair.nets.normalization import GroupBatchNorm
-from fairjax.fair.objective import histograms, losses
+from fairjax.fair.core import kmeans
+from fairjax.fair.nets.layers import GroupBatchNorm
+from fairjax.fair.objective import losses, sinkhorn
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 GROUPS = np.arange(128) % 2
@@ -68,8 +68,8 @@ TERMS = {
     "assignment": lambda p: fair.soft_assignment(p + 50, 50 + p[:5])[:, 0].var(),
     "contrast": lambda p: fair.contrastive_loss(p[:64], p[64:], 0.1, GROUPS),
     "Sinkhorn": lambda p: fair.sinkhorn_loss(losses.hold_spread(p), GROUPS, 2, capacity=64).mean,
-    "binned Sinkhorn": lambda p: histograms.histogram_sinkhorn_loss(
-        histograms.count(p.max(1), GROUPS, 2)[None], 20.0, 1.0
+    "binned Sinkhorn": lambda p: sinkhorn.histogram_sinkhorn_loss(
+        sinkhorn.count(p.max(1), GROUPS, 2)[None], 20.0, 1.0
     ),
     "information": lambda p: losses.mutual_information(p[:64], p[64:]),
     "reconstruction": lambda p: losses.reconstruction_loss(p**2, 0.4 + 0.01 * p, MEMBERSHIP),
@@ -89,7 +89,7 @@ def test_terms_and_their_gradients(name):
 def test_centers_of_points_far_from_the_origin():
     x = np.float32(30 + np.eye(4)[np.arange(128) % 4] + RNG.normal(0, 0.05, (128, 4)))
     with tf32():
-        centers = passes.kmeans_centers(KEY, x, sampling.make_data(x, GROUPS, 2), 1.0, k=4)
+        centers = kmeans.best_centers(KEY, jnp.asarray(x), 4)
     np.testing.assert_allclose(centers[np.argsort(centers.argmax(1))], 30 + np.eye(4), atol=0.05)
 
 

@@ -9,14 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 import torch
+from joblib import cpu_count
 from ml_collections import ConfigDict
 
 from benchmarks import workloads
 from benchmarks.pytorch import backbones, training
 from benchmarks.workloads import BATCH
 from fairjax import fair
-from fairjax.experiments.reproduction.runs import available_cores
-from fairjax.fair.inputs.backbones import ResNetBlocks
+from fairjax.fair.inputs.features import ResNetBlocks
 
 GEOMLOSS_DEFAULT, GEOMLOSS_CONVERGED = 0.5, 0.998
 SCALINGS = (GEOMLOSS_DEFAULT, 0.7, 0.8, 0.9, 0.95, 0.97, 0.99)
@@ -24,7 +24,7 @@ VALUE_ERROR, GRADIENT_ERROR = 1e-3, 1e-2  # Both sides must be this near a conve
 
 Peers = dict[str, Callable[[], Any]]
 
-torch.set_num_threads(available_cores())
+torch.set_num_threads(cpu_count())
 if jax.default_backend() == "gpu":
     if not torch.cuda.is_available():
         raise ImportError("This PyTorch can't use the GPU")

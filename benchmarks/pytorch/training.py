@@ -14,7 +14,7 @@ from geomloss import SamplesLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairjax.fair.core.interface import Structure
+from fairjax.fair.core.interface import EncoderSettings
 
 SinkhornTerm = Callable[[Tensor, Tensor], Tensor]
 
@@ -77,7 +77,7 @@ class GroupBatchNorm(nn.Module):
         return F.batch_norm(apart, None, None, scale, offset, training=True).reshape(x.shape)
 
 
-def encoder(structure: Structure) -> nn.Sequential:
+def encoder(structure: EncoderSettings) -> nn.Sequential:
     """fairjax's MLP or CNN for square images, up to the scaling to unit length."""
     side, _, channels = structure.input_shape
     width, layers = structure.width, list[nn.Module]()
@@ -127,7 +127,7 @@ def augment(x: Tensor, strength: Any) -> Tensor:
 class Trainer:
     """The default recipe's last two phases, for two groups that take turns in the batch."""
 
-    def __init__(self, structure: Structure, hyper: Any, sinkhorn: SinkhornTerm) -> None:
+    def __init__(self, structure: EncoderSettings, hyper: Any, sinkhorn: SinkhornTerm) -> None:
         self.encoder, self.hyper, self.sinkhorn = encoder(structure), hyper, sinkhorn
         self.centers = nn.Parameter(torch.zeros(structure.k, structure.embedding_dim))
         trained = [self.centers, *(p for p in self.encoder.parameters() if p.requires_grad)]

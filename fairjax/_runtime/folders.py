@@ -8,19 +8,20 @@ import contextlib
 import json
 import os
 import shutil
-import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import filelock
+
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError
 
 SEAL = "privacy.json"  # It speaks for the whole folder, so it leaves first and arrives last.
 
-_SCRATCH, _PLAN = ".fairjax-", "plan.json"
+_SCRATCH, _LOCK, _PLAN = ".fairjax-", ".fairjax.lock", "plan.json"
 
 Move = tuple[Path, Path]
 
@@ -34,19 +35,19 @@ def held(folder: PathLike) -> Iterator[None]:
     folder = Path(folder)
     made = check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with _lock(folder) as is_free:
-        if not is_free:
-            raise InputError(
-                f"Another process is writing to {folder}. Wait for it, or choose another place. "
-                "(The hosts of one launch script need --distributed.)"
-            )
-        try:
+    try:
+        with _lock(folder) as is_free:
+            if not is_free:
+                raise InputError(
+                    f"Another process is writing to {folder}. Wait for it, or choose another "
+                    "place. (The hosts of one launch script need --distributed.)"
+                )
             tidy(folder)
             yield
-        finally:
-            for path in made:
-                with contextlib.suppress(OSError):
-                    path.rmdir()
+    finally:
+        for path in made:
+            with contextlib.suppress(OSError):
+                path.rmdir()
 
 
 def check_writable(folder: Path) -> list[Path]:
@@ -125,9 +126,9 @@ def tidy(folder: Path) -> None:
 def restore(folder: Path) -> None:
     """Makes a folder whole before it is read. Waits for a swap that is under way."""
     folder = folder if folder.exists() else folder.parent  # It may be part of a larger result.
-    while scratches := [*folder.glob(f"{_SCRATCH}*")]:
+    while os.access(folder, os.W_OK) and (scratches := [*folder.glob(f"{_SCRATCH}*")]):
         with _lock(folder) as is_free:
-            if is_free and os.access(folder, os.W_OK):
+            if is_free:
                 tidy(folder)
         if is_free or not any(map(_is_committed, scratches)):
             return
@@ -147,8 +148,8 @@ def holds_anything(path: Path) -> bool:
 
 
 def is_scratch(path: Path) -> bool:
-    """Whether this is where a change is being staged, or was."""
-    return path.name.startswith(_SCRATCH)
+    """Whether this is a lock, a manifest, or where a change is being staged."""
+    return path.name.startswith((_SCRATCH, ".fairjax."))
 
 
 def _commit(scratch: Path, displaced: Iterable[str]) -> None:
@@ -209,25 +210,16 @@ def _flush(path: Path) -> None:
 
 @contextlib.contextmanager
 def _lock(folder: Path) -> Iterator[bool]:
-    """Whether no other process holds the folder, as far as the file system can tell.
-
-    The lock ends with the process.
-    """
-    if sys.platform == "win32":
-        yield True
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Whether no other process holds the folder. The lock ends with the process."""
+    lock = filelock.FileLock(folder / _LOCK, blocking=False, mode=0o666)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its last holder may have removed it in the meantime.
-            is_free = os.path.samestat(os.fstat(descriptor), folder.stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_free = False
-        except OSError:
-            is_free = True  # Some network file systems have no locks.
-        yield is_free
+        lock.acquire()
+    except (filelock.Timeout, PermissionError):
+        yield False
+        return
+    try:
+        yield True
     finally:
-        os.close(descriptor)
+        with contextlib.suppress(OSError):  # Windows removes it only once it is released.
+            (folder / _LOCK).unlink()
+        lock.release()

@@ -1,4 +1,4 @@
-"""The processes of a run on several hosts. All of them compute, and only the first touches files.
+"""The processes and devices of a run. All processes compute, and only the first touches files.
 
 All the processes must call `on_first`, `largest` and `check_same` in the same order. With one
 process those do the obvious thing, at no cost.
@@ -7,16 +7,24 @@ process those do the obvious thing, at no cost.
 import collections
 import sys
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from flax import serialization
+from jax import Array
 from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from fairjax.errors import FairjaxError, InputError
 
 Result = TypeVar("Result")
+
+Tree = TypeVar("Tree")
+Item = TypeVar("Item")
+
+_MAPS, _MOST = Path("/proc/self/maps"), 40_000
 
 
 def is_first() -> bool:
@@ -59,11 +67,10 @@ def check_same(text: str, what: str) -> None:
 def describe(devices: Sequence[jax.Device] | None = None) -> str:
     """Such as "8 x NVIDIA H100 (gpu), in 2 processes"; of all devices by default."""
     devices = devices or jax.devices()
-    kinds = collections.Counter(
-        d.platform if d.device_kind == d.platform else f"{d.device_kind} ({d.platform})"
-        for d in devices
+    kinds = collections.Counter(f"{d.device_kind} ({d.platform})" for d in devices)
+    text = ", ".join(f"{count} x {kind}" for kind, count in kinds.items()).replace(
+        "cpu (cpu)", "cpu"
     )
-    text = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
     processes = len({device.process_index for device in devices})
     return f"{text}, in {processes} processes" if processes > 1 else text
 
@@ -80,3 +87,62 @@ def _broadcast(content: bytes) -> bytes:
     # Each size is a compilation, so there are few.
     padded = np.frombuffer(content.ljust(max(4096, 1 << length.bit_length()), b"\0"), np.int32)
     return np.asarray(multihost_utils.broadcast_one_to_all(padded)).tobytes()[:length]
+
+
+def in_a_row(devices: Sequence[jax.Device], axis: str = "devices") -> Mesh:
+    """A mesh of one axis, along which XLA works out the communication."""
+    return Mesh(np.array(devices), (axis,), axis_types=(AxisType.Auto,))
+
+
+def split(mesh: Mesh) -> NamedSharding:
+    """Each device has a part of the first axis."""
+    return NamedSharding(mesh, PartitionSpec(*mesh.axis_names))
+
+
+def whole(mesh: Mesh) -> NamedSharding:
+    """Each device has all."""
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def padded(items: Sequence[Item], size: int) -> list[Item]:
+    """The items, with the last repeated up to a size that divides among the devices."""
+    return [*items, *[items[-1]] * (size - len(items))]
+
+
+def put(tree: Tree, sharding: NamedSharding) -> Tree:
+    """Arrays on the devices, from values that every process has whole."""
+
+    def put_array(value: Any) -> Array:
+        array = np.asarray(value)
+        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+    return jax.tree.map(put_array, tree)
+
+
+def put_keys(keys: Array, sharding: NamedSharding) -> Array:
+    """`put`, for random keys."""
+    bits = put(jax.random.key_data(keys), sharding)
+    return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(keys))
+
+
+def fetch(tree: Tree) -> Tree:
+    """NumPy arrays, whole in every process."""
+    leaves: list[Any] = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, Array)]
+    if not all(leaf.is_fully_addressable or leaf.is_fully_replicated for leaf in leaves):
+        tree = jax.jit(_identity, out_shardings=whole(leaves[0].sharding.mesh))(tree)
+    # Copies, since on a CPU a view would keep the device's array from being donated.
+    return jax.tree.map(np.array, jax.device_get(tree))
+
+
+def _identity(tree: Tree) -> Tree:
+    return tree
+
+
+def make_room() -> None:
+    """Forgets all compiled code, if it is near the limit. What is called again compiles again.
+
+    A run's code holds some thousands of memory maps. Linux allows a process 65,530 by default, and
+    XLA aborts it when it can get no more.
+    """
+    if _MAPS.exists() and _MAPS.read_bytes().count(b"\n") > _MOST:
+        jax.clear_caches()

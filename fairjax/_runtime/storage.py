@@ -1,14 +1,21 @@
-"""The files that results are made of: strict JSON with a version, and CSV that stays text."""
+"""The files that results are made of, and folders for files that can be made again."""
 
+import atexit
 import csv
+import functools
 import hashlib
 import json
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
+from fairjax import migrate
 from fairjax.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -57,27 +64,59 @@ def digest(*arrays: Any) -> str:
     return total.hexdigest()
 
 
-def format_header(kind: str, version: int) -> dict[str, Any]:
-    """The keys by which `read_versioned_json` knows a file."""
-    return {"format": kind, "format_version": version}
+def header(kind: str) -> dict[str, Any]:
+    """The keys by which `read_document` knows a file. Its kind is one of `migrate.VERSIONS`."""
+    return {"format": f"fairjax {kind}", "format_version": migrate.VERSIONS[kind]}
 
 
-def read_versioned_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
-    """Reads a JSON file that carries the `format_header` of `kind`, up to version `newest`."""
+def read_document(path: Path, kind: str) -> dict[str, Any]:
+    """Reads a JSON file that has the `header` of this or an earlier release, in today's form."""
+    name, newest = header(kind).values()
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(
-            f"{path.parent} holds no {path.name}. Name the folder that the {kind} was saved to."
+            f"{path.parent} holds no {path.name}. Name the folder that the {name} was saved to."
         ) from None
     except (OSError, ValueError) as error:
         raise InputError(f"Can't read {path}: {error}. Restore it from a copy.") from None
     version = content.get("format_version") if isinstance(content, dict) else None
-    if not isinstance(version, int) or content.get("format") != kind:
-        raise InputError(f"{path} does not describe a {kind}. Check the folder's name.")
+    if not isinstance(version, int) or content.get("format") != name:
+        raise InputError(f"{path} does not describe a {name}. Check the folder's name.")
     if version > newest:
         raise NewerFormatError(
             f"{path} has format version {version}, and this fairjax reads up to {newest}. "
             "Upgrade fairjax."
         )
-    return content
+    try:
+        return migrate.migrate(kind, content)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error!r}. Restore it from a copy.") from None
+
+
+def lasting(name: str) -> Path | None:
+    """A folder under $FAIRJAX_CACHE_DIR or the user's cache, or None if none can be written."""
+    root = os.environ.get("FAIRJAX_CACHE_DIR") or platformdirs.user_cache_dir("fairjax")
+    return Path(root, name) if is_writable(Path(root, name)) else None
+
+
+def folder(name: str) -> Path:
+    """`lasting`, or else a folder that ends with this process."""
+    return lasting(name) or passing(name)
+
+
+@functools.cache
+def passing(name: str) -> Path:
+    """A folder that ends with this process."""
+    path = tempfile.mkdtemp(prefix=f"fairjax-{name}-")
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return Path(path)
+
+
+def is_writable(path: Path) -> bool:
+    """Whether a folder, which this makes if need be, takes new files."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(path, os.W_OK)

@@ -4,9 +4,9 @@ import contextlib
 import importlib.metadata
 import json
 import platform
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from flax import traverse_util
 
@@ -16,26 +16,10 @@ from fairjax.errors import InputError, note
 
 CHECKPOINTS, LOG = "checkpoints", "log.jsonl"
 
-_KIND, _VERSION = "fairjax run", 1
 _LIBRARIES = (
     *("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "ott-jax"),
     *("numpy", "scipy", "scikit-learn", "numba", "pandas"),
 )
-
-
-class Leeway(NamedTuple):
-    """Fields, named with dots, in which a config may differ from the stored one of the same run.
-
-    Attributes:
-        unset: Those that the user left alone. A run from before they existed may lack them, as it
-            may lack any field that is now None, False or zero.
-        ignored: Those that the run does not read.
-        before: The values that a run from before these fields existed had in effect.
-    """
-
-    unset: Collection[str] = ()
-    ignored: Collection[str] = ()
-    before: Mapping[str, Any] = {}
 
 
 @contextlib.contextmanager
@@ -45,7 +29,7 @@ def claim(
     inputs: Mapping[str, Any],
     results: Sequence[str] = (),
     overwrite: bool = False,
-    leeway: Leeway | None = None,
+    chosen: Sequence[str] = (),
 ) -> Iterator[None]:
     """Holds a folder for a run, which is new or the very run that the folder has.
 
@@ -55,7 +39,8 @@ def claim(
         inputs: All else that its result depends on, such as a description of the data.
         results: What the run will write there, besides checkpoints.
         overwrite: Remove any earlier run first.
-        leeway: What does not make it another run.
+        chosen: The fields, named with dots, whose values were defaults. `chosen_earlier` gives
+            them back, so that a run still resumes after the defaults have changed.
     """
     folder, names = Path(folder), (CHECKPOINTS, *results)
     run = json.loads(json.dumps({"config": config, "inputs": inputs}))
@@ -69,29 +54,25 @@ def claim(
         elif not (folder / "run.json").exists():
             outputs.check_replaceable(folder, names, overwrite)
         elif any(folders.holds_anything(folder / name) for name in names):
-            earlier = storage.read_versioned_json(folder / "run.json", _KIND, _VERSION)
-            _check_unchanged(folder, earlier, run, leeway or Leeway())
-        record(folder, **run, earlier=earlier)
+            earlier = storage.read_document(folder / "run.json", "run")
+            _check_unchanged(folder, earlier, run)
+        record(folder, **run, chosen=chosen, earlier=earlier)
 
     with contextlib.ExitStack() as held:
         hosts.on_first(enter)
         yield
 
 
-def stored_config(
-    folder: storage.PathLike | None, overwrite: bool = False
-) -> Mapping[str, Any] | None:
-    """The config of the run that `claim` would go on with, if there is one."""
-    if folder is None or overwrite:
-        return None
+def chosen_earlier(folder: storage.PathLike | None) -> dict[str, Any]:
+    """The part of a config that the defaults chose for the run in this folder, if it has one."""
 
-    def read() -> Any:
+    def read() -> dict[str, Any]:
+        if folder is None or not any(Path(folder).glob("[ct]*/[0-9]*")):  # Checkpoints or trials.
+            return {}
         path = Path(folder, "run.json")
-        return (
-            storage.read_versioned_json(path, _KIND, _VERSION).get("config")
-            if path.is_file()
-            else None
-        )
+        run = storage.read_document(path, "run") if path.is_file() else {"config": {}, "chosen": []}
+        fields = traverse_util.flatten_dict(run["config"], sep=".")
+        return traverse_util.unflatten_dict({name: fields[name] for name in run["chosen"]}, sep=".")
 
     return hosts.on_first(read)
 
@@ -109,6 +90,7 @@ def record(
     folder: Path,
     config: Mapping[str, Any],
     inputs: Mapping[str, Any],
+    chosen: Sequence[str] = (),
     earlier: Mapping[str, Any] | None = None,
 ) -> None:
     """Writes config.json, and run.json with the library versions and devices as well."""
@@ -119,26 +101,29 @@ def record(
     if earlier and (changes := _differences(old := {k: earlier.get(k) for k in set_up}, set_up)):
         note(f"The run goes on, but may round differently: {'; '.join(changes)}.")
         history.append(old)
-    content = {"config": config, "inputs": inputs, **set_up, "earlier_set_ups": history}
+    content = {"config": config, "chosen": chosen, "inputs": inputs, **set_up}
+    content["earlier_set_ups"] = history
     with folders.staged(folder) as stage:
-        storage.write_json(stage / "run.json", storage.format_header(_KIND, _VERSION) | content)
+        storage.write_json(stage / "run.json", storage.header("run") | content)
         storage.write_json(stage / "config.json", config)
 
 
-def _check_unchanged(
-    folder: Path, earlier: Mapping[str, Any], run: Mapping[str, Any], leeway: Leeway
-) -> None:
-    old, new = (traverse_util.flatten_dict(r.get("config", {}), sep=".") for r in (earlier, run))
-    old = {name: value for name, value in leeway.before.items() if name in new} | old
-    added = {name for name in new.keys() - old.keys() if name in leeway.unset or not new[name]}
-    old |= {name: new[name] for name in new if name in added or name in leeway.ignored}
-    changes = _differences({"config": old}, {"config": new})
+def _check_unchanged(folder: Path, earlier: Mapping[str, Any], run: Mapping[str, Any]) -> None:
+    old, new = (traverse_util.flatten_dict(each["config"], sep=".") for each in (earlier, run))
+    # A field that only one of them has is one that the other does not read.
+    names = [n for n in old | new if (n in old and n in new) or n.startswith("parts.")]
+    changes = _differences(*({"config": {n: own.get(n) for n in names}} for own in (old, new)))
     changes += _differences(earlier.get("inputs", {}), run["inputs"])
     if changes:
         more = f"; and {len(changes) - 8} more" if changes[8:] else ""
         raise InputError(
             f"{folder} holds a different run: {'; '.join(changes[:8])}{more}. Undo the change to "
             "go on with it, choose another workdir, or pass --overwrite to start again."
+        )
+    if "parts" in run["config"]:
+        note(
+            f"The run in {folder} goes on, and knows your own parts by name only. If their code or "
+            "numbers have changed, choose another workdir."
         )
 
 

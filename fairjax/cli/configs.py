@@ -9,10 +9,10 @@ from typing import Any
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
-from fairjax import fair
+from fairjax import fair, migrate
 from fairjax.errors import InputError, suggest
-from fairjax.experiments import training
-from fairjax.fair.config import checked
+from fairjax.experiments import private_trees, searches, training
+from fairjax.fair.config import checked, with_tuples
 
 
 def load(path: str | Path) -> ConfigDict:
@@ -35,13 +35,10 @@ def load(path: str | Path) -> ConfigDict:
 
 
 def _from_json(path: Path) -> ConfigDict:
-    def with_tuples(section: dict[str, Any]) -> dict[str, Any]:
-        return {key: tuple(v) if isinstance(v, list) else v for key, v in section.items()}
-
     try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"), object_hook=with_tuples)
+        content = with_tuples(migrate.saved_config(json.loads(path.read_bytes())))
         # JSON has no types for the fields that are unset, and the defaults do.
-        config = training.default_config("", k=2) if "k" in content else ConfigDict()
+        config = _defaults_for(content)
         with config.unlocked():
             config.update(content)
     except (ValueError, TypeError, AttributeError) as error:
@@ -49,10 +46,16 @@ def _from_json(path: Path) -> ConfigDict:
     return config.lock()
 
 
-def for_clustering(path: str | None, arguments: Sequence[str], keep_ids: bool) -> ConfigDict:
+def _defaults_for(content: dict[str, Any]) -> ConfigDict:
+    if "k" in content:
+        return training.default_config("", k=2)
+    return private_trees.default_config() if "epsilons" in content else searches.tree_config("")
+
+
+def for_clustering(path: str | None, arguments: Sequence[str], features: Any) -> ConfigDict:
     """The settings of `fair.fit` from any config file, and then from the arguments."""
     config = fair.with_parts(checked(load(path)) if path else {})
-    config.keep_ids |= keep_ids
+    config.keep_ids |= bool(features)  # A named column is used, even if it looks like an id.
     return override(config, arguments)
 
 

@@ -50,7 +50,7 @@ def launch(
             config = configs.override(configs.load(given.config), argv[1:])
             summary = experiment(config, given.workdir, given.overwrite)
             if hosts.is_first():
-                print(summary)
+                runtime.show(summary)
 
     app.run(main, flags_parser=lambda argv: flags.FLAGS(argv, known_only=True))
 

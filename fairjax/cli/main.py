@@ -1,29 +1,30 @@
-"""Parses the command line, and hands it to a subcommand."""
+"""The `fairjax` command: its flags come from `fairjax.commands`, and it prints what they return."""
 
 import argparse
 import atexit
 import contextlib
 import gc
+import inspect
+import json
 import sys
-from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import docstring_parser
 
 import fairjax
-from fairjax.cli import runtime, subcommands
+from fairjax import commands, report
+from fairjax._runtime import outputs
+from fairjax.cli import runtime
+from fairjax.io.graphs.flags import Flags
+
+_COMMANDS = ("demo", "cluster", "predict", "audit", "tree", "budget", "cost")
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See `{self.prog} --help`.\n")
-
-
-class _Methods:
-    """The names in `fair.METHODS`. They are loaded, and JAX with them, only when asked for."""
-
-    def __iter__(self) -> Iterator[str]:
-        from fairjax.fair.methods import ALIASES, METHODS
-
-        return iter((*METHODS, *ALIASES))
 
 
 def _seed(text: str) -> int:
@@ -49,251 +50,148 @@ def _share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text} is no share from 0 to 1, such as 0.8 or 80%")
 
 
-def _decimal(text: str) -> str:
-    marks = {"point": ".", ".": ".", "comma": ",", ",": ","}
-    if text not in marks:
-        raise argparse.ArgumentTypeError(f"{text} is neither point nor comma")
-    return marks[text]
+# How a flag's text is read, and what the help calls it: by the flag's name, or else its type.
+_VALUES: dict[str, tuple[Callable[[str], Any], str]] = {
+    "seed": (_seed, "N"),
+    **dict.fromkeys(("min_ratio", "holdout"), (_share, "SHARE")),
+    **dict.fromkeys(("label", "cluster", "confidence", "person", "item", "color_by"), (str, "COL")),
+    **dict.fromkeys(("source", "target", "weight"), (str, "COL")),
+    **dict.fromkeys(("sensitive", "features", "keep"), (str, "COL,...")),
+    **dict.fromkeys(("nodes", "budget", "config"), (str, "FILE")),
+    "selected": (str, "CLUSTER,..."),
+    "int | Sequence[int]": (_ks, "K|LOW:HIGH"),
+    "int": (int, "N"),
+    "float": (float, "X"),
+    "PathLike": (str, "PATH"),
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
     """Every subcommand and flag."""
     parser = _Parser(prog="fairjax", description=fairjax.__doc__.splitlines()[0])
     parser.add_argument("--version", action="version", version=fairjax.__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name,
-            help=summary,
-            description=summary.capitalize() + ".",
-            epilog=f"example: fairjax {name} {example}",
-            allow_abbrev=False,
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        function = getattr(commands, name)
+        doc = _docstring(function)
+        summary, example = doc.short_description, f"example: {doc.examples[0].description}"
+        sub = subparsers.add_parser(
+            name, help=summary, description=summary, epilog=example, allow_abbrev=False
         )
-
-    def output(sub: argparse.ArgumentParser, kind: str = "DIR", required: bool = True) -> None:
-        sub.add_argument("--out", metavar=kind, required=required, help="where to write")
-        sub.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
-
-    def decimal(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument(
-            "--decimal",
-            type=_decimal,
-            metavar="point|comma",
-            help="the decimal mark of numbers such as 1,500",
-        )
-
-    def graph(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument(
-            "graph",
-            metavar="GRAPH",
-            help=(
-                "edge list, contact log, similarity matrix, Matrix Market, GraphML, GML, GEXF "
-                "or Pajek"
-            ),
-        )
-        sub.add_argument("--weight", metavar="COL", help="the weights, if several columns could be")
-        sub.add_argument(
-            "--source", metavar="COL", help="one end's column: a name, or a position from 1"
-        )
-        sub.add_argument("--target", metavar="COL", help="the other end's column")
-        sub.add_argument("--events", action="store_true", help="each row is one event: count them")
-        sub.add_argument(
-            "--nodes", metavar="FILE", help="a table whose first column lists the public nodes"
-        )
-        sub.add_argument("--person", metavar="COL", help="for a tree of items: who had the item")
-        sub.add_argument("--item", metavar="COL", help="for a tree of items: which item")
-        decimal(sub)
-        layout = sub.add_argument_group("layout", "needed only when a message asks for them")
-        layout.add_argument(
-            "--header", action=argparse.BooleanOptionalAction, help="the first row holds names"
-        )
-        layout.add_argument(
-            "--matrix", action="store_true", help="a row and a column for each node"
-        )
-        ways = layout.add_mutually_exclusive_group()
-        for flag, value, text in (
-            ("--symmetric", False, "a pair's two directions are one tie: take it once"),
-            ("--directed", True, "a pair's two directions are two ties: add them up"),
-        ):
-            ways.add_argument(flag, dest="directed", action="store_const", const=value, help=text)
-        layout.add_argument(
-            "--separator", metavar="NAME", help="comma, semicolon, tab, bar or space"
-        )
-        layout.add_argument(
-            "--skip", type=int, default=0, metavar="N", help="lines above the table"
-        )
-        layout.add_argument("--encoding", metavar="NAME", help="of text not in UTF-8, as cp1252")
-
-    def sensitive(sub: argparse.ArgumentParser, text: str, required: bool = False) -> None:
-        sub.add_argument("--sensitive", metavar="COL[,COL]", required=required, help=text)
-        decimal(sub)
-
-    def min_ratio(sub: argparse.ArgumentParser, default: float | None = None) -> None:
-        text = "least ratio of two groups' rates of getting into a cluster; 0.8 by default"
-        sub.add_argument("--min-ratio", type=_share, default=default, metavar="R", help=text)
-
-    def keep(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument(
-            "--keep", metavar="COL,...", help="columns, such as ids, to copy to the output"
-        )
-
-    demo = command("demo", "run both methods on built-in data", "--out fairjax-demo")
-    output(demo, required=False)
-    demo.set_defaults(out="fairjax-demo")
-
-    cluster = command(
-        "cluster", "cluster with equal confidence, or balance, across groups",
-        "people.csv --k 5 --sensitive sex --out result",
-    )  # fmt: skip
-    cluster.add_argument(
-        "data", metavar="DATA", help="table (CSV, TSV, xlsx, Parquet), folder of pictures, or .npz"
-    )
-    cluster.add_argument(
-        "--k",
-        type=_ks,
-        required=True,
-        metavar="K|LOW:HIGH",
-        help="number of clusters, or a range to pick from",
-    )
-    output(cluster)
-    sensitive(cluster, "a table's column of groups; several mean their combinations")
-    cluster.add_argument("--label", metavar="COL", help="a table's true classes, for scoring only")
-    cluster.add_argument(
-        "--features", metavar="COL,...", help="columns to use; by default all others"
-    )
-    cluster.add_argument(
-        "--method",
-        choices=_Methods(),
-        metavar="NAME",
-        help="%(choices)s: ours is the first, and the default",
-    )
-    cluster.add_argument(
-        "--fairness",
-        choices=("confidence", "balance"),
-        help="make equal the groups' confidence (default), or their rates in each cluster",
-    )
-    min_ratio(cluster)
-    cluster.add_argument(
-        "--min-size", type=int, metavar="N", help="fewest rows in a cluster; 10 to 50 for a table"
-    )
-    cluster.add_argument(
-        "--holdout",
-        type=_share,
-        metavar="SHARE",
-        help="rows to judge on and not fit; 0.25 by default, and 0 under 2,000 rows",
-    )
-    keep(cluster)
-    cluster.add_argument(
-        "--use-group",
-        action="store_true",
-        help="let a table's model read the sensitive column when it predicts",
-    )
-    cluster.add_argument(
-        "--show-pictures", action="store_true", help="put some members' pictures in the report"
-    )
-    cluster.add_argument("--seed", type=_seed, metavar="N", help="for training; 0 by default")
-    cluster.add_argument(
-        "--config", metavar="FILE", help="an ml_collections file; --config.FIELD=VALUE sets a field"
-    )
-
-    predict = command(
-        "predict", "assign new rows with a saved model",
-        "result newcomers.csv --out assigned.csv",
-    )  # fmt: skip
-    predict.add_argument("model", metavar="DIR", help="the output of `fairjax cluster`")
-    predict.add_argument("data", metavar="DATA", help="rows in the form of the training data")
-    output(predict, "FILE.csv")
-    keep(predict)
-    sensitive(predict, "if the model needs groups, and their column has a new name")
-    predict.add_argument(
-        "--config", metavar="FILE", help="if the model has its own encoder: the file that names it"
-    )
-
-    audit = command(
-        "audit", "score any clustering, and tell whether its gaps are real",
-        "segments.csv --cluster segment --sensitive sex,age_band --out audit",
-    )  # fmt: skip
-    audit.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
-    audit.add_argument("--cluster", metavar="COL", required=True, help="each row's cluster")
-    sensitive(audit, "the column of groups; several mean their combinations", required=True)
-    audit.add_argument("--label", metavar="COL", help="true classes")
-    audit.add_argument("--confidence", metavar="COL", help="the probability of the row's cluster")
+        _add_flags(sub, function)
+        if "layout" in inspect.signature(function).parameters:
+            _add_flags(sub.add_argument_group("layout", "needed only when a message asks"), Flags)
+    audit = subparsers.choices["audit"]
     audit.add_argument(
-        "--features", metavar="COL,...", help="what was clustered, for cost_ratio and the profiles"
+        "--check", action="store_true", help="Exit 0 on Pass, 1 on Fail, 3 on Unclear."
     )
-    audit.add_argument(
-        "--selected", metavar="CLUSTER,...", help="apply the rule to these favorable clusters only"
-    )
-    min_ratio(audit, 0.8)
-    audit.add_argument(
-        "--check",
-        action="store_true",
-        help="exit 0 if the rule passes, 1 if it fails, 3 if unclear",
-    )
-    audit.add_argument("--json", action="store_true", help="print JSON in place of tables")
-    output(audit, required=False)
-
-    tree = command(
-        "tree", "build a hierarchy that keeps weights, events, ties or people private",
-        "contacts.csv --protect edge --nodes staff.csv --epsilon 4 --k 5 --out result",
-    )  # fmt: skip
-    graph(tree)
-    privacy = tree.add_mutually_exclusive_group(required=True)
-    privacy.add_argument("--epsilon", type=float, metavar="E", help="privacy loss; small is safer")
-    privacy.add_argument("--no-privacy", action="store_true", help="use the true weights")
-    tree.add_argument(
-        "--protect",
-        metavar="UNIT",
-        help="what to hide, needed with --epsilon: weight; or, with --nodes, event, edge or person",
-    )
-    tree.add_argument(
-        "--delta", type=float, metavar="D", help="under person: allow Gaussian noise, as at 1e-6"
-    )
-    tree.add_argument("--budget", metavar="FILE", help="spend from this `fairjax budget`")
-    output(tree)
-    tree.add_argument("--color-by", metavar="COL", help="a public column of --nodes, for tree.html")
-    tree.add_argument("--k", type=int, help="also cut the tree into this many clusters")
-    tree.add_argument("--seed", type=_seed, metavar="N", help="repeatable, and so NOT private")
-    tree.add_argument("--method", help="denoised (default), shift, input-perturbation or topology")
-    tree.add_argument(
-        "--cut", default="spectral", help="spectral (default), or arv for up to 64 nodes"
-    )
-    tree.add_argument(
-        "--sensitivity",
-        type=float,
-        metavar="S",
-        help="total change in weight, or number of events, to hide; 1 by default",
-    )
-    tree.add_argument(
-        "--min-weight", type=float, metavar="W", help="publicly known least weight; 1 by default"
-    )
-
-    budget = command(
-        "budget", "open an account of privacy spent, or list it", "study.json --total 4"
-    )
-    budget.add_argument("file", metavar="FILE", help="the account")
-    budget.add_argument("--total", type=float, metavar="E", help="open it, with this much ε")
-    budget.add_argument("--delta", type=float, metavar="D", help="and this much δ; 0 by default")
-
-    cost = command("cost", "print a tree's cost on true weights", "contacts.csv result")
-    graph(cost)
-    cost.add_argument("tree", metavar="DIR", help="the output of `fairjax tree`")
+    audit.add_argument("--json", action="store_true", help="Print JSON in place of tables.")
     return parser
+
+
+def _docstring(function: Any) -> Any:
+    return docstring_parser.parse(function.__doc__, docstring_parser.Style.GOOGLE)
+
+
+def _add_flags(parser: Any, function: Callable[..., Any]) -> None:
+    """One for each argument that the docstring explains."""
+    parameters = inspect.signature(function).parameters
+    for about in _docstring(function).params:
+        if about.arg_name not in parameters:
+            continue
+        name, default = about.arg_name, parameters[about.arg_name].default
+        kind = parameters[name].annotation
+        kind = kind if isinstance(kind, str) else inspect.formatannotation(kind)
+        kind, is_required = kind.removesuffix(" | None"), default is inspect.Parameter.empty
+        flag, text = f"--{name.replace('_', '-')}", about.description
+        if name == "directed":
+            ways = parser.add_mutually_exclusive_group()
+            ways.add_argument(flag, action="store_true", default=None, help=text)
+            ways.add_argument("--symmetric", dest=name, action="store_false", default=None)
+        elif kind == "bool":
+            action = argparse.BooleanOptionalAction if default is None else "store_true"
+            parser.add_argument(flag, action=action, help=text)
+        elif kind == "PathLike" and is_required and name != "out":
+            parser.add_argument(name, metavar=name.upper(), help=text)
+        else:
+            read, metavar = _VALUES.get(name) or _VALUES.get(kind) or (str, "NAME")
+            given = {"required": True} if is_required else {"default": default}
+            parser.add_argument(flag, type=read, metavar=metavar, help=text, **given)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs the command. A user's mistake ends it with one message and status 2."""
     parser = make_parser()
-    args, overrides = parser.parse_known_args(sys.argv[1:] if argv is None else argv)
-    args.overrides = overrides
-    if args.overrides and not (args.command == "cluster" and "--config." in args.overrides[0]):
-        parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
+    args, overrides = parser.parse_known_args(argv)
+    flags = vars(args)
+    name = flags.pop("command")
+    if overrides and not (name == "cluster" and "--config." in overrides[0]):
+        parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     # Importing and tracing make millions of objects and little garbage. Collecting seldom, and
     # not at exit, saves a good part of a small run's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     with runtime.plain_messages():
-        if args.command not in ("audit", "budget"):  # They compile nothing, and need no JAX.
+        if name not in ("audit", "budget"):  # They compile nothing, and need no JAX.
             runtime.cache_compiled_code()
-        getattr(subcommands, args.command)(args)
+        if overrides or flags.get("config"):
+            from fairjax.cli import configs
+
+            features = flags.get("features")
+            flags["config"] = configs.for_clustering(flags["config"], overrides, features)
+        _run(name, flags)
+
+
+def _run(name: str, flags: dict[str, Any]) -> None:
+    out = flags.get("out")
+    written = dict[str, Any](audit=outputs.AUDIT, tree=outputs.TREE).get(name)
+    if name == "cluster":
+        findings = commands.cluster(**flags, progress=True)
+        runtime.show(report.text(findings))
+        written = outputs.CLUSTERS[: None if findings["held_out"] else -1]
+    elif name == "predict":
+        written = [f"{len(commands.predict(**flags))} assignments"]
+    elif name == "audit":
+        as_json, check = flags.pop("json"), flags.pop("check")
+        findings = commands.audit(**flags)
+        plain = report.text(findings, by_cluster=True)
+        runtime.show(json.dumps(findings, indent=2) if as_json else plain)
+    elif name == "tree":
+        _explain(commands.tree(**flags, progress=True).privacy)
+        if flags["budget"]:
+            left = commands.budget(flags["budget"]).left[0]
+            runtime.tell(f"The budget {flags['budget']} has ε = {left:g} left.")
+    elif name == "budget":
+        runtime.show(commands.budget(**flags).describe())
+    elif name == "cost":
+        runtime.show(f"{commands.cost(**flags):.15g}")
+        runtime.tell("note: This cost comes from the true weights, so it is not private.")
+    else:
+        summary, private = commands.demo(**flags, progress=True)
+        runtime.show(summary)
+        _explain(private.privacy)
+        pages = ("cluster/report.html", "table/report.html", "tree/tree.html")
+        runtime.show("\n  ".join(["\nLook at:", *(str(Path(flags["out"], p)) for p in pages)]))
+    if out and written:
+        runtime.tell(f"Wrote {', '.join(written)} to {out}")
+    if name == "audit" and check and findings["four_fifths"] != "pass":
+        sys.exit(1 if findings["four_fifths"] == "fail" else 3)
+
+
+def _explain(privacy: dict[str, Any]) -> None:
+    """Says what a tree does not protect."""
+    from fairjax.privacy import guarantee
+
+    if privacy["unit"] == "weight":
+        runtime.show(
+            f"Noise at ε = {privacy['epsilon']:g} hides the weights only. The ties are public, so "
+            "nodes and edges are not protected: --protect edge hides them. Each further release "
+            "spends ε again."
+        )
+    elif privacy["unit"]:
+        runtime.show(
+            f"Noise at ε = {privacy['epsilon']:g} hides {guarantee.hidden(privacy)}. The listed "
+            "names are public, and each further release spends ε again."
+        )
+    for warning in guarantee.warnings(privacy):
+        runtime.tell(f"warning: {warning}")

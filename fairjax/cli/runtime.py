@@ -3,18 +3,28 @@
 import contextlib
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TextIO
 
-from fairjax._runtime import caches
+from fairjax._runtime import storage
 from fairjax.errors import FairjaxError, FairjaxWarning
+
+
+def show(result: str, stream: TextIO | None = None) -> None:
+    """Prints a result. A reader that has left, as `head` does, changes nothing in the command."""
+    stream = stream or sys.stdout
+    try:
+        print(result, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def tell(message: str) -> None:
     """Says something that is not a result, on stderr."""
-    print(message, file=sys.stderr)
+    show(message, sys.stderr)
 
 
 @contextlib.contextmanager
@@ -26,7 +36,7 @@ def plain_messages() -> Iterator[None]:
     with warnings.catch_warnings():
         usual, told = warnings.showwarning, set()
 
-        def show(message: Any, category: type[Warning], *details: Any) -> None:
+        def once(message: Any, category: type[Warning], *details: Any) -> None:
             if not issubclass(category, FairjaxWarning):
                 usual(message, category, *details)
             elif str(message) not in told:
@@ -34,7 +44,7 @@ def plain_messages() -> Iterator[None]:
                 tell(f"note: {message}")
 
         warnings.simplefilter("always", FairjaxWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = once  # type: ignore[assignment]
         try:
             yield
         except (FairjaxError, OSError) as error:
@@ -55,6 +65,6 @@ def cache_compiled_code() -> None:
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    if folder := caches.lasting("xla"):
+    if folder := storage.lasting("xla"):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -7,74 +7,57 @@ import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.cluster import KMeans
 
 from fairjax import fair, hierarchy, metrics
-from fairjax._runtime import outputs
-from fairjax._runtime.storage import PathLike
 from fairjax.commands import clustering, trees, user_files
 from fairjax.datasets import image_sets, table_sets
 from fairjax.report import tables
-from fairjax.report.figures import gallery
 
 
-def demo(
-    out: PathLike = "fairjax-demo", *, overwrite: bool = False, progress: bool = False
-) -> tuple[str, hierarchy.Tree]:
-    """Writes results of `cluster` and `tree` into subfolders. Returns a summary and the tree."""
-    with outputs.writing(out, outputs.DEMO, overwrite) as stage:
-        digits = _cluster_digits(stage / "cluster", progress)
-        people = _cluster_people(stage / "table", progress)
-        characters, tree = _cluster_characters(stage / "tree", progress)
-    return f"{digits}\n\n{people}\n\n{characters}", tree
-
-
-def _cluster_digits(folder: Path, progress: bool) -> str:
+def cluster_digits(folder: Path, progress: bool) -> str:
+    """Writes the result of `cluster` on the reversed digits, and returns a summary."""
     digits = image_sets.reversed_digits()
     groups = np.asarray(digits.groups)
     if progress:
         about = f"Clustering {len(groups):,} digits, half of them with their colors reversed."
         print(about, file=sys.stderr)
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
-    probs, scores = clustering.write_clustering(
+    probs, scores = clustering.write(
         rows, "reversed digits", config, folder, progress, show_pictures=True
     )
-    gallery.draw(digits.x, groups, probs).savefig(folder / "clusters.png")
+    draw(digits.x, groups, probs).savefig(folder / "clusters.png")
 
     kmeans = KMeans(10, n_init=10, random_state=0).fit_predict(digits.x.reshape(len(groups), -1))
-    table = tables.scores(
-        {"k-means": metrics.audit(kmeans, groups, digits.labels), "fairjax": scores}
-    )
+    theirs = metrics.audit(kmeans, groups, digits.labels)
+    table = tables.scores({"k-means": theirs, "fairjax": scores})
     return f"Fair clustering of reversed digits, scored on all rows, fitted or not:\n\n{table}"
 
 
-def _cluster_people(folder: Path, progress: bool) -> str:
+def cluster_people(folder: Path, progress: bool) -> str:
+    """Likewise, on a table whose groups are shifted."""
     survey = table_sets.made_up_survey()
     if progress:
         print(f"Clustering {len(survey.x)} made-up people by five ratings.", file=sys.stderr)
-    x, ages = (
-        pd.DataFrame(survey.x, columns=table_sets.PASTIMES),
-        pd.DataFrame({"age": survey.groups}),
-    )
+    x = pd.DataFrame(survey.x, columns=table_sets.PASTIMES)
+    ages = pd.DataFrame({"age": survey.groups})
     rows, config = user_files.UserData(x, ages, survey.labels), fair.default_config(k=4)
-    ours = clustering.write_clustering(rows, "a made-up survey", config, folder, progress)[1]
+    ours = clustering.write(rows, "a made-up survey", config, folder, progress)[1]
 
     kmeans = KMeans(4, n_init=10, random_state=0).fit_predict((x - x.mean()) / x.std())
     theirs = metrics.examine(kmeans, survey.groups, survey.labels)
-    table = tables.markdown(
-        ["share sorted rightly", "k-means", "fairjax"],
-        [
-            [first["group"], f"{first['accuracy']:.0%}", f"{second['accuracy']:.0%}"]
-            for first, second in zip(theirs["groups"], ours["groups"], strict=True)
-        ],
-    )
+    pairs = zip(theirs["groups"], ours["groups"], strict=True)
+    lines = [[a["group"], f"{a['accuracy']:.0%}", f"{b['accuracy']:.0%}"] for a, b in pairs]
+    table = tables.markdown(["share sorted rightly", "k-means", "fairjax"], lines)
     return (
         "Four kinds of made-up people, of whom the older rate every pastime lower. Neither method "
         f"reads a person's age to predict:\n\n{table}"
     )
 
 
-def _cluster_characters(folder: Path, progress: bool) -> tuple[str, hierarchy.Tree]:
+def cluster_characters(folder: Path, progress: bool) -> tuple[str, hierarchy.Tree]:
+    """Writes the result of `tree`, and returns a summary and the tree."""
     if progress:
         print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
     graph, key = hierarchy.as_graph(nx.les_miserables_graph()), jax.random.key(0)
@@ -88,3 +71,35 @@ def _cluster_characters(folder: Path, progress: bool) -> tuple[str, hierarchy.Tr
         f"against {hierarchy.dasgupta_cost(exposed, graph):,.0f} without privacy."
     )
     return summary, private
+
+
+def draw(images: np.ndarray, groups: np.ndarray, probs: np.ndarray, columns: int = 10) -> Figure:
+    """A row for each cluster and a panel for each group, from most to least confident.
+
+    Args:
+        images: [n, h, w, 1] uint8 images.
+        groups: [n] their groups.
+        probs: [n, k] their assignments.
+        columns: Members shown of each cell, spaced evenly in rank. A gap means it has fewer.
+    """
+    names, k = np.unique(groups), probs.shape[1]
+    height, width = images.shape[1] + 1, images.shape[2] + 1
+    figure = Figure(figsize=(0.42 * columns * len(names) + 1, 0.42 * k + 1), dpi=120)
+    figure.set_layout_engine("constrained")
+    figure.suptitle("Members of each cluster, from most to least confident")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        sheet = np.full((k * height, columns * width), np.nan)
+        for cluster in range(k):
+            cell = np.flatnonzero((groups == name) & (probs.argmax(1) == cluster))
+            cell = cell[np.argsort(-probs[cell, cluster])]
+            shown = min(columns, len(cell))
+            for column in range(shown):
+                tile = sheet[cluster * height :, column * width :][: height - 1, : width - 1]
+                tile[:] = images[cell[(2 * column + 1) * len(cell) // (2 * shown)], ..., 0]
+        axes.set_facecolor("lightsteelblue")
+        axes.imshow(sheet[:-1, :-1], cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+        axes.set_title(str(name), parse_math=False)
+        axes.set_xticks([])
+        axes.set_yticks((np.arange(k) + 0.5) * height - 1, map(str, range(k)))
+    figure.supylabel("cluster")
+    return figure

@@ -1,15 +1,15 @@
 """The benchmark image sets, and any other that TFDS has prepared."""
 
-import importlib.util
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 from sklearn import datasets
 
-from fairjax.datasets import table_sets
+from fairjax.datasets import raw, table_sets
 from fairjax.datasets.dataset import Dataset
 from fairjax.errors import InputError, suggest
+from fairjax.images import white
 
 REVERSAL = "reversal"
 
@@ -23,18 +23,17 @@ def reversed_digits() -> Dataset:
 
 def reversed_mnist() -> Dataset:
     """MNIST's 60,000 training images, and their color reversal."""
-    return _with_reversal(*_built("FairjaxMnist", "image", "label"))
+    images, labels = raw.mnist()
+    return _with_reversal(images[..., None], labels)
 
 
 def mnist_usps() -> Dataset:
     """The training images of MNIST (60,000) and of USPS (7,291, enlarged to 28 x 28)."""
-    mnist, mnist_labels = _built("FairjaxMnist", "image", "label")
-    usps, usps_labels = _built("FairjaxUsps", "image", "label")
-    enlarged = [
-        Image.fromarray(u[..., 0]).resize((28, 28), Image.Resampling.BILINEAR) for u in usps
-    ]
+    mnist, mnist_labels = raw.mnist()
+    usps, usps_labels = raw.usps()
+    enlarged = [Image.fromarray(u).resize((28, 28), Image.Resampling.BILINEAR) for u in usps]
     return Dataset(
-        x=np.concatenate([mnist, np.array(enlarged)[..., None]]),
+        x=np.concatenate([mnist, np.array(enlarged)])[..., None],
         groups=np.repeat(["mnist", "usps"], [len(mnist), len(usps)]),
         labels=np.concatenate([mnist_labels, usps_labels]),
     )
@@ -42,12 +41,12 @@ def mnist_usps() -> Dataset:
 
 def office31() -> Dataset:
     """Photographs of 31 kinds of object, with the domain (Amazon or Webcam) as the group."""
-    return Dataset(*_built("FairjaxOffice31", "image", "group", "label"))
+    return raw.office31()
 
 
 def mtfl() -> Dataset:
     """MTFL's training faces, with glasses as the group and gender as the label."""
-    return Dataset(*_built("FairjaxMtfl", "image", "group", "label"))
+    return raw.mtfl()
 
 
 _BY_NAME: dict[str, Callable[[], Dataset]] = {
@@ -92,21 +91,9 @@ def load(
 
 
 def _with_reversal(images: np.ndarray, labels: np.ndarray | None) -> Dataset:
-    white = 255 if images.dtype.kind in "iu" else 1
     return Dataset(
-        x=np.concatenate([images, white - images]),
+        x=np.concatenate([images, white(images) - images]),
         groups=np.repeat(["original", "reversed"], len(images)),
         labels=None if labels is None else np.tile(labels, 2),
         origins=np.tile(np.arange(len(images)), 2),
     )
-
-
-def _built(builder: str, *features: str) -> list[np.ndarray]:
-    if importlib.util.find_spec("array_record") is None:
-        raise InputError(
-            "The benchmark sets are stored with array_record, which runs on Linux only. Elsewhere, "
-            "save the images as .npz and use `fairjax cluster`."
-        )
-    from fairjax.datasets import tfds_builders
-
-    return tfds_builders.load(getattr(tfds_builders, builder)(), *features)

@@ -1,10 +1,13 @@
 """The graphs of Deng et al. (2025): two block models, three kernels, and the hard instance."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import distance
 from sklearn import datasets, preprocessing
 
-from fairjax.datasets import synthetic_graphs
 from fairjax.errors import InputError, suggest
 from fairjax.hierarchy.graph import Graph, as_graph, from_edges
 
@@ -37,17 +40,14 @@ def load(name: str, seed: int = 0, scale: int = 1) -> Graph:
     if name not in NAMES:
         raise InputError(f"There is no graph {name!r}. {suggest(name, NAMES)}")
     if name in ("sbm", "hsbm"):
-        flat = synthetic_graphs.planted_probabilities(len(BLOCK_SIZES), 0.7, 0.1)
+        flat = planted_probabilities(len(BLOCK_SIZES), 0.7, 0.1)
         sizes = [scale * size for size in BLOCK_SIZES]
-        return synthetic_graphs.block_model(
-            seed, sizes, flat if name == "sbm" else _HSBM_PROBABILITIES
-        )
+        return block_model(seed, sizes, flat if name == "sbm" else _HSBM_PROBABILITIES)
     source, gamma = _KERNELS[name.removesuffix(_RESCALED)]
     weights = np.exp(-gamma * distance.pdist(preprocessing.scale(source().data), "sqeuclidean"))
     if name.endswith(_RESCALED):
-        return as_graph(
-            distance.squareform(1 + 99 * preprocessing.minmax_scale(weights)), min_weight=1
-        )
+        rescaled = 1 + 99 * preprocessing.minmax_scale(weights)
+        return as_graph(distance.squareform(rescaled), min_weight=1)
     return as_graph(distance.squareform(weights))
 
 
@@ -64,7 +64,34 @@ def hidden_cycles(seed: int, n: int, weight: float) -> tuple[Graph, float]:
     weights = np.zeros((n, n))
     weights[cycles, np.roll(cycles, 1, axis=1)] = weight
     sources, targets = np.triu_indices(n, 1)
-    graph = from_edges(
-        range(n), sources, targets, (weights + weights.T)[sources, targets] + n**-3.0
-    )
+    of_pairs = (weights + weights.T)[sources, targets] + n**-3.0
+    graph = from_edges(range(n), sources, targets, of_pairs)
     return as_graph(graph, min_weight=0), 17 * weight * n / 5 + (n**3 - n) / (3 * n**3)
+
+
+def block_model(seed: int, sizes: Sequence[int], probabilities: ArrayLike) -> Graph:
+    """A stochastic block model, in time and memory linear in its edges.
+
+    Args:
+        seed: For edges and weights.
+        sizes: Nodes in each block. Nodes are numbered block by block.
+        probabilities: [blocks, blocks] chance of an edge between two blocks' nodes.
+    """
+    chances = np.asarray(probabilities)
+    if not sizes or min(sizes) < 1 or not ((chances >= 0) & (chances <= 1)).all():
+        raise InputError("A block model needs sizes of 1 or more, and probabilities in [0, 1].")
+    rng = np.random.default_rng(seed)
+    starts = np.cumsum([0, *sizes])
+    edges = []
+    for a, b in itertools.combinations_with_replacement(range(len(sizes)), 2):
+        pairs = sizes[a] * sizes[b]
+        chosen = rng.choice(pairs, rng.binomial(pairs, chances[a, b]), replace=False)
+        sources, targets = starts[a] + chosen // sizes[b], starts[b] + chosen % sizes[b]
+        edges.append(np.stack([sources, targets])[:, sources < targets])
+    sources, targets = np.concatenate(edges, axis=1)
+    return from_edges(range(starts[-1]), sources, targets, rng.uniform(1, 10, len(sources)))
+
+
+def planted_probabilities(blocks: int, inside: float, between: float) -> np.ndarray:
+    """[blocks, blocks] chances: one inside blocks and one between them."""
+    return np.where(np.eye(blocks, dtype=bool), inside, between)

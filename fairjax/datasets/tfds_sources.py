@@ -1,4 +1,4 @@
-"""Reads prepared TFDS data sets, ours or anyone's, without TensorFlow."""
+"""Reads prepared TFDS data sets without TensorFlow."""
 
 import struct
 from collections.abc import Iterator, Mapping
@@ -51,10 +51,8 @@ def read(builder: tfds.core.DatasetBuilder, split: str, *names: str) -> list[np.
             f"The prepared data in {builder.data_dir} can't be read ({type(error).__name__}). "
             "Delete that folder, and prepare it again."
         ) from None
-    return [
-        _decode(features[name], column, builder.data_dir)
-        for name, column in zip(names, columns, strict=True)
-    ]
+    named = zip(names, columns, strict=True)
+    return [_decode(features[name], column, builder.data_dir) for name, column in named]
 
 
 def _features(builder: tfds.core.DatasetBuilder) -> dict[str, Any]:
@@ -73,9 +71,8 @@ def _records(builder: tfds.core.DatasetBuilder, split: str) -> Iterator[bytes]:
         for path in builder.info.splits[split].filepaths:
             yield from _tfrecords(Path(path))
         return
-    source = builder.as_data_source(
-        split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES
-    )
+    raw = tfds.decode.DeserializeMethod.RAW_BYTES
+    source = builder.as_data_source(split, deserialize_method=raw)
     for start in range(0, len(source), 4096):
         yield from source.__getitems__(range(start, min(start + 4096, len(source))))
 
@@ -92,7 +89,7 @@ def _tfrecords(path: Path) -> Iterator[bytes]:
 
 def _decode(feature: Any, values: list[Any], source: str) -> np.ndarray:
     if isinstance(feature, tfds.features.Image):
-        return pictures.stack(values, f"A picture in {source}")
+        return pictures.stack(values, [f"A picture in {source}"] * len(values))
     column = np.array([feature.decode_example_np(value) for value in values])
     if isinstance(feature, tfds.features.ClassLabel):
         if column.min() < 0:

@@ -1,19 +1,70 @@
-"""The `data` section of an experiment's config, and the data set that it describes."""
+"""The `data` section of an experiment's config, and the three splits that it describes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from fairjax._runtime import hosts
-from fairjax.datasets import image_sets, resampling, table_sets
-from fairjax.datasets.dataset import Dataset
-from fairjax.errors import InputError
-from fairjax.experiments import splits
+from fairjax.datasets import image_sets, table_sets
+from fairjax.datasets.dataset import (
+    Dataset,
+    blur_last_group,
+    subsample,
+    with_binary_labels,
+    with_imbalance,
+)
+from fairjax.errors import InputError, note
+
+_PAPERS = (0.64, 0.16, 0.2)
+_HOLDOUT, _LEAST_ROWS = 0.25, 2000
+
 
 # Every repetition splits the same rows, so these draws do not follow the experiment's seed.
 _SAMPLING_SEED = 0
+
+
+class Splits(NamedTuple):
+    """Three disjoint parts of a data set."""
+
+    train: Dataset
+    validation: Dataset
+    test: Dataset
+
+
+def split(
+    dataset: Dataset, seed: int, shares: tuple[float, ...] | None = None, fold: int = 0
+) -> Splits:
+    """Splits at random, never parting rows of one origin. Parts are shuffled and lose origins.
+
+    The shares are by default the paper's. With one seed, folds 0 to 4 then test every row once.
+    """
+    shares = shares or _PAPERS
+    if len(shares) != 3 or min(shares) <= 0 or not np.isclose(sum(shares), 1):
+        raise InputError(f"The shares are {shares}. Give three above zero that add up to 1.")
+    rng = np.random.default_rng(seed)
+    origins = np.arange(len(dataset.x)) if dataset.origins is None else dataset.origins
+    distinct, origin_of_row = np.unique(origins, return_inverse=True)
+    place = (rng.permutation(len(distinct)) + 0.5) / len(distinct)
+    part_of_row = np.digitize((place + fold * shares[2]) % 1, np.cumsum(shares[:2]))[origin_of_row]
+    rows = (rng.permutation(np.flatnonzero(part_of_row == part)) for part in range(3))
+    return Splits(*(dataset._replace(origins=None).take(part) for part in rows))
+
+
+def to_fit(groups: np.ndarray, share: float | None, seed: int) -> np.ndarray:
+    """[n] which rows of a user's to fit on. That share of each group is kept out, but never all."""
+    if share is None:
+        share = _HOLDOUT if len(groups) >= _LEAST_ROWS else 0
+    sizes = np.bincount(groups)
+    held = np.minimum(np.round(share * sizes), sizes - 1)
+    if np.count_nonzero(held) < 2:
+        if share:
+            note("Too few rows of a second group would be kept out to judge on, so all are fitted.")
+        return np.ones(len(groups), bool)
+    order = np.lexsort((np.random.default_rng(seed).permutation(len(groups)), groups))
+    return order.argsort() - (sizes.cumsum() - sizes)[groups] >= held[groups]
 
 
 def default_config(name: str) -> ConfigDict:
@@ -38,7 +89,7 @@ def default_config(name: str) -> ConfigDict:
     return config.lock()
 
 
-def load(config: ConfigDict) -> splits.Splits:
+def load(config: ConfigDict) -> Splits:
     """The three parts of the data set that an experiment's config names."""
     if "data" not in config:
         raise InputError("The config names no data set. Start from one such as mnist_usps.py.")
@@ -56,9 +107,9 @@ def whole(name: str, **arguments: Any) -> Dataset:
     return make() if make else image_sets.load(name, **arguments)
 
 
-def parts(dataset: Dataset, config: ConfigDict, seed: int) -> splits.Splits:
+def parts(dataset: Dataset, config: ConfigDict, seed: int) -> Splits:
     """Splits a changed set as its config says."""
-    return splits.split(dataset, seed, config.get("shares"), config.get("fold", 0))
+    return split(dataset, seed, config.get("shares"), config.get("fold", 0))
 
 
 def split_seed(config: ConfigDict) -> int:
@@ -74,15 +125,10 @@ def source(config: ConfigDict) -> dict[str, Any]:
 def change(dataset: Dataset, config: ConfigDict) -> Dataset:
     """Relabels, samples and blurs a loaded set as its config says."""
     if config.binary:
-        dataset = resampling.with_binary_labels(dataset)
+        dataset = with_binary_labels(dataset)
     if config.imbalance is not None:
-        dataset = resampling.with_imbalance(
-            dataset,
-            config.imbalance,
-            config.max_rows,
-            _SAMPLING_SEED,
-            config.get("exclusive", False),
-        )
+        imbalance, exclusive = config.imbalance, config.exclusive
+        dataset = with_imbalance(dataset, imbalance, config.max_rows, _SAMPLING_SEED, exclusive)
     if config.max_rows is not None:
-        dataset = resampling.subsample(dataset, config.max_rows, _SAMPLING_SEED)
-    return resampling.blur_last_group(dataset, config.blur) if config.blur else dataset
+        dataset = subsample(dataset, config.max_rows, _SAMPLING_SEED)
+    return blur_last_group(dataset, config.blur) if config.blur else dataset

@@ -1,5 +1,6 @@
 """Compares the private methods' trees on one graph, across ε and repeated draws."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,19 +8,19 @@ from typing import Any, NamedTuple
 import jax
 import networkx as nx
 import numpy as np
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 from ml_collections.config_dict import placeholder
 from tqdm.auto import tqdm
 
 from fairjax import hierarchy, io
 from fairjax._runtime import folders, hosts, storage, workdirs
-from fairjax.datasets import poster_graphs, synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.errors import InputError
-from fairjax.hierarchy.privacy.units import checked_terms
-from fairjax.hierarchy.weights.working import FOR_PUBLIC_EDGES, check_method
-from fairjax.report import tables
-from fairjax.report.figures import curves
-from fairjax.sweeps.trees import Data, checked_graph, describe, recorded
+from fairjax.hierarchy import api
+from fairjax.hierarchy.denoisers.methods import Denoiser, Method, checked_method
+from fairjax.privacy.guarantee import checked_terms
+from fairjax.report import curves, tables
+from fairjax.sweeps.trees import Data, checked_graph, describe, part_names, with_names
 
 CONTROL = "clipped-refined"  # Input perturbation's weights through the default's tree search.
 NO_PRIVACY = "no-privacy"
@@ -45,7 +46,9 @@ def default_config() -> ConfigDict:
     config.sensitivity = 1.0
     config.protect = "weight"  # Or "event", "edge" or "person".
     config.delta = 0.0  # Under "person".
-    config.methods = (*hierarchy.METHODS, CONTROL)  # Those that the unit has.
+    config.methods = (*hierarchy.METHODS, CONTROL)  # Names, or denoisers of your own.
+    config.cut = FieldReference("spectral", object)  # Or "arv", or a function of your own.
+    config.mechanism = placeholder(object)  # Under "weight": a function in place of Laplace noise.
     config.graph = "sbm"  # One of `poster_graphs.NAMES`, "les_miserables", or a graph file.
     config.nodes = placeholder(str)  # A file of public nodes; by default the graph's own.
     config.person = placeholder(str)  # With `item`, the columns of a table of people's items.
@@ -57,28 +60,26 @@ def default_config() -> ConfigDict:
 def trials(
     key: jax.Array,
     graph: Data,
-    methods: Sequence[str],
+    methods: Sequence[Method],
     epsilons: Sequence[float],
     draws: int,
-    sensitivity: float = 1.0,
+    cut: api.Cut = "spectral",
     **unit: Any,
 ) -> Iterator[Outcome]:
     """In each draw: a tree without privacy, then every method at each ε on the same noise.
 
-    `unit` holds `protect` and `delta`, as for `hierarchy.release`. The graph's nodes are public.
+    `unit` holds any more arguments of `hierarchy.simulate_release`. The graph's nodes are public.
     """
     truth, unit["nodes"] = hierarchy.true_graph(graph), graph.nodes
+    named = [*zip(_names(methods), methods, strict=True)]
     for draw in range(draws):
         noise_key, search_key = jax.random.split(jax.random.fold_in(key, draw))
-        tree = hierarchy.build_without_privacy(search_key, truth)
+        tree = hierarchy.build_without_privacy(search_key, truth, cut=cut)
         yield Outcome(NO_PRIVACY, None, draw, hierarchy.dasgupta_cost(tree, truth))
-        for epsilon, method in itertools.product(epsilons, methods):
-            release = hierarchy.simulate_release(noise_key, graph, epsilon, sensitivity, **unit)
-            if method == CONTROL:
-                tree = hierarchy.build(search_key, release, "input-perturbation", refine=True)
-            else:
-                tree = hierarchy.build(search_key, release, method)
-            yield Outcome(method, epsilon, draw, hierarchy.dasgupta_cost(tree, truth))
+        for epsilon, (name, method) in itertools.product(epsilons, named):
+            release = hierarchy.simulate_release(noise_key, graph, epsilon, **unit)
+            tree = hierarchy.build(search_key, release, _denoiser(method), cut=cut)
+            yield Outcome(name, epsilon, draw, hierarchy.dasgupta_cost(tree, truth))
 
 
 def costs_of(results: Sequence[Outcome], method: str, epsilon: float | None) -> list[float]:
@@ -93,21 +94,25 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     """
     _check(config)
     graph = checked_graph(load_graph(config))
-    with workdirs.claim(workdir, recorded(config.to_dict()), describe(graph), _RESULTS, overwrite):
+    api.checked_cut(config.cut, len(graph.nodes))
+    stored = with_names(config.to_dict(), {})
+    with workdirs.claim(workdir, stored, describe(graph), _RESULTS, overwrite):
         hosts.announce(jax.devices()[:1])
         return _compare(config, graph, workdir)
 
 
 def _compare(config: ConfigDict, graph: Data, workdir: storage.PathLike) -> str:
     key = jax.random.key(config.seed)
-    methods, unit = _methods(config), _unit(config)
-    pending = trials(key, graph, methods, config.epsilons, config.draws, config.sensitivity, **unit)
+    methods = _methods(config)
+    unit = {name: config[name] for name in ("sensitivity", "protect", "delta", "mechanism")}
+    pending = trials(key, graph, methods, config.epsilons, config.draws, config.cut, **unit)
     total = config.draws * (1 + len(config.epsilons) * len(methods))
     results = list(tqdm(pending, total=total, unit="tree", mininterval=1))
 
     baseline = np.mean(costs_of(results, NO_PRIVACY, None))
     ratios = {
-        m: np.array([costs_of(results, m, e) for e in config.epsilons]) / baseline for m in methods
+        m: np.array([costs_of(results, m, e) for e in config.epsilons]) / baseline
+        for m in _names(methods)
     }
     with folders.staged(workdir) as stage:
         storage.write_csv(stage / "results.csv", Outcome._fields, results)
@@ -118,13 +123,20 @@ def _compare(config: ConfigDict, graph: Data, workdir: storage.PathLike) -> str:
     )
 
 
-def _unit(config: ConfigDict) -> dict[str, Any]:
-    return {"protect": config.get("protect", "weight"), "delta": config.get("delta", 0.0)}
+def _denoiser(method: Method) -> Denoiser:
+    if method == CONTROL:
+        return dataclasses.replace(hierarchy.METHODS["input-perturbation"], refines=True)
+    return checked_method(method)
 
 
-def _methods(config: ConfigDict) -> list[str]:
-    are_public = _unit(config)["protect"] == "weight"
-    return [m for m in config.methods if are_public or m not in FOR_PUBLIC_EDGES] or config.methods
+def _names(methods: Sequence[Method]) -> list[str]:
+    return [*with_names({"methods": tuple(methods)}, part_names(methods))["methods"]]
+
+
+def _methods(config: ConfigDict) -> list[Method]:
+    """Those that the unit has."""
+    usable = [m for m in config.methods if not _denoiser(m).needs_public_edges]
+    return usable if usable and config.protect != "weight" else config.methods
 
 
 def _check(config: ConfigDict) -> None:
@@ -132,17 +144,16 @@ def _check(config: ConfigDict) -> None:
         raise InputError("The config has no epsilons. Start from one such as hc_sbm.py.")
     if config.draws < 1 or config.seed < 0 or not config.epsilons or not config.methods:
         raise InputError("Give at least one draw, one ε and one method, and a seed of 0 or more.")
-    unit = _unit(config)
     for epsilon in config.epsilons:
-        checked_terms(unit["protect"], epsilon, config.sensitivity, unit["delta"])
-    for method in set(_methods(config)) - {CONTROL}:
-        check_method(method, unit["protect"])
+        checked_terms(config.protect, epsilon, config.sensitivity, config.delta)
+    for method in _methods(config):
+        checked_method(_denoiser(method), config.protect)
 
 
 def load_graph(config: ConfigDict) -> Data:
     """The graph that a config names, or its table of people's items."""
-    nodes = io.read_nodes(config.nodes) if config.get("nodes") else None
-    if config.get("person") or config.get("item"):
+    nodes = io.read_nodes(config.nodes) if config.nodes else None
+    if config.person or config.item:
         if nodes is None or not (config.person and config.item):
             raise InputError("A table of people's items needs config.nodes, .person and .item.")
         return io.read_baskets(config.graph, nodes, person=config.person, item=config.item)
@@ -154,8 +165,8 @@ def _named_graph(config: ConfigDict) -> hierarchy.Graph:
         return hierarchy.as_graph(nx.les_miserables_graph())
     if config.graph == "sbm":
         sbm = config.sbm
-        chances = synthetic_graphs.planted_probabilities(len(sbm.sizes), sbm.inside, sbm.between)
-        return synthetic_graphs.block_model(config.seed, sbm.sizes, chances)
+        chances = poster_graphs.planted_probabilities(len(sbm.sizes), sbm.inside, sbm.between)
+        return poster_graphs.block_model(config.seed, sbm.sizes, chances)
     if config.graph in poster_graphs.NAMES:
         return poster_graphs.load(config.graph, config.seed)
     return io.read_graph(config.graph, private=False)

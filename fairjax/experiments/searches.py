@@ -37,7 +37,7 @@ def tree_config(graph: str) -> ConfigDict:
     """The start of a sweep of trees on one of `private_trees.default_config`'s graphs."""
     shared = private_trees.default_config()
     config = ConfigDict({"seed": 0, "graph": graph, "sbm": shared.sbm, "tolerance": 0.05})
-    for name in ("protect", "delta", "nodes", "person", "item"):
+    for name in ("protect", "delta", "nodes", "person", "item", "cut", "mechanism"):
         config[name] = shared.get_ref(name)
     return config.lock()
 
@@ -72,16 +72,9 @@ def _run_clustering(
     train, validation, test = datasets.load(config)
     # All trials share one split, or some would be chosen on the rows that others are tested on.
     settings["data"]["split_seed"] = datasets.split_seed(config)
+    how: Any = {"chunk_size": chunk_size, "workdir": workdir, "overwrite": overwrite}
     sweep = sweeps.fair_clustering(
-        train.x,
-        train.groups,
-        settings,
-        trials,
-        validation=validation[:3],
-        chunk_size=chunk_size,
-        progress=True,
-        workdir=workdir,
-        overwrite=overwrite,
+        *train[:2], settings, trials, validation=validation[:3], progress=True, **how
     )
 
     def test_the_choice() -> Any:
@@ -104,7 +97,7 @@ def _tree_summary(sweep: sweeps.Sweep) -> str:
     table = sweep.table
     settings = [*table.columns[1 : table.columns.get_loc("seed")]]
     costs = table.groupby(settings, dropna=False)["relative_cost"].agg(tables.mean_and_spread)
-    chosen = ", ".join(f"{name} = {sweep.config[name]}" for name in settings)
+    chosen = ", ".join(f"{name} = {table[name][sweep.chosen]}" for name in settings)
     return (
         f"{_markdown(costs.rename('cost / cost without privacy').reset_index())}\n\n"
         f"Chosen: {chosen}. This read the true weights, so none of it is private."

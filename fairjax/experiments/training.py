@@ -12,11 +12,12 @@ from fairjax import fair, metrics
 from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.datasets.dataset import Dataset
 from fairjax.experiments import datasets
-from fairjax.fair import trials
-from fairjax.fair.config import as_before, checked
+from fairjax.fair import problems
+from fairjax.fair.api import resumable
+from fairjax.fair.config import checked
 from fairjax.fair.train.checkpoints import Checkpoints
-from fairjax.fair.train.monitor import Log
-from fairjax.metrics.scores import Scores
+from fairjax.fair.train.loop import Log
+from fairjax.metrics.findings import Scores
 
 _RESULTS = ("metrics.json", "validation_metrics.json", "model")
 
@@ -36,9 +37,8 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     """
     checked(config)
     workdir = Path(workdir)
-    config = as_before(config, workdirs.stored_config(workdir, overwrite))
     train, validation, test = datasets.load(config)
-    problem = fair.prepare(train.x, train.groups, config)
+    problem = resumable(train.x, train.groups, config, None if overwrite else workdir)
     settings = problem.config | {"data": config.data.to_dict()}
     inputs = {"data": problem.rows.describe(), "held-out data": describe_held_out(validation, test)}
     checkpoints = Checkpoints(workdir / workdirs.CHECKPOINTS)
@@ -51,10 +51,10 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
             storage.write_json(stage / "validation_metrics.json", score(model, validation))
         return scores
 
-    with workdirs.claim(workdir, settings, inputs, _RESULTS, overwrite, problem.leeway):
+    with workdirs.claim(workdir, settings, inputs, _RESULTS, overwrite, problem.chosen):
         # The log is written as training goes, to be followed and to outlive a failure.
         key, log = jax.random.key(config.seed), log_to(workdir / workdirs.LOG)
-        model = trials.train(key, problem, True, log, checkpoints)
+        model = problems.train(key, problem, True, log, checkpoints)
         return hosts.on_first(lambda: write(model))
 
 

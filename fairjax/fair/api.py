@@ -1,5 +1,6 @@
 """`fit`, and `prepare` for those who write the loop themselves."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,15 @@ from flax import linen as nn
 from jax import Array
 
 from fairjax._runtime import storage, workdirs
-from fairjax.fair import problems, trials
-from fairjax.fair.config import Config, as_before, changed, with_parts
-from fairjax.fair.core.interface import Method
-from fairjax.fair.inputs.rows import checked_rows
+from fairjax.fair import problems
+from fairjax.fair.config import Config, checked, with_parts
+from fairjax.fair.core.interface import Method, Term
+from fairjax.fair.inputs.arrays import checked_rows
 from fairjax.fair.model import Model
-from fairjax.fair.objective.terms import Term
+from fairjax.fair.plan import resolve
 from fairjax.fair.problems import Problem
 from fairjax.fair.train.checkpoints import Checkpoints
-from fairjax.fair.train.monitor import Log
+from fairjax.fair.train.loop import Log
 
 
 def fit(
@@ -72,23 +73,49 @@ def fit(
         InputError: Before training starts, if the data or the config can't be used, or are not
             those of the run in `workdir`.
         DivergenceError: If the loss stops being finite.
+
+    >>> model = fair.fit(key, x, groups, {"k": 3, "steps": 20})
+    >>> fair.assign(model, x[:5]).shape
+    (5, 3)
     """
     config = with_parts(
         config, encoder=encoder, terms=terms, optimizer=optimizer, augment=augment, method=method
     )
-    config = changed(
+    config = checked(
         config, fairness=fairness, min_ratio=min_ratio, min_size=min_size, use_group=use_group
     )
-    problem = prepare(x, groups, as_before(config, workdirs.stored_config(workdir)))
+    if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
+        key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
+    problem = resumable(x, groups, config, workdir)
     if workdir is None:
-        return trials.train(key, problem, progress, log, None, devices)
+        return problems.train(key, problem, progress, log, None, devices)
     inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
-    with workdirs.claim(workdir, problem.config, inputs, leeway=problem.leeway):
+    with workdirs.claim(workdir, problem.config, inputs, chosen=problem.chosen):
         checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
-        return trials.train(key, problem, progress, log, checkpoints, devices)
+        return problems.train(key, problem, progress, log, checkpoints, devices)
 
 
-def prepare(x: Any, groups: Any, config: Config) -> Problem:
-    """The `trainer`, `data` and `hyper` that `fit` would run. Parts come by `with_parts`."""
-    rows = checked_rows(x, groups)
-    return problems.prepare(rows, problems.resolve(rows, config))
+def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) -> Problem:
+    """The `trainer`, `data` and `hyper` that `fit` would run, for a loop of your own.
+
+    Args:
+        x: The rows, as for `fit`.
+        groups: Their [n] groups, likewise.
+        config: Likewise. Parts come by `with_parts`.
+        key: For the method's start on the host, such as k-means, whose result is `data.start`. By
+            default it is `jax.random.key(config.seed)`.
+
+    >>> problem = fair.prepare(x, groups, {"k": 3})
+    >>> state = jax.jit(problem.trainer.init)(key, problem.data)
+    >>> state.params["centers"].shape
+    (3, 3)
+    """
+    return dataclasses.replace(resumable(x, groups, config, None), key=key)
+
+
+def resumable(x: Any, groups: Any, config: Config, workdir: storage.PathLike | None) -> Problem:
+    """The problem, with the open fields chosen as they were for any run in the workdir."""
+    rows, earlier = checked_rows(x, groups), workdirs.chosen_earlier(workdir)
+    return problems.prepare(
+        rows, resolve(config, rows.inputs.shape, len(rows.group_names), earlier)
+    )

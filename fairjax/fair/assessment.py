@@ -9,13 +9,12 @@ import numpy as np
 
 from fairjax import metrics
 from fairjax.errors import InputError, silenced
-from fairjax.fair import chunks
 from fairjax.fair.core import kmeans
-from fairjax.fair.inputs.rows import subset
-from fairjax.fair.methods import FAIRNESS
+from fairjax.fair.inputs.arrays import subset
 from fairjax.fair.model import Model, assign, with_groups
+from fairjax.fair.nets import running
 from fairjax.fair.objective.losses import soft_assignment
-from fairjax.metrics import categories, costs, quality
+from fairjax.metrics import categories, quality
 from fairjax.metrics.findings import Findings
 
 _KMEANS_ROWS = 50_000
@@ -77,12 +76,12 @@ def least_cell(clusters: np.ndarray, groups: Any) -> int:
 
 
 def _about(model: Model) -> dict[str, Any]:
-    is_ours = model.fitted.kit.method in FAIRNESS.values()
+    is_ours = model.config["method"] == "equalized"
     outcome = model.outcome
     return {
         "fairness": model.config["fairness"] if is_ours else None,
         "is_table": len(model.preprocessor.raw_shape) == 1,
-        "aligned": model.structure.align_groups,
+        "aligned": model.is_aligned,
         "reads_group": model.needs_groups,
         "balance": outcome and outcome._asdict() | {"warnings": [*outcome.warnings]},
     }
@@ -97,17 +96,15 @@ def _plain_probs(model: Model, x: np.ndarray, seen: np.ndarray) -> np.ndarray | 
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
     span, centers = kmeans.fit(kmeans.seed_of(jax.random.key(model.config["seed"])), x[rows], k)
     soften = functools.partial(_soften, centers=kmeans.RADIUS * centers, dof=model.config["dof"])
-    return chunks.in_chunks(soften, kmeans.RADIUS * (x @ span))
+    return running.in_chunks(soften, kmeans.RADIUS * (x @ span))
 
 
 def _beside(probs: np.ndarray, plain: np.ndarray, x: Any, groups: Any, labels: Any) -> Findings:
     with silenced():
         scores = metrics.audit(plain, groups, labels)
-    found: Findings = {
-        "price": None,
-        "kmeans": scores | {"least_cell": least_cell(plain.argmax(1), groups)},
-    }
+    scores["least_cell"] = least_cell(plain.argmax(1), groups)
+    found: Findings = {"price": None, "kmeans": scores}
     if x is not None:
-        ours, theirs = (costs.of_rows(x, own.argmax(1)).mean() for own in (probs, plain))
+        ours, theirs = (quality.row_costs(x, own.argmax(1)).mean() for own in (probs, plain))
         found["price"] = float(ours / theirs) if theirs > 1e-6 else None
     return found

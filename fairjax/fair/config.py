@@ -8,41 +8,39 @@ from typing import Any, TypeAlias
 import optax
 from flax import linen as nn
 from flax import traverse_util
-from ml_collections import ConfigDict, FieldReference
+from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from fairjax import migrate
 from fairjax.errors import InputError, suggest
 from fairjax.fair.core.augmentation import Augmentation
-from fairjax.fair.core.interface import Method
-from fairjax.fair.inputs.backbones import TOKENS
-from fairjax.fair.methods import ALIASES, FAIRNESS, METHODS
+from fairjax.fair.core.interface import Method, Parts, Term
+from fairjax.fair.inputs.features import TOKENS
+from fairjax.fair.methods import METHODS, balanced
+from fairjax.fair.nets.backbones import BLOCKS
 from fairjax.fair.nets.pretrained import DINOV2, RESNET
-from fairjax.fair.nets.resnet import BLOCKS
-from fairjax.fair.objective.terms import Term
-from fairjax.fair.parts import Parts
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any]
 
 OWN_ENCODER = "own"
-_OURS = (*METHODS.values(), FAIRNESS["balance"])
 SECTIONS = ("data", "sweep")  # An experiment's config has these as well.
-# What runs did before they had these fields.
-BEFORE: dict[str, Any] = {
-    "backbone": "resnet50",
-    "caution": 0.0,
-    "min_size": 0,
-    **dict.fromkeys(("estimate_mixes", "erase_group", "align_groups"), False),
+
+_WITH_SECTIONS = tuple(m for m in (*METHODS.values(), balanced.METHOD) if m.settings)
+_CHOICES: dict[str, tuple[str, ...]] = {
+    "method": tuple(METHODS),
+    "fairness": ("confidence", "balance"),
+    "recipe": ("default", "paper"),
+    "features": ("input", "dinov2", "resnet50"),
+    "tokens": tuple(TOKENS),
+    "encoder": ("mlp", "cnn", "residual", "resnet50"),
+    "dtype": ("bfloat16", "float32"),
 }
-
-
-class _Watched(FieldReference):
-    """A field that knows whether it has been set, even to the value that it had."""
-
-    times_set = -1  # Its constructor sets it once.
-
-    def set(self, value: Any, type_safe: bool = True) -> None:
-        super().set(value, type_safe)
-        self.times_set += 1
+_LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4, "components": 2}
+_POSITIVE = (
+    *("steps", "log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
+    *("sinkhorn_lambda", "kernel_width", "sharpening", "restarts", "rounds"),
+)
+_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "flip", "min_ratio")
 
 
 def default_config(k: int = 10, recipe: str = "default", method: str = "equalized") -> ConfigDict:
@@ -52,6 +50,11 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
         k: Number of clusters.
         recipe: "paper" trains the paper's three terms and nothing else. "default" adds the rest.
         method: A name in `METHODS`. "equalized" is ours, and the others are baselines.
+
+    >>> config = fair.default_config(k=5)
+    >>> config.sinkhorn_weight = 2.0
+    >>> config.k, config.steps
+    (5, None)
     """
     config = ConfigDict()
     config.k = placeholder(int)
@@ -63,8 +66,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.min_size = placeholder(int)  # The fewest rows in a cluster; for a table, 10 to 50.
 
     # The model.
-    config.features = placeholder(str)  # The backbone's for images over 64 pixels; or "input".
-    config.backbone = placeholder(str)  # "dinov2"; or "resnet50", as when any resnet field is set.
+    config.features = placeholder(str)  # "dinov2" for photographs; or "resnet50", or "input".
     config.encoder = placeholder(str)  # "mlp", "cnn", "residual", or "resnet50" to train that.
     config.image_size = placeholder(int)  # Longer side after resizing.
     config.width = placeholder(int)  # Units in the last hidden layer. The others scale with it.
@@ -81,10 +83,10 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.dinov2.components = 128  # This many of their principal components are kept.
 
     config.resnet = ConfigDict()
-    config.resnet.weights = _Watched(RESNET.name)
-    config.resnet.blocks = _Watched((16,))  # The features: these blocks' outputs, of 1-16.
-    config.resnet.components = _Watched(128)
-    config.resnet.dtype = _Watched("bfloat16")  # Of activations when it is trained; or "float32".
+    config.resnet.weights = RESNET.name
+    config.resnet.blocks = (16,)  # The features: these blocks' outputs, of 1-16.
+    config.resnet.components = 128
+    config.resnet.dtype = "bfloat16"  # Of activations when it is trained; or "float32".
 
     # Optimization: AdamW, with a short ramp and then cosine decay.
     config.steps = placeholder(int)
@@ -115,12 +117,10 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.information_weight = placeholder(float)  # Mutual information of partners' assignments.
     config.hold_confidence = placeholder(bool)  # Don't let the Sinkhorn term win by flattening.
     config.sharpening = 3.0  # Power on the assignments in that term alone.
-    config.displacement_weight = 1e-3  # Holds the residual encoder near its start.
-    config.caution = placeholder(float)  # Adds to that weight, and more where the rows are few.
+    config.displacement_weight = placeholder(float)  # Holds the residual encoder near its start.
 
-    for known in _OURS:  # Each method's own settings are in its file.
-        if known.settings:
-            config[known.name] = dict(known.settings)
+    for known in _WITH_SECTIONS:  # Each method's own settings are in its file.
+        config[known.name] = dict(known.settings)
 
     # The largest change of each kind; see `Augmentation`.
     config.augmentation = ConfigDict({name: placeholder(float) for name in Augmentation._fields})
@@ -141,30 +141,22 @@ def with_parts(
     """A copy of a config that carries these arguments of `fit`, for a config file or a sweep.
 
     It gains a field NAME_weight for each term, and a section for a method's own settings.
+
+    >>> even = lambda outputs, hyper: outputs.probs.mean(0).var()
+    >>> fair.with_parts({"k": 3}, terms={"even": even}).even_weight
+    1.0
     """
-    fields = _plain(config)
-    if isinstance(method, str) or method in METHODS.values():  # One of ours is only named.
-        fields["method"], method = getattr(method, "name", method), None
+    fields = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
+    fields = migrate.saved_config(fields)
+    method = next((name for name, ours in METHODS.items() if ours is method), method)
+    if isinstance(method, str):
+        fields["method"], method = method, None
     if isinstance(encoder, str):
         fields["encoder"], encoder = encoder, None
     new = Parts(encoder, {} if terms is None else terms, optimizer, augment, method)
-    old = fields.pop("parts", None) or Parts()
-    if isinstance(old, Mapping):  # A stored config only describes them.
-        wanted = {*old, *old.get("terms", ())}
-        if missing := sorted(wanted - {*new.given(), *new.terms}):
-            raise InputError(
-                f"This config is of a run that brought its own {' and '.join(missing)}, and code "
-                "is not stored. Pass the same parts again, or use the config file that names them."
-            )
-        old = Parts()
-    parts = dataclasses.replace(old, **new.given() | {"terms": {**old.terms, **new.terms}})
+    parts = _joined(fields.pop("parts", None) or Parts(), new)
     fields |= {"encoder": OWN_ENCODER} if encoder is not None else {}
     fields |= {"method": method.name} if method else {}
-
-    if not _sets_resnet(config):
-        fields.pop("resnet", None)
-    elif fields.get("backbone") is None:
-        fields["backbone"] = "resnet50"
 
     complete, choices = _with_fields_for(parts)
     _assign(complete, {name: fields[name] for name in fields if name not in SECTIONS}, choices)
@@ -177,24 +169,11 @@ def with_parts(
     return complete.lock()
 
 
-def checked(config: Config) -> dict[str, Any]:
-    """A plain copy of a whole or partial config, with every name, type and range checked."""
-    return {n: v for n, v in with_parts(config).to_dict().items() if n not in SECTIONS}
-
-
-def changed(config: Config, **fields: Any) -> ConfigDict:
-    """A checked copy of a config, with those of these fields that are not None."""
-    config = with_parts(config)
-    _assign(config, fields, _with_fields_for(parts_of(config))[1])
-    return config
-
-
-def as_before(config: Config, stored: Mapping[str, Any] | None) -> ConfigDict:
-    """A config that does what any stored run did, in the open fields that it did not yet have."""
-    config = with_parts(config)
-    if stored is not None:
-        config.update({n: v for n, v in BEFORE.items() if n not in stored and config[n] is None})
-    return config
+def checked(config: Config, **changes: Any) -> dict[str, Any]:
+    """A whole config as a plain dict, with any changes that are not None, and all of it checked."""
+    whole = with_parts(config)
+    _assign(whole, changes, _with_fields_for(parts_of(whole))[1])
+    return {name: value for name, value in whole.to_dict().items() if name not in SECTIONS}
 
 
 def parts_of(fields: Mapping[str, Any]) -> Parts:
@@ -203,7 +182,7 @@ def parts_of(fields: Mapping[str, Any]) -> Parts:
 
 
 def described(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A checked config as plain JSON, with words in place of any parts."""
+    """A checked config as plain JSON, with names in place of any parts."""
     return {n: v.describe() if isinstance(v, Parts) else v for n, v in fields.items()}
 
 
@@ -213,38 +192,49 @@ def flat(fields: Mapping[str, Any]) -> dict[str, Any]:
     return traverse_util.flatten_dict(settings, sep=".")
 
 
-def unset(fields: Mapping[str, Any]) -> set[str]:
-    """The settings that a checked config leaves at their defaults."""
+def changes_in(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The `flat` settings in which a checked config departs from the default one."""
     blank = flat(_with_fields_for(parts_of(fields))[0].to_dict())
-    return {name for name, value in flat(fields).items() if value == blank[name]}
+    return {name: value for name, value in flat(fields).items() if value != blank[name]}
 
 
-def is_traced(name: str, value: Any) -> bool:
-    """Whether a setting is in `hyper`, and so can differ between trials that are vmapped."""
-    return isinstance(value, float) and not name.endswith("_fraction")
+def filled(fields: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a checked config in which each field that was None has its value from these."""
+    return {
+        name: filled(own, values.get(name) or {})
+        if isinstance(own, dict)
+        else (values.get(name) if own is None else own)
+        for name, own in fields.items()
+    }
 
 
-def _plain(config: Config) -> dict[str, Any]:
-    return config.to_dict() if isinstance(config, ConfigDict) else dict(config)
+def with_tuples(section: Mapping[str, Any]) -> dict[str, Any]:
+    """A config that has been through JSON, with tuples again where that made lists."""
+    settings = traverse_util.flatten_dict(dict(section), keep_empty_nodes=True).items()
+    restored = {n: tuple(v) if isinstance(v, list) else v for n, v in settings}
+    return traverse_util.unflatten_dict(restored)
 
 
-def _sets_resnet(config: Config) -> bool:
-    section = config.get("resnet", {})
-    if isinstance(section, ConfigDict):
-        if any(getattr(section.get_ref(name), "times_set", 0) for name in section):
-            return True
-        section = section.to_dict()
-    # A copy of a whole config has the section whether or not anyone has touched it.
-    is_copy = "backbone" in config and section == default_config().resnet.to_dict()
-    return section != {} and not is_copy
+def _joined(old: Parts | Mapping[str, Any], new: Parts) -> Parts:
+    """A config's parts, with new ones added. A stored config only names its own."""
+    if isinstance(old, Parts):
+        joined = Parts(**old.given() | new.given())
+        return dataclasses.replace(joined, terms={**old.terms, **new.terms})
+    missing = sorted({*old, *old.get("terms", ())} - {*new.given(), *new.terms})
+    if missing:
+        raise InputError(
+            f"This config is of a run that brought its own {' and '.join(missing)}, and code is "
+            "not stored. Pass the same parts again, or use the config file that names them."
+        )
+    return new
 
 
 def _with_fields_for(parts: Parts) -> tuple[ConfigDict, dict[str, tuple[str, ...]]]:
     """The default config with the fields that these parts add, and the names that it may hold."""
-    config, choices = default_config(), dict(_CHOICES)
+    config, choices, method = default_config(), dict(_CHOICES), parts.method
     added: dict[str, Any] = {f"{name}_weight": 1.0 for name in parts.terms}
-    if method := parts.method:
-        if method.name in choices["method"] or not method.name.isidentifier():
+    if method:
+        if method.name in METHODS or not method.name.isidentifier():
             raise InputError(
                 f"A method can't be called {method.name!r}. Give it a name of its own."
             )
@@ -252,47 +242,34 @@ def _with_fields_for(parts: Parts) -> tuple[ConfigDict, dict[str, tuple[str, ...
         added |= {method.name: dict(method.settings)} if method.settings else {}
     if parts.encoder is not None:
         choices["encoder"] += (OWN_ENCODER,)
-    if taken := [name for name in added if name in config or name in (*SECTIONS, "parts")]:
-        raise InputError(f"config.{taken[0]} is in use already. Give your part another name.")
+    for name in added.keys() & {*config, *SECTIONS, "parts"}:
+        raise InputError(f"config.{name} is in use already. Give your part another name.")
     with config.unlocked():
         config.update(added)
     return config.lock(), choices
 
 
-_CHOICES: dict[str, tuple[str, ...]] = {
-    "method": (*METHODS, *ALIASES),
-    "fairness": tuple(FAIRNESS),
-    "recipe": ("default", "paper"),
-    "features": ("input", "dinov2", "resnet50"),
-    "backbone": ("dinov2", "resnet50"),
-    "tokens": tuple(TOKENS),
-    "encoder": ("mlp", "cnn", "residual", "resnet50"),
-    "dtype": ("bfloat16", "float32"),
-}
-_LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4, "components": 2}
-_POSITIVE = (
-    *("steps", "log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
-    *("sinkhorn_lambda", "kernel_width", "sharpening", "restarts", "rounds"),
-)
-_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "flip", "min_ratio")
-
-
 def _assign(
     config: ConfigDict,
     fields: Mapping[str, Any],
-    choices: Mapping[str, tuple[str, ...]],
+    choices: Mapping[str, tuple[str, ...]] | None,
     prefix: str = "config.",
 ) -> None:
+    """Sets fields after checking their names and types; and their ranges, given `choices`."""
     for name, value in fields.items():
         if name not in config:
             hint = " A term's weight needs its term." * name.endswith("_weight")
             raise InputError(
                 f"There is no field {prefix}{name}. {suggest(name, config.keys())}{hint}"
             )
-        if isinstance(config[name], ConfigDict) and isinstance(value, Mapping | ConfigDict):
-            _assign(config[name], dict(value.items()), choices, f"{prefix}{name}.")
-        elif isinstance(config[name], ConfigDict):
-            raise InputError(f"{prefix}{name} is a section. Set its fields: {list(config[name])}.")
+        if isinstance(config[name], ConfigDict):
+            if not isinstance(value, Mapping | ConfigDict):
+                raise InputError(
+                    f"{prefix}{name} is a section. Set its fields: {list(config[name])}."
+                )
+            is_users = choices and name in choices["method"] and name not in METHODS
+            checks = None if is_users else choices
+            _assign(config[name], dict(value.items()), checks, f"{prefix}{name}.")
         elif isinstance(value, nn.Module | Method):
             raise InputError(f"{prefix}{name} takes a name. Pass the object to fit as {name}=.")
         elif value is not None:
@@ -302,15 +279,7 @@ def _assign(
             except TypeError:
                 kind = config.get_type(name).__name__
                 raise InputError(f"{prefix}{name} is {value!r}. Give a {kind} value.") from None
-            is_ours = prefix.split(".")[1] in (
-                "",
-                "dinov2",
-                "resnet",
-                "augmentation",
-                *METHODS,
-                *FAIRNESS,
-            )
-            if is_ours and (remedy := _remedy(name, config[name], choices)):
+            if choices and (remedy := _remedy(name, config[name], choices)):
                 raise InputError(f"{prefix}{name} is {value!r}. {remedy}")
 
 

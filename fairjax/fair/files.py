@@ -13,25 +13,22 @@ from flax import linen as nn
 from flax import traverse_util
 from flax.errors import FlaxError
 
-from fairjax import columns
 from fairjax._runtime import folders, outputs, storage
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
-from fairjax.fair import recipes
-from fairjax.fair.core.interface import Method
-from fairjax.fair.inputs.backbones import Backbone
-from fairjax.fair.inputs.features import FeaturePreprocessor
-from fairjax.fair.inputs.preprocessing import Preprocessor
+from fairjax.fair.core.interface import Method, Parts
+from fairjax.fair.inputs.arrays import Preprocessor
+from fairjax.fair.inputs.features import Backbone, FeaturePreprocessor
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
 from fairjax.fair.model import AnyPreprocessor, Model
-from fairjax.fair.parts import Parts
+from fairjax.fair.plan import Plan
+from fairjax.schema import columns
 
-_KIND, _VERSION = "fairjax model", 3
 _RARE = "(rare)"
 
 
 def save(model: Model, folder: storage.PathLike) -> None:
-    """Writes a model, replacing any in that folder."""
+    """Writes model.json and weights.safetensors, replacing any model in that folder."""
     arrays = {
         "variables": model.variables,
         "centers": model.centers,
@@ -41,7 +38,7 @@ def save(model: Model, folder: storage.PathLike) -> None:
     in_order = functools.partial(np.asarray, order="C")  # A scalar stays one.
     flat = traverse_util.flatten_dict(jax.tree.map(in_order, arrays), sep="/")
     weights = safetensors.numpy.save(flat)
-    description = storage.format_header(_KIND, _VERSION) | {
+    description = storage.header("model") | {
         "needs_groups": model.needs_groups,
         "groups": _group_names(model),
         "sensitive": model.sensitive,
@@ -67,32 +64,36 @@ def load(
     """Reads a model from the folder that `save` wrote, or from a result that holds it as model/.
 
     A model that was trained with the user's own `encoder` or `method` needs it given again.
+
+    >>> fair.save(fair.fit(key, x, groups, {"k": 3, "method": "kmeans"}), "model")
+    >>> fair.load("model").centers.shape
+    (3, 3)
     """
     folder = Path(folder)
     folders.restore(folder)
     if not (folder / "model.json").exists() and (folder / "model").is_dir():
         folder /= "model"
-    description = storage.read_versioned_json(folder / "model.json", _KIND, _VERSION)
+    description = storage.read_document(folder / "model.json", "model")
     parts = _own_parts(description.get("config", {}), Parts(encoder, method=method), folder)
     try:
         weights = (folder / "weights.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
             raise ValueError("weights.safetensors does not match its checksum")
         arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        config = _completed(description, parts)
+        config = configuration.with_tuples(description["config"])
         model = Model(
-            config=config,
+            plan=Plan(config, parts),
             group_names=tuple(description["groups"]),
             preprocessor=_preprocessor(description, config, arrays.get("preprocessor", {})),
             variables=jax.device_put(arrays.get("variables", {})),
             centers=jax.device_put(arrays["centers"]),
             sensitive=tuple(description["sensitive"]),
             pixel_ranges=description.get("pixel_ranges", {}),
-            parts=parts,
             shift=description.get("shift"),
             pricing=jax.device_put(arrays.get("pricing", {})),
             rare_groups=tuple(i for i, name in enumerate(description["groups"]) if name == _RARE),
         )
+        model.plan.settings(model.preprocessor.shape, len(model.group_names))
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"model.json lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
@@ -124,19 +125,8 @@ def _own_parts(config: dict[str, Any], given: Parts, folder: Path) -> Parts:
         if name in stored:
             parts[name] = given.given()[name]
             if given.describe()[name] != stored[name]:
-                note(f"The {name}'s code or settings have changed since {folder} was saved.")
+                note(f"The model in {folder} was trained with the {name} {stored[name]}.")
     return Parts(**parts)
-
-
-def _completed(description: dict[str, Any], parts: Parts) -> dict[str, Any]:
-    """The stored config. A field that was added since has the value that it would be given."""
-    stored = description["config"]
-    weights = [f"{name}_weight" for name in stored.get("parts", {}).get("terms", ())]
-    kept = {name: stored[name] for name in ("parts", *weights) if name in stored}
-    rest = {name: value for name, value in stored.items() if name not in kept}
-    shape = stored["k"] * max(stored.get("min_size", 0), 1), *description["raw_shape"]
-    config = configuration.as_before(configuration.with_parts(rest, **parts.given()), stored)
-    return recipes.resolve(config, shape, len(description["groups"])).fields | kept
 
 
 def _check_fits(model: Model, folder: Path) -> None:
@@ -167,12 +157,8 @@ def _preprocessor(
     description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any]
 ) -> AnyPreprocessor:
     if "columns" in description:
-        return TablePreprocessor(
-            tuple(
-                Column(**column | {k: tuple(v) for k, v in column.items() if isinstance(v, list)})
-                for column in description["columns"]
-            )
-        )
+        fields = map(configuration.with_tuples, description["columns"])
+        return TablePreprocessor(tuple(Column(**own) for own in fields))
     raw_shape = tuple(description["raw_shape"])
     if config["features"] == "input":
         return Preprocessor(raw_shape, tuple(description["prepared_shape"]), **arrays)

@@ -10,18 +10,17 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from fairjax import columns
-from fairjax.columns import containers
 from fairjax.errors import InputError
-from fairjax.fair import chunks, outcomes, recipes
-from fairjax.fair.alignment import shifts
-from fairjax.fair.core.interface import Structure
+from fairjax.fair.core.interface import EncoderSettings, Settings
 from fairjax.fair.core.toolkit import Fitted, from_embeddings
+from fairjax.fair.inputs.arrays import Preprocessor, checked_inputs
 from fairjax.fair.inputs.features import FeaturePreprocessor
-from fairjax.fair.inputs.preprocessing import Preprocessor, checked_inputs
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.parts import Parts
+from fairjax.fair.methods import alignment, balanced, corrected
+from fairjax.fair.nets import running
+from fairjax.fair.plan import Plan
 from fairjax.metrics import categories
+from fairjax.schema import columns, containers
 
 AnyPreprocessor = Preprocessor | FeaturePreprocessor | TablePreprocessor
 
@@ -31,7 +30,7 @@ class Model:
     """What `fit` learns.
 
     Attributes:
-        config: The settings that it was trained with, none left open. Parts are only described.
+        plan: Its `config`, and the user's own encoder and method if it has either.
         group_names: The groups seen in training, sorted.
         preprocessor: Prepares users' rows.
         variables: The encoder's "params", and the "statistics" frozen from the training data.
@@ -40,33 +39,33 @@ class Model:
         sensitive: The names of the columns that gave the groups, if any did.
         pixel_ranges: For "integer" and "float" picture files of over 8 bits, the values that were
             taken for black and for white. New pictures are scaled by the same.
-        parts: The user's own encoder and method, if it has either.
         shift: If the training rows decided `config["align_groups"]`, the share of their k-means
             cost that went when each group had its own offset.
         pricing: Any prices on the clusters, for their balance or their least size.
         rare_groups: The places in `group_names` of those with too few rows to name in a file.
     """
 
-    config: dict[str, Any]
+    plan: Plan
     group_names: tuple[Any, ...]
     preprocessor: AnyPreprocessor = dataclasses.field(repr=False)
     variables: dict[str, Any] = dataclasses.field(repr=False)
     centers: Array = dataclasses.field(repr=False)
     sensitive: tuple[str, ...] = ()
     pixel_ranges: dict[str, Sequence[float]] = dataclasses.field(default_factory=dict)
-    parts: Parts = dataclasses.field(default=Parts(), repr=False)
     shift: float | None = None
     pricing: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     rare_groups: tuple[int, ...] = ()
 
     @property
+    def config(self) -> dict[str, Any]:
+        """The settings that its method read, with none left open. Parts are only named."""
+        return self.plan.config
+
+    @property
     def fitted(self) -> Fitted:
         """The model as `apply` takes it."""
-        sizes = self.preprocessor.shape, len(self.group_names)
-        kit = recipes.toolkit(self.config, self.parts, *sizes)
-        return Fitted(
-            self.variables, self.centers, recipes.hyper_of(self.config), kit, self.pricing
-        )
+        kit = self.plan.toolkit(self.preprocessor.shape, len(self.group_names))
+        return Fitted(self.variables, self.centers, self.plan.hyper, kit, self.pricing)
 
     def prepare(self, x: Any) -> np.ndarray:
         """Rows of the form that the model was trained on, as `apply` takes them."""
@@ -78,14 +77,19 @@ class Model:
         return self.fitted.kit.needs_groups
 
     @property
+    def is_aligned(self) -> bool:
+        """Whether it undoes a shift between the groups."""
+        return self.plan.method is corrected.METHOD and self.config["align_groups"]
+
+    @property
     def choice(self) -> str:
         """Whether a table's groups were aligned, and why, and whether the model reads them."""
         structure, said = self.structure, []
         if self.shift is not None:
-            said.append(shifts.explained(self.shift))
-        elif structure.align_groups:
+            said.append(alignment.explained(self.shift))
+        elif self.is_aligned:
             said.append("The groups were aligned and then clustered, as config.align_groups asks.")
-        has_use = structure.align_groups or structure.balances
+        has_use = self.is_aligned or self.plan.method is balanced.METHOD
         if has_use and structure.sees_groups:
             said.append("The model reads each row's group.")
         elif has_use:
@@ -97,15 +101,15 @@ class Model:
         return " ".join(said)
 
     @property
-    def outcome(self) -> outcomes.Outcome | None:
+    def outcome(self) -> balanced.Outcome | None:
         """Whether a model for balance reached its ratio, and at what price. Else None."""
-        if not self.structure.balances:
+        if self.plan.method is not balanced.METHOD:
             return None
-        return outcomes.of_balance(self.pricing, self.config, self.group_names)
+        return balanced.of_balance(self.pricing, self.config, self.group_names)
 
     @property
-    def structure(self) -> Structure:
-        """The encoder's static description."""
+    def structure(self) -> Settings:
+        """The method's static settings."""
         return self.fitted.kit.structure
 
 
@@ -118,12 +122,12 @@ def _placed(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray, 
     """The embeddings, and the prepared rows and group indices that gave them."""
     (inputs, groups), kit = _rows(model, x, groups), model.fitted.kit
     # A method without an encoder never looks at a row's group, and so takes one that is new.
-    is_blind = not kit.trainer.phases or kit.structure.balances
+    is_blind = not isinstance(kit.structure, EncoderSettings)
     given = None if is_blind and not kit.structure.sees_groups else groups
     group_ids = _group_ids(model, given, len(inputs))
     encode = functools.partial(kit.encode, model.variables)
     prepared = model.preprocessor(inputs)
-    embeddings = chunks.in_chunks(encode, prepared, group_ids, size=kit.chunk_size)
+    embeddings = running.in_chunks(encode, prepared, group_ids, size=kit.chunk_size)
     if not (is_finite := np.isfinite(embeddings).all(1)).all():
         raise InputError(
             f"Row {is_finite.argmin()} (counted from 0) lies too far outside the fitted range to "
@@ -142,6 +146,10 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
         model: From `fit` or `load`.
         x: Rows of the form that the model was trained on.
         groups: Each row's group, as for `fit`. May be left out unless `model.needs_groups`.
+
+    >>> model = fair.fit(key, x, groups, {"k": 3, "method": "kmeans"})
+    >>> probs = fair.assign(model, x)
+    >>> clusters, confidence = probs.argmax(1), probs.max(1)
     """
     fitted = model.fitted
     method = fitted.kit.method
@@ -153,7 +161,7 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
             )
         return method.balance(embed(model, x, groups), model.centers, groups, model.config)
     soften = functools.partial(_assign, jax.device_put(fitted))
-    return chunks.in_chunks(soften, *_placed(model, x, groups))
+    return running.in_chunks(soften, *_placed(model, x, groups))
 
 
 _assign = jax.jit(from_embeddings)
@@ -163,9 +171,8 @@ def with_groups(model: Model, x: Any, groups: Any, labels: Any) -> tuple[Any, An
     """Checked inputs, their groups and their labels, for an audit. A table may hold the groups."""
     x, groups, labels = containers.aligned(x=x, groups=groups, labels=labels)
     if isinstance(x := checked_inputs(x), pd.DataFrame):
-        x, groups = categories.without_groups(
-            x, model.sensitive or None if groups is None else groups
-        )
+        groups = (model.sensitive or None) if groups is None else groups
+        x, groups = categories.without_groups(x, groups)
     if groups is None:
         raise InputError("To compare groups, every row's must be known. Give groups.")
     return x, groups, labels
@@ -181,7 +188,7 @@ def _rows(model: Model, x: Any, groups: Any) -> tuple[Any, Any]:
         return inputs, None
     if groups is None:
         if absent := [name for name in model.sensitive if not columns.matches(name, inputs)]:
-            other = ", or train without --use-group" * model.config["use_group"]
+            other = ", or train without --use-group" * model.config.get("use_group", False)
             raise InputError(
                 f"This model needs each row's group, and the table has no column {absent[0]!r}. "
                 f"Give groups{other}."
@@ -192,7 +199,7 @@ def _rows(model: Model, x: Any, groups: Any) -> tuple[Any, Any]:
 
 def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     if groups is None:
-        if model.structure.group_norm:
+        if model.config.get("group_norm"):
             raise InputError(
                 "This model normalizes each group separately, so it needs every row's group. Give "
                 "groups, or train with config.group_norm=False."
@@ -212,12 +219,8 @@ def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     known |= {name: i for i, name in enumerate(model.group_names)}
     # A new group may be one that a saved model keeps without its name, and then has no use for.
     is_unread = model.rare_groups and not model.needs_groups
-    ids = [
-        known.get(
-            name, known.get(str(name), known.get(columns.folded(name), 0 if is_unread else -1))
-        )
-        for name in names
-    ]
+    spellings = ((name, str(name), columns.folded(name)) for name in names)
+    ids = [next((known[s] for s in own if s in known), 0 if is_unread else -1) for own in spellings]
     if -1 in ids:
         remedy = "Train on data that includes it" if model.needs_groups else "Leave out the groups"
         raise InputError(

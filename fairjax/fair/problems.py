@@ -1,41 +1,79 @@
-"""Users' rows and config, checked and prepared once for any number of runs on them."""
+"""Users' rows and plan, prepared once for any number of runs; and those runs on the devices."""
 
+import contextlib
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from flax import traverse_util
+from jax import Array
 
 from fairjax import limits
-from fairjax._runtime import workdirs
-from fairjax.fair import config as configuration
-from fairjax.fair import recipes
-from fairjax.fair.alignment import shifts
+from fairjax._runtime import hosts
+from fairjax.errors import note
+from fairjax.fair.config import flat
 from fairjax.fair.core import sampling
-from fairjax.fair.core.interface import Trainer
+from fairjax.fair.core.interface import Hyper, Parts, State, Trainer
+from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Fitted, Toolkit
+from fairjax.fair.inputs.arrays import Preprocessor, Rows
 from fairjax.fair.inputs.features import FeaturePreprocessor
-from fairjax.fair.inputs.preprocessing import Preprocessor
-from fairjax.fair.inputs.rows import Rows
 from fairjax.fair.inputs.tabular import TablePreprocessor
+from fairjax.fair.methods import alignment, balanced
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.nets import running
-from fairjax.fair.parts import Parts
-from fairjax.fair.recipes import Recipe
+from fairjax.fair.plan import Plan
+from fairjax.fair.train import loop, sharding
+from fairjax.fair.train.checkpoints import Checkpoints
+from fairjax.fair.train.loop import Log, Monitor
 from fairjax.images import LazyImages
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Problem:
-    """All that training needs but for a key: a `trainer`, its `data` and its `hyper`."""
+    """All that training needs: a `trainer`, its `data` and its `hyper`.
+
+    Attributes:
+        rows: As the user gave them.
+        plan: With nothing left open.
+        preprocessor: From those rows to `host_data`.
+        host_data: The prepared rows, as NumPy arrays.
+        shift: Of the groups, if it decided `align_groups`.
+        key: For the start in `data`; by default that of the config's seed.
+    """
 
     rows: Rows
-    recipe: Recipe
+    plan: Plan
     preprocessor: AnyPreprocessor
-    host_data: sampling.Data
-    shift: float | None = None  # Of the groups, if it is to decide `align_groups`.
+    host_data: Data
+    shift: float | None = None
+    key: Array | None = None
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The settings that the method reads, as plain JSON."""
+        return self.plan.config
+
+    @property
+    def hyper(self) -> Hyper:
+        """The config's real numbers by name."""
+        return self.plan.hyper
+
+    @property
+    def chosen(self) -> list[str]:
+        """The fields that the defaults chose, which a resumed run keeps. A shift is measured."""
+        measured = [] if self.shift is None else ["align_groups"]
+        return [n for n in flat(self.config) if n in self.plan.chosen and n not in measured]
+
+    @functools.cached_property
+    def kit(self) -> Toolkit:
+        """What the trainer is built from."""
+        return self.plan.toolkit(self.preprocessor.shape, len(self.rows.group_names))
 
     @property
     def trainer(self) -> Trainer:
@@ -43,89 +81,155 @@ class Problem:
         return self.kit.trainer
 
     @functools.cached_property
-    def data(self) -> sampling.Data:
-        """The prepared rows `x` and their `groups`, on the default device."""
-        return jax.device_put(self.host_data)
+    def data(self) -> Data:
+        """The prepared rows `x`, their `groups` and the method's `start`, on the default device."""
+        with jax.ensure_compile_time_eval():  # It may first be asked for under jit.
+            key = jax.random.key(self.config["seed"]) if self.key is None else self.key
+            return jax.device_put(self.started(key))
 
-    @property
-    def hyper(self) -> dict[str, Any]:
-        """The config's real numbers by name."""
-        return recipes.hyper_of(self.config, self.recipe.ignored)
+    def started(self, key: Array) -> Data:
+        """`host_data` with the method's start from this key. The first host computes it for all."""
+        start = functools.partial(self.plan.method.start, key, self.host_data, self.kit.structure)
+        return self.host_data._replace(start=hosts.on_first(start))
 
-    @functools.cached_property
-    def config(self) -> dict[str, Any]:
-        """The settings as plain JSON, with nothing left open."""
-        fields = configuration.described(self.recipe.fields)
-        if self.shift is not None:
-            fields["align_groups"] = self.shift >= shifts.LEAST
-        if self._parts.encoder is not None:
-            columns = len(self.rows.group_names) if fields["group_norm"] else 1
-            fields["embedding_dim"] = _embedding_size(self._parts, self.preprocessor.shape, columns)
-        return fields
+    def for_trial(self, plan: Plan) -> "Problem":
+        """The problem of a plan that differs only in its seed and its real numbers."""
+        settled = {n: self.config[n] for n in ("align_groups", "embedding_dim") if n in self.config}
+        return dataclasses.replace(self, plan=plan.updated(**settled))
 
     def model(self, fitted: Fitted) -> Model:
         """The model of a trainer's result, with the numbers that it was trained with."""
-        config = self.config | {name: dict(v) for name, v in self.config.items() if type(v) is dict}
-        for name, value in self.hyper.items():
-            if (used := np.float32(fitted.hyper[name])) != value:
-                section, _, field = name.rpartition(".")
-                (config[section] if section else config)[field] = float(str(used))
-        rows, parts = self.rows, Parts(self._parts.encoder, method=self._parts.method)
-        variables, centers, pricing = jax.device_put(
-            (fitted.variables, fitted.centers, fitted.pricing)
+        used = {name: np.float32(fitted.hyper[name]) for name in self.hyper}
+        changed = {n: float(str(used[n])) for n, old in self.hyper.items() if used[n] != old}
+        config = self.config | traverse_util.unflatten_dict(flat(self.config) | changed, sep=".")
+        rows, parts = self.rows, self.plan.parts
+        rare = np.flatnonzero(np.bincount(rows.groups) < limits.LEAST_SHOWN)
+        return Model(
+            plan=Plan(config, Parts(parts.encoder, method=parts.method)),
+            group_names=rows.group_names,
+            preprocessor=self.preprocessor,
+            variables=jax.device_put(fitted.variables),
+            centers=jax.device_put(fitted.centers),
+            pricing=jax.device_put(fitted.pricing),
+            sensitive=rows.sensitive,
+            pixel_ranges=rows.inputs.pixel_ranges if isinstance(rows.inputs, LazyImages) else {},
+            shift=self.shift,
+            rare_groups=tuple(rare.tolist()),
         )
-        ranges = rows.inputs.pixel_ranges if isinstance(rows.inputs, LazyImages) else {}
-        rare = np.flatnonzero(np.bincount(rows.groups) < limits.LEAST_SHOWN).tolist()
-        about = rows.sensitive, ranges, parts, self.shift, pricing, tuple(rare)
-        return Model(config, rows.group_names, self.preprocessor, variables, centers, *about)
-
-    @functools.cached_property
-    def kit(self) -> Toolkit:
-        """What the trainer is built from."""
-        sizes = self.preprocessor.shape, len(self.rows.group_names)
-        return recipes.toolkit(self.config, self._parts, *sizes)
-
-    @property
-    def leeway(self) -> workdirs.Leeway:
-        """How a stored config of the same run may differ."""
-        return workdirs.Leeway(self.recipe.unset, self.recipe.ignored, configuration.BEFORE)
-
-    @property
-    def _parts(self) -> Parts:
-        return configuration.parts_of(self.recipe.fields)
 
 
-@functools.lru_cache(maxsize=8)
-def _embedding_size(parts: Parts, input_shape: tuple[int, ...], columns: int) -> int:
-    """Traced once, and not for each trial of a sweep."""
-    assert parts.encoder is not None
-    return running.embedding_size(parts.encoder, input_shape, columns)
-
-
-def resolve(rows: Rows, config: configuration.Config) -> Recipe:
-    """A config, read for these rows."""
-    return recipes.resolve(config, rows.inputs.shape, len(rows.group_names))
-
-
-def prepare(rows: Rows, recipe: Recipe) -> Problem:
-    """Prepares the rows as the recipe says."""
-    inputs, fields = rows.inputs, recipe.fields
+def prepare(rows: Rows, plan: Plan) -> Problem:
+    """Prepares the rows as the plan says, and settles the fields that depend on their values."""
+    inputs, config, num_groups = rows.inputs, plan.config, len(rows.group_names)
     preprocessor: AnyPreprocessor
     if isinstance(inputs, pd.DataFrame):
-        # Fewer rows than can have a cluster must not set a column's scale either.
-        wild = (
-            0
-            if "min_size" in recipe.ignored
-            else min(fields["min_size"], len(inputs) // 100 + 1) - 1
-        )
+        # Rows that are too few for a cluster of their own must not set a column's scale either.
+        outliers = min(config.get("min_size", 0), len(inputs) // 100 + 1) - 1
         # Scaled up, a rare category would set its few members far apart, often of one group.
-        one_hot = fields["fairness"] == "balance"
-        preprocessor = TablePreprocessor.fit(inputs, fields["keep_ids"], wild, one_hot)
-    elif fields["features"] != "input":
-        preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, fields)
+        one_hot = config["fairness"] == "balance"
+        preprocessor = TablePreprocessor.fit(inputs, config["keep_ids"], outliers, one_hot)
+    elif config["features"] != "input":
+        preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config)
     else:
-        preprocessor = Preprocessor.fit(inputs, fields["image_size"])
-    data = sampling.make_data(preprocessor(inputs), rows.groups, len(rows.group_names))
-    is_open = fields["align_groups"] is None
-    shift = shifts.measure(np.asarray(data.x), rows.groups, fields["k"]) if is_open else None
-    return Problem(rows, recipe, preprocessor, data, shift)
+        preprocessor = Preprocessor.fit(inputs, config["image_size"])
+    data, shift = sampling.make_data(preprocessor(inputs), rows.groups, num_groups), None
+    if config.get("align_groups", False) is None:
+        shift = alignment.measure_shift(np.asarray(data.x), rows.groups, config["k"])
+        plan = plan.updated(align_groups=shift >= alignment.LEAST_SHIFT)
+    if plan.parts.encoder is not None:
+        columns = num_groups if config.get("group_norm") else 1
+        size = running.embedding_size(plan.parts.encoder, preprocessor.shape, columns)
+        plan = plan.updated(embedding_dim=size)
+    return Problem(rows, plan, preprocessor, data, shift)
+
+
+def train(
+    key: Array,
+    problem: Problem,
+    progress: bool = False,
+    log: Log | None = None,
+    checkpoints: Checkpoints | None = None,
+    devices: Sequence[jax.Device] | None = None,
+    title: str = "",
+) -> Model:
+    """`fit`, on a problem that is prepared already. A title is for one of several progress bars."""
+    if progress and not title:
+        hosts.announce(devices)
+    if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
+        return untrained(key, problem)
+    hosts.make_room()
+    job = sharding.place(problem.trainer, key, problem.host_data, problem.hyper, devices)
+    monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
+    with contextlib.closing(monitor):
+        fitted = loop.run(job, _first_state(key, problem), monitor, checkpoints)
+    if not _is_finite(fitted):
+        raise loop.diverged("The weights", job.steps)
+    model = problem.model(fitted)
+    for warning in shortfalls(model, problem.plan):
+        note(warning)
+    return model
+
+
+def train_together(
+    problems: Sequence[Problem],
+    size: int,
+    devices: Sequence[jax.Device],
+    title: str | None = None,
+    checkpoints: Checkpoints | None = None,
+) -> list[Model | int]:
+    """For each problem what `train` gives from its seed, or the step at which it diverged.
+
+    Args:
+        problems: From one problem's `for_trial`.
+        size: The job is padded to this many trials, a multiple of the number of devices, so that
+            every chunk of a sweep runs the same compiled code.
+        devices: The trials are split over these.
+        title: For a progress bar.
+        checkpoints: Of the whole job.
+    """
+    first, keys = problems[0], [jax.random.key(problem.config["seed"]) for problem in problems]
+    if not first.trainer.phases:
+        return [*map(untrained, keys, problems)]
+
+    def stacked(trees: Sequence[Any]) -> Any:
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves), *hosts.padded(trees, size))
+
+    hosts.make_room()
+    hyper = stacked([problem.hyper for problem in problems])
+    job = sharding.place(first.trainer, stacked(keys), first.host_data, hyper, devices)
+    with contextlib.closing(Monitor(job, first.config["log_every"], title, None)) as monitor:
+        results = loop.run(job, stacked([*map(_first_state, keys, problems)]), monitor, checkpoints)
+
+    found: list[Model | int] = []
+    for index, problem in enumerate(problems):
+        fitted = jax.tree.map(lambda leaf, index=index: leaf[index], results)
+        step = int(monitor.diverged_at[index])
+        is_sound = not step and _is_finite(fitted)
+        found.append(problem.model(fitted) if is_sound else step or job.steps)
+    return found
+
+
+def untrained(key: Array, problem: Problem) -> Model:
+    """The model that enters every phase, and takes no step."""
+    state, arguments = _first_state(key, problem), (problem.host_data, problem.hyper)
+    for phase in problem.trainer.phases:
+        state = phase.enter(key, state, *arguments)
+    return problem.model(problem.trainer.finish(state, *arguments))
+
+
+def shortfalls(model: Model, plan: Plan) -> Sequence[str]:
+    """Which demands on balance and size a model misses on its own rows, in sentences."""
+    if model.outcome:
+        return model.outcome.warnings
+    # An empty cluster comes of too few distinct rows, which the default least size can't cause.
+    if not model.pricing or ("min_size" in plan.chosen and not np.all(model.pricing["counts"])):
+        return ()
+    return balanced.too_small(model.pricing, model.config["min_size"])
+
+
+def _first_state(key: Array, problem: Problem) -> State:
+    return problem.trainer.init(key, problem.started(key))
+
+
+def _is_finite(tree: Any) -> bool:
+    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree))

@@ -4,45 +4,19 @@ from fairjax.hierarchy.api import (
     balanced_sparsest_cut,
     build,
     recursive_cuts,
+    spectral_cut,
     tree_from_cuts,
 )
-from fairjax.hierarchy.baskets import Baskets, as_baskets
-from fairjax.hierarchy.files import load, save
-from fairjax.hierarchy.graph import Graph, as_graph
+from fairjax.hierarchy.cuts.arv import arv_cut
+from fairjax.hierarchy.denoisers.methods import METHODS, shifted
+from fairjax.hierarchy.graph import Baskets, Graph, as_baskets, as_graph
 from fairjax.hierarchy.not_private import (
     build_without_privacy,
     dasgupta_cost,
     sparsest_cut_bound,
     true_graph,
 )
-from fairjax.hierarchy.privacy.budget import Budget, BudgetError
-from fairjax.hierarchy.privacy.mechanism import release, simulate_release
-from fairjax.hierarchy.privacy.released import Release
-from fairjax.hierarchy.tree import Tree, flat_clusters, to_newick
-from fairjax.hierarchy.weights.working import METHODS
-
-__all__ = [
-    "METHODS",
-    "Baskets",
-    "Budget",
-    "BudgetError",
-    "Graph",
-    "Release",
-    "Tree",
-    "as_baskets",
-    "as_graph",
-    "balanced_sparsest_cut",
-    "build",
-    "build_without_privacy",
-    "dasgupta_cost",
-    "flat_clusters",
-    "load",
-    "recursive_cuts",
-    "release",
-    "save",
-    "simulate_release",
-    "sparsest_cut_bound",
-    "to_newick",
-    "tree_from_cuts",
-    "true_graph",
-]
+from fairjax.hierarchy.tree import Tree, flat_clusters, load, save, to_newick
+from fairjax.hierarchy.units.mechanism import laplace, release, simulate_release
+from fairjax.hierarchy.units.released import Release
+from fairjax.privacy.budget import Budget, BudgetError

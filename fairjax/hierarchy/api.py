@@ -1,80 +1,88 @@
 """From a release to a tree. All of this is post-processing, and spends no ε."""
 
+import functools
 import itertools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import sparse
 
-from fairjax.errors import InputError, suggest
+from fairjax._runtime import hosts
+from fairjax.errors import InputError, name_of, suggest
 from fairjax.hierarchy import merges
-from fairjax.hierarchy.cuts import arv, sparsest_cut
-from fairjax.hierarchy.cuts.sparsest_cut import Cuts
-from fairjax.hierarchy.edges import node_capacity
+from fairjax.hierarchy.cuts import arv, regraft, spectral
+from fairjax.hierarchy.cuts.spectral import BALANCE, Cuts, seed_of
+from fairjax.hierarchy.denoisers.methods import Method, Working, checked_method, working_graph
+from fairjax.hierarchy.edges import Edges, node_capacity
 from fairjax.hierarchy.linkage import to_linkage
-from fairjax.hierarchy.privacy import guarantee
-from fairjax.hierarchy.privacy.released import Release
-from fairjax.hierarchy.refine import search
 from fairjax.hierarchy.topology import Topology
 from fairjax.hierarchy.tree import Tree
-from fairjax.hierarchy.weights.working import Working, working_graph
+from fairjax.hierarchy.units.released import Release
 
-CUTS = ("spectral", "arv")
-BALANCE = 0.1
+Cut = str | Callable[..., Any]
 
 _RESTARTS = 4
+# By whether the tree is regrafted, which mends rough cuts sooner than more steps would.
+_EIGENVECTOR_STEPS = {True: 16, False: 64}
 
 
 def build(
     key: Array,
     release: Release,
-    method: str = "denoised",
+    method: Method = "denoised",
     *,
     refine: bool | None = None,
-    cut: str = "spectral",
+    cut: Cut = "spectral",
 ) -> Tree:
     """Clusters a released graph hierarchically.
 
     Args:
         key: Seeds the search. It need not be secret.
         release: From `release` or `simulate_release`.
-        method: The weights to cut by. "denoised": posterior means. "shift": the noisy weights
-            plus 5 log2(n) / ε, the poster's algorithm. "input-perturbation": the noisy weights,
-            the poster's baseline. "topology": all ones. Negative weights count as zero.
+        method: A function from the release to the [m] weights to cut by, or a name in `METHODS`.
+            "denoised": posterior means. "shift": the poster's algorithm, `shifted()`.
+            "input-perturbation": the noisy weights, the poster's baseline. "topology": all alike.
             "shift" and "topology" need public edges, and so the unit "weight".
         refine: Whether to regraft subtrees after cutting. By default the poster's two methods
-            don't, and the others do.
-        cut: How each cluster is split. "arv" is the poster's algorithm A-1, a semidefinite
-            program with an O(√log n) guarantee. It takes up to 64 nodes, and needs SCS.
+            don't, and all others do.
+        cut: A function from a key and a connected cluster's [n, n] SciPy sparse weights to [n]
+            booleans, or a name: "spectral" for `spectral_cut`, or "arv" for `arv_cut`.
+
+    >>> release = hierarchy.simulate_release(key, graph, epsilon=1.0)
+    >>> tree = hierarchy.build(key, release, lambda release: release.weights.clip(1))
+    >>> tree.linkage.shape
+    (33, 4)
     """
-    graph, refine = working_graph(release, method), refines(method, refine)
-    privacy = guarantee.for_release(release, method)
-    return grow(key, graph, refine, cut, privacy, release.is_tied)
+    graph, denoiser = working_graph(release, method), checked_method(method)
+    refine = denoiser.refines if refine is None else refine
+    return grow(key, graph, refine, cut, release.guarantee(denoiser.name), release.is_tied)
 
 
-def recursive_cuts(key: Array, release: Release, method: str = "denoised") -> Cuts:
+def recursive_cuts(key: Array, release: Release, method: Method = "denoised") -> Cuts:
     """The part of `build` that jits and vmaps: denoising and cuts, with no regrafting.
 
-    `tree_from_cuts` turns one result into a `Tree`.
+    It gives two [n] arrays. `tree_from_cuts` turns one such result into a `Tree`.
     """
-    return _cuts(key, working_graph(release, method))
+    return _spectral_cuts(key, working_graph(release, method))
 
 
-def tree_from_cuts(cuts: Cuts, release: Release, method: str = "denoised") -> Tree:
+def tree_from_cuts(cuts: Cuts, release: Release, method: Method = "denoised") -> Tree:
     """The tree of one result of `recursive_cuts`, given the same release and method."""
-    graph, privacy = working_graph(release, method), guarantee.for_release(release, method)
-    return finish(cuts, graph.topology, graph.host_weights, privacy, None, release.is_tied)
+    graph = working_graph(release, method)
+    return _finish(cuts, graph, release.guarantee(name_of(method)), None, release.is_tied)
 
 
 def balanced_sparsest_cut(
     key: Array,
     release: Release,
-    method: str = "denoised",
+    method: Method = "denoised",
     *,
     balance: float = BALANCE,
-    cut: str = "spectral",
+    cut: Cut = "spectral",
 ) -> tuple[frozenset[Hashable], frozenset[Hashable]]:
     """Splits a released graph in two, seeking the least weight / (|S| |V - S|) across.
 
@@ -82,34 +90,46 @@ def balanced_sparsest_cut(
         key: Seeds the search.
         release: From `release` or `simulate_release`.
         method: As for `build`.
-        balance: The least share of the nodes on each side, up to 0.5.
+        balance: The least share of the nodes on each side, up to 0.5. Only our cuts are told of it.
         cut: As for `build`.
 
     Returns:
         The names on the two sides, the smaller side first.
     """
-    graph = working_graph(release, method)
-    topology, weights = graph.topology, graph.host_weights
-    check_balance(len(topology.nodes), balance)
-    check_cut(cut, len(topology.nodes))
-    if cut == "arv":
-        is_left = arv.cut(np.random.default_rng(_seed(key)), dense(topology, weights), balance)
+    graph, nodes = working_graph(release, method), release.topology.nodes
+    check_balance(len(nodes), balance)
+    split = checked_cut(cut, len(nodes))
+    if split is spectral_cut:
+        is_left = _sparsest_prefix(key, graph, balance)
     else:
-        keys, ends = jax.random.split(key, _RESTARTS), (topology.sources, topology.targets)
-        trees = (_merges(_cuts(k, graph, balance)) for k in keys)
-        prefixes = (merges.sparsest_prefix(tree, *ends, weights, balance) for tree in trees)
-        _, is_left = min(prefixes, key=lambda found: found[0])
-    sides = (frozenset(itertools.compress(topology.nodes, side)) for side in (is_left, ~is_left))
+        split = functools.partial(split, balance=balance) if split is arv.arv_cut else split
+        is_left = _sides(split, key, graph.topology.matrix(graph.host_weights))
+    sides = (frozenset(itertools.compress(nodes, side)) for side in (is_left, ~is_left))
     smaller, larger = sorted(sides, key=len)
     return smaller, larger
 
 
-def check_cut(cut: str, n: int) -> None:
-    """Refuses a cut that does not exist, or can't be made on n nodes."""
-    if cut not in CUTS:
-        raise InputError(f"There is no cut {cut!r}. {suggest(str(cut), CUTS)}")
-    if cut == "arv":
+def spectral_cut(key: Array, weights: Any, balance: float = BALANCE) -> np.ndarray:
+    """[n] booleans for one side of a sweep along the Fiedler vector of [n, n] sparse weights.
+
+    This is the default cut. `build` makes it in all clusters of one level at once.
+    """
+    upper = sparse.triu(weights, 1, "csr").tocoo()
+    topology = Topology(tuple(range(weights.shape[0])), upper.row, upper.col)
+    return _sparsest_prefix(key, Working.of(topology, upper.data), balance)
+
+
+_CUTS: dict[str, Callable[..., Any]] = {"spectral": spectral_cut, "arv": arv.arv_cut}
+
+
+def checked_cut(cut: Cut, n: int) -> Callable[..., Any]:
+    """The function of a cut, if it can be made on n nodes."""
+    if not callable(cut) and cut not in tuple(_CUTS):
+        raise InputError(f"There is no cut {cut!r}. {suggest(str(cut), _CUTS)}")
+    split = _CUTS[cut] if isinstance(cut, str) else cut
+    if split is arv.arv_cut:
         arv.check_usable(n)
+    return split
 
 
 def check_balance(n: int, balance: float) -> None:
@@ -121,73 +141,119 @@ def check_balance(n: int, balance: float) -> None:
         )
 
 
-def refines(method: str, refine: bool | None) -> bool:
-    """Whether `build` regrafts."""
-    return method in ("denoised", "topology") if refine is None else refine
-
-
-def eigenvector_steps(refine: bool) -> int:
-    """On a large graph, regrafting mends rough cuts sooner than more steps would."""
-    return 16 if refine else 64
-
-
-def finish(
-    cuts: Cuts,
-    topology: Topology,
-    weights: np.ndarray,
-    privacy: dict[str, Any],
-    key: Array | None,
-    is_tied: Any = True,
+def grow(
+    key: Array, graph: Working, refine: bool, cut: Cut, privacy: dict[str, Any], is_tied: Any = True
 ) -> Tree:
-    """The tree of cuts that were made by these [m] weights; regrafted, if there is a key."""
-    tree = _merges(cuts)
+    """The tree of a graph: cut, perhaps regrafted, and labelled with its guarantee."""
+    split, is_open = checked_cut(cut, len(graph.topology.nodes)), graph.ranking is None
+    if is_open and split is not spectral_cut:
+        cuts = _cuts_on_host(key, graph.topology.matrix(graph.host_weights), split)
+    else:
+        cuts = _spectral_cuts(key, graph, refine=refine)
+    return _finish(cuts, graph, privacy, key if refine and is_open else None, is_tied)
+
+
+def build_together(
+    starts: Sequence[tuple[Array, Release]],
+    method: Method,
+    refine: bool | None,
+    size: int,
+    devices: Sequence[jax.Device],
+) -> list[Callable[[], Tree]]:
+    """For each key and release of one graph, a function that gives the tree of `build`.
+
+    The cuts are vmapped: padded to `size` trials, and split over the devices.
+    """
+    denoiser, mesh = checked_method(method), hosts.in_a_row(devices)
+    refine = denoiser.refines if refine is None else refine
+    graphs = [working_graph(release, denoiser) for _, release in starts]
+    weights = np.stack([graph.edges.weights for graph in hosts.padded(graphs, size)])
+    keys = jnp.stack([key for key, _ in hosts.padded(starts, size)])
+    own = hosts.put_keys(keys, hosts.split(mesh)), hosts.put(weights, hosts.split(mesh))
+    edges, topology = hosts.put(graphs[0].edges, hosts.whole(mesh)), graphs[0].topology
+    cuts = hosts.fetch(_cut_all(*own, edges, _EIGENVECTOR_STEPS[refine], node_capacity(topology)))
+
+    def finish(index: int) -> Tree:
+        key, release = starts[index]
+        found = Cuts(*(array[index, : len(topology.nodes)] for array in cuts))
+        privacy = release.guarantee(denoiser.name)
+        return _finish(found, graphs[index], privacy, key if refine else None, release.is_tied)
+
+    return [functools.partial(finish, index) for index in range(len(starts))]
+
+
+@functools.partial(jax.jit, static_argnames="n")
+def _cut_all(keys: Array, weights: Array, edges: Edges, steps: int, n: int) -> Cuts:
+    def trial(key: Array, weights: Array) -> Cuts:
+        return spectral.recursive_cuts(key, edges._replace(weights=weights), n, BALANCE, steps)
+
+    return jax.vmap(trial)(keys, weights)
+
+
+def _spectral_cuts(
+    key: Array, graph: Working, balance: float = BALANCE, refine: bool = False
+) -> Cuts:
+    n, steps = len(graph.topology.nodes), _EIGENVECTOR_STEPS[bool(refine)]
+    if graph.ranking is not None:
+        peeled: Any = graph.ranking.astype(np.int32), np.arange(n, dtype=np.int32)
+        return Cuts(*peeled)
+    capacity = node_capacity(graph.topology)
+    cuts = spectral.recursive_cuts(key, graph.edges, capacity, float(balance), steps)
+    # Padding nodes have no edges and the highest indices, so they stay at the right end. They are
+    # dropped on the host, since slicing on the device would compile once for each length.
+    is_traced = isinstance(cuts.order, jax.core.Tracer)
+    return jax.tree.map(lambda array: array[:n], cuts if is_traced else jax.device_get(cuts))
+
+
+def _cuts_on_host(key: Array, weights: sparse.csr_array, split: Callable[..., Any]) -> Cuts:
+    """Splits a graph until single nodes remain: into its components, or else by the function."""
+    n = weights.shape[0]
+    order, depths, runs = np.arange(n), np.zeros(n, np.int32), [(0, n, 0)]
+    while runs:
+        start, stop, depth = runs.pop()
+        nodes = order[start:stop]
+        inside = weights[nodes][:, nodes]
+        count, parts = sparse.csgraph.connected_components(inside, directed=False)
+        if count == 1 and len(nodes) > 1:
+            own_key = jax.random.fold_in(jax.random.fold_in(key, depth), start) if depth else key
+            # A pair has only one cut, and few eigensolvers would take it.
+            parts = (_sides(split, own_key, inside) if len(nodes) > 2 else np.array([1, 0])) * 1
+        order[start:stop] = nodes[np.argsort(parts, kind="stable")]
+        ends = start + np.cumsum([0, *np.bincount(parts)])
+        depths[ends[1:-1]] = depth
+        runs += [(a, b, depth + 1) for a, b in itertools.pairwise(ends) if b - a > 1]
+    return Cuts(order.astype(np.int32), depths)  # type: ignore[arg-type]
+
+
+def _sides(split: Callable[..., Any], key: Array, weights: sparse.csr_array) -> np.ndarray:
+    sides, n = np.asarray(split(key, weights)), weights.shape[0]
+    if sides.shape != (n,) or {*sides.tolist()} != {False, True}:
+        raise InputError(
+            f"The cut {name_of(split)} did not split a cluster of {n} nodes. Make it return {n} "
+            "booleans, some true and some false."
+        )
+    return sides.astype(bool)
+
+
+def _sparsest_prefix(key: Array, graph: Working, balance: float) -> np.ndarray:
+    """[n] the best balanced cut along the order of the leaves of several trees."""
+    edges = graph.topology.sources, graph.topology.targets, graph.host_weights
+    keys = jax.random.split(key, _RESTARTS)
+    trees = (_merges(_spectral_cuts(own, graph, balance)) for own in keys)
+    prefixes = (merges.sparsest_prefix(tree, *edges, balance) for tree in trees)
+    return min(prefixes, key=lambda found: found[0])[1]
+
+
+def _finish(
+    cuts: Cuts, graph: Working, privacy: dict[str, Any], key: Array | None, is_tied: Any
+) -> Tree:
+    """The tree of these cuts of a graph; regrafted, if there is a key."""
+    tree, topology, weights = _merges(cuts), graph.topology, graph.host_weights
     if key is not None:
-        tree = search.refine(tree, topology.sources, topology.targets, weights, _seed(key))
+        tree = regraft.refine(tree, topology.sources, topology.targets, weights, seed_of(key))
     linkage, components = to_linkage(tree, topology, weights, is_tied)
     return Tree(linkage, topology.nodes, privacy, components if components.any() else None)
 
 
-def _cuts(key: Array, graph: Working, balance: float = BALANCE, refine: bool = False) -> Cuts:
-    n, steps = len(graph.topology.nodes), eigenvector_steps(refine)
-    if graph.ranking is not None:
-        peeled: Any = graph.ranking.astype(np.int32), np.arange(n, dtype=np.int32)
-        return Cuts(*peeled)
-    cuts = sparsest_cut.recursive_cuts(
-        key, graph.edges, node_capacity(graph.topology), float(balance), steps
-    )
-    # Padding nodes have no edges and the highest indices, so they stay at the right end.
-    return jax.tree.map(lambda array: _on_host(array)[:n], cuts)
-
-
-def _on_host(array: Array) -> Any:
-    """Slicing on the device would compile once for each length."""
-    return array if isinstance(array, jax.core.Tracer) else np.asarray(array)
-
-
-def dense(topology: Topology, weights: np.ndarray) -> np.ndarray:
-    """The symmetric [n, n] matrix of [m] weights."""
-    matrix = np.zeros((len(topology.nodes),) * 2)
-    matrix[topology.sources, topology.targets] = weights
-    return matrix + matrix.T
-
-
-def _seed(key: Array) -> int:
-    return int(np.asarray(jax.random.key_data(key))[-1]) >> 1
-
-
 def _merges(cuts: Cuts) -> np.ndarray:
     return merges.from_cuts(np.array(cuts.order), np.array(cuts.depths))
-
-
-def grow(
-    key: Array, graph: Working, refine: bool, cut: str, privacy: dict[str, Any], is_tied: Any = True
-) -> Tree:
-    """The tree of a graph: cut, perhaps regrafted, and labelled with its guarantee."""
-    topology, weights, is_open = graph.topology, graph.host_weights, graph.ranking is None
-    check_cut(cut, len(topology.nodes))
-    if cut == "arv" and is_open:
-        rng = np.random.default_rng(_seed(key))
-        cuts = arv.recursive_cuts(rng, dense(topology, weights), BALANCE)
-    else:
-        cuts = _cuts(key, graph, refine=refine)
-    return finish(cuts, topology, weights, privacy, key if refine and is_open else None, is_tied)

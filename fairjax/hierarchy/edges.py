@@ -57,12 +57,8 @@ def padded_edges(topology: Topology, weights: Any) -> Edges:
     count = len(topology.sources)
     padding = (0, bucket(count, 1024) - count)
     pad = jnp.pad if isinstance(weights, jax.core.Tracer) else np.pad
-    arrays = (
-        np.pad(topology.sources, padding),
-        np.pad(topology.targets, padding),
-        pad(weights, padding).astype(np.float32),
-        np.int32(count),
-    )
+    ends = np.pad(topology.sources, padding), np.pad(topology.targets, padding)
+    arrays = *ends, pad(weights, padding).astype(np.float32), np.int32(count)
     return Edges(*jax.device_put(arrays))
 
 
@@ -147,9 +143,8 @@ def repeated_neighbor_sum(edges: Edges, n: int) -> Callable[[Array], Array]:
     """`neighbor_sum` for many vectors. A small, dense graph pays once to become a matrix."""
     if len(edges.sources) > _BLOCK or n * n > _CELLS_PER_EDGE * len(edges.sources):
         return functools.partial(neighbor_sum, edges)
-    half = add_at(
-        jnp.zeros(n * n, edges.weights.dtype), edges.sources * n + edges.targets, edges.weights
-    )
+    places = edges.sources * n + edges.targets
+    half = add_at(jnp.zeros(n * n, edges.weights.dtype), places, edges.weights)
     matrix = half.reshape(n, n) + half.reshape(n, n).T
     return functools.partial(jnp.matmul, matrix, precision="highest")
 
@@ -162,3 +157,10 @@ def take(values: Array, indices: Array) -> Array:
 def add_at(total: Array, indices: Array, values: ArrayLike) -> Array:
     """`total.at[indices].add(values)` for indices known to be in range."""
     return total.at[indices].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def bytes_for_one(topology: Topology) -> int:
+    """A generous estimate of one tree's memory: some dozens of floats for each edge and node."""
+    nodes = node_capacity(topology)
+    neighbor_bits = min(nodes * nodes, 1 << 22)
+    return 320 * (bucket(len(topology.sources), 1024) + nodes) + neighbor_bits + (8 << 20)

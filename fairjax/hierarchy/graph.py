@@ -1,4 +1,4 @@
-"""Weighted graphs in one canonical form, whatever form and order they came in."""
+"""The true, private data in one canonical form: weighted graphs, and people's baskets of items."""
 
 import dataclasses
 import numbers
@@ -9,19 +9,76 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from fairjax import limits
-from fairjax.columns import containers, dtypes
 from fairjax.errors import InputError, note, silenced
-from fairjax.hierarchy.baskets import Baskets
-from fairjax.hierarchy.roster import Roster, name_key
-from fairjax.hierarchy.topology import Topology
+from fairjax.hierarchy.topology import Roster, Topology, name_key
+from fairjax.schema import columns, containers
 
 DOUBLED = (
     "Most pairs stand alike in both directions. Added up, each tie would count twice, and be "
     "protected half as well. Give G.to_undirected() if the two are one tie, or "
     "nx.MultiGraph(list(G.edges(data=True))) to add them up."
 )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Baskets:
+    """Each person's set of items. Make one with `as_baskets` or `io.read_baskets`.
+
+    Attributes:
+        nodes: The public list of items, sorted.
+        holdings: [people, items] ones, where a person has an item, however often.
+    """
+
+    nodes: tuple[Hashable, ...]
+    holdings: sparse.csr_array = dataclasses.field(repr=False)
+
+
+def as_baskets(
+    table: Any, nodes: Any, *, person: Hashable | None = None, item: Hashable | None = None
+) -> Baskets:
+    """Groups rows by person. Rows whose item is not on the list are left out, with a warning.
+
+    Ids that differ only in case, spaces or a trailing ".0" are one person.
+
+    Args:
+        table: A DataFrame with a row for each time that a person had an item, or a list of such
+            (person, item) pairs.
+        nodes: The public list of items.
+        person: The column that tells people apart. Of two columns, by default the first.
+        item: The column of items. Of two columns, by default the second.
+    """
+    frame = containers.as_frame(table)
+    try:
+        frame = pd.DataFrame(list(table), columns=["person", "item"]) if frame is None else frame
+    except (TypeError, ValueError):
+        raise InputError("Give a table of people and their items, or a list of pairs.") from None
+    if (person, item) == (None, None) and frame.shape[1] == 2:
+        person, item = frame.columns
+    if person is None or item is None:
+        raise InputError("Name the table's two columns, with person= and item=.")
+    person, item = (columns.find(name, frame.columns, "The table") for name in (person, item))
+    if person == item:
+        raise InputError("One column is named twice. Give the person and the item one each.")
+
+    roster = Roster.of(nodes)
+    codes, names = pd.factorize(frame[item], use_na_sentinel=False)
+    (items,), stays = roster.filter(names, codes[None])
+    codes, written = pd.factorize(frame[person][stays], use_na_sentinel=False)
+    ids = ["" if pd.isna(name) else columns.folded(name).removesuffix(".0") for name in written]
+    if "" in ids:
+        raise InputError(
+            f"Row {frame.index[stays][np.argmax(codes == ids.index(''))]} has an item and no "
+            f"{person!r}. Say whose it is, or remove it."
+        )
+    people, known = pd.factorize(np.array(ids, object))
+    counts = sparse.csr_array(
+        (np.ones(len(items), np.int64), (people[codes], items)),
+        shape=(max(len(known), 1), len(roster.nodes)),
+    )
+    return Baskets(roster.nodes, counts.sign())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,10 +146,9 @@ def as_graph(
 def _on_list(graph: Graph, roster: Roster) -> Graph:
     topology = graph.topology
     if topology.nodes == roster.nodes:
-        return dataclasses.replace(
-            graph, topology=dataclasses.replace(topology, nodes=roster.nodes), is_listed=True
-        )
-    ends, stays = roster.listed(topology.nodes, np.array([topology.sources, topology.targets]))
+        topology = dataclasses.replace(topology, nodes=roster.nodes)
+        return dataclasses.replace(graph, topology=topology, is_listed=True)
+    ends, stays = roster.filter(topology.nodes, np.array([topology.sources, topology.targets]))
     with silenced():
         kept = from_edges(roster.nodes, ends[0], ends[1], graph.weights[stays])
     new = {name: getattr(kept.topology, name) for name in ("nodes", "sources", "targets")}
@@ -219,12 +275,8 @@ def _from_networkx(graph: Any, weight: str, spare: bool) -> Graph:
             f"The edge {unweighted[0]} has no {weight!r}. Give every edge one, or name the "
             f"attribute with weight=; the numeric ones are {numeric}."
         )
-    return from_edges(
-        nodes,
-        [index[u] for u, _, _ in edges],
-        [index[v] for _, v, _ in edges],
-        [attributes.get(weight, 1) for *_, attributes in edges],
-    )
+    sources, targets = ([index[edge[end]] for edge in edges] for end in (0, 1))
+    return from_edges(nodes, sources, targets, [own.get(weight, 1) for *_, own in edges])
 
 
 def _from_sparse(matrix: Any) -> Graph:
@@ -232,9 +284,8 @@ def _from_sparse(matrix: Any) -> Graph:
     entries = matrix.tocoo()
     rows, cols = entries.row.astype(np.int64), entries.col.astype(np.int64)
     values = _checked_weights(entries.data, nodes, rows, cols)
-    pairs, edge = np.unique(
-        np.minimum(rows, cols) * len(nodes) + np.maximum(rows, cols), return_inverse=True
-    )
+    unordered = np.minimum(rows, cols) * len(nodes) + np.maximum(rows, cols)
+    pairs, edge = np.unique(unordered, return_inverse=True)
     upper = np.bincount(edge, values * (rows <= cols), len(pairs))
     lower = np.bincount(edge, values * (rows >= cols), len(pairs))
     low, high = np.divmod(pairs, max(len(nodes), 1))
@@ -244,7 +295,7 @@ def _from_sparse(matrix: Any) -> Graph:
 
 def _from_frame(frame: pd.DataFrame) -> Graph:
     frame, nodes = _named_rows(frame)
-    matrix = np.array([_real_array(dtypes.narrowed(values)) for _, values in frame.items()]).T
+    matrix = np.array([_real_array(containers.narrowed(values)) for _, values in frame.items()]).T
     return _from_dense(matrix, nodes)
 
 

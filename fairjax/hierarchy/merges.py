@@ -4,9 +4,23 @@ A merge list is an [n - 1, 2] integer array. Leaves are 0 to n - 1, row i makes 
 two earlier nodes, and the last row makes the root.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import numba
 import numpy as np
 
-from fairjax.hierarchy.compiling import compiled
+
+def compiled(**options: Any) -> Callable[[Any], Any]:
+    """`numba.njit`, with its cache wherever there is a folder that can be written."""
+
+    def decorate(function: Any) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:
+            return numba.njit(**options)(function)
+
+    return decorate
 
 
 @compiled()

@@ -1,12 +1,16 @@
-"""A finished hierarchy: its linkage, flat cuts and Newick form."""
+"""A finished hierarchy: its flat cuts, its Newick form, and its folder on disk."""
 
+import collections
+import csv
 import dataclasses
 import re
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairjax._runtime import folders, outputs, storage
 from fairjax.errors import InputError
 from fairjax.hierarchy import merges as merge_lists
 
@@ -52,6 +56,10 @@ def flat_clusters(tree: Tree, k: int | None = None, *, max_size: int | None = No
 
     Returns:
         [n] cluster of each leaf, numbered from 0 by falling size.
+
+    >>> tree = hierarchy.build_without_privacy(key, graph)
+    >>> hierarchy.flat_clusters(tree, 2).shape
+    (34,)
     """
     n, merges = len(tree.nodes), tree.merges
     sides = masses(merges, tree.components)[merges]
@@ -116,3 +124,67 @@ def _newick_label(name: str) -> str:
     # Outside quotes an underscore reads as a space.
     is_bare = name and name.isprintable() and not re.search(r"""[ _()\[\]'":;,]""", name)
     return name if is_bare else "'" + name.replace("'", "''") + "'"
+
+
+def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
+    """Writes a tree, replacing any in that folder; with `k`, also each node's flat cluster."""
+    names = [str(name) for name in tree.nodes]
+    name, uses = collections.Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"{uses} nodes are all written {name!r}. Give them distinct names.")
+    columns: dict[str, list] = {"node": [*map(storage.as_plain_text, names)]}
+    if k is not None:
+        columns["cluster"] = _where_tied(flat_clusters(tree, k), tree)
+    if tree.components is not None:
+        columns["component"] = _where_tied(tree.components, tree)
+    rows = ((int(a), int(b), height, int(size)) for a, b, height, size in tree.linkage.tolist())
+    with outputs.saving(folder, outputs.TREE) as stage:
+        storage.write_csv(stage / "linkage.csv", ("left", "right", "height", "size"), rows)
+        storage.write_csv(stage / "nodes.csv", list(columns), zip(*columns.values(), strict=True))
+        (stage / "tree.nwk").write_text(to_newick(tree) + "\n", encoding="utf-8", newline="")
+        header = storage.header("tree")
+        storage.write_json(stage / "privacy.json", header | tree.privacy)
+
+
+def load(folder: storage.PathLike) -> Tree:
+    """Reads a tree that `save` or `fairjax tree` wrote. Node names come back as text."""
+    folder = Path(folder)
+    folders.restore(folder)
+    privacy = storage.read_document(folder / "privacy.json", "tree")
+    try:
+        titles, *rows = _rows(folder / "nodes.csv")
+        names, components = [row[0] for row in rows], None
+        if titles[-1] == "component":
+            components = np.array([int(row[len(titles) - 1] or -1) for row in rows])
+        linkage = np.array(_rows(folder / "linkage.csv")[1:], np.float64).reshape(-1, 4)
+        tree = from_linkage(linkage, tuple(map(storage.from_plain_text, names)))
+    except (OSError, ValueError, IndexError, csv.Error) as error:
+        raise InputError(
+            f"The tree in {folder} is damaged: {error}. Restore it from a copy."
+        ) from None
+    header = storage.header("tree")
+    privacy = {key: privacy[key] for key in privacy if key not in header}
+    return dataclasses.replace(tree, privacy=privacy, components=components)
+
+
+def _where_tied(values: np.ndarray, tree: Tree) -> list[int | None]:
+    return np.where(tree.is_tied, values, np.array(None)).tolist()
+
+
+def _rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [row for row in csv.reader(file) if row]
+
+
+def from_linkage(linkage: np.ndarray, nodes: tuple[Hashable, ...]) -> Tree:
+    """The tree of an [n - 1, 4] array, or a ValueError. The compiled loops trust its indices."""
+    n = len(nodes)
+    if linkage.shape != (n - 1, 4):
+        raise ValueError(f"{n} nodes need {n - 1} merges of 4 numbers, and not {linkage.shape}")
+    children = linkage[:, :2]
+    each_once = np.array_equal(np.sort(children, axis=None), np.arange(2 * n - 2))
+    if not each_once or (children.max(1, initial=0) >= np.arange(n, 2 * n - 1)).any():
+        raise ValueError("its merges form no tree")
+    if not np.array_equal(merge_lists.subtree_sizes(children.astype(np.int32))[n:], linkage[:, 3]):
+        raise ValueError("its sizes don't match its merges")
+    return Tree(linkage, nodes)

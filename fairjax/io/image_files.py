@@ -1,24 +1,31 @@
-"""Pictures in files: in `group/[label/]file` folders, or named in a column of a table."""
+"""Pictures in files: in `group/[label/]file` folders, in archives, or named in a table."""
 
 import collections
-from collections.abc import Sequence
-from pathlib import Path
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fairjax import columns, limits
-from fairjax.columns.table import Table
-from fairjax.errors import InputError, note
+from fairjax import limits
+from fairjax.errors import InputError, listing, note
 from fairjax.images import LazyImages
-from fairjax.io import archives, contrast, pictures
+from fairjax.io import pictures
+from fairjax.schema.table import Table
 
 _CONVERT = "Convert them to JPEG or PNG."
+
+Wanted = Callable[[PurePosixPath], bool]
+
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
 def open_pictures(
     paths: Sequence[Path],
     shape: tuple[int, ...] | None = None,
-    ranges: contrast.Ranges | None = None,
+    ranges: pictures.Ranges | None = None,
 ) -> LazyImages:
     """Pictures that are decoded a few at a time.
 
@@ -31,8 +38,8 @@ def open_pictures(
     # This reads every header, so a file that is missing or is no picture is found at once.
     headers = [pictures.header_of(path, path) for path in paths]
     if several := [path.name for path, h in zip(paths, headers, strict=True) if h.has_frames]:
-        note(f"Only the first frame or page was read of {columns.listed(several, 3)}.")
-    known = {} if ranges is None else {**contrast.NOMINAL, **ranges}
+        note(f"Only the first frame or page was read of {listing(several, 3)}.")
+    known = {} if ranges is None else {**pictures.NOMINAL, **ranges}
     unknown = {header.depth for header in headers if header.depth} - known.keys()
     known |= pictures.ranges_of(paths, headers, unknown, "The set")
     shape = shape or pictures.common_shape([header.shape for header in headers])
@@ -48,7 +55,7 @@ def open_pictures(
 
 def list_folder(folder: Path) -> list[tuple[str, ...]]:
     """The parts of each picture's path within a folder, in order. All are equally deep."""
-    files = sorted(path.relative_to(folder).parts for path in archives.walk(folder))
+    files = sorted(path.relative_to(folder).parts for path in walk(folder))
     found = [parts for parts in files if parts[-1].lower().endswith(pictures.SUFFIXES)]
     formats = {parts: pictures.UNOPENED.get(Path(parts[-1]).suffix.lower()) for parts in files}
     unopened = collections.Counter(kind for kind in formats.values() if kind)
@@ -64,10 +71,7 @@ def list_folder(folder: Path) -> list[tuple[str, ...]]:
         )
     if others := sorted({parts for parts in files if not formats[parts]} - {*found}):
         names = ("/".join(parts) for parts in others)
-        note(
-            f"{folder}: skipped {len(others)} file(s) that are no pictures: "
-            f"{columns.listed(names, 3)}."
-        )
+        note(f"{folder}: skipped {len(others)} file(s) that are no pictures: {listing(names, 3)}.")
     shallow, deep = min(found, key=len), max(found, key=len)
     if len(shallow) != len(deep):
         raise InputError(
@@ -101,3 +105,65 @@ def paths_in(table: Table, name: str) -> list[Path]:
                 "from the table's folder, or remove the row."
             )
     return paths
+
+
+def read_files(folder: Path, wanted: Wanted) -> dict[PurePosixPath, bytes]:
+    """The wanted files under a folder, in order of path. Nothing is unpacked onto the disk.
+
+    An archive's files have the paths that unpacking it in place would give them, so an archive
+    left beside its contents changes nothing.
+    """
+    packed, loose = {}, {}
+    for path in sorted(walk(folder)):
+        name = PurePosixPath(path.relative_to(folder).as_posix())
+        try:
+            if path.name.lower().endswith((".zip", *_TAR_SUFFIXES)):
+                members = _zip_members if path.suffix.lower() == ".zip" else _tar_members
+                for member, read in members(path):
+                    if not _is_hidden(member) and wanted(name.parent / member):
+                        packed[name.parent / member] = read()
+            elif wanted(name):
+                loose[name] = path.read_bytes()
+        except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
+            cause = str(error).splitlines()[0].rstrip(":")
+            raise InputError(
+                f"{path} is cut off or damaged: {cause}. Replace it with a fresh copy."
+            ) from None
+    return dict(sorted((packed | loose).items()))
+
+
+def walk(folder: Path, _ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The files under a folder, through links too, without hidden ones."""
+    if folder.resolve() in _ancestors:
+        return
+    for path in folder.iterdir():
+        if _is_hidden(PurePosixPath(path.name)):
+            continue
+        if path.is_dir():
+            yield from walk(path, _ancestors | {folder.resolve()})
+        else:
+            yield path
+
+
+def _is_hidden(name: PurePosixPath) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
+
+
+def _zip_members(path: Path) -> Iterator[tuple[PurePosixPath, Callable[[], bytes]]]:
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if not member.is_dir():
+                with archive.open(member) as file:
+                    yield PurePosixPath(member.filename.replace("\\", "/")), file.read
+
+
+def _tar_members(path: Path) -> Iterator[tuple[PurePosixPath, Callable[[], bytes]]]:
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if member.isfile() and (file := archive.extractfile(member)):
+                yield PurePosixPath(member.name), file.read
+        # tarfile takes an archive that is cut off between two members for a whole one.
+        assert archive.fileobj
+        archive.fileobj.seek(archive.offset)
+        if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("it has no end marker")

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairjax import limits
-from fairjax.columns.dtypes import TEXT
 from fairjax.errors import InputError, note
-from fairjax.io.delimited import Row
+from fairjax.io.text import Row
+from fairjax.schema.containers import TEXT
 
 _HEAD_ROWS = 200
 _CELLS_AT_ONCE = 500_000
@@ -24,15 +24,10 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 def find_cells(rows: Iterable[Row], path: Path) -> pd.DataFrame:
     """The table's stripped text, any header included, by line number and column position."""
-    filled = (row for row in rows if not _EMPTY.fullmatch("".join(row.cells)))
+    filled: Iterator[Row] = (row for row in rows if not _EMPTY.fullmatch("".join(row.cells)))
+    filled = itertools.dropwhile(lambda row: row.is_comment, filled)
     head = list(itertools.islice(filled, _HEAD_ROWS))
-    while (
-        head
-        and all(row.is_comment for row in head)
-        and (more := list(itertools.islice(filled, _HEAD_ROWS)))
-    ):
-        head = head[-1:] + more
-    if all(row.is_comment for row in head):
+    if not head:
         raise InputError(f"{path} is empty. Give a file that holds a table.")
     start = _first_row(head)
     if titles := [row.line for row in head[:start] if not row.is_comment]:
@@ -77,7 +72,7 @@ def _first_row(head: list[Row]) -> int:
         if not row.is_comment
         and len(row.cells) >= usual
         and 2 * sum(bool(cell.strip()) for cell in row.cells) >= usual + (usual < 3)
-    ] or [next(index for index, row in enumerate(head) if not row.is_comment)]
+    ] or [0]
 
     # A title can have as many cells as the header. Then an empty line lies between the two, or its
     # words span several columns.
@@ -86,9 +81,8 @@ def _first_row(head: list[Row]) -> int:
     ]
     if len(wordy) < min(len(full), 6):
         for before, after in reversed([*itertools.pairwise(wordy)]):
-            spans = sum(not cell.strip() for cell in head[before].cells) > sum(
-                not cell.strip() for cell in head[after].cells
-            ) + (not head[before].cells[0].strip())
+            gaps = [sum(not cell.strip() for cell in head[i].cells) for i in (before, after)]
+            spans = gaps[0] > gaps[1] + (not head[before].cells[0].strip())
             if spans or head[after].line > head[before].line + 1:
                 return after
     return full[0]

@@ -1,10 +1,14 @@
-"""Decodes pictures of any size and mode, and brings them to one shape."""
+"""Decodes pictures of any size and mode, and brings them to one shape.
+
+Pictures of over 8 bits are brought to 8 by one range for the whole set, so that they stay alike.
+"""
 
 import contextlib
 import io
+import math
 import struct
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +17,11 @@ from PIL import ExifTags, Image, ImageOps
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.io import contrast
+
+Ranges = Mapping[str, Sequence[float]]
+
+NOMINAL: Ranges = {"integer": (0, 65536)}
+
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
@@ -36,6 +44,43 @@ _SIGNATURES = {
 }
 
 
+def depth_of(image: Image.Image) -> str | None:
+    """One of "integer" and "float", for a picture of over 8 bits that is not decoded yet."""
+    if image.mode == "F":
+        return "float"
+    is_deep_color = any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
+    is_deep = image.mode.startswith("I") or (is_deep_color and image.format != "BMP")
+    return "integer" if is_deep else None
+
+
+def values_of(image: Image.Image) -> np.ndarray:
+    """[h, w] or [h, w, 3] of such a picture. Of 16-bit color, Pillow keeps the upper 8 bits."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        return np.asarray(image, np.float64)
+    return 256 * np.asarray(image.convert("L" if image.mode == "LA" else "RGB"), np.float64)
+
+
+def range_of(pictures: Iterable[np.ndarray], beside_8_bits: bool) -> tuple[float, float]:
+    """The least and the greatest value of all.
+
+    Beside 8-bit pictures, which are not stretched, it is the whole scale that holds those instead:
+    from 0 to a power of two.
+    """
+    low, high = math.inf, -math.inf
+    for values in pictures:
+        finite = values[np.isfinite(values)]
+        low, high = finite.min(initial=low), finite.max(initial=high)
+    if beside_8_bits and high > 0:
+        low, high = min(low, 0), 2.0 ** math.ceil(math.log2(high))
+    return (float(low), float(high)) if low < high else (0.0, 1.0)
+
+
+def to_8_bits(values: np.ndarray, low: float, high: float) -> Image.Image:
+    """An 8-bit picture. A pixel that is no number is black."""
+    levels = np.nan_to_num(256 * (values - low) / (high - low)).clip(0, 255)
+    return Image.fromarray(levels.astype(np.uint8))
+
+
 class Header(NamedTuple):
     """What is known of a picture before it is decoded.
 
@@ -54,7 +99,7 @@ def decode(
     source: bytes | Path,
     name: object,
     least_side: int | None = None,
-    ranges: contrast.Ranges = contrast.NOMINAL,
+    ranges: Ranges = NOMINAL,
 ) -> Image.Image:
     """An upright gray or RGB picture of 8 bits, with whatever was transparent made white.
 
@@ -64,9 +109,9 @@ def decode(
     with _opened(source, name) as image:
         if least_side:
             image.draft(None, (2 * least_side, 2 * least_side))
-        depth, upright = contrast.kind_of(image), ImageOps.exif_transpose(image)
+        depth, upright = depth_of(image), ImageOps.exif_transpose(image)
         if depth:
-            return contrast.scaled(contrast.values_of(upright), *ranges.get(depth, (0, 1)))
+            return to_8_bits(values_of(upright), *ranges.get(depth, (0, 1)))
         mode = "L" if _is_gray(upright) else "RGB"
         if upright.has_transparency_data:
             white = Image.new("RGBA", upright.size, "white")
@@ -79,7 +124,7 @@ def header_of(source: bytes | Path, name: object) -> Header:
     with _opened(source, name) as image:
         # The EXIF of a PNG can lie past its pixels, and asking for it would decode them.
         has_exif = image.format != "PNG" or "exif" in image.info
-        depth = contrast.kind_of(image)
+        depth = depth_of(image)
         sideways = has_exif and image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
         width, height = image.size[::-1] if sideways and image.format != "TIFF" else image.size
         # A phone's JPEG may carry a preview or a depth map, which is no other picture.
@@ -96,10 +141,10 @@ def ranges_of(
         for source, header in zip(sources, headers, strict=True):
             if header.depth == depth:
                 with _opened(source, source if isinstance(source, Path) else name) as image:
-                    yield contrast.values_of(image)
+                    yield values_of(image)
 
     is_mixed = any(header.depth is None for header in headers)
-    ranges = {depth: contrast.range_of(values(depth), is_mixed) for depth in sorted(depths)}
+    ranges = {depth: range_of(values(depth), is_mixed) for depth in sorted(depths)}
     has_color = any(header.depth == "integer" and header.shape[2] == 3 for header in headers)
     if has_color and "integer" in ranges and ranges["integer"][1] < 256 * 64:
         raise InputError(
@@ -159,9 +204,10 @@ def to_array(image: Image.Image, shape: Sequence[int]) -> np.ndarray:
     return np.asarray(ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)).reshape(shape)
 
 
-def stack(contents: Sequence[bytes], source: object) -> np.ndarray:
+def stack(contents: Sequence[bytes], names: Sequence[object]) -> np.ndarray:
     """[n, h, w, c] of encoded pictures, with only one of them at full size at a time."""
-    headers = [header_of(content, source) for content in contents]
+    headers = [*map(header_of, contents, names)]
     shape = common_shape([header.shape for header in headers])
-    ranges = ranges_of(contents, headers, {h.depth for h in headers if h.depth}, source)
-    return np.stack([to_array(decode(c, source, None, ranges), shape) for c in contents])
+    ranges = ranges_of(contents, headers, {h.depth for h in headers if h.depth}, names[0])
+    named = zip(contents, names, strict=True)
+    return np.stack([to_array(decode(*picture, None, ranges), shape) for picture in named])

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from fairjax import limits
-from fairjax.columns.dtypes import cell_text
 from fairjax.errors import InputError, note
 from fairjax.io import text
-from fairjax.io.delimited import Row
+from fairjax.io.text import Row
+from fairjax.schema.containers import cell_text
 
 PARQUET, WORKBOOK = b"PAR1", b"PK\x03\x04"
 

@@ -1,4 +1,4 @@
-"""A table from any supported file."""
+"""A table from any supported file, and the public list of a tree's nodes."""
 
 import dataclasses
 import re
@@ -8,15 +8,19 @@ from pathlib import Path
 import pandas as pd
 
 from fairjax._runtime import storage
-from fairjax.columns import containers, kinds, numerals
-from fairjax.columns.dtypes import TEXT
-from fairjax.columns.table import ROWS_AS_EVIDENCE, Table
 from fairjax.errors import InputError, note
-from fairjax.io import delimited, layout, spreadsheets, text
+from fairjax.io import layout, spreadsheets, text
+from fairjax.schema import containers, kinds, numerals
+from fairjax.schema.containers import TEXT
+from fairjax.schema.table import ROWS_AS_EVIDENCE, Table
 
 
 def read_table(
-    path: storage.PathLike, *, decimal: str | None = None, columns: Iterable[str] | None = None
+    path: storage.PathLike,
+    *,
+    decimal: str | None = None,
+    columns: Iterable[str] | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Reads a table as the command does. Whatever is skipped or retyped gets a warning.
 
@@ -24,29 +28,34 @@ def read_table(
         path: CSV or other delimited text, xlsx or Parquet, gzipped or not.
         decimal: "point" or "comma", for numbers such as 1,500.
         columns: The names of those to read; all by default.
+        encoding: Of a text file that is not Unicode or Windows-1252.
 
     Returns:
         Columns of numbers, dates, text or vectors, with NA where a value is missing.
+
+    >>> io.read_table("examples/people.csv", columns=["sex"]).shape
+    (600, 1)
     """
-    table = open_table(path, numerals.decimal_mark(decimal))
+    table = open_table(path, decimal, encoding)
     names = [columns] if isinstance(columns, str) else columns
-    return kinds.typed(table, None if names is None else map(table.find, names)).reset_index(
-        drop=True
-    )
+    typed = kinds.typed(table, None if names is None else map(table.find, names))
+    return typed.reset_index(drop=True)
 
 
 def open_table(
-    path: storage.PathLike, decimal: str | None = None, may_be_one_column: bool = False
+    path: storage.PathLike,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    may_be_one_column: bool = False,
 ) -> Table:
     """A file's columns, not yet typed. Its content tells its format."""
-    path = Path(path)
+    path, decimal = Path(path), numerals.decimal_mark(decimal)
     content = text.read_bytes(path)
     spreadsheets.refuse_unreadable(content, path)
     if content.startswith(spreadsheets.PARQUET):
-        table = Table.of(
-            containers.from_arrow(spreadsheets.read_parquet(content, path)), path, decimal
-        )
-    elif _has_header(table := _cells(content, path, decimal, may_be_one_column)):
+        frame = containers.from_arrow(spreadsheets.read_parquet(content, path))
+        table = Table.of(frame, path, decimal)
+    elif _has_header(table := _cells(content, path, decimal, encoding, may_be_one_column)):
         table = _with_header(table)
     else:
         note(f"{path} has no header, so its columns are named 1 to {table.frame.shape[1]}.")
@@ -55,16 +64,18 @@ def open_table(
     return table
 
 
-def _cells(content: bytes, path: Path, decimal: str | None, may_be_one_column: bool) -> Table:
+def _cells(
+    content: bytes, path: Path, decimal: str | None, encoding: str | None, may_be_one_column: bool
+) -> Table:
     """The table whose columns are numbered, with its first row not yet taken for a header."""
     if content.startswith(spreadsheets.WORKBOOK):
         separator, rows = None, spreadsheets.workbook_rows(content, path)
     else:
-        declared, lines = delimited.declared_separator(text.decode(content, path))
-        separator = declared or delimited.sniff(lines, path)
-        if may_be_one_column and separator == delimited.SPACES and not _is_spaced_table(lines):
+        declared, lines = text.declared_separator(text.decode(content, path, encoding))
+        separator = declared or text.sniff(lines)
+        if may_be_one_column and separator == text.SPACES and not _is_spaced_table(lines):
             separator = "\t"
-        rows = delimited.split(lines, path, separator, "rows")
+        rows = text.split(lines, path, separator)
     cells = layout.find_cells(rows, path)
     numbers = [str(number) for number in range(1, cells.shape[1] + 1)]
     return Table(path, cells.set_axis(numbers, axis=1), separator, decimal)
@@ -96,14 +107,9 @@ def _first_row_is_numeric(table: Table) -> list[bool]:
     """For each column that holds numbers below its first cell, whether that cell is one too."""
     rest = dataclasses.replace(table, frame=table.frame.iloc[1:ROWS_AS_EVIDENCE])
     first = table.frame.iloc[0].astype(TEXT)
-    is_number = numerals.read(first).is_number | (
-        numerals.is_blank(first) & (first != "").to_numpy(bool)
-    )
-    return [
-        bool(is_number[i])
-        for i, name in enumerate(table.frame)
-        if rest.share_of_numbers(name) > 0.5
-    ]
+    is_mark = numerals.is_blank(first) & (first != "").to_numpy(bool)
+    is_number = numerals.read(first).is_number | is_mark
+    return is_number[[rest.share_of_numbers(name) > 0.5 for name in table.frame]].tolist()
 
 
 def _has_header(table: Table) -> bool:
@@ -139,3 +145,16 @@ def _distinct_names(header: pd.Series, path: object) -> list[str]:
             name = f"{name} ({position})"
         names[name] = None
     return list(names)
+
+
+def read_nodes(path: storage.PathLike) -> pd.DataFrame:
+    """Reads a table whose first column lists nodes, as `--nodes` does. All of it stays text."""
+    table = open_table(Path(path), may_be_one_column=True)
+    frame = pd.DataFrame({name: table.texts(name) for name in table.frame})
+    first = frame.columns[0]
+    frame = frame[frame[first] != ""]
+    if frame.empty:
+        raise InputError(f"The first column of {path} names no node. List the nodes there.")
+    if (repeats := frame[first].duplicated()).any():
+        note(f"{path} lists {repeats.sum()} node(s) again. The first row of each counts.")
+    return frame[~repeats].reset_index(drop=True)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax import columns, limits
-from fairjax.columns import containers
-from fairjax.columns.table import Table
-from fairjax.errors import InputError, note
+from fairjax import limits
+from fairjax.errors import InputError, listing, note
 from fairjax.metrics.rule import LEAST_GROUP
+from fairjax.schema import columns, containers
+from fairjax.schema.table import Table
 
 Encoded = tuple[list[Any], np.ndarray]
 
@@ -108,7 +108,7 @@ def _one_spelling(names: list[Any], codes: np.ndarray) -> Encoded:
     for index in np.argsort(-np.bincount(codes), kind="stable"):
         usual.setdefault(spellings[index], index)
     kept, places = np.unique([usual[spelling] for spelling in spellings], return_inverse=True)
-    others = columns.listed(names[index] for index in np.delete(np.arange(len(names)), kept))
+    others = listing(names[index] for index in np.delete(np.arange(len(names)), kept))
     note(f"Groups that differ only in case or spaces are one, so {others} joined another.")
     return [names[index] for index in kept], places[codes].astype(np.int32)
 
@@ -154,7 +154,7 @@ def check_groups(names: list[Any], sizes: np.ndarray) -> None:
     limits.check("groups", len(names), "The sensitive attribute")
     if small := [name for name, size in zip(names, sizes, strict=True) if size < LEAST_GROUP]:
         note(
-            f"The group(s) {columns.listed(small)} have under {LEAST_GROUP} rows, the smallest "
+            f"The group(s) {listing(small)} have under {LEAST_GROUP} rows, the smallest "
             f"only {sizes.min()}, so their clusters and fairness figures will be unreliable."
         )
 
@@ -166,9 +166,7 @@ def as_text(values: pd.Series) -> pd.Series:
     names.append(columns.MISSING)
     levels = pd.Index(sorted(set(names), key=_natural), dtype=object)
     renamed = levels.get_indexer(names)
-    return pd.Series(
-        pd.Categorical.from_codes(renamed[codes], levels)
-    ).cat.remove_unused_categories()
+    return pd.Series(pd.Categorical.from_codes(renamed[codes], levels).remove_unused_categories())
 
 
 def _natural(name: str) -> tuple[bool, float, str]:

@@ -1,4 +1,4 @@
-"""A full audit: every metric, how sure it is, and its parts by cluster and group."""
+"""Every metric of a clustering; and in a full audit, how sure each is, and its parts."""
 
 from typing import Any
 
@@ -7,20 +7,104 @@ from numpy.typing import ArrayLike
 
 from fairjax import limits
 from fairjax.errors import InputError
-from fairjax.metrics import (
-    categories,
-    costs,
-    gaps,
-    quality,
-    rows,
-    rule,
-    scores,
-    shares,
-    uncertainty,
-)
+from fairjax.metrics import categories, gaps, quality, rows, rule, shares, uncertainty
 from fairjax.metrics.uncertainty import Estimate
 
+Scores = dict[str, float | None]
+
+KEYS = (
+    *("accuracy", "nmi", "balance", "balance_ratio", "balance_relative", "disparate_impact"),
+    *("confidence_difference", "confidence_auc_gap", "equalized_odds", "mean_confidence"),
+    *("empty_cells", "selection_ratio"),
+)
+
 Findings = dict[str, Any]
+
+
+def audit(
+    assignments: ArrayLike,
+    groups: Any,
+    labels: ArrayLike | None = None,
+    *,
+    confidence: ArrayLike | None = None,
+    paper_sums: bool = False,
+) -> Scores:
+    """Scores a clustering for quality and fairness.
+
+    A row with no cluster, or in DBSCAN's cluster -1, still counts in its group's total. A row with
+    no group is left out, with a note. pandas objects that have the same row labels are paired by
+    those.
+
+    Args:
+        assignments: [n, k] probabilities, or [n] cluster names.
+        groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
+        labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`. Those skip the
+            rows that have none.
+        confidence: [n] probability of each point's own cluster, to go with cluster names.
+        paper_sums: Give `confidence_difference` and `equalized_odds` as the paper writes them,
+            as sums over ordered pairs of groups, and not as means.
+
+    Returns:
+        The metrics of docs/metrics.md by name. One that is undefined for this input is None.
+    """
+    return of_rows(rows.read(assignments, groups, labels, confidence).grouped(), paper_sums)
+
+
+def of_rows(given: rows.Rows, paper_sums: bool = False) -> Scores:
+    """`audit`, of rows that all have a group."""
+    counts = quality.contingency(given.clusters, given.groups)
+    found: Scores = dict.fromkeys(KEYS)
+    measured = shares.measure(counts, given.is_cluster[:, None])
+    found |= {name: float(value) for name, value in measured.items()}
+    found["empty_cells"] = int((counts[given.is_cluster] == 0).sum())
+    if counts.shape[1] < 2:
+        found["disparate_impact"] = found["selection_ratio"] = None
+
+    summarize = _sum_over_ordered_pairs if paper_sums else _mean
+    if (errors := mistakes(given)) is not None:
+        found["accuracy"] = float(np.mean(errors.values == 0))
+        found["nmi"] = quality.nmi(class_counts(given))
+        found["equalized_odds"] = summarize(errors.mean_gaps())
+    if (cells := confidences(given)) is not None:
+        found["mean_confidence"] = float(cells.values.mean())
+        found["confidence_difference"] = summarize(cells.mean_gaps())
+        found["confidence_auc_gap"] = _mean(cells.auc_gaps())
+    return found
+
+
+def class_counts(given: rows.Rows) -> np.ndarray:
+    """[clusters, classes] counts of the rows that have both."""
+    assert given.classes is not None
+    known = (given.classes >= 0) & given.has_cluster
+    return quality.contingency(given.clusters[known], given.classes[known])
+
+
+def mistakes(given: rows.Rows) -> gaps.Cells | None:
+    """Of the labelled rows, 1 for each in the wrong cluster or none, by class and group."""
+    if given.classes is None or not ((known := given.classes >= 0) & given.has_cluster).any():
+        return None
+    class_of_cluster = np.full(len(given.cluster_names), -1)
+    matched = quality.best_matching(class_counts(given))
+    class_of_cluster[: len(matched)] = matched
+    correct = (class_of_cluster[given.clusters] == given.classes) & given.has_cluster
+    return gaps.Cells(1.0 - correct[known], given.classes[known], given.groups[known])
+
+
+def confidences(given: rows.Rows) -> gaps.Cells | None:
+    """The confidences that are known, by cluster and group."""
+    if given.confidence is None:
+        return None
+    known = given.has_cluster & ~np.isnan(given.confidence)
+    cells = gaps.Cells(given.confidence[known], given.clusters[known], given.groups[known])
+    return cells if known.any() else None
+
+
+def _mean(signed: np.ndarray) -> float | None:
+    return float(np.abs(signed).mean()) if len(signed) else None
+
+
+def _sum_over_ordered_pairs(signed: np.ndarray) -> float | None:
+    return float(2 * np.abs(signed).sum()) if len(signed) else None
 
 
 def examine(
@@ -55,12 +139,14 @@ def examine(
     limits.check("clusters", len(names), "The clustering")
     judged = given.grouped()
     categories.check_groups(judged.group_names, np.bincount(judged.groups))
-    found: Findings = scores.of_rows(judged) | {"cost_ratio": None, "costliest": None}
+    found: Findings = of_rows(judged) | {"cost_ratio": None, "costliest": None}
     if features is not None:
-        x, kept = costs.checked(features, len(clusters)), given.has_group & given.has_cluster
-        spread = costs.of_rows(x if kept.all() else x[kept], clusters[kept])
-        found |= costs.compare(spread, judged.groups[judged.has_cluster], judged.group_names)
-    errors = scores.mistakes(judged)
+        x = quality.checked_features(features, len(clusters))
+        kept = given.has_group & given.has_cluster
+        spread = quality.row_costs(x if kept.all() else x[kept], clusters[kept])
+        members = judged.groups[judged.has_cluster]
+        found |= quality.compare_costs(spread, members, judged.group_names)
+    errors = mistakes(judged)
     rngs = np.random.default_rng(seed).spawn(4)  # So that no estimate's cells move another's draws.
     ruling, estimates = _ruling(rngs[0], given, selected, min_ratio)
     found |= ruling | summarized(estimates | _estimates(rngs[1:], judged, errors, found))
@@ -79,27 +165,17 @@ def examine(
     for parts, is_real in ((by_group, given.is_group), (by_cluster, given.is_cluster)):
         for code in np.flatnonzero(~is_real):
             parts[code]["set_aside"] = True
-    return found | {
-        "rows": len(clusters),
-        "set_aside": given.incomplete(),
-        "groups": [
-            {"group": name, "share": part["rows"] / len(clusters), **part}
-            for name, part in zip(group_names, by_group, strict=True)
-        ],
-        "clusters": [
-            {
-                "cluster": name,
-                **part,
-                "groups": [
-                    {"group": group, "share": cell["rows"] / part["rows"], **cell}
-                    for group, cell in zip(
-                        group_names, cells[index * g : (index + 1) * g], strict=True
-                    )
-                ],
-            }
-            for index, (name, part) in enumerate(zip(names, by_cluster, strict=True))
-        ],
-    }
+
+    def of_groups(parts: list[dict[str, Any]], total: int) -> list[dict[str, Any]]:
+        named = zip(group_names, parts, strict=True)
+        return [{"group": name, "share": part["rows"] / total, **part} for name, part in named]
+
+    found |= {"rows": len(clusters), "set_aside": given.incomplete()}
+    found |= {"groups": of_groups(by_group, len(clusters)), "clusters": []}
+    for index, (name, part) in enumerate(zip(names, by_cluster, strict=True)):
+        own_cells = of_groups(cells[index * g : (index + 1) * g], part["rows"])
+        found["clusters"].append({"cluster": name, **part, "groups": own_cells})
+    return found
 
 
 def check_ratio(min_ratio: float) -> None:
@@ -134,11 +210,10 @@ def _ruling(
 
     (cluster, low, high), rates = ruling.worst, counts / counts.sum(0)
     small = np.flatnonzero(counts.sum(0) < rule.LEAST_GROUP)
+    ruled = [clusters[c] for c in np.flatnonzero(is_selected)]
     found = {
         "min_ratio": float(min_ratio),
-        "selected": None
-        if selected is None
-        else [clusters[c] for c in np.flatnonzero(is_selected)],
+        "selected": None if selected is None else ruled,
         "selection_ratio": float(shares.measure(counts, is_selected[:, None])["selection_ratio"]),
         "four_fifths": ruling.verdict,
         "doubt": ruling.doubt,
@@ -152,11 +227,7 @@ def _ruling(
             "p_value": ruling.p_value,
         },
         "small_groups": [{"group": groups[g], "is_under": bool(ruling.is_under[g])} for g in small],
-        "too_small": [
-            {"cluster": clusters[c], "group": groups[g]}
-            for c in np.flatnonzero(is_selected)
-            for g in small
-        ],
+        "too_small": [{"cluster": name, "group": groups[g]} for name in ruled for g in small],
     }
     return found, estimates
 
@@ -179,12 +250,12 @@ def _estimates(
     """Those of errors and of confidence."""
     found = {}
     if errors is not None:
-        table = scores.class_counts(given)
+        table = class_counts(given)
         interval = quality.accuracy_interval(rngs[0], table, len(errors.values))
         found["accuracy"] = Estimate(scored["accuracy"], interval)
         found["nmi"] = Estimate(scored["nmi"], quality.nmi_interval(rngs[0], table))
         found |= gaps.of_errors(rngs[1], errors)
-    if (cells := scores.confidences(given)) is not None:
+    if (cells := confidences(given)) is not None:
         mean = scored["mean_confidence"]
         margin = uncertainty.margin(cells.values.var(), len(cells.values))
         interval = uncertainty.interval(mean - margin, mean + margin)
@@ -207,7 +278,7 @@ def _is_partial(given: rows.Rows) -> bool | None:
 
 def _parts(codes: np.ndarray, count: int, values: dict[str, np.ndarray]) -> list[dict[str, Any]]:
     """For each code: its rows, each value's mean, and that mean's 95% margin of error."""
-    parts = [{"rows": int(rows)} for rows in np.bincount(codes, minlength=count)]
+    parts: list[Findings] = [{"rows": int(n)} for n in np.bincount(codes, minlength=count)]
     for name, column in values.items():
         known = ~np.isnan(column)
         n, total, squares = (np.bincount(codes[known], column[known] ** p, count) for p in range(3))
@@ -217,8 +288,7 @@ def _parts(codes: np.ndarray, count: int, values: dict[str, np.ndarray]) -> list
             margins = np.maximum(means - low, high - means)
         else:
             margins = uncertainty.margin(np.maximum(squares / np.maximum(n, 1) - means**2, 0), n)
-        for part, size, mean, margin in zip(
-            parts, n, means.tolist(), margins.tolist(), strict=True
-        ):
-            part |= {name: mean if size else None, f"{name}_margin": margin if size > 1 else None}  # type: ignore[dict-item]
+        for part, size, mean, margin in zip(parts, n, means, margins, strict=True):
+            part[name] = float(mean) if size else None
+            part[f"{name}_margin"] = float(margin) if size > 1 else None
     return parts

@@ -66,9 +66,8 @@ class Cells:
         """[n] each value's rank in its stratum, from 0 to 1."""
         ranks = np.empty(len(self.values))
         for _, rows in self._members:
-            _, levels, counts = np.unique(
-                self.values[rows], return_inverse=True, return_counts=True
-            )
+            values = self.values[rows]
+            _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
             ranks[rows] = (counts.cumsum() - counts / 2)[levels] / len(rows)
         return ranks
 

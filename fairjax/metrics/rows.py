@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairjax import columns
-from fairjax.columns import containers
 from fairjax.errors import InputError, note, suggest
 from fairjax.metrics import categories
+from fairjax.schema import columns, containers
 
 _NOISE = -1  # What DBSCAN and its kin call the rows that they leave out of every cluster.
 

@@ -82,10 +82,8 @@ def _intervals(counts: np.ndarray, judged: np.ndarray) -> dict[str, tuple[Any, A
         inside = uncertainty.proportion(counts, members, tail)
         overall = uncertainty.proportion(sizes, sizes.sum(), tail)
         cells = [np.broadcast_to(a, counts.shape)[judged] for a in (*inside, *overall)]
-        return [
-            Bounded(*map(np.append, a, b))
-            for a, b in [(cells[:3], cells[3:]), (cells[3:], cells[:3])]
-        ]
+        first, second = cells[:3], cells[3:]
+        return [Bounded(*map(np.append, first, second)), Bounded(*map(np.append, second, first))]
 
     def ratios(usual: list[Bounded], strict: list[Bounded]) -> tuple[Any, Any]:
         inverse = uncertainty.least_ratio(*strict[::-1]).max()
@@ -93,23 +91,19 @@ def _intervals(counts: np.ndarray, judged: np.ndarray) -> dict[str, tuple[Any, A
 
     def gap(a: Bounded, b: Bounded) -> Bounded:  # Newcombe, 1998.
         value = a.value - b.value
-        down, up = (
-            np.hypot(a.value - a.low, b.high - b.value),
-            np.hypot(a.high - a.value, b.value - b.low),
-        )
+        down = np.hypot(a.value - a.low, b.high - b.value)
+        up = np.hypot(a.high - a.value, b.value - b.low)
         return Bounded(value - down, value, value + up)
 
     usual, strict = rates(TAIL), rates(strict_pair)
-    least = (
-        uncertainty.proportion(own, own + other).low.min(),
-        uncertainty.proportion(own, own + other, strict_pair).high.min(),
-    )
+    low = uncertainty.proportion(own, own + other).low.min()
+    high = uncertainty.proportion(own, own + other, strict_pair).high.min()
     return {
         "balance": (
             uncertainty.proportion(counts, members).low[judged].min(),
             uncertainty.proportion(counts, members, strict_cell).high[judged].min(),
         ),
-        "balance_ratio": (least[0] / (1 - least[0]), least[1] / max(1 - least[1], 1e-9)),
+        "balance_ratio": (low / (1 - low), high / max(1 - high, 1e-9)),
         "balance_relative": ratios(shares(TAIL), shares(strict_cell)),
         "disparate_impact": (gap(*strict).low.max(), gap(*usual).high.max()),
         "selection_ratio": ratios(usual, strict),

@@ -1,5 +1,3 @@
 """The page, the text and the picture that the command gives. Importing this loads no library."""
 
 from fairjax.report.api import Page, dendrogram, html, text, tree_html
-
-__all__ = ["Page", "dendrogram", "html", "text", "tree_html"]

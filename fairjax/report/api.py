@@ -66,13 +66,13 @@ def html(
             No other column is shown.
         show_pictures: With a model of pictures, show some members of each cluster.
     """
-    from fairjax.report import audits, page
+    from fairjax.report import page
 
     _check(findings)
     if x is not None and model is None and clusters is None:
         raise InputError("To describe the rows, the report needs their model= or clusters=.")
     if model is None:
-        found = audits.of_table(findings, x, groups, clusters, features, (labels, confidence))
+        found = page.of_table(findings, x, groups, clusters, features, (labels, confidence))
     else:
         from fairjax.report import clustering
 
@@ -93,7 +93,7 @@ def text(findings: Mapping[str, Any], *, by_cluster: bool = False) -> str:
 def dendrogram(tree: "Tree", k: int | None = None) -> "Figure":
     """The dendrogram.png of `fairjax tree`, colored by `k` flat clusters if that is given."""
     from fairjax import hierarchy
-    from fairjax.report.figures import dendrograms
+    from fairjax.report import dendrograms
 
     return dendrograms.draw(tree, None if k is None else hierarchy.flat_clusters(tree, k))
 

@@ -66,9 +66,8 @@ def censored(findings: Findings) -> Findings:
         cell |= {"accuracy": None, "accuracy_margin": None}  # It may tell every member's class.
     if not hidden.any():
         return safe
-    safe |= {
-        key: {n: v for n, v in findings[key].items() if n not in _OF_COUNTS} for key in _BY_METRIC
-    }
+    for key in _BY_METRIC:
+        safe[key] = {name: own for name, own in findings[key].items() if name not in _OF_COUNTS}
     safe |= dict.fromkeys(_OF_COUNTS) | {"accuracy": _rounded(findings["accuracy"])}
     _replace(safe, "accuracy", safe["accuracy"])
     _replace(safe, "mean_confidence", _mean_confidence(groups))
@@ -102,9 +101,8 @@ def _replace(safe: Findings, name: str, value: float | None) -> None:
 
 def _mean_confidence(parts: Any) -> float | None:
     known = [(p["mean_confidence"], p["rows"]) for p in parts if p["mean_confidence"] is not None]
-    return (
-        float(np.average([m for m, _ in known], weights=[n for _, n in known])) if known else None
-    )
+    total = sum(rows for _, rows in known)
+    return sum(mean * rows for mean, rows in known) / total if known else None
 
 
 def _summed(part: dict[str, Any], cells: Any) -> dict[str, Any]:
@@ -112,16 +110,9 @@ def _summed(part: dict[str, Any], cells: Any) -> dict[str, Any]:
     if not (count := sum(cell["withheld"] for cell in cells)):
         return part | {"withheld": 0}
     kept = ("accuracy", "accuracy_margin") if part["rows"] >= LEAST else ()
-    return (
-        part
-        | _BLANK
-        | {name: _rounded(part[name]) for name in kept}
-        | {
-            "rows": sum(cell["rows"] for cell in cells),
-            "withheld": count,
-            "mean_confidence": _mean_confidence(cells),
-        }
-    )
+    shown = {"rows": sum(cell["rows"] for cell in cells), "withheld": count}
+    shown["mean_confidence"] = _mean_confidence(cells)
+    return part | _BLANK | {name: _rounded(part[name]) for name in kept} | shown
 
 
 def _with_shares(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,32 +1,18 @@
 """report.html: one self-contained page, with no script. All of a user's text is escaped."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fairjax import __version__
-from fairjax.metrics import rule
+from fairjax.errors import InputError, note
+from fairjax.metrics import categories, rule
 from fairjax.metrics.findings import Findings
-from fairjax.report import disclosure, profiles, tables, templating, verdict
-
-_MEANINGS = {
-    "accuracy": "Share of rows in the cluster matched to their class.",
-    "nmi": "Information shared by clusters and classes, from 0 to 1.",
-    "balance": "The smallest share that any group has of any cluster.",
-    "balance_ratio": "A cluster's smallest group over its largest, at worst.",
-    "balance_relative": (
-        "A group's share of a cluster against its share of all rows, at worst; 1 is exact."
-    ),
-    "disparate_impact": "The largest gap in two groups' chances of falling in one cluster.",
-    "selection_ratio": "The groups' lowest rate in a cluster over their highest, at worst.",
-    "confidence_difference": "The mean gap in two groups' confidence within a cluster.",
-    "confidence_auc_gap": (
-        "The same gap on ranks, from 0 to 0.5, so flat confidences can't hide it."
-    ),
-    "equalized_odds": "The mean gap in two groups' error rates within a class.",
-    "mean_confidence": "The mean probability of a row's own cluster.",
-    "empty_cells": "How often a group is absent from a cluster.",
-}
+from fairjax.report import disclosure, profiles, tables, verdict
+from fairjax.schema import containers, kinds, roles
+from fairjax.schema.table import Table
 
 
 class Counterpart(NamedTuple):
@@ -67,11 +53,10 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
     findings = disclosure.censored(findings)
     judged = verdict.judged_on(findings)
     if other := contents.counterpart:
-        contents = contents._replace(
-            counterpart=other._replace(findings=disclosure.censored(other.findings))
-        )
+        other = other._replace(findings=disclosure.censored(other.findings))
+        contents = contents._replace(counterpart=other)
     values = judged | judged["judged"]
-    return templating.render(
+    return tables.filled(
         "report.html",
         {"figure": _figure, "percent": tables.percent, "count": _count},
         findings=findings,
@@ -86,10 +71,9 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         least_group=rule.LEAST_GROUP,
         k_table=tables.k_choice(findings["k_choice"]),
         not_balance=verdict.NOT_BALANCE,
-        meanings={name: text for name, text in _MEANINGS.items() if values[name] is not None},
         real=[name for name in judged["chance"] if verdict.beyond_chance(judged, name)],
-        colors=templating.palette(len(findings["groups"])),
-        cluster_colors=templating.shades(len(findings["clusters"])),
+        colors=tables.palette(len(findings["groups"])),
+        cluster_colors=tables.shades(len(findings["clusters"])),
         axis=_confidence_axis(findings),
         version=__version__,
     )
@@ -113,3 +97,61 @@ def _confidence_axis(findings: Findings) -> tuple[float, float] | None:
     if not means:
         return None
     return max(np.floor(10 * min(means) - 0.1) / 10, 0), min(np.ceil(10 * max(means) + 0.1) / 10, 1)
+
+
+def of_table(
+    findings: Mapping[str, Any],
+    x: Any,
+    groups: Any,
+    clusters: Any,
+    features: Any,
+    others: tuple[Any, ...],
+) -> Contents:
+    """The arguments are as for `report.html`. `others` are more columns that are no features."""
+    if x is None:
+        return Contents(() if groups is None else categories.column_names(groups))
+    if not isinstance(x, Table):
+        x, clusters = containers.aligned(x=x, clusters=clusters)
+        frame = containers.as_frame(x)
+        x = Table.of(pd.DataFrame(x).add_prefix("column ") if frame is None else frame)
+    rest, groups = categories.without_groups(x.frame, groups)
+    told = [
+        x.find(column) if isinstance(column, str) else getattr(column, "name", None)
+        for column in (clusters, *others)
+    ]
+    if isinstance(clusters, str):
+        clusters = x.categories(told[0])
+    elif np.ndim(clusters) == 2:
+        clusters = np.argmax(clusters, axis=1)
+    names, codes = categories.encode(clusters, "clusters", len(rest))
+    check_same_rows(findings, len(codes), len(names))
+    named = [] if features is None else x.find_all(features)
+    features = _features(x, [name for name in named if name in rest and name not in told])
+    members = None if groups is None else categories.encode_groups(groups, len(codes))[1]
+    if members is not None and members.max() + 1 != len(findings["groups"]):
+        raise InputError("These are not the groups of the findings. Give those that were examined.")
+    shown = np.where(disclosure.described(findings, codes, members), codes, -1)
+    traits = profiles.traits(features, shown, len(names)) if features.size else None
+    return Contents(categories.column_names(groups), traits=traits)
+
+
+def check_same_rows(findings: Mapping[str, Any], rows: int, clusters: int) -> None:
+    """Refuses rows that can't be those that were examined."""
+    if (rows, clusters) != (findings["rows"], len(findings["clusters"])):
+        raise InputError(
+            f"The findings are of {findings['rows']} rows in {len(findings['clusters'])} clusters, "
+            f"and x has {rows} in {clusters}. Give the rows that were examined."
+        )
+
+
+def _features(table: Table, names: list[str]) -> pd.DataFrame:
+    features = {}
+    for name in names:
+        try:
+            values = kinds.typed(table, [name]).get(name)
+        except InputError:  # These columns only describe, so a doubt about one stops nothing.
+            note(f"{name!r} has two readings, so the report does not describe clusters by it.")
+            continue
+        if values is not None and not (roles.is_identifier(values) or roles.is_free_text(values)):
+            features[name] = values
+    return pd.DataFrame(features)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from fairjax.columns import kinds
-from fairjax.columns.table import Table
 from fairjax.images import unit_pixels
 from fairjax.metrics import categories, quality
 from fairjax.report import tables
 from fairjax.report.disclosure import LEAST
+from fairjax.schema import kinds
+from fairjax.schema.table import Table
 
 _TRAITS, _LEAST_DISTANCE = 4, 0.2
 _PICTURES, _THUMBNAIL = 12, 64

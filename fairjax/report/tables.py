@@ -1,10 +1,15 @@
-"""Tables that read well in a terminal and paste into Markdown."""
+"""How results are set out: as tables for a terminal and Markdown, and in templates."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import colorsys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
+
+# Okabe and Ito's colors, which the color-blind can tell apart.
+_COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a900", "#555555")
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -44,11 +49,35 @@ def scores(columns: Mapping[str, Mapping[str, float | None]]) -> str:
 def k_choice(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """The header and the lines of the finding "k_choice"."""
     figures = {"silhouette": 3, "stability": 2, "selection_ratio": 2, "confidence_difference": 3}
-    return ["k", *figures, "remarks"], [
-        [
-            str(row["k"]),
-            *("-" if row[name] is None else f"{row[name]:.{d}f}" for name, d in figures.items()),
-            ", ".join(["chosen"] * row["chosen"] + row["flaws"]),
-        ]
-        for row in rows
-    ]
+    lines = []
+    for row in rows:
+        shown = ("-" if row[name] is None else f"{row[name]:.{d}f}" for name, d in figures.items())
+        lines.append([str(row["k"]), *shown, ", ".join(["chosen"] * row["chosen"] + row["flaws"])])
+    return ["k", *figures, "remarks"], lines
+
+
+def filled(template: str, filters: Mapping[str, Callable] | None = None, /, **values: Any) -> str:
+    """Fills one of the files in templates/."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fairjax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= filters or {}
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    page = environment.get_template(template).render(**values)
+    return page.encode(errors="replace").decode()  # A file's name may hold stray bytes.
+
+
+def palette(count: int) -> list[str]:
+    """That many colors, the clearest that there are."""
+    return [*_COLORS[:count]] if count <= len(_COLORS) else shades(count)
+
+
+def shades(count: int) -> list[str]:
+    """Any number of colors, of which neighbors differ most."""
+    hues = ((i * 0.618 % 1, (0.38, 0.5, 0.62)[i % 3]) for i in range(count))
+    colors = (colorsys.hls_to_rgb(hue, lightness, 0.65) for hue, lightness in hues)
+    return ["#" + bytes(round(255 * part) for part in color).hex() for color in colors]

@@ -2,8 +2,7 @@
 
 import textwrap
 
-from fairjax.metrics.findings import Findings
-from fairjax.metrics.scores import KEYS
+from fairjax.metrics.findings import KEYS, Findings
 from fairjax.report import tables, verdict
 
 
@@ -22,13 +21,8 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
 
 
 def _filled(text: str, indent: str = "") -> str:
-    return textwrap.fill(
-        _printable(text),
-        100,
-        initial_indent=indent,
-        subsequent_indent=indent,
-        break_on_hyphens=False,
-    )
+    lines = textwrap.fill(_printable(text), 100 - len(indent), break_on_hyphens=False)
+    return textwrap.indent(lines, indent)
 
 
 def _metrics(findings: Findings) -> str:
@@ -48,17 +42,12 @@ def _metrics(findings: Findings) -> str:
 
 def _cells(findings: Findings) -> str:
     shown = [name for name in ("mean_confidence", "accuracy") if findings[name] is not None]
-    rows = [
-        [
-            _printable(cluster["cluster"]),
-            _printable(cell["group"]),
-            f"{cell['rows']:,}",
-            f"{cell['share']:.1%}",
-            *(tables.figure(cell[name]) for name in shown),
-        ]
-        for cluster in ({"cluster": "all", "groups": findings["groups"]}, *findings["clusters"])
-        for cell in cluster["groups"]
-    ]
+    rows = []
+    for cluster in ({"cluster": "all", "groups": findings["groups"]}, *findings["clusters"]):
+        for cell in cluster["groups"]:
+            names = _printable(cluster["cluster"]), _printable(cell["group"])
+            figures = (tables.figure(cell[name]) for name in shown)
+            rows.append([*names, f"{cell['rows']:,}", f"{cell['share']:.1%}", *figures])
     return tables.markdown(["cluster", "group", "rows", "share", *shown], rows)
 
 

@@ -12,11 +12,11 @@ import pandas as pd
 
 from fairjax import __version__, hierarchy
 from fairjax.hierarchy import merges
-from fairjax.hierarchy.privacy import guarantee
-from fairjax.hierarchy.privacy.units import UNITS
-from fairjax.hierarchy.roster import Roster
-from fairjax.hierarchy.weights.clarity import clarity
-from fairjax.report import templating, tree_layout
+from fairjax.hierarchy.topology import Roster
+from fairjax.hierarchy.units.released import estimate_noise
+from fairjax.privacy import guarantee
+from fairjax.privacy.guarantee import UNITS
+from fairjax.report import tables, tree_layout
 
 _MOST_COLORS = 12
 _ROW_PIXELS, _TREE_PIXELS = 16, 560
@@ -37,7 +37,7 @@ def render(
     clusters = None if k is None else np.where(tree.is_tied, hierarchy.flat_clusters(tree, k), -1)
     unit = UNITS.get(privacy.get("unit") or "")
     things = "items" if privacy.get("unit") == "person" else "nodes"
-    return templating.render(
+    return tables.filled(
         "tree.html",
         n=n,
         things=things,
@@ -46,7 +46,7 @@ def render(
         hides=unit and guarantee.hidden(privacy),
         odds=unit and _odds(privacy["epsilon"]),
         warnings=guarantee.warnings(privacy),
-        clarity=release and clarity(release),
+        noise=release and estimate_noise(release),
         ranking_warning=guarantee.RANKING_WARNING,
         legend=legend,
         colored_by=getattr(colors, "name", None),
@@ -74,7 +74,7 @@ def _drawing(
     top = tree.linkage[:, 2].max(initial=0) or 1
     count = 0 if clusters is None else clusters.max() + 1
     # Where the leaves have colors of their own, a second set would be taken for those.
-    colors = [*(["#555"] * count if legend else templating.palette(count)), "#555"]
+    colors = [*(["#555"] * count if legend else tables.palette(count)), "#555"]
 
     def path(points: list[tuple[float, float]]) -> str:
         pixels = ((_TREE_PIXELS * (1 - x / top), _ROW_PIXELS * y) for x, y in points)
@@ -124,10 +124,9 @@ def _coloring(
         if place >= 0 and not pd.isna(value):
             values[place] = str(value)
     counts = pd.Series([value for value in values if value], dtype=object).value_counts()
-    shown = sorted(
-        counts.sort_index().sort_values(ascending=False, kind="stable").index[:_MOST_COLORS]
-    )
-    legend = [*zip(shown, templating.palette(len(shown)), strict=True)]
+    commonest = counts.sort_index().sort_values(ascending=False, kind="stable")
+    shown = sorted(commonest.index[:_MOST_COLORS])
+    legend = [*zip(shown, tables.palette(len(shown)), strict=True)]
     places = {value: place for place, value in enumerate(shown)}
     codes = np.array([places.get(value, len(shown)) for value in values])
     if codes.max() == len(shown):

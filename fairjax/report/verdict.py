@@ -68,14 +68,10 @@ def overall(findings: Findings) -> tuple[str, str]:
         grade = max(grade, lead.grade, key=["none", "small", "unknown", "large"].index)
         others = others[1:]
     sentences = [f"{clause[0].upper()}{clause[1:]}.", _small_groups(findings)]
-    if (
-        sum(not cluster.get("set_aside") for cluster in findings["clusters"]) == 1
-        and grade != "large"
-    ):
-        sentences, grade = (
-            ["There is only one cluster, so the checks tell little.", *sentences],
-            "unknown",
-        )
+    k = sum(not cluster.get("set_aside") for cluster in findings["clusters"])
+    if k == 1 and grade != "large":
+        sentences.insert(0, "There is only one cluster, so the checks tell little.")
+        grade = "unknown"
     if failed := [own.question.lower() for own in others if own.grade == "large"]:
         count = "Another check fails" if len(failed) == 1 else "Other checks fail"
         sentences.append(f"{count}: {', '.join(failed)}.")
@@ -173,11 +169,8 @@ def _small_groups(findings: Findings) -> str:
     is_one, part = len(small) == 1, " kept out" * bool(findings.get("held_out"))
     end = ", too few to be sure of"
     if any(small.values()):
-        whose = (
-            "its ratio is"
-            if is_one
-            else f"{'some of ' * (not all(small.values()))}their ratios are"
-        )
+        some = "" if all(small.values()) else "some of "
+        whose = "its ratio is" if is_one else f"{some}their ratios are"
         end = f", and {whose} under the rule"
     return (
         f"{', '.join(names[:_GROUPS_LISTED])}{more} {'has' if is_one else 'have'} under "
@@ -194,9 +187,8 @@ def confidence(findings: Findings) -> Verdict:
     question, judged = "Equal confidence", findings["judged"]
     if "confidence_difference" not in judged:
         if findings["confidence_is_partial"] is None:
-            return Verdict(
-                question, "Not measured", "The clusters come with no confidences.", "unknown"
-            )
+            detail = "The clusters come with no confidences."
+            return Verdict(question, "Not measured", detail, "unknown")
         detail = "No cluster holds enough members of two groups, with confidences, to compare them."
         return Verdict(question, "Can't be told", detail, "unknown")
     mean = findings["mean_confidence"]
@@ -207,9 +199,8 @@ def confidence(findings: Findings) -> Verdict:
     )
     if is_partial := findings["confidence_is_partial"]:
         detail += " In some cluster, a group has too few confidences to be compared."
-    is_real = any(
-        beyond_chance(findings, m, 2) for m in ("confidence_difference", "confidence_auc_gap")
-    )
+    gaps = "confidence_difference", "confidence_auc_gap"
+    is_real = any(beyond_chance(findings, gap, 2) for gap in gaps)
     k = sum(not cluster.get("set_aside") for cluster in findings["clusters"])
     if not is_real and (mean > 0.99 or mean < 1.1 / k):
         kind = "certain" if mean > 0.99 else "uniform"

@@ -4,5 +4,3 @@ from fairjax.sweeps.clustering import fair_clustering
 from fairjax.sweeps.plans import plan
 from fairjax.sweeps.results import Sweep
 from fairjax.sweeps.trees import private_trees
-
-__all__ = ["Sweep", "fair_clustering", "plan", "private_trees"]

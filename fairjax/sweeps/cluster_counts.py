@@ -12,11 +12,13 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from fairjax import fair, metrics
 from fairjax._runtime import hosts
 from fairjax.errors import note, silenced
-from fairjax.fair import problems, trials
+from fairjax.fair import problems
 from fairjax.fair.assessment import least_cell
-from fairjax.fair.config import Config, changed
+from fairjax.fair.config import Config, checked
 from fairjax.fair.core import sampling
-from fairjax.fair.inputs.rows import checked_rows, subset
+from fairjax.fair.inputs.arrays import checked_rows, subset
+from fairjax.fair.methods import corrected
+from fairjax.fair.plan import resolve
 from fairjax.fair.problems import Problem
 from fairjax.sweeps import selection
 
@@ -40,17 +42,16 @@ def choose(
     The arguments are as for `fair.fit`, which with the chosen k gives the same model.
     """
     rows = checked_rows(x, groups)
-    recipes = [problems.resolve(rows, changed(config, k=k)) for k in ks]
+    plans = [resolve(checked(config, k=k), rows.inputs.shape, len(rows.group_names)) for k in ks]
     names = np.array(rows.group_names, object)[rows.groups]
     if progress:
         hosts.announce()
     models, logs, table = [], [], []
-    for recipe in recipes:
-        problem, log = problems.prepare(rows, recipe), list[dict[str, Any]]()
+    for plan in plans:
+        problem, log = problems.prepare(rows, plan), list[dict[str, Any]]()
         with silenced():
-            models.append(
-                trials.train(key, problem, progress, log.append, title=f"k = {recipe.fields['k']}")
-            )
+            title = f"k = {plan.config['k']}"
+            models.append(problems.train(key, problem, progress, log.append, title=title))
             table.append(_row(key, problem, models[-1], names))
         logs.append(log)
 
@@ -58,7 +59,7 @@ def choose(
         return "unbalanced" in row["flaws"], len(row["flaws"]), -row["silhouette"]
 
     best = table.index(min(table, key=rank))
-    for warning in trials.shortfalls(models[best], recipes[best]):
+    for warning in problems.shortfalls(models[best], plans[best]):
         note(warning)
     return Choice(models[best], logs[best], [row | {"chosen": row is table[best]} for row in table])
 
@@ -69,9 +70,8 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
     found, clusters = metrics.examine(probs, names), probs.argmax(1)
     sample = np.sort(np.random.default_rng(0).permutation(len(names))[:_SCORED_ROWS])
     refits = (_refit(jax.random.fold_in(key, turn), problem, turn) for turn in range(_REFITS))
-    again = (
-        fair.assign(other, subset(inputs, sample), names[sample]).argmax(1) for other in refits
-    )
+    scored = subset(inputs, sample), names[sample]
+    again = (fair.assign(other, *scored).argmax(1) for other in refits)
     stability = float(np.mean([adjusted_rand_score(clusters[sample], own) for own in again]))
     tests = {
         "unbalanced": model.outcome and not model.outcome.reached,
@@ -83,9 +83,8 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
         "k": k,
         "silhouette": _silhouette(x.reshape(len(x), -1), clusters[sample], groups),
         "stability": stability,
-        **{
-            name: found["judged"].get(name) for name in ("selection_ratio", "confidence_difference")
-        },
+        "selection_ratio": found["judged"].get("selection_ratio"),
+        "confidence_difference": found["judged"].get("confidence_difference"),
         "least_cell": least_cell(clusters, names),
         "flaws": [name for name, fails in tests.items() if fails],
     }
@@ -95,15 +94,13 @@ def _refit(key: Array, problem: Problem, seed: int) -> fair.Model:
     """On a bootstrap sample of each group, which has the same shapes and so compiles nothing."""
     data = problem.host_data
     groups = np.asarray(data.groups)
-    rows = data.members[
-        data.starts[groups] + np.random.default_rng(seed).integers(data.sizes[groups])
-    ]
+    places = np.random.default_rng(seed).integers(data.sizes[groups])
+    rows = data.members[data.starts[groups] + places]
     drawn = sampling.make_data(np.asarray(data.x[rows]), groups, len(data.sizes))
     other = dataclasses.replace(problem, host_data=drawn)
     # A correction of k-means moves few rows, and takes most of the time.
-    return (
-        trials.untrained(key, other) if other.kit.network.from_kmeans else trials.train(key, other)
-    )
+    fit = problems.untrained if other.plan.method is corrected.METHOD else problems.train
+    return fit(key, other)
 
 
 def _silhouette(x: np.ndarray, clusters: np.ndarray, groups: np.ndarray) -> float:

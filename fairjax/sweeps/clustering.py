@@ -14,28 +14,18 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from fairjax import fair, metrics
-from fairjax._runtime import folders, hosts, meshes, storage, workdirs
-from fairjax.columns import containers
+from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.errors import DivergenceError, InputError
 from fairjax.fair import problems
-from fairjax.fair import trials as together
-from fairjax.fair.config import (
-    BEFORE,
-    SECTIONS,
-    as_before,
-    checked,
-    described,
-    flat,
-    parts_of,
-    unset,
-)
-from fairjax.fair.inputs.rows import Rows, checked_rows
-from fairjax.fair.recipes import Recipe
+from fairjax.fair.config import SECTIONS, checked, described, filled, flat
+from fairjax.fair.inputs.arrays import Rows, checked_rows
+from fairjax.fair.plan import Plan, is_traced, resolve
 from fairjax.fair.train.checkpoints import Checkpoints
-from fairjax.metrics import categories, costs
-from fairjax.metrics.scores import KEYS
-from fairjax.report.figures import pareto
-from fairjax.sweeps import chunks, plans, results, selection
+from fairjax.metrics import categories, quality
+from fairjax.metrics.findings import KEYS
+from fairjax.report import curves
+from fairjax.schema import containers
+from fairjax.sweeps import plans, results, selection
 from fairjax.sweeps.plans import Trial
 from fairjax.sweeps.results import Row, Sweep, TrialStore
 
@@ -84,13 +74,14 @@ def fair_clustering(
     """
     rows, trials = checked_rows(x, groups), plans.checked_trials(trials)
     given = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
-    base = checked(as_before(config, workdirs.stored_config(workdir, overwrite)))
+    base, earlier = checked(config), workdirs.chosen_earlier(None if overwrite else workdir)
     sections = {s: given[s] for s in SECTIONS if s in given}
-    recipes = [problems.resolve(rows, _changed(base, trial)) for trial in trials]
+    sizes = rows.inputs.shape, len(rows.group_names)
+    resolved = [resolve(_changed(base, trial), *sizes, earlier) for trial in trials]
     held_out, labels = (rows, None) if validation is None else _checked_validation(validation, rows)
     names = np.array(held_out.group_names, object)[held_out.groups]
     scored_on = _Validation(held_out.inputs, names, labels)
-    chunks.check_size(chunk_size)
+    plans.check_size(chunk_size)
     devices = list(devices or jax.devices())
 
     def inputs() -> dict[str, Any]:
@@ -98,19 +89,19 @@ def fair_clustering(
         checksum = {"checksum of their labels": labels is not None and storage.digest(classes)[:16]}
         return {"data": rows.describe(), "validation data": held_out.describe() | checksum}
 
-    stored, leeway = described(base) | sections, workdirs.Leeway(unset(base), before=BEFORE)
-    with results.store_in(workdir, stored, trials, inputs, overwrite, leeway) as store:
+    stored = described(filled(base, earlier)) | sections
+    with results.store_in(workdir, stored, trials, inputs, overwrite, [*flat(earlier)]) as store:
         if progress:
             hosts.announce(devices)
-        for numbers in _families(recipes):
+        for numbers in _families(resolved):
             if not store.rows.keys() >= {*numbers}:
-                family = {number: recipes[number] for number in numbers}
+                family = {number: resolved[number] for number in numbers}
                 _run_family(rows, family, scored_on, store, devices, chunk_size, progress)
 
         # A trial whose method ignores a term has no weight for it, but the table shows one.
         settings = [
-            flat(_changed(base, trial)) | flat(recipe.fields)
-            for trial, recipe in zip(trials, recipes, strict=True)
+            flat(_changed(base, trial)) | flat(plan.config)
+            for trial, plan in zip(trials, resolved, strict=True)
         ]
         axes = plans.names_in(trials)
         table = store.table([{name: fields[name] for name in axes} for fields in settings])
@@ -120,17 +111,18 @@ def fair_clustering(
             raise DivergenceError(
                 "Every trial diverged. Lower config.learning_rate or the loss weights."
             )
-        balances = all(recipe.fields["fairness"] == "balance" for recipe in recipes)
+        balances = all(plan.config["fairness"] == "balance" for plan in resolved)
         chosen = _cheapest(table, base["min_ratio"]) if balances else _choose(table, axes[:-1])
         table["chosen"] = table.index == chosen
-        fields = recipes[chosen].fields
-        model = store.model(chosen, parts_of(fields))
-        if model:  # These are known only once the rows are prepared.
-            fields |= {name: model.config[name] for name in ("embedding_dim", "align_groups")}
+        parts = resolved[chosen].parts
+        model = store.model(chosen, parts)
+        read = (model or resolved[chosen]).config  # A model's has what the prepared rows decided.
+        fields = {name: value for name, value in read.items() if name != "parts"}
+        fields |= {"parts": parts} if parts.given() else {}
         config = ConfigDict(fields | {s: sections[s] for s in sections if s == "data"})
-        figure = (pareto.balance if balances else pareto.fairness)(table, axes[:-1])
+        figure = (curves.balance if balances else curves.fairness)(table, axes[:-1])
         sweep = Sweep(table, chosen, config.lock(), figure, model)
-        store.write(sweep)
+        store.write(sweep, described(config.to_dict()))
     return sweep
 
 
@@ -160,32 +152,34 @@ def _checked_validation(validation: Sequence[Any], training: Rows) -> tuple[Rows
     return rows, labels
 
 
-def _families(recipes: Sequence[Recipe]) -> list[list[int]]:
+def _families(resolved: Sequence[Plan]) -> list[list[int]]:
     """The trials' numbers, in lists that can be vmapped."""
     families = collections.defaultdict(list)
-    for number, recipe in enumerate(recipes):
-        families[json.dumps(together.structural(recipe), sort_keys=True)].append(number)
+    for number, plan in enumerate(resolved):
+        fields = flat(plan.config).items()
+        static = {name: value for name, value in fields if not is_traced(name, value)}
+        families[json.dumps(static | {"seed": None}, sort_keys=True)].append(number)
     return [*families.values()]
 
 
 def _run_family(
     rows: Rows,
-    recipes: dict[int, Recipe],
+    resolved: dict[int, Plan],
     validation: _Validation,
     store: TrialStore,
     devices: Sequence[jax.Device],
     chunk_size: int | None,
     progress: bool,
 ) -> None:
-    problem, workdir = problems.prepare(rows, next(iter(recipes.values()))), store.workdir
+    problem, workdir = problems.prepare(rows, next(iter(resolved.values()))), store.workdir
     prepared = problem.preprocessor(validation.inputs)
-    estimate = functools.partial(together.bytes_for_one, problem)
-    for numbers, size in chunks.deal([*recipes], devices, chunk_size, estimate):
+    estimate = functools.partial(_bytes_for_one, problem)
+    for numbers, size in plans.deal([*resolved], devices, chunk_size, estimate):
         if store.rows.keys() >= {*numbers}:
             continue
-        padded = meshes.padded(numbers, size)
-        outcomes = together.train_together(
-            [dataclasses.replace(problem, recipe=recipes[number]) for number in numbers],
+        padded = hosts.padded(numbers, size)
+        outcomes = problems.train_together(
+            [problem.for_trial(resolved[number]) for number in numbers],
             size,
             devices,
             f"trials {numbers[0]} to {numbers[-1]}" if progress else None,
@@ -198,12 +192,16 @@ def _run_family(
             hosts.on_first(lambda: folders.remove(workdir, [workdirs.CHECKPOINTS]))
 
 
+def _bytes_for_one(problem: problems.Problem) -> int:
+    return plans.bytes_for_one(problem.trainer, jax.random.key(0), problem.data, problem.hyper)
+
+
 def _row(number: int, outcome: fair.Model | int, data: _Validation, prepared: np.ndarray) -> Row:
     """A trial's metrics and its label-free assessment; all None if it diverged."""
     if not isinstance(outcome, int):
         probs = fair.assign(outcome, data.inputs, data.groups)
         if not np.isfinite(probs).all():
-            outcome = outcome.config["steps"]
+            outcome = sum(phase.steps for phase in outcome.fitted.kit.trainer.phases)
     if isinstance(outcome, int):
         blank = dict.fromkeys((*KEYS, "cost", "agreement", "merit", "flaws"))
         return {"trial": number, **blank, "diverged": True, "diverged_at_step": outcome}
@@ -211,7 +209,7 @@ def _row(number: int, outcome: fair.Model | int, data: _Validation, prepared: np
     return {
         "trial": number,
         **metrics.audit(probs, data.groups, data.labels),
-        "cost": float(costs.of_rows(prepared.reshape(len(probs), -1), probs.argmax(1)).mean()),
+        "cost": float(quality.row_costs(prepared.reshape(len(probs), -1), probs.argmax(1)).mean()),
         "agreement": assessment.agreement,
         "merit": assessment.merit,
         "flaws": " ".join(assessment.flaws),

@@ -1,20 +1,31 @@
-"""Which trials a sweep runs. A trial is a dict from field names to values."""
+"""Which trials a sweep runs, and in which chunks. A trial is a dict from field names to values."""
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import jax
+import jax.extend
 import numpy as np
 from flax import traverse_util
+from jax import Array
 from ml_collections import ConfigDict
 
+from fairjax._runtime import hosts
 from fairjax.errors import InputError
+from fairjax.fair.core.interface import Hyper, Trainer
+from fairjax.fair.core.sampling import Data
 
 Trial = dict[str, Any]
 Axes = Mapping[str, Any] | None
 
 _MOST_TRIALS = 100_000
+
+_SHARE_OF_MEMORY = 0.5
+_MOST_ON_A_CPU = 4  # More outgrow its caches: 8 or 16 take half as long again for each trial.
+_CPU_BYTES = 2 << 30  # A job may be allowed far less than its machine has.
 
 
 def plan(
@@ -100,3 +111,84 @@ def _check_range(name: str, bounds: tuple[Any, ...], above: float) -> None:
     if not is_pair or not above < bounds[0] <= bounds[1] < math.inf:
         positive = ", both above zero" if above == 0 else ""
         raise InputError(f"The range of {name} is {bounds}. Give a finite (low, high){positive}.")
+
+
+class Chunk(NamedTuple):
+    """The trials that run together, and the size that they are padded to."""
+
+    trials: list[int]
+    size: int
+
+
+def check_size(chunk_size: int | None) -> None:
+    """Refuses a size that is set, and is no count."""
+    if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
+        raise InputError(f"chunk_size is {chunk_size!r}. Give 1 or more, or leave it unset.")
+
+
+def deal(
+    trials: list[int],
+    devices: Sequence[jax.Device],
+    chunk_size: int | None,
+    bytes_for_one: Callable[[], int],
+) -> list[Chunk]:
+    """As few chunks as fit, all of one size. No load on the machine changes them.
+
+    Args:
+        trials: The numbers of trials that can run together.
+        devices: Each gets the same number of a chunk's trials.
+        chunk_size: The most trials in a chunk, if the user chose. It is rounded down to a
+            multiple of the number of devices, or up to one trial for each.
+        bytes_for_one: Estimates a trial's memory, if the user did not choose.
+    """
+    rounds = -(-len(trials) // len(devices))
+    if chunk_size:
+        most = chunk_size // len(devices)
+    else:
+        most = 1 if rounds == 1 else hosts.on_first(lambda: _room(devices) // bytes_for_one())
+        most = min(most, _MOST_ON_A_CPU) if devices[0].platform == "cpu" else most
+    count = -(-rounds // max(most, 1))
+    size = -(-rounds // count) * len(devices)
+    return [Chunk(trials[start : start + size], size) for start in range(0, len(trials), size)]
+
+
+def _room(devices: Sequence[jax.Device]) -> int:
+    """The bytes that one device's trials may take."""
+    own = [device for device in devices if device.process_index == jax.process_index()]
+    if limit := (own[0].memory_stats() or {}).get("bytes_limit"):
+        return int(_SHARE_OF_MEMORY * limit)
+    if not hasattr(os, "sysconf"):
+        return _CPU_BYTES // len(own)
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(_CPU_BYTES, int(_SHARE_OF_MEMORY * machine)) // len(own)
+
+
+def bytes_for_one(trainer: Trainer, key: Array, data: Data, hyper: Hyper) -> int:
+    """A generous estimate, from tracing each phase.
+
+    It counts the arrays that are alive at once, as if the compiler fused none of them away.
+    """
+    state, most = jax.eval_shape(trainer.init, key, data), 1
+    for phase in trainer.phases:
+        entering, state = jax.make_jaxpr(phase.enter, return_shape=True)(key, state, data, hyper)
+        stepping = jax.make_jaxpr(phase.step)(key, state, data, hyper)
+        held = 2 * sum(map(_bytes, jax.tree.leaves(state)))
+        most = max(most, held + max(_peak_bytes(entering.jaxpr), _peak_bytes(stepping.jaxpr)))
+    return most
+
+
+def _bytes(array: Any) -> int:
+    return math.prod(array.shape) * array.dtype.itemsize
+
+
+def _peak_bytes(jaxpr: Any) -> int:
+    """The most memory that a program's own results hold at once, found from its last line up."""
+    alive = {variable for variable in jaxpr.outvars if isinstance(variable, jax.extend.core.Var)}
+    given, peak = {*jaxpr.invars, *jaxpr.constvars}, 0
+    for line in reversed(jaxpr.eqns):
+        alive -= {*line.outvars}
+        alive |= {variable for variable in line.invars if isinstance(variable, jax.extend.core.Var)}
+        inner = map(_peak_bytes, jax.extend.core.jaxprs_in_params(line.params))
+        own = max(sum(_bytes(variable.aval) for variable in line.outvars), *inner, 0)
+        peak = max(peak, own + sum(_bytes(variable.aval) for variable in alive - given))
+    return peak

@@ -13,15 +13,12 @@ from ml_collections import ConfigDict
 from fairjax import fair
 from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.errors import InputError, note
-from fairjax.fair.config import described
-from fairjax.fair.parts import Parts
+from fairjax.fair.core.interface import Parts
 from fairjax.sweeps.plans import Trial
 
 Row = dict[str, Any]
 
 FILES = ("results.csv", "pareto.png", "chosen_config.json", "model", "metrics.json")
-
-_KIND, _VERSION = "fairjax trial", 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,16 +65,16 @@ class TrialStore:
         rows = [{"trial": n} | trial | self.rows[n] for n, trial in enumerate(settings)]
         return pd.DataFrame(rows)
 
-    def write(self, sweep: Sweep | pd.DataFrame) -> None:
-        """Writes a sweep's results, or only the table of one that has no trial to choose."""
+    def write(self, sweep: Sweep | pd.DataFrame, config: Mapping[str, Any] | None = None) -> None:
+        """Writes a sweep with its chosen config, or only the table if no trial can be chosen."""
         if (workdir := self.workdir) is not None:
-            hosts.on_first(lambda: _write(workdir, sweep))
+            hosts.on_first(lambda: _write(workdir, sweep, config or {}))
 
     def _read(self) -> list[Row]:
         rows = []
         for path in self.workdir.glob("trials/[0-9]*/trial.json") if self.workdir else ():
             try:
-                rows.append(storage.read_versioned_json(path, _KIND, _VERSION)["row"])
+                rows.append(storage.read_document(path, "trial")["row"])
             except storage.NewerFormatError:
                 raise
             except (InputError, KeyError):
@@ -96,7 +93,7 @@ class TrialStore:
             (folder := stage / str(row["trial"])).mkdir()
             if model is not None:
                 fair.save(model, folder / "model")
-            content = storage.format_header(_KIND, _VERSION) | {"row": row}
+            content = storage.header("trial") | {"row": row}
             storage.write_json(folder / "trial.json", content)
         return row
 
@@ -108,7 +105,7 @@ def store_in(
     trials: Sequence[Trial],
     inputs: Callable[[], Mapping[str, Any]],
     overwrite: bool,
-    leeway: workdirs.Leeway | None = None,
+    chosen: Sequence[str] = (),
 ) -> Iterator[TrialStore]:
     """Holds any workdir for this sweep. `inputs` describes its data, as for `workdirs.claim`."""
     if workdir is None:
@@ -116,11 +113,11 @@ def store_in(
         return
     numbered = {f"trial {number}": trial for number, trial in enumerate(trials)}
     names = "trials", *FILES
-    with workdirs.claim(workdir, config, {**inputs(), **numbered}, names, overwrite, leeway):
+    with workdirs.claim(workdir, config, {**inputs(), **numbered}, names, overwrite, chosen):
         yield TrialStore(Path(workdir))
 
 
-def _write(workdir: Path, sweep: Sweep | pd.DataFrame) -> None:
+def _write(workdir: Path, sweep: Sweep | pd.DataFrame, config: Mapping[str, Any]) -> None:
     table = sweep.table if isinstance(sweep, Sweep) else sweep
     cells = table.astype(object).where(table.notna(), None)
     rows = (
@@ -131,6 +128,6 @@ def _write(workdir: Path, sweep: Sweep | pd.DataFrame) -> None:
         storage.write_csv(stage / "results.csv", list(table), rows)
         if isinstance(sweep, Sweep):
             sweep.figure.savefig(stage / "pareto.png")
-            storage.write_json(stage / "chosen_config.json", described(sweep.config.to_dict()))
+            storage.write_json(stage / "chosen_config.json", config)
             if sweep.model is not None:
                 fair.save(sweep.model, stage / "model")

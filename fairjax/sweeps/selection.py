@@ -15,9 +15,9 @@ from sklearn.metrics import mutual_info_score
 from sklearn.neighbors import NearestNeighbors
 
 from fairjax import fair, metrics
-from fairjax.columns import containers
-from fairjax.fair.inputs.preprocessing import checked_inputs
+from fairjax.fair.inputs.arrays import checked_inputs
 from fairjax.metrics import categories
+from fairjax.schema import containers
 
 _LEAST_FIRMNESS, _MOST_FIRMNESS = 0.2, 0.97
 _MOST_SEGREGATION = 0.25

@@ -1,7 +1,8 @@
 """Sweeps of private trees, with simulated noise. Costs are on true weights, so none is private."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,12 +13,12 @@ from tqdm.auto import tqdm
 
 from fairjax import hierarchy
 from fairjax._runtime import hosts, storage
-from fairjax.errors import InputError, silenced, suggest
-from fairjax.hierarchy import trials as together
-from fairjax.hierarchy.privacy.units import checked_terms
-from fairjax.hierarchy.weights.working import check_method
-from fairjax.report.figures import pareto
-from fairjax.sweeps import chunks, plans, results
+from fairjax.errors import InputError, name_of, silenced, suggest
+from fairjax.hierarchy import api, edges
+from fairjax.hierarchy.denoisers.methods import checked_method
+from fairjax.privacy.guarantee import checked_terms
+from fairjax.report import curves
+from fairjax.sweeps import plans, results
 from fairjax.sweeps.plans import Trial
 from fairjax.sweeps.results import Row, Sweep, TrialStore
 
@@ -29,9 +30,9 @@ _DEFAULTS: Trial = {
     "seed": 0,
     "protect": "weight",
     "delta": 0.0,
+    "cut": "spectral",
+    "mechanism": None,
 }
-# A config is recorded without these, so that a workdir from before they existed still resumes.
-_UNRECORDED = {"protect": "weight", "delta": 0.0, "nodes": None, "person": None, "item": None}
 
 Data = hierarchy.Graph | hierarchy.Baskets
 
@@ -49,15 +50,15 @@ def private_trees(
 ) -> Sweep:
     """Builds a tree for each trial, and finds the strongest privacy that costs little.
 
-    Under "weight", denoising and cuts run vmapped over ε, sensitivity and seed. This is an
+    Under "weight", the default cut runs vmapped over ε, sensitivity and seed. This is an
     experiment: its results and its choice depend on the true weights.
 
     Args:
         graph: From `hierarchy.as_graph`, or anything that it takes; its nodes count as public. Or
             from `hierarchy.as_baskets`, for the unit "person".
-        trials: From `plan`, over "epsilon", "sensitivity", "protect", "delta", "seed", and
-            `hierarchy.build`'s "method" and "refine". Each is `fairjax tree --seed` with those
-            settings, up to rounding.
+        trials: From `plan`, over "epsilon", "sensitivity", "protect", "delta", "seed",
+            "mechanism", and `hierarchy.build`'s "method", "cut" and "refine". The table names any
+            function. Each is `fairjax tree --seed` with those settings, up to rounding.
         tolerance: The chosen setting has the least ε / sensitivity of those whose mean cost is
             within this share of a tree's without privacy; or failing any, the least mean cost.
         chunk_size: The most trials at once. By default as many as fit in memory.
@@ -66,9 +67,8 @@ def private_trees(
         overwrite: Remove an earlier sweep from the workdir first.
         devices: The trials are split over these; by default all, on every host.
     """
-    return run(
-        graph, trials, {"tolerance": tolerance}, chunk_size, progress, workdir, overwrite, devices
-    )
+    config = {"tolerance": tolerance}
+    return run(graph, trials, config, chunk_size, progress, workdir, overwrite, devices)
 
 
 def run(
@@ -83,35 +83,54 @@ def run(
 ) -> Sweep:
     """`private_trees`, with a config that has the "tolerance" and is recorded in the workdir."""
     graph, trials = checked_graph(graph), plans.checked_trials(trials)
-    shared = {name: config[name] for name in ("protect", "delta") if name in config}
+    shared = {
+        name: config[name] for name in config.keys() & {"protect", "delta", "cut", "mechanism"}
+    }
     if isinstance(graph, hierarchy.Baskets):
         shared["protect"] = "person"
-    settings = [_checked(shared | trial) for trial in trials]
+    settings = [_checked(shared | trial, len(graph.nodes)) for trial in trials]
+    names = part_names(value for trial in settings for value in trial.values())
+    named = [with_names(trial, names) for trial in settings]
+    stored = with_names(config, names), [with_names(trial, names) for trial in trials]
     if not config["tolerance"] >= 0:
         raise InputError(f"tolerance is {config['tolerance']}. Give a share of zero or more.")
-    chunks.check_size(chunk_size)
+    plans.check_size(chunk_size)
     devices = list(devices or jax.devices())
 
-    with results.store_in(
-        workdir, recorded(config), trials, lambda: describe(graph), overwrite
-    ) as store:
+    with results.store_in(workdir, *stored, lambda: describe(graph), overwrite) as store:
         if progress:
             hosts.announce(devices)
         _run_trials(graph, settings, store, devices, chunk_size, progress)
         axes = [*dict.fromkeys(["epsilon", *plans.names_in(trials)])]
-        table = store.table([{name: trial[name] for name in axes} for trial in settings])
-        chosen = _choose(table, settings, config["tolerance"])
+        table = store.table([{name: trial[name] for name in axes} for trial in named])
+        chosen = _choose(table, named, config["tolerance"])
         table["chosen"] = table.index == chosen
         flags = {k: v for k, v in settings[chosen].items() if k != "seed"}
-        flags = ConfigDict(recorded(flags) | {k: flags[k] for k in axes if k in flags}).lock()
-        sweep = Sweep(table, chosen, flags, pareto.privacy(table, axes[1:-1]))
-        store.write(sweep)
+        sweep = Sweep(table, chosen, ConfigDict(flags).lock(), curves.privacy(table, axes[1:-1]))
+        store.write(sweep, with_names(flags, names))
     return sweep
 
 
-def recorded(config: Mapping[str, Any]) -> dict[str, Any]:
-    """What a workdir keeps of a config."""
-    return {k: v for k, v in config.items() if k not in _UNRECORDED or v != _UNRECORDED[k]}
+def part_names(values: Iterable[Any]) -> dict[Any, str]:
+    """A name of its own for each function among these values. Two lambdas get numbers."""
+    names: dict[Any, str] = {}
+    for part in dict.fromkeys(filter(callable, values)):
+        namesakes = sum(name_of(other) == name_of(part) for other in names)
+        names[part] = f"{name_of(part)} {namesakes + 1}" if namesakes else name_of(part)
+    return names
+
+
+def with_names(fields: Mapping[str, Any], names: Mapping[Any, str]) -> dict[str, Any]:
+    """Settings as they are shown and stored: with a name in place of each function."""
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return with_names(value, names)
+        if isinstance(value, tuple):
+            return tuple(map(named, value))
+        return names.get(value, name_of(value)) if callable(value) else value
+
+    return {name: named(value) for name, value in fields.items()}
 
 
 def checked_graph(graph: Any) -> Data:
@@ -131,12 +150,13 @@ def describe(data: Data) -> dict[str, Any]:
     return {"graph": sizes | {"min_weight": graph.min_weight, "checksum": checksum}}
 
 
-def _checked(trial: Trial) -> Trial:
+def _checked(trial: Trial, n: int) -> Trial:
     for name in trial.keys() - _DEFAULTS.keys():
         raise InputError(f"A tree's trial has no field {name!r}. {suggest(name, _DEFAULTS)}")
     trial = _DEFAULTS | trial
     checked_terms(trial["protect"], trial["epsilon"], trial["sensitivity"], trial["delta"])
-    check_method(trial["method"], trial["protect"])
+    checked_method(trial["method"], trial["protect"])
+    api.checked_cut(trial["cut"], n)
     if not isinstance(trial["seed"], int) or not 0 <= trial["seed"] < 1 << 32:
         raise InputError(f"A seed is {trial['seed']!r}. Give whole numbers from 0 to 4294967295.")
     if trial["refine"] not in (None, True, False):
@@ -159,32 +179,35 @@ def _run_trials(
         tree = hierarchy.build_without_privacy(jax.random.key(0), truth)
         return hierarchy.dasgupta_cost(tree, truth)
 
-    def row(number: int, finish: together.Finish) -> Row:
+    def row(number: int, finish: Callable[[], hierarchy.Tree]) -> Row:
         cost = hierarchy.dasgupta_cost(finish(), truth)
         return {"trial": number, "cost": cost, "relative_cost": cost / cost_without_privacy()}
 
     def start(trial: Trial) -> tuple[jax.Array, hierarchy.Release]:
         noise_key, search_key = jax.random.split(jax.random.key(trial["seed"]))
         terms = {name: trial[name] for name in ("epsilon", "sensitivity", "protect", "delta")}
-        return search_key, hierarchy.simulate_release(noise_key, graph, **terms, nodes=graph.nodes)
+        terms |= {"mechanism": trial["mechanism"], "nodes": graph.nodes}
+        return search_key, hierarchy.simulate_release(noise_key, graph, **terms)
 
     def alone(trial: Trial) -> hierarchy.Tree:
         with silenced():  # Its notes are about one release, and not about the sweep.
-            return hierarchy.build(*start(trial), trial["method"], refine=trial["refine"])
+            return hierarchy.build(
+                *start(trial), trial["method"], refine=trial["refine"], cut=trial["cut"]
+            )
 
-    kinds = [(trial["method"], trial["refine"], trial["protect"]) for trial in settings]
-    estimate = functools.partial(together.bytes_for_one, truth.topology)
+    kinds = [*map(operator.itemgetter("method", "refine", "protect", "cut"), settings)]
+    estimate = functools.partial(edges.bytes_for_one, truth.topology)
     hidden = not (progress and hosts.is_first())
     with tqdm(total=len(kinds), initial=len(store.rows), disable=hidden, unit="tree") as bar:
         for kind in dict.fromkeys(kinds):
             family = [number for number, other in enumerate(kinds) if other == kind]
-            for numbers, size in chunks.deal(family, devices, chunk_size, estimate):
+            for numbers, size in plans.deal(family, devices, chunk_size, estimate):
                 if store.rows.keys() >= {*numbers}:
                     continue
-                if kind[2] == "weight":
+                if kind[2:] == ("weight", "spectral"):
                     starts = [start(settings[number]) for number in numbers]
-                    finishes = together.cut(starts, *kind[:2], size, devices)
-                else:  # Their edges differ, so they can't be vmapped.
+                    finishes = api.build_together(starts, kind[0], kind[1], size, devices)
+                else:  # Their edges differ, or their cut runs on the host.
                     finishes = [functools.partial(alone, settings[number]) for number in numbers]
                 for number, finish in zip(numbers, finishes, strict=True):
                     if number not in store.rows:

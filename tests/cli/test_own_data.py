@@ -33,7 +33,7 @@ def people(blobs, tmp_path):
     return frame
 
 
-@pytest.mark.parametrize("method", ["equalized", "kmeans", "bera"])
+@pytest.mark.parametrize("method", ["equalized", "kmeans", "falg"])
 def test_a_table_is_clustered_reported_and_predicted(run, people, tmp_path, method):
     out = tmp_path / "out"
     flags = "--sensitive", "sex", "--label", "KIND", "--method", method, "--config.steps=20"
@@ -53,7 +53,7 @@ def test_a_table_is_clustered_reported_and_predicted(run, people, tmp_path, meth
     assert ("beside plain k-means" in page.text) == (method != "kmeans")
 
     # Without the sensitive column, and with only zones that look like numbers.
-    new = people if method == "bera" else people.drop(columns=["Sex", "kind"]).query("zone != 'x'")
+    new = people if method == "falg" else people.drop(columns=["Sex", "kind"]).query("zone != 'x'")
     new.to_csv(tmp_path / "new.csv", index=False)
     assert run("predict", out, tmp_path / "new.csv", "--out", tmp_path / "p.csv")[0] == 0
     first, again = (
@@ -76,7 +76,7 @@ def test_a_folder_of_photographs(run, weights_folder, tmp_path):
         "--k",
         2,
         "--method",
-        "bera",
+        "falg",
         "--out",
         tmp_path / "out",
     )

@@ -9,7 +9,7 @@ import pytest
 
 from fairjax import commands, fair
 from fairjax.errors import InputError
-from fairjax.experiments import splits
+from fairjax.experiments import datasets
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -107,10 +107,10 @@ def test_a_range_of_k_with_the_default_method(blobs, quick, tmp_path):
 
 def test_each_group_gives_its_share_but_never_its_last_row():
     groups = np.repeat([0, 1, 2], [1600, 399, 1])
-    assert np.bincount(groups[~splits.to_fit(groups, None, 0)]).tolist() == [400, 100]
-    assert splits.to_fit(groups[1:], None, 0).all()
-    assert np.bincount(groups[splits.to_fit(groups, 0.9, 0)]).tolist() == [160, 40, 1]
-    assert (splits.to_fit(groups, None, 0) != splits.to_fit(groups, None, 1)).any()
+    assert np.bincount(groups[~datasets.to_fit(groups, None, 0)]).tolist() == [400, 100]
+    assert datasets.to_fit(groups[1:], None, 0).all()
+    assert np.bincount(groups[datasets.to_fit(groups, 0.9, 0)]).tolist() == [160, 40, 1]
+    assert (datasets.to_fit(groups, None, 0) != datasets.to_fit(groups, None, 1)).any()
 
 
 def test_kept_columns_stay_text_and_are_never_features(cluster, run, people, tmp_path):

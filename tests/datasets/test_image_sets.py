@@ -4,9 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-import tensorflow_datasets as tfds
 
-from fairjax.datasets import image_sets, tfds_builders
+from fairjax.datasets import image_sets
 from fairjax.errors import InputError
 
 IMAGES = np.random.default_rng(0).integers(256, size=(5, 28, 28), dtype=np.uint8)
@@ -65,23 +64,6 @@ def test_a_cut_off_or_missing_file_is_named_even_after_a_good_run(raw, name):
     (raw / name).unlink()
     with pytest.raises(InputError, match=r"Put .* in \$FAIRJAX_RAW_DIR"):
         image_sets.mnist_usps()
-
-
-def test_without_raw_files_the_publishers_are_asked(raw, monkeypatch):
-    def offline(_, urls):
-        raise ConnectionError
-
-    def online(_, urls):
-        assert urls["zip.train.gz"].endswith("ElemStatLearn/datasets/zip.train.gz")
-        return dict.fromkeys(urls, raw / "usps/zip.train.gz")
-
-    monkeypatch.delenv("FAIRJAX_RAW_DIR")
-    monkeypatch.setattr(tfds_builders.network, "check_reachable", lambda url: None)
-    monkeypatch.setattr(tfds.download.DownloadManager, "download", offline)
-    with pytest.raises(InputError, match=r"Can't download usps.*\$FAIRJAX_RAW_DIR/usps"):
-        tfds_builders.load(tfds_builders.FairjaxUsps(), "label")
-    monkeypatch.setattr(tfds.download.DownloadManager, "download", online)
-    assert tfds_builders.load(tfds_builders.FairjaxUsps(), "label")[0].tolist() == [6, 2]
 
 
 def test_the_real_sets_have_their_published_counts(raw_dir):

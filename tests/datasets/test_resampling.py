@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from fairjax.datasets import image_sets, resampling
+from fairjax.datasets import dataset, image_sets
 from fairjax.errors import InputError
-from fairjax.experiments import splits
+from fairjax.experiments import datasets
 
 DIGITS = image_sets.reversed_digits()
-BINARY = resampling.with_binary_labels(DIGITS)
+BINARY = dataset.with_binary_labels(DIGITS)
 
 
 def test_binary_labels_part_the_digits_at_five():
@@ -15,7 +15,7 @@ def test_binary_labels_part_the_digits_at_five():
 
 @pytest.mark.parametrize(("imbalance", "rare"), [(1, 450), (2, 300), (4, 180), (8, 100)])
 def test_imbalance_parts_the_base_rates_of_equal_groups(imbalance, rare):
-    sample = resampling.with_imbalance(BINARY, imbalance, 1800, seed=0)
+    sample = dataset.with_imbalance(BINARY, imbalance, 1800, seed=0)
     counts = [
         np.bincount(sample.labels[sample.groups == g]).tolist() for g in ("original", "reversed")
     ]
@@ -24,14 +24,14 @@ def test_imbalance_parts_the_base_rates_of_equal_groups(imbalance, rare):
 
 
 def test_imbalance_takes_no_row_twice_and_must_be_above_zero():
-    sample = resampling.with_imbalance(BINARY, 3, None, seed=0)
+    sample = dataset.with_imbalance(BINARY, 3, None, seed=0)
     assert np.sum((sample.groups == "reversed") & (sample.labels == 1)) == BINARY.labels.sum() // 2
     with pytest.raises(InputError, match="above zero"):
-        resampling.with_imbalance(BINARY, 0, None, seed=0)
+        dataset.with_imbalance(BINARY, 0, None, seed=0)
 
 
 def test_with_many_classes_each_image_is_in_one_group_and_the_upper_half_leans_to_the_second():
-    sample = resampling.with_imbalance(DIGITS, 4, None, seed=0, exclusive=True)
+    sample = dataset.with_imbalance(DIGITS, 4, None, seed=0, exclusive=True)
     assert sorted(sample.origins) == list(range(1797))
     reversed_, upper = sample.groups == "reversed", sample.labels >= 5
     assert [reversed_[~upper].mean(), reversed_[upper].mean()] == pytest.approx(
@@ -40,20 +40,20 @@ def test_with_many_classes_each_image_is_in_one_group_and_the_upper_half_leans_t
 
 
 def test_an_imbalance_keeps_many_classes_as_they_are():
-    sample = resampling.with_imbalance(DIGITS, 3, None, seed=0)
+    sample = dataset.with_imbalance(DIGITS, 3, None, seed=0)
     assert set(sample.labels) == set(range(10))
     assert np.mean(sample.labels[sample.groups == "reversed"] >= 5) == pytest.approx(0.75, abs=0.01)
 
 
 def test_five_folds_test_every_row_once_and_shares_must_add_up():
     numbered = DIGITS._replace(labels=np.arange(len(DIGITS.x)))
-    tested = [splits.split(numbered, 3, fold=fold).test.labels for fold in range(5)]
+    tested = [datasets.split(numbered, 3, fold=fold).test.labels for fold in range(5)]
     assert sorted(np.concatenate(tested)) == list(numbered.labels)
-    assert [len(part.x) for part in splits.split(DIGITS, 0, (0.5, 0.1, 0.4))] == [1796, 360, 1438]
+    assert [len(part.x) for part in datasets.split(DIGITS, 0, (0.5, 0.1, 0.4))] == [1796, 360, 1438]
     with pytest.raises(InputError, match="add up to 1"):
-        splits.split(DIGITS, 0, (0.5, 0.5, 0.5))
+        datasets.split(DIGITS, 0, (0.5, 0.5, 0.5))
 
 
 def test_blur_touches_one_group():
-    changed = (resampling.blur_last_group(DIGITS, 1.0).x != DIGITS.x).any((1, 2, 3))
+    changed = (dataset.blur_last_group(DIGITS, 1.0).x != DIGITS.x).any((1, 2, 3))
     np.testing.assert_array_equal(changed, DIGITS.groups == "reversed")

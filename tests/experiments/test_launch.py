@@ -8,7 +8,7 @@ import pytest
 from fairjax import sweeps
 from fairjax.cli import configs
 from fairjax.datasets.dataset import Dataset
-from fairjax.experiments import splits
+from fairjax.experiments import datasets
 from fairjax.fair.config import checked
 
 ROOT = Path(__file__).parents[2]
@@ -17,13 +17,13 @@ ROOT = Path(__file__).parents[2]
 def test_the_split_is_64_16_20_and_keeps_an_image_with_its_reverse():
     origins = np.tile(np.arange(100), 2)
     dataset = Dataset(np.arange(200), np.repeat([0, 1], 100), origins=origins)
-    parts = splits.split(dataset, seed=0)
+    parts = datasets.split(dataset, seed=0)
     assert [len(part.x) for part in parts] == [128, 32, 40]
     assert [len(set(part.x % 100)) for part in parts] == [64, 16, 20]
     assert sorted(np.concatenate([part.x for part in parts])) == list(range(200))
     assert parts.train.origins is None
-    assert parts.test.x.tolist() == splits.split(dataset, seed=0).test.x.tolist()
-    assert set(parts.test.x) != set(splits.split(dataset, seed=1).test.x)
+    assert parts.test.x.tolist() == datasets.split(dataset, seed=0).test.x.tolist()
+    assert set(parts.test.x) != set(datasets.split(dataset, seed=1).test.x)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.py")), ids=lambda path: path.stem)

@@ -5,7 +5,7 @@ import pytest
 
 from fairjax.cli import configs
 from fairjax.errors import InputError
-from fairjax.experiments.reproduction import fair_plan, pages, runner, tabulation
+from fairjax.experiments.reproduction import fair_runs, pages, runner, tabulation
 from fairjax.experiments.reproduction.runs import Run, Store
 
 ROOT = Path(__file__).parents[2]
@@ -28,7 +28,7 @@ def test_the_quick_preset_makes_everything_and_a_second_run_computes_nothing(
         "lower_bound",
     }
     rows = results["items"]["table4"]["rows"]
-    assert list(rows) == ["default", "paper", "dfc", "fcmi", "kmeans", "resnet", "bera", "majority"]
+    assert list(rows) == ["default", "paper", "dfc", "fcmi", "kmeans", "resnet", "falg", "majority"]
     assert all(0 < run["accuracy"] < 1 for (run,) in rows.values())
 
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "cells").iterdir()}
@@ -80,9 +80,9 @@ def test_methods_share_data_seeds_and_budget_and_the_pick_ignores_test_scores():
                 "test": {"accuracy": -weight},
             }
 
-    plan = fair_plan.Plan(configs.load(ROOT / "configs" / "reproduce.py"), Results())
+    plan = fair_runs.Plan(configs.load(ROOT / "configs" / "reproduce.py"), Results())
     assert plan.picked("table6", "default") == {"sinkhorn_weight": 0.5}
-    for table in fair_plan.COMPARISONS:
+    for table in fair_runs.COMPARISONS:
         rows = plan.rows(table)
         splits = {
             json.dumps([[c.arguments[n] for n in ("data", "seed")] for c in r])

@@ -15,7 +15,7 @@ from flax import nnx
 
 from fairjax import fair, metrics, sweeps
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.fair.parts import Parts
+from fairjax.fair.core.interface import Parts
 
 pytestmark = pytest.mark.long
 

@@ -11,9 +11,9 @@ from scipy.cluster import hierarchy as scipy_hierarchy
 from benchmarks import graphs, peers
 from fairjax import hierarchy
 from fairjax.commands.trees import write_tree
-from fairjax.datasets import synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.errors import InputError
-from fairjax.hierarchy.cuts import sparsest_cut, spectral
+from fairjax.hierarchy.cuts import spectral
 from fairjax.hierarchy.edges import neighbor_sum, padded_edges
 
 KEY = jax.random.key(0)
@@ -64,7 +64,7 @@ def test_known_optima(shape, optimum, refine):
 
 def test_small_graphs_reach_the_exact_optimum():
     for seed in range(5):
-        graph = synthetic_graphs.block_model(seed, [9], [[0.5]])
+        graph = poster_graphs.block_model(seed, [9], [[0.5]])
         cost = hierarchy.dasgupta_cost(hierarchy.build_without_privacy(KEY, graph), graph)
         assert cost == pytest.approx(peers.optimal_cost(peers.adjacency(graph).toarray()))
 
@@ -82,8 +82,8 @@ def test_fiedler_vectors_and_components_against_networkx():
 
 
 def test_cuts_across_many_blocks_of_edges_find_planted_blocks():
-    chances = synthetic_graphs.planted_probabilities(4, 0.6, 0.02)
-    graph = synthetic_graphs.block_model(0, [100, 120, 130, 150], chances)
+    chances = poster_graphs.planted_probabilities(4, 0.6, 0.02)
+    graph = poster_graphs.block_model(0, [100, 120, 130, 150], chances)
     assert len(graph.weights) > 2 * 8192
     tree = hierarchy.build(KEY, hierarchy.simulate_release(KEY, graph, 1.0), refine=False)
     assert (
@@ -115,7 +115,7 @@ def test_noise_denoising_and_cuts_jit_and_vmap_as_one():
 def test_compiled_memory_is_linear_in_edges():
     n = 1 << 15
     edges = padded_edges(hierarchy.as_graph(nx.cycle_graph(n)).topology, np.ones(n))
-    compiled = sparsest_cut.recursive_cuts.lower(KEY, edges, n, 0.1, 64).compile()
+    compiled = spectral.recursive_cuts.lower(KEY, edges, n, 0.1, 64).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 500 * n
 
 
@@ -163,7 +163,7 @@ def test_graphs_with_the_same_noisy_weights_give_identical_files(method, tmp_pat
 def test_the_sparsest_cut_is_balanced_and_near_exhaustive_search(balance):
     ratios = []
     for seed in range(6):
-        graph = synthetic_graphs.block_model(seed, [12], [[0.6]])
+        graph = poster_graphs.block_model(seed, [12], [[0.6]])
         matrix = peers.adjacency(graph).toarray()
 
         def sparsity(side, matrix=matrix):

@@ -11,19 +11,17 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import graphs, peers, units
 from fairjax import hierarchy, io, sweeps
-from fairjax.datasets import poster_graphs, synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.estimators import PrivateHierarchy
+from fairjax.hierarchy.denoisers import screening
 from fairjax.hierarchy.graph import from_edges
-from fairjax.hierarchy.weights import screening
-from fairjax.hierarchy.weights.clarity import clarity
+from fairjax.hierarchy.units.released import estimate_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:At this ε")
 
 KEY = jax.random.key(0)
-BLOCKS = synthetic_graphs.block_model(
-    0, [20] * 3, synthetic_graphs.planted_probabilities(3, 0.7, 0.03)
-)
+BLOCKS = poster_graphs.block_model(0, [20] * 3, poster_graphs.planted_probabilities(3, 0.7, 0.03))
 LABELS = np.arange(60) // 20
 
 
@@ -46,7 +44,7 @@ def test_groups_come_back_at_a_fair_epsilon_and_not_at_a_tiny_one(unit, delta):
             jax.random.key(seed), data_for(unit), epsilon, protect=unit, delta=delta
         )
         clusters = hierarchy.flat_clusters(hierarchy.build(KEY, release, refine=False), 3)
-        return adjusted_rand_score(LABELS, clusters), clarity(release)
+        return adjusted_rand_score(LABELS, clusters), estimate_noise(release)
 
     score, clear = found(6, 0)
     assert score > 0.9 and clear.noise_share < 0.5 and clear.patterns in (None, 2)
@@ -93,7 +91,7 @@ def test_true_ties_of_a_large_graph_are_told_from_false_ones(unit, epsilon):
     is_true = np.array([rings.has_edge(*pair) for pair in ends])
     weights = screening.expected_weights(release.topology, release.weights, release.channel)
     assert is_true.mean() < 0.8 and weights[is_true].sum() > 0.88 * weights.sum()
-    assert clarity(release).noise_share == pytest.approx(1 - is_true.mean(), abs=0.03)
+    assert estimate_noise(release).noise_share == pytest.approx(1 - is_true.mean(), abs=0.03)
 
 
 def test_shared_neighbors_match_a_matrix_product():

@@ -13,12 +13,11 @@ from scipy import sparse
 from scipy.cluster import hierarchy as scipy_hierarchy
 
 from fairjax import hierarchy
-from fairjax.datasets import synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.errors import InputError
 from fairjax.hierarchy import merges
-from fairjax.hierarchy.refine import search
-from fairjax.hierarchy.refine.regraft import regraft
-from fairjax.report.figures import dendrograms
+from fairjax.hierarchy.cuts import regraft
+from fairjax.report import dendrograms
 
 KEY = jax.random.key(0)
 
@@ -60,7 +59,7 @@ def test_regrafting_ends_where_no_leaf_can_move_for_the_better(seed, n):
     matrix, tree = random_case(seed, n)
     graph = hierarchy.as_graph(matrix)
     edges = graph.topology.sources, graph.topology.targets, graph.weights
-    result = regraft(tree.merges, *edges, np.zeros(50), 0)
+    result = regraft.regraft(tree.merges, *edges, np.zeros(50), 0)
     cost = merges.cost(result, *edges)
     assert cost <= merges.cost(tree.merges, *edges) + 1e-9
 
@@ -87,7 +86,7 @@ def test_a_tree_5000_deep_needs_no_recursion(tmp_path):
     assert np.bincount(hierarchy.flat_clusters(tree, max_size=4000)).max() == 4000
     assert len(dendrograms.draw(tree).axes[0].texts) <= 60
     edges = path.topology.sources, path.topology.targets, path.weights
-    assert merges.cost(search.refine(tree.merges, *edges, 0), *edges) < sum(range(n)) / 4
+    assert merges.cost(regraft.refine(tree.merges, *edges, 0), *edges) < sum(range(n)) / 4
 
 
 def test_newick_by_hand():
@@ -135,9 +134,7 @@ def test_cost_refuses_another_graph():
 
 def test_k_clusters_recover_unequal_blocks():
     sizes = [15, 15, 20, 25, 50]
-    graph = synthetic_graphs.block_model(
-        0, sizes, synthetic_graphs.planted_probabilities(5, 0.8, 0.03)
-    )
+    graph = poster_graphs.block_model(0, sizes, poster_graphs.planted_probabilities(5, 0.8, 0.03))
     clusters = hierarchy.flat_clusters(hierarchy.build_without_privacy(KEY, graph), 5)
     assert (
         len(set(zip(clusters, np.repeat(range(5), sizes), strict=True))) == len(set(clusters)) == 5

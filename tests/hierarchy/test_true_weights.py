@@ -31,7 +31,7 @@ def test_a_private_tree_has_its_weights_read_by_the_mechanism_alone(readers, run
     flags = "--epsilon=1", "--protect=weight", "--k=3", "--min-weight=1", f"--method={method}"
     assert run("tree", tmp_path / "ties.txt", *flags, "--out", tmp_path / "tree")[0] == 0
     outsiders = {name for name in readers if not name.startswith("fairjax.io.graphs.")}
-    assert outsiders - {"dataclasses"} == {"fairjax.hierarchy.privacy.mechanism"}
+    assert outsiders - {"dataclasses"} == {"fairjax.hierarchy.units.mechanism"}
 
 
 @pytest.mark.parametrize("unit", ["event", "edge"])
@@ -47,7 +47,7 @@ def test_hidden_ties_are_read_by_the_mechanism_alone(monkeypatch, unit):
     monkeypatch.setattr(type(graph.topology), "__getattribute__", spy, raising=False)
     release = hierarchy.release(graph, 4, protect=unit)
     report.tree_html(hierarchy.build(jax.random.key(0), release), 2, release=release)
-    assert seen == {"fairjax.hierarchy.privacy.mechanism"}
+    assert seen == {"fairjax.hierarchy.units.mechanism"}
 
 
 def test_above_the_readers_only_experiments_that_say_so_ask_for_weights():

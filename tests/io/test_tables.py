@@ -12,10 +12,10 @@ import pytest
 from hypothesis import strategies as st
 
 from fairjax import limits
-from fairjax.columns import numerals
-from fairjax.columns.dtypes import TEXT
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.io import read_table
+from fairjax.schema import numerals
+from fairjax.schema.containers import TEXT
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 

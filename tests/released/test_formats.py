@@ -19,7 +19,6 @@ from fairjax.commands import user_files
 from fairjax.errors import InputError
 from fairjax.experiments import datasets, training
 from fairjax.experiments.reproduction import runner
-from fairjax.fair.train import loop
 
 pytestmark = pytest.mark.quick
 
@@ -70,13 +69,9 @@ def test_a_balanced_model_assigns_as_it_did():
     assert model.outcome.price > 1 and not model.needs_groups
 
 
-def test_a_stored_table_run_is_not_aligned_or_made_cautious_afterwards():
+def test_a_stored_table_run_is_not_aligned_or_held_more_firmly_afterwards():
     config = fair.load(FOLDER / "models" / "table").config
-    assert (config["align_groups"], config["caution"], config["estimate_mixes"]) == (
-        False,
-        0,
-        False,
-    )
+    assert (config["align_groups"], config["displacement_weight"]) == (False, 0.001)
 
 
 class Net(nn.Module):
@@ -93,23 +88,21 @@ OWN = {"encoder": Net(), "terms": {"mine": mine}}
 
 
 @pytest.mark.filterwarnings("ignore:The run goes on")
-def test_a_model_and_a_checkpoint_with_their_own_parts(tmp_path, monkeypatch):
+def test_a_model_and_a_checkpoint_with_their_own_parts(tmp_path, must_resume):
     folder, x = FOLDER.with_name("version_2"), ARRAYS["vectors"]
     expected = json.loads((folder / "own_probs.json").read_text())
     stored = fair.load(folder / "models" / "own", encoder=Net())
     np.testing.assert_allclose(fair.assign(stored, x), expected, atol=1e-4)
 
     workdir = shutil.copytree(folder / "workdir", tmp_path / "workdir")
-    monkeypatch.setattr(loop, "_first_arrays", lambda *_: pytest.fail("started again"))
     model = fair.fit(jax.random.key(0), x, ARRAYS["groups"], stored.config, workdir=workdir, **OWN)
     np.testing.assert_allclose(fair.assign(model, x), expected, atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:The run goes on")
-def test_a_checkpoint_goes_on_to_the_end_that_it_had(tmp_path, monkeypatch):
+def test_a_checkpoint_goes_on_to_the_end_that_it_had(tmp_path, must_resume):
     workdir, records = shutil.copytree(FOLDER / "workdir", tmp_path / "workdir"), []
     config = json.loads((workdir / "config.json").read_text())
-    monkeypatch.setattr(loop, "_first_arrays", lambda *_: pytest.fail("started again"))
     x, groups = ARRAYS["vectors"], ARRAYS["groups"]
     model = fair.fit(jax.random.key(0), x, groups, config, log=records.append, workdir=workdir)
     assert [record["step"] for record in records] == [2, 4, 6, 8, 10]
@@ -223,3 +216,67 @@ def test_a_reproduction_gives_its_tables_again_and_computes_nothing(
     assert files_in(workdir / "cells") == files_in(FOLDER / "reproduction" / "cells")
     assert items["lower_bound"] == stored["lower_bound"]
     assert items["table1"]["rows"] == stored["table1"]["rows"]
+
+
+THIRD = FOLDER.with_name("version_3")
+RUNS = {
+    "corrected": {"k": 2, "steps": 10, "width": 8, "log_every": 2},
+    "balanced": {"k": 2, "fairness": "balance", "balance": {"restarts": 2, "rounds": 5}},
+    "contrastive": SWEPT | {"batch_size": 16, "embedding_dim": 4, "encoder": "mlp"},
+}
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+@pytest.mark.parametrize("from_its_file", [False, True])
+@pytest.mark.parametrize("name", RUNS)
+def test_each_of_our_methods_goes_on_from_a_checkpoint(name, from_its_file, tmp_path, must_resume):
+    workdir = shutil.copytree(THIRD / "workdirs" / name, tmp_path / name)
+    stored = json.loads((workdir / "config.json").read_text())
+    config = stored if from_its_file else RUNS[name] | {"log_every": 2}
+    x, groups = ARRAYS["vectors"], ARRAYS["groups"]
+    model = fair.fit(jax.random.key(0), x, groups, config, workdir=workdir)
+    expected = json.loads((THIRD / "workdirs" / "probs.json").read_text())[name]
+    np.testing.assert_allclose(fair.assign(model, x, groups), expected, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+@pytest.mark.parametrize(
+    ("name", "config", "grid"),
+    [
+        ("caution_sweep", RUNS["corrected"], {"displacement_weight": (0.001, 2.001)}),
+        ("falg_sweep", {"k": 2, "method": "falg"}, {"falg.delta": (0.1, 0.4)}),
+    ],
+)
+def test_a_sweep_over_a_field_that_was_renamed_opens(name, config, grid, files_in, tmp_path):
+    workdir = shutil.copytree(THIRD / name, tmp_path / name)
+    data = ARRAYS["vectors"], ARRAYS["groups"]
+    sweep = sweeps.fair_clustering(*data, config, sweeps.plan(grid), workdir=workdir)
+    assert files_in(workdir / "trials") == files_in(THIRD / name / "trials")
+    stored = pd.read_csv(THIRD / name / "results.csv")
+    assert sweep.table["merit"].tolist() == pytest.approx(stored["merit"])
+
+
+def test_a_result_with_no_manifest_predicts_and_is_replaced_but_for_a_users_files(run, tmp_path):
+    results, table = shutil.copytree(THIRD / "results", tmp_path / "results"), THIRD / "table.csv"
+    predicted, before = results / "predicted.csv", (results / "predicted.csv").read_text()
+    assert run("predict", results / "cluster", table, "--out", predicted, "--overwrite")[0] == 0
+    assert predicted.read_text() == before
+
+    (results / "cluster" / "notes.txt").write_text("mine")
+    flags = "--k=3", "--sensitive=age", "--method=kmeans", "--out", results / "cluster"
+    assert run("cluster", table, *flags)[0] == 2
+    assert run("cluster", table, *flags, "--overwrite")[0] == 0
+    assert fair.load(results / "cluster").config["k"] == 3
+    assert (results / "cluster" / "notes.txt").read_text() == "mine"
+
+
+def test_a_tree_of_hidden_ties_and_its_budget_open_and_go_on(run, tmp_path):
+    results = shutil.copytree(THIRD / "results", tmp_path / "results")
+    tree, budget = hierarchy.load(results / "tree"), hierarchy.Budget(results / "budget.json")
+    assert (len(tree.nodes), tree.privacy["unit"], budget.statement().left) == (15, "edge", (4, 0))
+    (tmp_path / "ties.csv").write_text("source,target\nMedici,Ridolfi\n")
+    (tmp_path / "nodes.csv").write_text("node\nMedici\nRidolfi\nPazzi\n")
+    flags = "--protect=edge", "--epsilon=4", "--nodes", tmp_path / "nodes.csv", "--overwrite"
+    where = "--budget", results / "budget.json", "--out", results / "tree"
+    assert run("tree", tmp_path / "ties.csv", *flags, *where)[0] == 0
+    assert len(hierarchy.load(results / "tree").nodes) == 3 and budget.statement().left == (0, 0)

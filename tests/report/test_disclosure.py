@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fairjax import fair, metrics, report
-from fairjax.report import maps, profiles
+from fairjax.report import clustering, profiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -128,6 +128,6 @@ def test_a_profile_tells_of_no_wild_value_and_no_rare_one():
 def test_a_dot_on_the_map_stands_for_ten_people_or_more():
     clusters, groups = np.repeat([0, 1, 2], [205, 100, 9]), np.arange(314) % 2
     x = np.random.default_rng(0).normal(size=(314, 3)) + 9 * clusters[:, None]
-    points = pd.DataFrame(maps.dots(x.__getitem__, clusters, groups)["points"])
+    points = pd.DataFrame(clustering.dots(x.__getitem__, clusters, groups)["points"])
     assert pd.crosstab(points["cluster"], points["group"]).to_numpy().tolist() == [[10, 10], [5, 5]]
-    assert maps.dots(x.__getitem__, clusters[:60], groups[:60]) is None
+    assert clustering.dots(x.__getitem__, clusters[:60], groups[:60]) is None

@@ -7,7 +7,7 @@ from fairjax.errors import InputError
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "thing", "format_version": 2}', "Upgrade"),
+        ('{"format": "fairjax tree", "format_version": 2}', "Upgrade"),
         ('{"format": "other", "format_version": 1}', "does not describe"),
         ("[]", "does not describe"),
         ('{"format": "thi', "Can't read"),
@@ -16,4 +16,4 @@ from fairjax.errors import InputError
 def test_foreign_and_future_files_are_refused(tmp_path, text, message):
     (tmp_path / "file.json").write_text(text)
     with pytest.raises(InputError, match=message):
-        storage.read_versioned_json(tmp_path / "file.json", "thing", 1)
+        storage.read_document(tmp_path / "file.json", "tree")

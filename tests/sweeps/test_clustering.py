@@ -10,7 +10,7 @@ from fairjax import fair, metrics, sweeps
 from fairjax.errors import DivergenceError, InputError
 from fairjax.fair.core import steps
 from fairjax.fair.train.sharding import Job
-from fairjax.metrics.scores import KEYS
+from fairjax.metrics.findings import KEYS
 
 CONFIG = {"k": 3, "encoder": "mlp", "steps": 20, "batch_size": 32, "width": 8, "embedding_dim": 4}
 TRIALS = [

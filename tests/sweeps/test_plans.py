@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from fairjax import sweeps
 from fairjax.errors import InputError
-from fairjax.report.figures import pareto
-from fairjax.sweeps import chunks
+from fairjax.report import curves
+from fairjax.sweeps import plans
 
 
 def test_a_grid_by_hand():
@@ -44,16 +44,16 @@ def test_bad_plans(axes, message):
 
 @hypothesis.given(st.integers(1, 60), st.integers(1, 4), st.integers(1, 20))
 def test_chunks_hold_each_trial_once_and_divide_among_the_devices(count, devices, most):
-    dealt = chunks.deal(list(range(count)), jax.devices()[:1] * devices, most, None)
+    dealt = plans.deal(list(range(count)), jax.devices()[:1] * devices, most, None)
     assert [trial for chunk in dealt for trial in chunk.trials] == list(range(count))
     (size,) = {chunk.size for chunk in dealt}
     assert size % devices == 0 and size <= max(most, devices)
 
 
 def test_chunks_shrink_to_fit_memory(monkeypatch):
-    monkeypatch.setattr(chunks, "_room", lambda _: 1000)
+    monkeypatch.setattr(plans, "_room", lambda _: 1000)
     sizes = [
-        chunks.deal([*range(12)], jax.devices()[:1], None, need.__int__)[0].size
+        plans.deal([*range(12)], jax.devices()[:1], None, need.__int__)[0].size
         for need in (10, 300, 5000)
     ]
     assert sizes == [4, 3, 1]
@@ -63,4 +63,4 @@ def test_chunks_shrink_to_fit_memory(monkeypatch):
 def test_the_pareto_front_against_brute_force(points):
     unbeaten = [p for p in points if sum(q[0] <= p[0] and q[1] <= p[1] for q in points) == 1]
     points = list(points)
-    assert [points[i] for i in pareto.front(*np.array(points).T)] == sorted(unbeaten)
+    assert [points[i] for i in curves.front(*np.array(points).T)] == sorted(unbeaten)

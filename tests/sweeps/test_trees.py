@@ -7,7 +7,7 @@ import pytest
 
 from fairjax import hierarchy, sweeps
 from fairjax.errors import InputError
-from fairjax.hierarchy import trials
+from fairjax.hierarchy import api
 
 GRAPH = nx.les_miserables_graph()
 TRIALS = sweeps.plan({"epsilon": (0.01, 1.0, 100.0), "seed": range(2)})
@@ -39,8 +39,10 @@ def test_it_chooses_the_least_epsilon_that_costs_little(finished):
 def test_finished_trials_are_kept(finished, files_in, tmp_path, monkeypatch):
     shutil.copytree(finished[1], tmp_path, dirs_exist_ok=True)
     shutil.rmtree(tmp_path / "trials" / "4")
-    chunks, cut = [], trials.cut
-    monkeypatch.setattr(trials, "cut", lambda *arguments: chunks.append(None) or cut(*arguments))
+    chunks, cut = [], api.build_together
+    monkeypatch.setattr(
+        api, "build_together", lambda *arguments: chunks.append(None) or cut(*arguments)
+    )
     sweeps.private_trees(GRAPH, TRIALS, chunk_size=3, workdir=tmp_path)
     assert len(chunks) == 1 and files_in(tmp_path) == files_in(finished[1])
     with pytest.raises(InputError, match=r"graph\.nodes was 77, and is now 34"):

@@ -7,22 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import joblib
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.datasets import poster_graphs
 from fairjax.errors import InputError, suggest
-from fairjax.experiments.reproduction import fair_plan, fair_runs, pages, tree_runs
-from fairjax.experiments.reproduction.runs import Run, Store, available_cores
+from fairjax.experiments.reproduction import fair_runs, pages, tree_runs
+from fairjax.experiments.reproduction.runs import Run, Store
 from fairjax.fair.config import checked
 from fairjax.fair.nets import pretrained
 from fairjax.hierarchy.cuts import arv
-from fairjax.hierarchy.privacy.units import check_epsilon
+from fairjax.privacy.guarantee import check_epsilon
 
-ITEMS = (*fair_plan.ITEMS, *tree_runs.ITEMS)
-
-_KIND, _VERSION = "fairjax reproduction", 1
+ITEMS = (*fair_runs.ITEMS, *tree_runs.ITEMS)
 
 
 def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
@@ -31,8 +30,8 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     Args:
         datasets: Configs as for `launch/train.py`, under "mnist_usps", "reversed_mnist",
             "office31", "mtfl", "figure2", "additions" and "additions_usps". Their k, steps, batch
-            size, width, image size and backbone settings hold for every method, and any other
-            change for the default recipe. The backbone is ResNet-50 unless one is named.
+            size, width, image size and backbone's settings hold for every method, and any other
+            change for the default recipe. Photographs get ResNet-50 unless `features` is set.
     """
     config = ConfigDict()
     config.workers = placeholder(int)  # Processes. One for each core, or one with an accelerator.
@@ -53,7 +52,7 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     # and class mixes only in Figure 2.
     config.turned_off = ConfigDict()
     config.turned_off.additions = tuple(
-        name for name in fair_plan.ADDITIONS if name not in ("balanced batches", "class mixes")
+        name for name in fair_runs.ADDITIONS if name not in ("balanced batches", "class mixes")
     )
     config.turned_off.additions_usps = ("balanced batches",)
 
@@ -83,13 +82,14 @@ def run(
         workdir: Keeps each finished run under cells/.
         only: Some of `ITEMS`; all by default.
         overwrite: Forget the finished runs first.
-        set_up: What each worker process calls before its first run.
+        set_up: What a worker process calls before each run.
     """
     items = list(dict.fromkeys(only or ITEMS))
     _check(config, items)
-    workers = config.workers or _default_workers()
+    is_on_cpu = jax.default_backend() == "cpu"
+    workers = config.workers or (min(joblib.cpu_count(), 8) if is_on_cpu else 1)  # 3 GB each.
     store = Store(Path(workdir) / "cells", workers, set_up, fair_runs.usual_arguments())
-    plan = fair_plan.Plan(config, store)
+    plan = fair_runs.Plan(config, store)
     with workdirs.holding(Path(workdir), ("cells", *pages.FILES)):
         _check_sources(plan, items, overwrite)
         folders.remove(Path(workdir), ["cells"] if overwrite else [])
@@ -98,19 +98,19 @@ def run(
 
 
 def _fill(
-    config: ConfigDict, items: Sequence[str], plan: fair_plan.Plan, store: Store
+    config: ConfigDict, items: Sequence[str], plan: fair_runs.Plan, store: Store
 ) -> dict[str, Any]:
     hosts.announce()
 
     trees = {item: tree_runs.runs(item, config.trees) for item in tree_runs.ITEMS}
-    tables = [item for item in items if item in fair_plan.ITEMS]
+    tables = [item for item in items if item in fair_runs.ITEMS]
     first = [*map(plan.first_round, tables), *(trees[item] for item in items if item in trees)]
     store.fill(itertools.chain(*first), "round 1 of 2")
     store.fill(itertools.chain(*map(plan.second_round, tables)), "round 2 of 2")
 
     results: dict[str, Any] = {}
     used: list[Run] = []
-    for item in filter(plan.can_be_shown, fair_plan.ITEMS):
+    for item in filter(plan.can_be_shown, fair_runs.ITEMS):
         results[item] = plan.gather(item)
         used += filter(store.__contains__, [*plan.first_round(item), *plan.second_round(item)])
     for item, runs in trees.items():
@@ -118,7 +118,7 @@ def _fill(
             results[item] = [store[run] for run in runs]
             used += runs
     seconds = {store.name(run): store[run]["seconds"] for run in used}
-    return storage.format_header(_KIND, _VERSION) | {
+    return storage.header("reproduction") | {
         "versions": {"python": platform.python_version(), "jax": jax.__version__},
         "device": jax.default_backend(),
         "cells": len(seconds),
@@ -129,11 +129,7 @@ def _fill(
 
 def read_results(path: storage.PathLike) -> dict[str, Any]:
     """The content of a results.json."""
-    return storage.read_versioned_json(Path(path), _KIND, _VERSION)
-
-
-def _default_workers() -> int:
-    return min(available_cores(), 8) if jax.default_backend() == "cpu" else 1  # 3 GB each.
+    return storage.read_document(Path(path), "reproduction")
 
 
 def _check(config: ConfigDict, items: Sequence[str]) -> None:
@@ -142,28 +138,26 @@ def _check(config: ConfigDict, items: Sequence[str]) -> None:
     for item in items:
         if item not in ITEMS:
             raise InputError(f"There is no table or figure {item!r}. {suggest(item, ITEMS)}")
-    if (
-        min(config.repetitions, config.trees.draws, 1 if config.workers is None else config.workers)
-        < 1
-    ):
+    workers = 1 if config.workers is None else config.workers
+    if min(config.repetitions, config.trees.draws, workers) < 1:
         raise InputError("Give at least one repetition, one draw and one worker.")
     for dataset in config.datasets.values():
         if "parts" in checked(dataset):
             raise InputError("A reproduction runs the papers' own methods. Leave out the parts.")
     for name in itertools.chain(*config.turned_off.values()):
-        if name not in fair_plan.ADDITIONS:
-            raise InputError(f"There is no addition {name!r}. {suggest(name, fair_plan.ADDITIONS)}")
+        if name not in fair_runs.ADDITIONS:
+            raise InputError(f"There is no addition {name!r}. {suggest(name, fair_runs.ADDITIONS)}")
     for epsilon in config.trees.epsilons:
         check_epsilon(epsilon, 1.0)
     if "arv" in items:
         arv.check_usable(0)
 
 
-def _check_sources(plan: fair_plan.Plan, items: Sequence[str], overwrite: bool) -> None:
+def _check_sources(plan: fair_runs.Plan, items: Sequence[str], overwrite: bool) -> None:
     """Finds missing data and weights now and not an hour in, and prepares them for all workers."""
     for item in items:
-        if item in fair_plan.ITEMS and (overwrite or not plan.is_finished(item)):
+        if item in fair_runs.ITEMS and (overwrite or not plan.is_finished(item)):
             setting = plan.setting(item)
             fair_runs.dataset(setting.data)
-            if item not in (*fair_plan.OWN_ABLATIONS, *fair_plan.FIGURES):
+            if item not in (*fair_runs.OWN_ABLATIONS, *fair_runs.FIGURES):
                 pretrained.RESNET.load(checked(setting.shared)["resnet"]["weights"])

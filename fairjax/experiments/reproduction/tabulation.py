@@ -1,13 +1,35 @@
 """Turns each item of a results file into Markdown."""
 
+import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairjax.experiments.private_trees import NO_PRIVACY
-from fairjax.experiments.reproduction import fair_plan, published, summaries
+from fairjax.experiments.reproduction import fair_runs
+from fairjax.fair import METHODS
 from fairjax.report import tables
+
+HEADINGS = {
+    "accuracy": "accuracy",
+    "nmi": "NMI",
+    "balance": "balance",
+    "disparate_impact": "disparate impact",
+    "equalized_odds": "equalized odds",
+    "confidence_difference": "confidence difference",
+    "confidence_auc_gap": "AUC gap",
+    "mean_confidence": "mean confidence",
+    "empty_cells": "empty cells",
+}
+_METHODS = {
+    "default": "ours",
+    "paper": "ours, paper's recipe",
+    **{name: method.title for name, method in METHODS.items()},
+    "majority": "majority class",
+}
 
 TITLES = {
     "table1": "Table 1: MNIST-USPS",
@@ -35,18 +57,56 @@ KEY = (
 )
 
 _HIGHER_IS_BETTER = ("accuracy", "nmi", "balance")
-_QUALITY, _FAIRNESS = tuple(summaries.HEADINGS)[:2], tuple(summaries.HEADINGS)[2:]
+
+
+def row_name(row: str) -> str:
+    """What a reader calls a row such as "paper - Sinkhorn"."""
+    method, _, missing = row.partition(" - ")
+    return _METHODS[method] + (f", no {missing}" if missing else "")
+
+
+def graph_name(name: str) -> str:
+    """What a reader calls one of the poster's graphs."""
+    return name.upper() if name.endswith("sbm") else name.replace("_r", ", r").replace("_", " ")
+
+
+def by_imbalance(item: dict[str, Any]) -> tuple[list[float], dict[str, list[Any]]]:
+    """Figure 2's imbalances, and each method's [imbalances, repetitions] scores."""
+    imbalances: dict[float, None] = {}
+    methods: dict[str, list[Any]] = {}
+    for row, runs in item["rows"].items():
+        method, _, imbalance = row.partition(" @ ")
+        imbalances[float(imbalance)] = None
+        methods.setdefault(method, []).append(runs)
+    # A baseline whose runs were cut short is left out.
+    whole = {method: runs for method, runs in methods.items() if len(runs) == len(imbalances)}
+    return list(imbalances), whole
+
+
+def cost_ratios(graph: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Each method's [epsilons, draws] costs over the mean cost without privacy."""
+    baseline = np.mean(graph["no_privacy"])
+    return {method: np.array(costs) / baseline for method, costs in graph["costs"].items()}
+
+
+def private_errors(
+    sizes: list[dict[str, Any]],
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """The lower bound's sizes and epsilons, and each private method's errors over both, by draw."""
+    methods = [method for method in sizes[0]["errors"] if method != NO_PRIVACY]
+    errors = {method: np.array([size["errors"][method] for size in sizes]) for method in methods}
+    return np.array([size["nodes"] for size in sizes]), np.array(sizes[0]["epsilons"]), errors
+
+
+_QUALITY, _FAIRNESS = tuple(HEADINGS)[:2], tuple(HEADINGS)[2:]
 
 
 def markdown(name: str, item: Any) -> str:
     """An item's table, and under it any hyperparameters that were picked."""
-    if name in fair_plan.ITEMS:
-        table = _imbalances(item) if name in fair_plan.FIGURES else _scores(name, item)
-        return (
-            table
-            if name in ("table7", "table9", *fair_plan.OWN_ABLATIONS)
-            else f"{table}\n\n{_picks(item)}"
-        )
+    if name in fair_runs.ITEMS:
+        table = _imbalances(item) if name in fair_runs.FIGURES else _scores(name, item)
+        has_picks = name not in ("table7", "table9", *fair_runs.OWN_ABLATIONS)
+        return f"{table}\n\n{_picks(item)}" if has_picks else table
     by_name = {"poster": _costs, "scaling": _times, "lower_bound": _growth, "arv": _cuts}
     return by_name[name](item)
 
@@ -60,18 +120,23 @@ def budget(results: dict[str, Any]) -> str:
     )
 
 
+def published(table: str, row: str) -> dict[str, float]:
+    """The means that the paper prints for a row, if any. Both our recipes stand beside its own."""
+    name, dash, term = row.partition(" - ")
+    key = table, ("ours" if name in fair_runs.RECIPES else name) + dash + term
+    printed = pd.read_csv(Path(__file__).with_name("published.csv"), index_col=[0, 1])
+    return printed.loc[key].to_dict() if key in printed.index else {}
+
+
 def _scores(name: str, item: dict[str, Any]) -> str:
     shown = _QUALITY + _FAIRNESS
-    if name in fair_plan.ABLATIONS:
+    if name in fair_runs.ABLATIONS:
         shown = _QUALITY if name in ("table7", "table9") else _FAIRNESS
-    rows = [
-        [
-            summaries.row_name(row),
-            *(_entry(runs, m, published.figures(name, row).get(m)) for m in shown),
-        ]
-        for row, runs in item["rows"].items()
-    ]
-    return tables.markdown(["method", *(summaries.HEADINGS[metric] for metric in shown)], rows)
+    rows = []
+    for row, runs in item["rows"].items():
+        theirs = published(name, row)
+        rows.append([row_name(row), *(_entry(runs, m, theirs.get(m)) for m in shown)])
+    return tables.markdown(["method", *(HEADINGS[metric] for metric in shown)], rows)
 
 
 def _entry(runs: Sequence[dict[str, Any] | None], metric: str, theirs: float | None = None) -> str:
@@ -100,48 +165,35 @@ def _picks(item: dict[str, Any]) -> str:
 
 
 def _imbalances(item: dict[str, Any]) -> str:
-    imbalances, methods = summaries.by_imbalance(item)
-    return "\n\n".join(
-        tables.markdown(
-            [summaries.HEADINGS[metric], *(f"imbalance {imbalance:g}" for imbalance in imbalances)],
-            [
-                [summaries.row_name(m), *(_entry(runs, metric) for runs in rows)]
-                for m, rows in methods.items()
-            ],
-        )
-        for metric in ("equalized_odds", "accuracy")
-    )
+    imbalances, methods = by_imbalance(item)
+    parts = []
+    for metric in ("equalized_odds", "accuracy"):
+        header = [HEADINGS[metric], *(f"imbalance {imbalance:g}" for imbalance in imbalances)]
+        rows = [[row_name(m), *(_entry(runs, metric) for runs in methods[m])] for m in methods]
+        parts.append(tables.markdown(header, rows))
+    return "\n\n".join(parts)
 
 
 def _costs(graphs: list[dict[str, Any]]) -> str:
     epsilons = graphs[0]["epsilons"]
     shown = sorted({int(np.argmin(epsilons)), int(np.abs(np.log(epsilons)).argmin())})
-    rows = [
-        [
-            summaries.graph_name(graph["graph"]),
-            f"{epsilons[index]:g}",
-            *(tables.mean_and_spread(r[index]) for r in summaries.cost_ratios(graph).values()),
-        ]
-        for graph in graphs
-        for index in shown
-    ]
+    rows = []
+    for graph, index in itertools.product(graphs, shown):
+        ratios = (tables.mean_and_spread(own[index]) for own in cost_ratios(graph).values())
+        rows.append([graph_name(graph["graph"]), f"{epsilons[index]:g}", *ratios])
     return tables.markdown(["cost / cost without privacy", "ε", *graphs[0]["costs"]], rows)
 
 
 def _times(sizes: list[dict[str, Any]]) -> str:
-    rows = [
-        [
-            f"{s['nodes']:,}",
-            f"{s['edges']:,}",
-            *(f"{np.median(t):.2f}" for t in s["times"].values()),
-        ]
-        for s in sizes
-    ]
+    rows = []
+    for size in sizes:
+        medians = (f"{np.median(times):.2f}" for times in size["times"].values())
+        rows.append([f"{size['nodes']:,}", f"{size['edges']:,}", *medians])
     return tables.markdown(["nodes", "edges", *(f"{m}, s" for m in sizes[0]["times"])], rows)
 
 
 def _growth(sizes: list[dict[str, Any]]) -> str:
-    nodes, epsilons, errors = summaries.private_errors(sizes)
+    nodes, epsilons, errors = private_errors(sizes)
     exact = np.array([size["errors"][NO_PRIVACY] for size in sizes])
     n, inverse = np.meshgrid(nodes, 1 / epsilons, indexing="ij")
     design = np.stack([np.log(n), np.log(inverse), np.ones(n.shape)], axis=-1).reshape(-1, 3)

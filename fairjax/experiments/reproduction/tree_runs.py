@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax import hierarchy
-from fairjax.datasets import poster_graphs, synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.experiments import private_trees
 from fairjax.experiments.reproduction.runs import Result, Run
 
@@ -71,11 +71,8 @@ def additive_errors(nodes: int, epsilons: list[float], draws: int) -> Result:
         for method in methods:
             tree = _tree(jax.random.key(seed), graph, method, epsilon)
             errors[method][index] = hierarchy.dasgupta_cost(tree, graph) - optimum
-    return {
-        "nodes": nodes,
-        "epsilons": epsilons,
-        "errors": {m: e.tolist() for m, e in errors.items()},
-    }
+    as_lists = {method: values.tolist() for method, values in errors.items()}
+    return {"nodes": nodes, "epsilons": epsilons, "errors": as_lists}
 
 
 def cut_quality(graph: str, draws: int) -> Result:
@@ -97,23 +94,21 @@ def cut_quality(graph: str, draws: int) -> Result:
 
 def _small_graph(name: str, seed: int) -> hierarchy.Graph:
     if name == "random":
-        return synthetic_graphs.block_model(seed, [40], [[0.3]])
+        return poster_graphs.block_model(seed, [40], [[0.3]])
     if name == "blocks":
-        chances = synthetic_graphs.planted_probabilities(4, 0.7, 0.1)
-        return synthetic_graphs.block_model(seed, [8, 8, 10, 14], chances)
+        chances = poster_graphs.planted_probabilities(4, 0.7, 0.1)
+        return poster_graphs.block_model(seed, [8, 8, 10, 14], chances)
     named: dict[str, Any] = {
         "florentine": nx.florentine_families_graph,
         "karate": nx.karate_club_graph,
         "grid": lambda: nx.grid_2d_graph(6, 7),
     }
-    graph = named[name]()
-    return hierarchy.as_graph(nx.to_scipy_sparse_array(graph))
+    return hierarchy.as_graph(nx.to_scipy_sparse_array(named[name]()))
 
 
 def _tree(key: jax.Array, graph: hierarchy.Graph, method: str, epsilon: float) -> hierarchy.Tree:
     noise_key, search_key = jax.random.split(key)
     if method == private_trees.NO_PRIVACY:
         return hierarchy.build_without_privacy(search_key, graph)
-    return hierarchy.build(
-        search_key, hierarchy.simulate_release(noise_key, graph, epsilon), method
-    )
+    release = hierarchy.simulate_release(noise_key, graph, epsilon)
+    return hierarchy.build(search_key, release, method)

@@ -1,20 +1,25 @@
-"""K-means, and the space in which its confidence is measured."""
+"""K-means, and the space in which its confidence is measured.
 
+On the host it is scikit-learn's, which `fit` and `rough` call. The functions of JAX arrays below
+those are for use between the steps of a run, where k-means must jit and vmap.
+"""
+
+import warnings
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fairjax._runtime import storage
-from fairjax.fair import classics
+from fairjax.fair.objective.losses import squared_distances
 
 RADIUS = 2.0  # What the unit of `fit` is scaled to by default.
 
 _RESTARTS = 10
 _RESTART_ROWS = 50_000  # Past this, restarts see a sample, and only the best of them sees all.
 _TRIMS, _MOST_TRIMMED = 6, 0.1
-_recent: dict[tuple[int, int, str], Any] = {}
+_LLOYD_ROUNDS, _GREEDY_CANDIDATES = 15, 4
 
 
 def seed_of(key: Array) -> Array:
@@ -50,17 +55,27 @@ def fit(seed: Any, x: np.ndarray, k: int, min_size: int = 0) -> tuple[np.ndarray
     return projection, (centers @ projection).astype(np.float32)
 
 
+def rough(
+    rng: np.random.Generator, x: np.ndarray, k: int, restarts: int, init: np.ndarray | None = None
+) -> Any:
+    """A `KMeans` fitted to [n, p] rows, as one step of a larger search."""
+    return _solve(x, k, restarts, rng.integers(2**31), init)
+
+
 def _best_of_restarts(seed: int, x: np.ndarray, k: int) -> Any:
-    """A model's audit asks for the search that its fit began with, and so do a sweep's trials."""
-    if (found := _recent.get(question := (seed, k, storage.digest(x)))) is None:
-        sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
-        found = classics.kmeans(x[sample], k, _RESTARTS, seed)
-        if len(sample) < len(x):
-            return classics.kmeans(x, k, 1, seed, found.cluster_centers_)
-        if len(_recent) > _TRIMS:
-            _recent.clear()
-        _recent[question] = found
-    return found
+    sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
+    found = _solve(x[sample], k, _RESTARTS, seed)
+    return found if len(sample) == len(x) else _solve(x, k, 1, seed, found.cluster_centers_)
+
+
+def _solve(x: np.ndarray, k: int, restarts: int, seed: Any, init: np.ndarray | None = None) -> Any:
+    from sklearn.cluster import KMeans  # It takes seconds to load, and prediction needs none of it.
+    from sklearn.exceptions import ConvergenceWarning
+
+    start = "k-means++" if init is None else init
+    # An empty cluster is for the caller to report.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return KMeans(k, init=start, n_init=restarts, random_state=seed).fit(x)
 
 
 def span_of(centers: np.ndarray) -> np.ndarray:
@@ -68,3 +83,63 @@ def span_of(centers: np.ndarray) -> np.ndarray:
     _, lengths, axes = np.linalg.svd(centers - centers.mean(0), full_matrices=False)
     axes = axes[lengths > 1e-6 * lengths[0]]
     return np.pad(axes.T, ((0, 0), (0, len(centers) - len(axes)))).astype(np.float32)
+
+
+def principal_axes(centered: np.ndarray, count: int) -> np.ndarray:
+    """[count, p] directions along which [n, p] rows vary most."""
+    from sklearn.utils.extmath import randomized_svd
+
+    return randomized_svd(centered, count, random_state=0)[2]
+
+
+def distances(x: Array, centers: Array) -> Array:
+    """[n, k] squared distances, without the [n, k, p] differences."""
+    products = jnp.matmul(x, centers.T, precision="highest")
+    return jnp.maximum((x * x).sum(1, keepdims=True) - 2 * products + (centers**2).sum(1), 0)
+
+
+@jax.default_matmul_precision("highest")
+def best_centers(key: Array, points: Array, k: int) -> Array:
+    """[k, d] centers of [n, d] points: the tightest of 20 restarts of ott's solver."""
+    from ott.tools import k_means
+
+    return k_means.k_means(points, k, n_init=20, max_iterations=50, rng=key).centroids
+
+
+def greedy_centers(key: Array, x: Array, k: int) -> Array:
+    """[k, p] centers of [n, p] rows, from greedy k-means++ and some rounds of Lloyd's."""
+
+    def place(nearest: Array, key: Array) -> tuple[Array, Array]:
+        candidates = x[jax.random.choice(key, len(x), (_GREEDY_CANDIDATES,), p=nearest + 1e-12)]
+        left = jnp.minimum(nearest[:, None], distances(x, candidates))
+        return left[:, left.sum(0).argmin()], candidates[left.sum(0).argmin()]
+
+    def improve(_: int, centers: Array) -> Array:
+        return means(x, distances(x, centers).argmin(1), centers)
+
+    _, centers = jax.lax.scan(place, jnp.full(len(x), 1e6), jax.random.split(key, k))
+    return jax.lax.fori_loop(0, _LLOYD_ROUNDS, improve, centers)
+
+
+def cost(x: Array, clusters: Array, k: int) -> Array:
+    """The mean squared distance of rows from their clusters' means."""
+    centers = means(x, clusters, jnp.zeros((k, x.shape[1])))
+    return jnp.take_along_axis(distances(x, centers), clusters[:, None], 1).mean()
+
+
+def means(x: Array, clusters: Array, centers: Array) -> Array:
+    """[k, p] means of the rows in each of [n] clusters. One without rows keeps its center."""
+    members = jnp.bincount(clusters, length=len(centers))[:, None]
+    sums = jax.ops.segment_sum(x, clusters, len(centers))
+    return jnp.where(members > 0, sums / jnp.maximum(members, 1), centers)
+
+
+def cell_centers(key: Array, points: Array, count: int) -> Array:
+    """[count, d] centers of small cells of [n, d] points, by Lloyd's from random ones."""
+
+    def update(_: int, centers: Array) -> Array:
+        cells = jax.nn.one_hot(squared_distances(points, centers).argmin(1), count)
+        return (cells.T @ points + 1e-3 * centers) / (cells.sum(0)[:, None] + 1e-3)
+
+    start = jax.random.choice(key, points, (count,), replace=count > len(points))
+    return jax.lax.fori_loop(0, _LLOYD_ROUNDS, update, start)

@@ -12,14 +12,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fairjax.fair.core import sampling
+from fairjax.fair.core import kmeans, sampling
 from fairjax.fair.core.interface import State
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.objective.losses import squared_distances
 
 # With only k cells, a cell that mixes two classes would hide the very imbalance that made it.
 _CELLS_PER_CLUSTER, _MOST_CELLS = 3, 256
-_ROWS, _REPEATS, _ITERATIONS = 4096, 4, 15
+_ROWS, _REPEATS = 4096, 4
 _LARGEST_WEIGHT = 8.0
 
 
@@ -36,7 +36,7 @@ def members(key: Array, embeddings: Array, data: Data, drawn: Data, k: int) -> A
     points = embeddings[sampling.representative_rows(drawn, min(len(embeddings), _ROWS), True)]
 
     def rake(weights: Array, key: Array) -> tuple[Array, None]:
-        cells = squared_distances(embeddings, _centers(key, points, count)).argmin(1)
+        cells = squared_distances(embeddings, kmeans.cell_centers(key, points, count)).argmin(1)
         weights = _of_mean_one(weights, data.groups, data.sizes)
         counts = jnp.zeros((len(data.sizes), count)).at[data.groups, cells].add(weights)
         weights *= evening_weights(counts)[data.groups, cells]
@@ -76,14 +76,3 @@ def resampled(data: Data, weights: Array) -> Array:
 
 def _of_mean_one(weights: Array, groups: Array, sizes: Array) -> Array:
     return weights * (sizes / jax.ops.segment_sum(weights, groups, len(sizes)))[groups]
-
-
-def _centers(key: Array, points: Array, count: int) -> Array:
-    """A rough k-means from random points. Its cells need only be small."""
-
-    def update(_: int, centers: Array) -> Array:
-        cells = jax.nn.one_hot(squared_distances(points, centers).argmin(1), count)
-        return (cells.T @ points + 1e-3 * centers) / (cells.sum(0)[:, None] + 1e-3)
-
-    start = jax.random.choice(key, points, (count,), replace=count > len(points))
-    return jax.lax.fori_loop(0, _ITERATIONS, update, start)

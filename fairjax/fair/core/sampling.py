@@ -23,6 +23,7 @@ class Data(NamedTuple):
         members: [n] row numbers, group by group and shuffled within each.
         starts: [groups] where each group starts among the members.
         sizes: [groups] rows in each group.
+        start: What the method's `start` made of them on the host. Only `init` reads it.
     """
 
     x: Array
@@ -30,6 +31,7 @@ class Data(NamedTuple):
     members: Array
     starts: Array
     sizes: Array
+    start: Any = None
 
 
 class Batch(NamedTuple):

@@ -1,4 +1,4 @@
-"""The one training step, which every method gives its own terms."""
+"""The one training step, which every method gives its own terms, and its usual optimizer."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,17 +9,17 @@ import optax
 from jax import Array
 
 from fairjax.errors import InputError
-from fairjax.fair.core import mixes, optimizers, sampling
+from fairjax.fair.core import mixes, sampling
 from fairjax.fair.core.augmentation import Augmentation, augment
-from fairjax.fair.core.interface import Params, State
-from fairjax.fair.core.keys import subkey
+from fairjax.fair.core.interface import Hyper, Losses, Outputs, Params, State, Term, subkey, total
 from fairjax.fair.core.sampling import Batch, Data
-from fairjax.fair.objective.terms import Hyper, Losses, Outputs, Term, total
 
 if TYPE_CHECKING:
     from fairjax.fair.core.toolkit import Toolkit
 
 Schedule = Callable[[Hyper, Array], Hyper]
+
+_RAMP_STEPS = 50
 
 
 class Rules(NamedTuple):
@@ -50,7 +50,7 @@ def step(
         return total(rules.terms, made, hyper)
 
     gradients, losses = jax.grad(objective, has_aux=True)(state.params)
-    optimizer = kit.optimizer or optimizers.adamw(hyper["learning_rate"], hyper["weight_decay"])
+    optimizer = kit.parts.optimizer or adamw(hyper["learning_rate"], hyper["weight_decay"])
     # Line searches and plateau schedules ask for more than the gradients.
     more = {"value": losses["loss"], "grad": gradients, "value_fn": lambda p: objective(p)[0]}
     updates, opt_state = optax.with_extra_args_support(optimizer).update(
@@ -96,15 +96,19 @@ def _draw(
     if not paired:
         return sampling.draw(key, data, structure.batch_size, balanced=True)
     size, balanced = structure.batch_size, structure.balanced_batches
-    search = state.memory.get("embeddings"), structure.neighbors, hyper["cross_group_share"]
+    if "embeddings" not in state.memory:
+        return sampling.draw_pairs(key, data, size, balanced)
+    search = state.memory["embeddings"], structure.neighbors, hyper["cross_group_share"]
     return sampling.draw_pairs(key, data, size, balanced, *search)
 
 
 def _views(kit: "Toolkit", key: Array, x: Array, hyper: Hyper) -> Array:
-    if kit.augment is None:
-        strength = (hyper[f"augmentation.{name}"] for name in Augmentation._fields)
+    if kit.parts.augment is None:
+        # A method whose terms read no view has no such fields.
+        usual = Augmentation()._asdict()
+        strength = (hyper.get(f"augmentation.{name}", value) for name, value in usual.items())
         return augment(key, x, Augmentation(*strength))
-    views = kit.augment(key, x)
+    views = kit.parts.augment(key, x)
     if getattr(views, "shape", None) != x.shape:
         raise InputError(
             f"augment was given a batch of shape {x.shape}, and returned "
@@ -117,6 +121,27 @@ def _holding(names: Collection[str], held: Params, others: Params) -> Params:
     """The leaves under these names from one tree, and the rest from another."""
 
     def pick(path: tuple[object, ...], own: Array, other: Array) -> Array:
-        return own if any(optimizers.last_name((key,)) in names for key in path) else other
+        return own if any(_leaf_name((key,)) in names for key in path) else other
 
     return jax.tree.map_with_path(pick, held, others)
+
+
+def adamw(rate: Array | float, weight_decay: Array | float) -> optax.GradientTransformation:
+    """Only kernels decay. Its state does not depend on the two numbers."""
+
+    def is_kernel(params: Params) -> Params:
+        return jax.tree.map_with_path(lambda path, _: _leaf_name(path) == "kernel", params)
+
+    return optax.adamw(rate, weight_decay=weight_decay, mask=is_kernel)
+
+
+def _leaf_name(path: tuple[object, ...]) -> str:
+    """What a leaf is called in its own dict."""
+    return jax.tree_util.keystr(path[-1:], simple=True)
+
+
+def cosine_decay(hyper: Hyper, step: Array, steps: int) -> Hyper:
+    """The numbers with the learning rate of one step of a run."""
+    ramp = min(_RAMP_STEPS, steps // 2)
+    share = optax.warmup_cosine_decay_schedule(0.02, 1, ramp, steps, 0.02)(step)
+    return {**hyper, "learning_rate": hyper["learning_rate"] * share}

@@ -1,17 +1,162 @@
-"""A frozen backbone as a preprocessor: images become a few principal components of features."""
+"""A frozen backbone as a preprocessor: images become a few principal components of features.
 
+Each image's features are kept on disk, so that another seed, split or method reuses them.
+"""
+
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+import functools
+import hashlib
+import math
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from tqdm.auto import tqdm
 
-from fairjax.fair import classics
-from fairjax.fair.alignment.shifts import rough_clusters
-from fairjax.fair.inputs.backbones import Backbone
-from fairjax.fair.inputs.preprocessing import check_shape
+from fairjax._runtime import storage
+from fairjax.errors import note
+from fairjax.fair.core import kmeans
+from fairjax.fair.inputs.arrays import check_shape, resized_shape
+from fairjax.fair.nets import backbones, pretrained, running
+from fairjax.fair.nets.backbones import WIDTH, ResNet50
+from fairjax.images import unit_pixels
 
 _PCA_ROWS = 20_000
+
+TOKENS = {"both": slice(None), "class": slice(WIDTH), "patches": slice(WIDTH, None)}
+
+_IMAGES_AT_ONCE = 128
+_CPU_PIXELS = 2 * 224 * 224
+
+_CACHE_FILE = "features-1.sqlite"  # A change in how features are computed needs a new name.
+
+
+@dataclasses.dataclass(frozen=True)
+class ResNetBlocks:
+    """The pooled outputs of these residual blocks, from 1 to 16."""
+
+    blocks: tuple[int, ...]
+    published = pretrained.RESNET
+
+    def __call__(self, variables: dict[str, Any], images: Array) -> Any:
+        return ResNet50().apply(variables, images, jnp.ones((len(images), 1)), self.blocks)
+
+
+@dataclasses.dataclass(frozen=True)
+class DinoTokens:
+    """The last layer's class token, and the mean of its patch tokens."""
+
+    published = pretrained.DINOV2
+
+    def __call__(self, variables: dict[str, Any], images: Array) -> Any:
+        tokens = jnp.asarray(backbones.DinoV2().apply(variables, images))
+        return tokens[:, 0], tokens[:, 1:].mean(1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backbone:
+    """A frozen network.
+
+    Attributes:
+        variables: Its weights.
+        image_shape: What images are resized to.
+        outputs: `(variables, images)` to the [n, features] arrays that are taken from it.
+        kept: Which of their columns are used. The cache holds them all.
+    """
+
+    variables: dict[str, Any]
+    image_shape: tuple[int, ...]
+    outputs: ResNetBlocks | DinoTokens
+    kept: slice = dataclasses.field(default_factory=lambda: slice(None))
+
+    @classmethod
+    def of(
+        cls, fields: Mapping[str, Any], raw_shape: tuple[int, ...], variables: Any = None
+    ) -> "Backbone":
+        """That of a resolved config, with these weights or else those that the config names."""
+        shape = resized_shape(raw_shape, fields["image_size"])
+        if fields["features"] == "resnet50":
+            weights = variables or pretrained.RESNET.load(fields["resnet"]["weights"])
+            return cls(weights, shape, ResNetBlocks(tuple(fields["resnet"]["blocks"])))
+        weights = variables or pretrained.DINOV2.load(fields["dinov2"]["weights"])
+        sides = (backbones.PATCH * max(round(side / backbones.PATCH), 1) for side in shape[:2])
+        return cls(weights, (*sides, shape[2]), DinoTokens(), TOKENS[fields["dinov2"]["tokens"]])
+
+    def __call__(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows, features] of checked images: each output at unit length, side by side."""
+        parts, title = [], self.outputs.published.title
+        # Shown only on a terminal, and only when the cache can't answer at once.
+        with tqdm(desc=title, total=len(rows), unit="image", disable=None, delay=2) as bar:
+            for start in range(0, len(rows), _IMAGES_AT_ONCE):
+                pixels = unit_pixels(images[rows[start : start + _IMAGES_AT_ONCE]])
+                parts.append(cached(self.compute, pixels, self._fingerprint))
+                bar.update(len(pixels))
+        return np.concatenate(parts)[:, self.kept]
+
+    def compute(self, pixels: np.ndarray) -> np.ndarray:
+        """The features of [n, h, w, c] pixels from 0 to 1, without the cache."""
+        run = functools.partial(_run, self.outputs, self.image_shape, self._on_device)
+        if jax.default_backend() != "cpu":
+            return running.in_chunks(run, pixels, size=64)
+        # A CPU is fastest when a batch's activations fit in its cache, and when a second batch
+        # takes up the cores that the first leaves idle between layers.
+        size = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 32)
+        return running.in_chunks(run, pixels, size=size, threads=2)
+
+    @functools.cached_property
+    def _on_device(self) -> dict[str, Any]:
+        return jax.device_put(self.variables)
+
+    @functools.cached_property
+    def _fingerprint(self) -> bytes:
+        about = self.image_shape, *dataclasses.astuple(self.outputs)
+        digest = hashlib.sha256(repr(about).encode())
+        for leaf in jax.tree.leaves(self.variables):
+            digest.update(np.ascontiguousarray(leaf).data)
+        return digest.digest()
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(outputs: Any, shape: tuple[int, ...], variables: dict[str, Any], pixels: Array) -> Array:
+    images = jax.image.resize(pixels - 0.5, (len(pixels), *shape), "cubic")
+    with jax.default_matmul_precision("float32"):  # A GPU's default would drop digits.
+        parts = outputs(variables, images)
+    return jnp.hstack([part / (jnp.linalg.norm(part, axis=1)[:, None] + 1e-12) for part in parts])
+
+
+def cached(
+    compute: Callable[[np.ndarray], np.ndarray], images: np.ndarray, fingerprint: bytes
+) -> np.ndarray:
+    """`compute(images)` as float32, called only on the images that it has not seen.
+
+    `fingerprint` stands for all else that the result depends on. No pixel is stored.
+    """
+    prefix = fingerprint + repr(images.shape[1:]).encode()
+    keys = [hashlib.sha256(prefix + image.tobytes()).digest() for image in images]
+    found = dict(_query("SELECT key, row FROM features WHERE key = ?", zip(keys)))
+    if missing := {key: row for row, key in enumerate(keys) if key not in found}:
+        rows = compute(images[list(missing.values())]).astype("<f4")
+        fresh = {key: row.tobytes() for key, row in zip(missing, rows, strict=True)}
+        _query("INSERT OR IGNORE INTO features VALUES (?, ?)", fresh.items())
+        found |= fresh
+    return np.stack([np.frombuffer(found[key], "<f4") for key in keys])
+
+
+def _query(statement: str, arguments: Iterable[tuple[bytes, ...]]) -> list[tuple[bytes, bytes]]:
+    """All in one transaction. A cache that is full, damaged or read-only only costs time."""
+    path = storage.folder("features") / _CACHE_FILE
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=60)) as database, database:
+            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
+            return [row for values in arguments for row in database.execute(statement, values)]
+    except (OSError, sqlite3.Error) as error:
+        note(f"Features can't be cached in {path} ({error}). Delete it, or free some space.")
+        return []
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,12 +188,9 @@ class FeaturePreprocessor:
         backbone = Backbone.of(fields, images.shape[1:])
         rows = np.arange(0, len(images), -(-len(images) // _PCA_ROWS))
         features = backbone(images, rows)
-        mean, components = (
-            features.mean(0),
-            fields[backbone.outputs.published.section]["components"],
-        )
-        basis = classics.principal_axes(features - mean, components).T
-        if fields["erase_group"]:
+        mean, section = features.mean(0), fields[backbone.outputs.published.section]
+        basis = kmeans.principal_axes(features - mean, section["components"]).T
+        if fields.get("erase_group"):
             basis = basis @ _within_clusters((features - mean) @ basis, groups[rows], fields["k"])
         return cls(images.shape[1:], backbone, mean, np.ascontiguousarray(basis, np.float32))
 
@@ -65,7 +207,7 @@ def _within_clusters(x: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
     """Groups' means also differ by the classes that they hold, and that part should stay."""
     erased = x @ eraser(x, groups)
     directions = erased / np.maximum(np.linalg.norm(erased, axis=1, keepdims=True), 1e-12)
-    rough = rough_clusters(np.random.default_rng(0), directions, min(k, len(x)), 3)
+    rough = kmeans.rough(np.random.default_rng(0), directions, min(k, len(x)), 3)
     return eraser(x, groups, rough.labels_)
 
 
@@ -79,10 +221,8 @@ def eraser(x: np.ndarray, groups: np.ndarray, clusters: np.ndarray | None = None
     left, lengths, axes = np.linalg.svd(x.astype(float), full_matrices=False)
     used = lengths > 1e-5 * lengths[0]
     whitened, lengths, axes = left[:, used], lengths[used], axes[used]
-    members, strata = (
-        np.equal.outer(own, np.unique(own))
-        for own in (groups, 0 * groups if clusters is None else clusters)
-    )
+    clusters = np.zeros_like(groups) if clusters is None else clusters
+    members, strata = (np.equal.outer(own, np.unique(own)) for own in (groups, clusters))
     offsets = np.linalg.lstsq(np.c_[members, strata].astype(float), whitened)[0][: len(members.T)]
     sums = members.sum(0)[:, None] * (offsets - members.mean(0) @ offsets)
     _, strengths, erased = np.linalg.svd(sums, full_matrices=False)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax import columns, limits
-from fairjax.columns import kinds, roles, vectors
-from fairjax.columns.table import Table
-from fairjax.errors import InputError, note
-from fairjax.fair.inputs.preprocessing import standardized
+from fairjax import limits
+from fairjax.errors import InputError, listing, note
+from fairjax.fair.inputs.arrays import standardized
 from fairjax.metrics import categories
+from fairjax.schema import columns, kinds, roles
+from fairjax.schema.table import Table
 
 _MOST_LEVELS = 50  # Rarer categories share one more.
 _AS_VECTORS = (
@@ -32,7 +32,7 @@ class Column:
         median: What a missing number or date is taken to be.
         levels: The categories that get an indicator. One more stands for all others.
         shares: How common each indicator is.
-        limits: If a number or date had wild values, the least and the most that it counts as.
+        limits: If a number or date had outliers, the least and the most that it counts as.
     """
 
     name: str
@@ -64,7 +64,7 @@ class Column:
                     f"The vectors in {self.name!r} have {width} numbers, and the model was trained "
                     f"on {self.width}. Embed them as the training data were."
                 )
-            numbers = vectors.stacked(values, np.array(self.mean))
+            numbers = kinds.stacked(values, np.array(self.mean))
         else:
             numbers = kinds.as_floats(values)[:, None]
             numbers = np.where(np.isnan(numbers), self.median, numbers)
@@ -103,11 +103,11 @@ class TablePreprocessor:
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, keep_ids: bool = False, wild: int = 0, one_hot: bool = False
+        cls, frame: pd.DataFrame, keep_ids: bool = False, outliers: int = 0, one_hot: bool = False
     ) -> "TablePreprocessor":
         """The map for a training table. What it leaves out, fills in or encodes, it tells.
 
-        Where up to `wild` values at each end make most of a column's spread, they are drawn in.
+        Where up to `outliers` values at each end make most of a column's spread, they are clipped.
         With `one_hot`, a category's indicators are not scaled up to a total variance of one.
         """
         frame = kinds.typed(Table.of(frame))
@@ -118,21 +118,21 @@ class TablePreprocessor:
             (_are_all_rare, f"Left out, as no value has {limits.LEAST_SHOWN} rows: {{}}."),
         ):
             if test and (unfit := [name for name in frame if test(frame[name])]):
-                note(remark.format(columns.listed(unfit)))
+                note(remark.format(listing(unfit)))
                 frame = frame.drop(columns=unfit)
         if frame.columns.empty:
             raise InputError(
                 "No column is left to cluster by: each is sensitive, the label, constant, free "
                 "text, an identifier or all rare values. Add columns, or name them with --features."
             )
-        fitted = tuple(_fit_column(frame[name], wild) for name in frame)
+        fitted = tuple(_fit_column(frame[name], outliers) for name in frame)
         if one_hot:
             fitted = tuple(dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted)
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
         gaps = [column for column in fitted if frame[column.name].hasnans]
         for what, names in {
             "Taken as categories": [c.name for c in fitted if c.kind == "category"],
-            "A few wild values were drawn in, lest they set the scale of": [
+            "A few outliers were clipped, so that they do not set the scale of": [
                 c.name for c in fitted if c.limits
             ],
             "Missing values were filled in with the median in": [
@@ -143,7 +143,7 @@ class TablePreprocessor:
             ],
         }.items():
             if names:
-                note(f"{what}: {columns.listed(names)}.")
+                note(f"{what}: {listing(names)}.")
         return cls(fitted)
 
     def __call__(self, x: Any) -> np.ndarray:
@@ -152,10 +152,9 @@ class TablePreprocessor:
         if not isinstance(x, pd.DataFrame):
             if x.shape[1:] != self.raw_shape or {c.kind for c in self.columns} != {"number"}:
                 raise InputError(
-                    "The model was trained on a table. Give one with the columns "
-                    f"{columns.listed(names)}."
+                    f"The model was trained on a table. Give one with the columns {listing(names)}."
                 )
-            note(f"Took the columns of x for {columns.listed(names)}, in that order.")
+            note(f"Took the columns of x for {listing(names)}, in that order.")
             x = pd.DataFrame(x, columns=names)
         limits.check("values", len(x) * self.shape[0], "Once encoded, the table")
         table = Table.of(x[[columns.find(name, x.columns, "The table") for name in names]])
@@ -177,7 +176,7 @@ def _are_all_rare(values: pd.Series) -> bool:
     return kinds.kind_of(values) == "category" and values.value_counts().max() < limits.LEAST_SHOWN
 
 
-def _fit_column(values: pd.Series, wild: int) -> Column:
+def _fit_column(values: pd.Series, outliers: int) -> Column:
     name, kind = str(values.name), kinds.kind_of(values)
     if kind == "category":
         return _fit_categories(name, categories.as_text(values))
@@ -189,12 +188,14 @@ def _fit_column(values: pd.Series, wild: int) -> Column:
     median = float(np.nanmedian(numbers))
     numbers = np.where(np.isnan(numbers), median, numbers)
     mean, deviation = _moments(numbers)
-    if wild > 0:
-        low, high = np.partition(numbers, (wild, -1 - wild))[[wild, -1 - wild]].tolist()
+    if outliers > 0:
+        low, high = np.partition(numbers, (outliers, -1 - outliers))[
+            [outliers, -1 - outliers]
+        ].tolist()
         fences = 2 * low - high, 2 * high - low
-        tame_mean, tame_deviation = _moments(numbers.clip(*fences))
-        if low < high and tame_deviation < deviation / 2:
-            return Column(name, kind, tame_deviation, float(tame_mean), median, limits=fences)
+        clipped_mean, clipped_deviation = _moments(numbers.clip(*fences))
+        if low < high and clipped_deviation < deviation / 2:
+            return Column(name, kind, clipped_deviation, float(clipped_mean), median, limits=fences)
     return Column(name, kind, deviation, float(mean), median)
 
 

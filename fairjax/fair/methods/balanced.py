@@ -1,45 +1,114 @@
 """Balance for one row at a time: k-means whose prices give every group its share of each cluster.
 
-Several searches run on a sample of the rows, and the best of them goes on with all. Half of them
-strive for clusters so large that chance can't undo their ratios. The others may keep a small one,
-where giving it up would cost much.
+Rows take their cheapest cluster, and centers follow their rows. Several searches run on a sample,
+and the best of them goes on with all rows. Half of them strive for clusters so large that chance
+can't undo their ratios. The others may keep a small one, where giving it up would cost much.
 """
 
+import dataclasses
 import functools
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from fairjax.fair.core import kmeans, sampling
-from fairjax.fair.core.interface import DataShape, Method, Phase, State, Structure, Trainer
-from fairjax.fair.core.keys import subkey
+from fairjax.errors import listing
+from fairjax.fair.core import interface, kmeans, prices, proxy, sampling
+from fairjax.fair.core.interface import (
+    DataShape,
+    Hyper,
+    Losses,
+    Method,
+    Phase,
+    State,
+    Trainer,
+    subkey,
+    usual_min_size,
+)
+from fairjax.fair.core.prices import Demands, Multipliers
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Fitted, Toolkit
-from fairjax.fair.methods.defaults import usual_min_size
 from fairjax.fair.methods.kmeans import projected
-from fairjax.fair.objective.terms import Hyper, Losses
-from fairjax.fair.pricing import lloyd, prices, proxy
+from fairjax.metrics import categories
 
 _SEARCH_ROWS = 1 << 15
-_MOST_TOLLS = 1 << 24  # Rows times clusters times groups, in the last phase.
-_TAME = 3.0  # Standard deviations. Starts from rows that end here put no center on outliers.
+_MOST_CHARGES = 1 << 24  # Rows times clusters times groups, in the last phase.
+_PRICE_MOVES = 8  # For each move of the centers.
+_CLIP = 3.0  # Standard deviations. A start from rows clipped here puts no center on an outlier.
+
+_LEAST_SURE = 2.0  # Standard errors between parity and the ratio, below which chance decides.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(interface.Settings):
+    """Whether the rule reads the group, and the fewest rows in a cluster."""
+
+    use_group: bool
+    min_size: int
+
+    @property
+    def sees_groups(self) -> bool:
+        return self.use_group
+
+
+class Sample(NamedTuple):
+    """[n, p] rows, the `signals` of their groups that `prices.adjust` takes, and the [n] truth."""
+
+    x: Array
+    signals: Array
+    groups: Array
+
+
+class Rule(NamedTuple):
+    """[k, p] centers and [k, groups] prices, and the penalized cost of their clusters."""
+
+    centers: Array
+    prices: Array
+    penalized_cost: Array
+
+
+class Search(NamedTuple):
+    """Where one search stands, and the best rule that it has seen."""
+
+    centers: Array
+    multipliers: Multipliers
+    best: Rule
+
+
+class BalanceState(NamedTuple):
+    """The `memory` of the method's `State`. Checkpoints hold its arrays in this order.
+
+    Attributes:
+        aims_large: [searches] which of them strive for large clusters.
+        plain_centers: [k, p] of k-means without prices.
+        searches: A `Search` with a leading axis.
+        signals: [versions, n, groups] what the rule knows of each row's group.
+        unit: [] the mean squared distance to `plain_centers`. Prices are multiples of it.
+    """
+
+    aims_large: Array
+    plain_centers: Array
+    searches: Search
+    signals: Array
+    unit: Array
 
 
 def defaults(shape: DataShape) -> dict[str, Any]:
     """It trains no encoder, and so reads few fields."""
-    own = {"embedding_radius": kmeans.RADIUS, "min_size": usual_min_size(shape)}
-    return own | dict.fromkeys(("dof", "use_group"))
+    return {"embedding_radius": kmeans.RADIUS, "min_size": usual_min_size(shape), "use_group": None}
 
 
 def build(kit: Toolkit) -> Trainer:
     """The two phases are alike, but for their rows and their number of searches."""
-    structure, rounds = kit.structure, kit.structure.settings["rounds"]
-    most = max(_MOST_TOLLS // (structure.k * structure.num_groups), _SEARCH_ROWS)
+    settings, rounds = kit.structure, kit.structure.settings["rounds"]
+    most = max(_MOST_CHARGES // (settings.k * settings.num_groups), _SEARCH_ROWS)
 
     def bound(function: Any, *more: Any) -> Any:
-        return jax.jit(functools.partial(function, structure, *more))
+        return jax.jit(functools.partial(function, settings, *more))
 
     phases = (
         Phase("search", rounds, kit.keep, bound(_step, _SEARCH_ROWS)),
@@ -48,68 +117,79 @@ def build(kit: Toolkit) -> Trainer:
     return Trainer(bound(_init), phases, jax.jit(functools.partial(_finish, kit)))
 
 
-def _init(structure: Structure, key: Array, data: Data) -> State:
-    k, num_groups, restarts = structure.k, structure.num_groups, structure.settings["restarts"]
+def _init(settings: Settings, key: Array, data: Data) -> State:
+    k, num_groups, restarts = settings.k, settings.num_groups, settings.settings["restarts"]
     rows, estimates = data.x.reshape(len(data.x), -1), {}
-    if structure.use_group:
+    if settings.use_group:
         signals = jax.nn.one_hot(data.groups, num_groups)[None]
     else:
         estimates["proxy"], signals = proxy.fit(subkey(key, "init"), rows, data.groups, num_groups)
-    x = _people(data, signals, _SEARCH_ROWS).x
+    x = _sample(data, signals, _SEARCH_ROWS).x
 
-    def start(key: Array, is_sure: Array) -> tuple[lloyd.Search, Array]:
-        centers = lloyd.plain_centers(key, jnp.where(is_sure, x.clip(-_TAME, _TAME), x), k)
-        return lloyd.start(centers, num_groups), lloyd.distances(x, centers).min(1).mean()
+    def start(key: Array, aims_large: Array) -> tuple[Search, Array]:
+        centers = kmeans.greedy_centers(key, jnp.where(aims_large, x.clip(-_CLIP, _CLIP), x), k)
+        multipliers, free = prices.start(k, num_groups)
+        cost = kmeans.distances(x, centers).min(1).mean()
+        return Search(centers, multipliers, Rule(centers, *free)), cost
 
     keys = jax.random.split(subkey(key, "centers"), restarts)
-    are_sure = jnp.arange(restarts) % 2 == 1
-    searches, costs = jax.lax.map(lambda pair: start(*pair), (keys, are_sure))
-    plain = {"plain": searches.centers[costs.argmin()], "unit": costs.min() + 1e-6}
-    memory = {"searches": searches, "are_sure": are_sure, "signals": signals, **plain}
+    aims_large = jnp.arange(restarts) % 2 == 1
+    searches, costs = jax.lax.map(lambda pair: start(*pair), (keys, aims_large))
+    plain = searches.centers[costs.argmin()]
+    memory = BalanceState(aims_large, plain, searches, signals, unit=costs.min() + 1e-6)
     return State(jnp.int32(0), estimates, (), memory)
 
 
 def _step(
-    structure: Structure, most: int, key: Array, state: State, data: Data, hyper: Hyper
+    settings: Settings, most: int, key: Array, state: State, data: Data, hyper: Hyper
 ) -> tuple[State, Losses]:
-    memory = state.memory
-    people = _people(data, memory["signals"], most)
-    sizes = jnp.bincount(people.groups, length=structure.num_groups)
-    demands = prices.demands(
-        sizes,
-        structure.k,
-        len(data.x),
-        structure.min_size,
-        hyper["min_ratio"],
-        hyper["balance.margin"],
-    )
-    sure = prices.sure_size(sizes, structure.k, demands)
+    memory: BalanceState = state.memory
+    sample = _sample(data, memory.signals, most)
+    sizes = jnp.bincount(sample.groups, length=settings.num_groups)
+    ratio, margin = hyper["min_ratio"], hyper["balance.margin"]
+    demands = prices.demands(sizes, settings.k, len(data.x), settings.min_size, ratio, margin)
+    large = prices.sure_size(sizes, settings.k, demands)
 
-    def advance(search: lloyd.Search, is_sure: Array) -> lloyd.Search:
-        size = jnp.where(is_sure, sure, demands.size)
-        return lloyd.step(search, people, memory["unit"], demands, size)
+    def advance(search: Search, aims_large: Array) -> Search:
+        size = jnp.where(aims_large, large, demands.size)
+        return _advance(search, sample, memory.unit, demands, size)
 
-    searches = jax.lax.map(lambda pair: advance(*pair), (memory["searches"], memory["are_sure"]))
-    state = state._replace(step=state.step + 1, memory=memory | {"searches": searches})
-    return state, {"loss": searches.best.badness.min()}
+    searches = jax.lax.map(lambda pair: advance(*pair), (memory.searches, memory.aims_large))
+    state = state._replace(step=state.step + 1, memory=memory._replace(searches=searches))
+    return state, {"loss": searches.best.penalized_cost.min()}
+
+
+def _advance(search: Search, sample: Sample, unit: Array, demands: Demands, size: Array) -> Search:
+    """A few moves of the prices toward clusters of `size` rows, and then one of the centers."""
+    apart = kmeans.distances(sample.x, search.centers) / unit
+
+    def move(_: int, state: tuple[Multipliers, Rule, Array]) -> tuple[Multipliers, Rule, Array]:
+        multipliers, found, clusters = prices.adjust(state[0], apart, *sample[1:], demands, size)
+        return multipliers, prices.better(state[1], Rule(search.centers, *found)), clusters
+
+    first = search.multipliers, search.best, jnp.zeros_like(sample.groups)
+    multipliers, best, clusters = jax.lax.fori_loop(0, _PRICE_MOVES, move, first)
+    return Search(kmeans.means(sample.x, clusters, search.centers), multipliers, best)
 
 
 def _keep_best(key: Array, state: State, data: Data, hyper: Hyper) -> State:
-    memory = state.memory
-    index = memory["searches"].best.badness.argmin()[None]
-    search, is_sure = jax.tree.map(lambda a: a[index], (memory["searches"], memory["are_sure"]))
-    if len(data.x) > _SEARCH_ROWS:  # Its best rule was judged on other rows.
-        search = search._replace(best=search.best._replace(badness=search.best.badness + jnp.inf))
-    return state._replace(memory=memory | {"searches": search, "are_sure": is_sure})
+    memory: BalanceState = state.memory
+    index = memory.searches.best.penalized_cost.argmin()[None]
+    search = jax.tree.map(lambda leaf: leaf[index], memory.searches)
+    if len(data.x) > _SEARCH_ROWS:  # Its best rule was judged on other rows, so any may replace it.
+        unjudged = search.best._replace(penalized_cost=search.best.penalized_cost + jnp.inf)
+        search = search._replace(best=unjudged)
+    memory = memory._replace(searches=search, aims_large=memory.aims_large[index])
+    return state._replace(memory=memory)
 
 
 def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     memory, k = state.memory, kit.structure.k
-    rule = jax.tree.map(lambda leaf: leaf[0], memory["searches"].best)
+    rule = jax.tree.map(lambda leaf: leaf[0], memory.searches.best)
     x = data.x.reshape(len(data.x), -1)
-    apart = lloyd.distances(x, rule.centers)
-    clusters = (apart / memory["unit"] + prices.tolls(memory["signals"][-1], rule.prices)).argmin(1)
-    cost, plain = lloyd.cost(x, clusters, k), lloyd.distances(x, memory["plain"]).argmin(1)
+    apart = kmeans.distances(x, rule.centers)
+    clusters = (apart / memory.unit + prices.charges(memory.signals[-1], rule.prices)).argmin(1)
+    cost, plain = kmeans.cost(x, clusters, k), kmeans.distances(x, memory.plain_centers).argmin(1)
 
     # As for k-means, confidence is measured in the span of the centers, and in units of the spread.
     axes = jnp.linalg.qr((rule.centers[1:] - rule.centers[0]).T)[0]
@@ -117,20 +197,20 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     places, centers = (projected({"span": axes}, a, data.groups) for a in (x, rule.centers))
     unit = jnp.square(places - centers[clusters]).sum(1).mean() + 1e-6 * (1 + centers.var(0).sum())
     pricing = state.params | {
-        "prices": rule.prices * memory["unit"] / unit,
+        "prices": rule.prices * memory.unit / unit,
         "counts": prices.count(clusters, data.groups, k, kit.structure.num_groups),
-        "cost": (cost + 1e-6) / (lloyd.cost(x, plain, k) + 1e-6),
+        "cost": (cost + 1e-6) / (kmeans.cost(x, plain, k) + 1e-6),
     }
     centers *= hyper["embedding_radius"] / jnp.sqrt(unit)
     return Fitted({"span": axes / jnp.sqrt(unit)}, centers, dict(hyper), kit, pricing)
 
 
-def _people(data: Data, signals: Array, most: int) -> lloyd.People:
+def _sample(data: Data, signals: Array, most: int) -> Sample:
     x = data.x.reshape(len(data.x), -1)
     if len(x) <= most:
-        return lloyd.People(x, signals, data.groups)
+        return Sample(x, signals, data.groups)
     rows = sampling.representative_rows(data, most, False)
-    return lloyd.People(x[rows], signals[:, rows], data.groups[rows])
+    return Sample(x[rows], signals[:, rows], data.groups[rows])
 
 
 METHOD = Method(
@@ -143,6 +223,76 @@ METHOD = Method(
     ),
     defaults=defaults,
     settings={"margin": 7.0, "restarts": 16, "rounds": 30},
-    fixed={"group_norm": False},
     embed=projected,
+    structure=Settings,
 )
+
+
+class Outcome(NamedTuple):
+    """What a search for balance came to, on the rows that were fitted.
+
+    Attributes:
+        reached: Whether the ratio is `min_ratio` or more, and no cluster is too small.
+        ratio: The selection ratio, among the groups that are large enough to be balanced.
+        price: The k-means cost over that of plain k-means.
+        warnings: What its user must know, in sentences.
+    """
+
+    reached: bool
+    ratio: float
+    price: float
+    warnings: tuple[str, ...]
+
+
+def of_balance(
+    pricing: Mapping[str, Any], config: Mapping[str, Any], names: tuple[Any, ...]
+) -> Outcome:
+    """That of a model with these prices, settings and groups."""
+    counts, price = np.asarray(pricing["counts"]), float(pricing["cost"])
+    wanted, k, sizes, members = config["min_ratio"], len(counts), counts.sum(0), counts.sum(1)
+    large, unknown = np.asarray(prices.counted(sizes, k)), categories.are_missing([*names])
+    judged = large & ~unknown if np.sum(large & ~unknown) > 1 else large
+    rates = counts[:, judged] / sizes[judged]
+    ratio = float(np.min(rates.min(1) / np.maximum(rates.max(1), 1e-12)))
+    reached = bool(ratio >= wanted - 1e-6 and members.min() >= max(config["min_size"], 1))
+
+    said = too_small(pricing, max(config["min_size"], 1))
+    if ratio < wanted - 1e-6:
+        other = "" if config["use_group"] else "--use-group, "
+        said.append(
+            f"The ratio {wanted:g} was not reached. The best that was found is "
+            f"{math.floor(100 * ratio) / 100:.2f} on the fitted rows, at {price:.2f} times the "
+            f"cost of k-means. Try {other}a smaller --k or other --features."
+        )
+    elif reached and 0 < wanted < 1:
+        said += _unsure(members, sizes[judged], wanted)
+    if left := [name for name, is_left in zip(names, ~large & ~unknown, strict=True) if is_left]:
+        said.append(f"Too small to be balanced over {k} clusters: {listing(left)}.")
+    return Outcome(reached, ratio, price, tuple(said))
+
+
+def too_small(pricing: Mapping[str, Any], min_size: int) -> list[str]:
+    """A sentence if a cluster has fewer rows than it should, and else none."""
+    if not (short := np.sum(np.sum(pricing["counts"], axis=1) < min_size)):
+        return []
+    return [
+        f"{short} cluster(s) stayed under {min_size} row(s), as can happen where many rows are "
+        "alike. Try a smaller --k or --min-size."
+    ]
+
+
+def _unsure(members: np.ndarray, sizes: np.ndarray, ratio: float) -> list[str]:
+    """Even at exact parity, a small cluster's ratio among new people is a matter of chance."""
+    one_error = np.sum(members.sum() / np.sort(sizes)[:2]) / math.log(ratio) ** 2
+    if not len(small := np.flatnonzero(members < _LEAST_SURE**2 * one_error)):
+        return []
+    needed = 10 * math.ceil(prices.SURE**2 * one_error / 10)
+    remedy = (
+        f"--min-size {needed} makes that unlikely, at a higher cost"
+        if needed * len(members) <= members.sum()
+        else "More rows, a smaller --k or a larger --min-size would help"
+    )
+    return [
+        f"Cluster(s) {', '.join(map(str, small))} hold so few rows of some group that new people "
+        f"may miss the ratio by chance. {remedy}."
+    ]

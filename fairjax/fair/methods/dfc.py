@@ -18,15 +18,26 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from fairjax.fair.core import sampling
-from fairjax.fair.core.interface import DataShape, Method, Phase, State, Step, Structure, Trainer
-from fairjax.fair.core.keys import subkey
+from fairjax.fair.core.interface import (
+    DataShape,
+    EncoderSettings,
+    Hyper,
+    Losses,
+    Method,
+    Outputs,
+    Phase,
+    State,
+    Step,
+    Term,
+    Trainer,
+    subkey,
+    usual_defaults,
+)
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Toolkit
-from fairjax.fair.methods.defaults import usual_defaults
-from fairjax.fair.nets.decoders import Decoder
+from fairjax.fair.nets.encoders import Decoder
 from fairjax.fair.nets.running import random_params
 from fairjax.fair.objective import losses
-from fairjax.fair.objective.terms import Hyper, Losses, Outputs, Term
 
 _PRETRAINING_SHARE, _TEACHERS_SHARE = 0.5, 0.25
 _FINE_TUNING_RATE = 0.25  # Times the learning rate, after pre-training.
@@ -63,26 +74,26 @@ def reverse_gradient(x: Array, strength: ArrayLike) -> Array:
     return jax.lax.stop_gradient(x) - strength * (x - jax.lax.stop_gradient(x))
 
 
-def _reconstruction(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
+def _reconstruction(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> Array:
     decoder = Decoder(structure.width, structure.input_shape)
     decoded: Any = decoder.apply({"params": outputs.state.params["decoder"]}, outputs.anchors)
     return jnp.mean(jnp.square(decoded - outputs.x.reshape(decoded.shape)))
 
 
-def _viewed(structure: Structure, outputs: Outputs, hyper: Hyper) -> tuple[Array, Array]:
+def _viewed(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> tuple[Array, Array]:
     """The views' [n, k] assignments, and their [n, groups] membership."""
     probs = losses.soft_assignment(outputs.anchors, outputs.state.params["centers"], hyper["dof"])
     return probs, jax.nn.one_hot(outputs.groups, structure.num_groups)
 
 
-def _clustering(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
+def _clustering(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> Array:
     # Targets come from the inputs and are asked of their views (Guo et al., 2018).
     probs, membership = _viewed(structure, outputs, hyper)
     targets = target_distribution(outputs.probs, membership)
     return optax.kl_divergence(jnp.log(probs), targets).mean()
 
 
-def adversary(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
+def adversary(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> Array:
     """The adversary's error in guessing the group, which the encoder's gradient makes larger."""
     probs, membership = _viewed(structure, outputs, hyper)
     hidden = reverse_gradient(probs, hyper["reversal"])
@@ -91,7 +102,7 @@ def adversary(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
     return optax.softmax_cross_entropy(logits, membership).mean()
 
 
-def _structure(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
+def _structure(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> Array:
     probs, membership = _viewed(structure, outputs, hyper)
     return structure_loss(probs, outputs.state.memory["lessons"][outputs.rows], membership)
 

@@ -35,9 +35,8 @@ class FairAssignment(NamedTuple):
 
 def memberships(groups: ArrayLike, n: int, overlapping: bool) -> np.ndarray:
     """[n, groups] booleans, from [n] or [n, attributes] values."""
-    columns = (
-        categories.attributes(groups, n) if overlapping else [categories.encode_groups(groups, n)]
-    )
+    columns = categories.attributes(groups, n)
+    columns = columns if overlapping else [categories.combined(columns)]
     return np.hstack([codes[:, None] == np.arange(len(names)) for names, codes in columns])
 
 
@@ -106,7 +105,7 @@ def _relaxation(
         solution = _solve(costs[free], excess[free], excess[~free].T @ shares[~free])
         if solution is None:
             if free.all():
-                raise FairjaxError("HiGHS failed on Falg's LP. Try a larger config.bera.delta.")
+                raise FairjaxError("HiGHS failed on Falg's LP. Try a larger config.falg.delta.")
             count *= 2
             continue
         priced = costs + excess @ solution[1]
@@ -149,9 +148,8 @@ def _round(shares: np.ndarray, costs: np.ndarray, members: np.ndarray) -> np.nda
     if not len(points):
         return clusters
     counted = np.hstack([np.ones((len(points), 1)), members[points]])
-    counts = (
-        (counted[:, :, None] * np.eye(shares.shape[1])[places, None]).reshape(len(points), -1).T
-    )
+    counts = counted[:, :, None] * np.eye(shares.shape[1])[places, None]
+    counts = counts.reshape(len(points), -1).T
     totals = counts @ shares[points, places]
     low, high = np.floor(totals + _SLACK), np.ceil(totals - _SLACK)
     few = 2 * (members.sum(1).max() + 1)
@@ -183,13 +181,13 @@ def _balance(embeddings: np.ndarray, centers: Any, groups: Any, config: Mapping[
 
 METHOD = dataclasses.replace(
     kmeans.METHOD,
-    name="bera",
+    name="falg",
     title="Falg",
     optimizes="These clusters were optimized for balance (Falg), and not for equal confidence.",
     settings={
         "delta": 0.2,  # A group's share of a cluster is within a factor 1 - δ of the whole's.
         "overlapping": False,  # Bound each attribute's groups, and not their combinations.
     },
-    fixed={"group_norm": False},
+    fixed={},
     balance=_balance,
 )

@@ -5,6 +5,7 @@ much of the input, I(X; C), and little of the group, I(G; C). K-means places the
 each round.
 """
 
+import dataclasses
 import functools
 import itertools
 from typing import Any
@@ -14,19 +15,41 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
-from fairjax.fair.core import optimizers
-from fairjax.fair.core.interface import DataShape, Method, Phase, State, Structure, Trainer
-from fairjax.fair.core.keys import subkey
+from fairjax.errors import InputError
+from fairjax.fair.core import steps
+from fairjax.fair.core.interface import (
+    DataShape,
+    EncoderSettings,
+    Hyper,
+    Method,
+    Outputs,
+    Phase,
+    State,
+    Term,
+    Trainer,
+    subkey,
+    usual_defaults,
+)
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Toolkit
-from fairjax.fair.methods.defaults import usual_defaults
-from fairjax.fair.nets.decoders import Decoder
+from fairjax.fair.nets.encoders import Decoder
 from fairjax.fair.nets.running import random_params
 from fairjax.fair.objective import losses
-from fairjax.fair.objective.terms import Hyper, Outputs, Term
 
 _WARPS = ("rotation", "zoom", "aspect", "shear", "shift", "elastic")
 _Decoders = nn.vmap(Decoder, {"params": 0}, {"params": True}, in_axes=1, out_axes=1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(EncoderSettings):
+    """The share of the steps that only reconstruct."""
+
+    warmup_fraction: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.warmup_fraction >= 1:
+            raise InputError("warmup_fraction leaves no steps for clustering. Make it less than 1.")
 
 
 def assign(embeddings: Array, centers: Array, hyper: Hyper) -> Array:
@@ -48,12 +71,12 @@ def group_information(probs: Array, membership: Array) -> Array:
     return input_information(membership @ by_group)
 
 
-def _decoders(structure: Structure) -> nn.Module:
+def _decoders(structure: Settings) -> nn.Module:
     """One for each group, which takes [rows, groups, d] embeddings."""
     return _Decoders(structure.width, structure.input_shape, depth=2)
 
 
-def reconstruction(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
+def reconstruction(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
     """The mean squared error of each row's own group's decoder, which is given a view of it."""
     # A batch has the groups in turn, so no decoder need run on another group's rows.
     rows = structure.batch_size // structure.num_groups * structure.num_groups
@@ -72,7 +95,7 @@ def clustering(outputs: Outputs, hyper: Hyper) -> Array:
     return -input_information(_probs(outputs, hyper))
 
 
-def fairness(structure: Structure, outputs: Outputs, hyper: Hyper) -> Array:
+def fairness(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
     """I(G; C): a cluster must tell nothing of the group."""
     membership = jax.nn.one_hot(outputs.groups, structure.num_groups)
     return group_information(_probs(outputs, hyper), membership)
@@ -90,10 +113,11 @@ def build(kit: Toolkit) -> Trainer:
     warm = kit.step(autoencoder, paired=False, clustering=False)
     step = kit.step(autoencoder | terms, schedule=schedule, paired=False, held=("centers",))
 
-    rest, rounds = structure.steps - structure.warmup_steps, max(structure.settings["rounds"], 1)
+    warmup = int(structure.steps * structure.warmup_fraction)
+    rest, rounds = structure.steps - warmup, structure.settings["rounds"]
     ends = sorted({rest * done // rounds for done in range(rounds + 1)})
     phases = (
-        Phase("warmup", structure.warmup_steps, kit.keep, warm),
+        Phase("warmup", warmup, kit.keep, warm),
         *(Phase("fair", b - a, kit.place_centers, step) for a, b in itertools.pairwise(ends)),
         Phase("fair", 0, kit.place_centers, step),
     )
@@ -106,14 +130,14 @@ def build(kit: Toolkit) -> Trainer:
     return Trainer(init, phases, kit.finish)
 
 
-def _schedule(structure: Structure, hyper: Hyper, step: Array) -> Hyper:
+def _schedule(structure: Settings, hyper: Hyper, step: Array) -> Hyper:
     weights = {name: hyper[f"fcmi.{name}"] for name in ("clustering_weight", "fairness_weight")}
-    return {**optimizers.cosine_decay(hyper, step, structure.steps), **weights}
+    return {**steps.cosine_decay(hyper, step, structure.steps), **weights}
 
 
 def defaults(shape: DataShape) -> dict[str, Any]:
     """The paper trains for 300 epochs. These settings suit the 15 or so that a run has here."""
-    usual = {name: value for name, value in usual_defaults(shape).items() if name != "dof"}
+    usual = usual_defaults(shape)
     # Warps that hide an image's slant and size leave its class for the code to hold.
     stronger = {name: 2 * usual["augmentation"][name] for name in _WARPS}
     return usual | {
@@ -136,4 +160,5 @@ METHOD = Method(
         "rounds": 3,  # How often the centers are placed. The paper does it every epoch.
     },
     assign=assign,
+    structure=Settings,
 )

@@ -3,28 +3,33 @@
 import dataclasses
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fairjax.fair.core import kmeans, networks
-from fairjax.fair.core.interface import DataShape, Method, Params, State, Trainer
+from fairjax.fair.core import kmeans
+from fairjax.fair.core.interface import DataShape, Hyper, Method, Params, Settings, State, Trainer
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Fitted, Toolkit
-from fairjax.fair.nets.encoders import onto_span
-from fairjax.fair.objective.terms import Hyper
+from fairjax.fair.nets.residual import onto_span
 
 
 def defaults(shape: DataShape) -> dict[str, Any]:
     """It reads only what turns distances into confidence."""
-    return {"embedding_radius": kmeans.RADIUS, "dof": None}
+    return {"embedding_radius": kmeans.RADIUS}
+
+
+def start(key: Array, data: Data, settings: Settings) -> Params:
+    """All the work: the [p, k] span of the centers, and the [k, k] centers in it."""
+    span, centers = kmeans.fit(kmeans.seed_of(key), np.asarray(data.x), settings.k)
+    return {"encoder": {"span": span}, "centers": centers}
 
 
 def build(kit: Toolkit) -> Trainer:
-    """All the work is in `init`."""
+    """A trainer that only scales its start."""
 
     def init(key: Array, data: Data) -> State:
-        step: Any = np.int32(0)
-        return State(step, networks.kmeans_start(key, data, kit.structure.k), (), {})
+        return State(jnp.int32(0), data.start, (), {})
 
     def finish(state: State, data: Data, hyper: Hyper) -> Fitted:
         centers = hyper["embedding_radius"] * state.params["centers"]
@@ -44,8 +49,10 @@ METHOD = Method(
     title="K-means",
     optimizes="These are plain k-means clusters. No notion of fairness was optimized.",
     defaults=defaults,
-    fixed={"features": "input", "group_norm": False},
+    fixed={"features": "input"},
     embed=projected,
+    start=start,
+    structure=Settings,
 )
 ON_FEATURES = dataclasses.replace(
     METHOD,
@@ -54,5 +61,5 @@ ON_FEATURES = dataclasses.replace(
     optimizes=(
         "These are k-means clusters of ResNet-50 features. No notion of fairness was optimized."
     ),
-    fixed={"features": "resnet50", "group_norm": False},
+    fixed={"features": "resnet50"},
 )

@@ -1,21 +1,17 @@
-"""Encoders. Each is called with [n, ...] prepared inputs and their [n, groups] membership.
+"""Encoders, and the decoder of the methods that reconstruct their input.
 
-That is one-hot if the model sees each row's group, and else one column of ones.
+An encoder is called with [n, ...] prepared inputs and their [n, groups] membership. That is one-hot
+if the model sees each row's group, and else one column of ones.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
-from fairjax.fair.nets import aligned
-from fairjax.fair.nets.convolution import convolve
-from fairjax.fair.nets.normalization import GroupBatchNorm
-from fairjax.fair.nets.resnet import ResNet50
+from fairjax.fair.nets.backbones import ResNet50
+from fairjax.fair.nets.layers import GroupBatchNorm, convolve
 from fairjax.fair.objective.losses import unit_length
 
 
@@ -73,54 +69,18 @@ class Spherical(nn.Module):
         return unit_length(normalize(x.astype(jnp.float32), membership))
 
 
-class Residual(nn.Module):
-    """A fixed linear map onto `size` dimensions, its "span", plus a correction that starts at 0."""
+class Decoder(nn.Module):
+    """Maps embeddings to inputs of `shape`, as [n, p] or [n, pixels, channels]."""
 
     width: int
-    size: int
+    shape: tuple[int, ...]
+    depth: int = 1
 
     @nn.compact
-    def __call__(self, x: Array, membership: Array) -> Array:
-        span = self.param("span", nn.initializers.zeros, (math.prod(x.shape[1:]), self.size))
-        return onto_span(x, span) + _correction(self.width, self.size, x, membership)
-
-
-class Aligned(nn.Module):
-    """`Residual`, with the groups' shifts undone before the span. Its "alignment" is fixed too."""
-
-    width: int
-    size: int
-    num_groups: int
-    group_norm: bool
-
-    @nn.compact
-    def __call__(self, x: Array, membership: Array) -> Array:
-        shapes = aligned.shapes(x.shape[1], self.size, self.num_groups)
-        arrays = self.param(
-            "alignment", lambda _: aligned.Alignment(*map(jnp.ones, shapes))._asdict()
-        )
-        span = self.param("span", nn.initializers.zeros, shapes.means[::-1])
-        seen = membership if self.group_norm else jnp.ones((len(x), 1))
-        start = uncorrected({"span": span, "alignment": arrays}, x, membership)
-        return start + _correction(self.width, self.size, x, seen)
-
-
-def _correction(width: int, size: int, x: Array, membership: Array) -> Array:
-    hidden = MLP(width, name="backbone")(x, membership)
-    project = nn.Dense(size, kernel_init=nn.initializers.zeros, name="projection")
-    return project(hidden) / math.sqrt(
-        width
-    )  # Small, lest Adam's first steps scatter the clusters.
-
-
-def uncorrected(params: Mapping[str, Any], x: Array, membership: Array) -> Array:
-    """[n, d] embeddings that `Residual` or `Aligned` gives before it is trained."""
-    if "alignment" in params:
-        alignment = aligned.Alignment(**jax.lax.stop_gradient(params["alignment"]))
-        x = aligned.positions(alignment, x, membership)
-    return onto_span(x, params["span"])
-
-
-def onto_span(x: Array, span: Array) -> Array:
-    """[n, d] image of [n, ...] inputs under a [p, d] linear map that is not trained."""
-    return jnp.matmul(x.reshape(len(x), -1), jax.lax.stop_gradient(span), precision="highest")
+    def __call__(self, hidden: Array) -> Array:
+        for _ in range(self.depth):
+            hidden = nn.relu(nn.Dense(self.width)(hidden))
+        small = nn.initializers.variance_scaling(0.01, "fan_in", "truncated_normal")
+        decoded = nn.Dense(math.prod(self.shape), kernel_init=small)(hidden)
+        has_color = len(self.shape) == 3 and self.shape[2] > 1
+        return decoded.reshape(len(decoded), -1, self.shape[2]) if has_color else decoded

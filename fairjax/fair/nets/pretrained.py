@@ -11,12 +11,12 @@ import numpy as np
 import safetensors
 from flax import traverse_util
 
-from fairjax._runtime import caches, network
+from fairjax._runtime import storage
 from fairjax.errors import InputError
-from fairjax.fair.nets.dinov2 import PATCH, DinoV2
-from fairjax.fair.nets.resnet import ResNet50
+from fairjax.fair.nets.backbones import PATCH, DinoV2, ResNet50
 
 _FILE = "model.safetensors"
+_TIMEOUT = 10  # Seconds for the server to answer.
 _TORCH_NAMES = {
     "kernel": "weight",
     "scale": "weight",
@@ -43,6 +43,7 @@ class Published(NamedTuple):
     Attributes:
         title: The network's name.
         name: Of its usual weights on Hugging Face.
+        revision: The commit of those weights that is used.
         layout: Whose names the tensors have.
         section: Of the config, whose field `weights` may name others.
         init: A key to random variables.
@@ -51,6 +52,7 @@ class Published(NamedTuple):
 
     title: str
     name: str
+    revision: str
     layout: str
     section: str
     init: Callable[[Any], Any]
@@ -84,25 +86,26 @@ def _locate(kind: Published, source: str) -> Path:
     if path.is_dir():
         path /= _FILE
     elif not path.exists() and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
-        return _download(source, kind.remedy)
+        return _download(source, kind.revision if source == kind.name else None, kind.remedy)
     if not path.is_file():
         raise InputError(f"There are no {kind.title} weights at {path}. {kind.remedy}")
     return path
 
 
 @functools.cache
-def _download(name: str, remedy: str) -> Path:
-    import huggingface_hub
-    from huggingface_hub import constants
+def _download(name: str, revision: str | None, remedy: str) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    if isinstance(kept := huggingface_hub.try_to_load_from_cache(name, _FILE), str):
-        return Path(kept)
-    can_keep = caches.is_writable(Path(constants.HF_HUB_CACHE))
+    usual = Path(HF_HUB_CACHE)
+    folders = [usual] if storage.is_writable(usual) else [usual, storage.folder("weights")]
+    for folder in folders:
+        if isinstance(kept := hub.try_to_load_from_cache(name, _FILE, folder, revision), str):
+            return Path(kept)
     try:
-        if not constants.HF_HUB_OFFLINE:
-            network.check_reachable(constants.ENDPOINT)
-        folder = None if can_keep else caches.folder("weights")
-        return Path(huggingface_hub.hf_hub_download(name, _FILE, cache_dir=folder))
+        # A download retries for minutes. This asks once, through the same client and proxies.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, _FILE, revision=revision), timeout=_TIMEOUT)
+        return Path(hub.hf_hub_download(name, _FILE, revision=revision, cache_dir=folders[-1]))
     except Exception as error:  # Its HTTP client, and so its errors, change between versions.
         raise InputError(
             f"{name!r} is no folder, and can't be downloaded from Hugging Face "
@@ -157,12 +160,14 @@ def _dinov2_tensor(file: Any, path: tuple[str, ...], shape: tuple[int, ...]) -> 
 
 
 RESNET = Published(
-    *("ResNet-50", "timm/resnet50.a1_in1k", "timm's", "resnet"),
+    *("ResNet-50", "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    *("timm's", "resnet"),
     lambda key: ResNet50().init(key, np.zeros((1, 32, 32, 3)), np.ones((1, 1))),
     _resnet_tensor,
 )
 DINOV2 = Published(
-    *("DINOv2-small", "facebook/dinov2-small", "Hugging Face's", "dinov2"),
+    *("DINOv2-small", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    *("Hugging Face's", "dinov2"),
     lambda key: DinoV2().init(key, np.zeros((1, PATCH, PATCH, 3))),
     _dinov2_tensor,
 )

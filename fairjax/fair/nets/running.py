@@ -1,15 +1,17 @@
-"""Runs any Flax module as an encoder: on a batch in training, and frozen in prediction.
+"""Runs a Flax module as an encoder, and any function of rows on many of them.
 
 An encoder is called with no flag for training. Flax's `BatchNorm` and `Dropout` are therefore
 switched from here, unless the module itself has turned them off.
 """
 
+import concurrent.futures
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from flax import traverse_util
 from flax.errors import FlaxError
@@ -18,6 +20,8 @@ from jax import Array
 from fairjax.errors import InputError
 
 Variables = dict[str, Any]
+
+ROWS = 512
 
 
 def first_params(module: nn.Module, key: Array, x: Array, membership: Array) -> Variables:
@@ -106,3 +110,19 @@ def embedding_size(module: nn.Module, input_shape: tuple[int, ...], columns: int
             "[rows, d], with d of 2 or more."
         )
     return shape[1]
+
+
+def in_chunks(
+    function: Callable[..., Array], *arrays: np.ndarray, size: int = ROWS, threads: int = 1
+) -> np.ndarray:
+    """Always calls with one shape, so that it compiles once and rounds every row alike."""
+
+    def call(start: int) -> Array:
+        return function(*(a.take(range(start, start + size), axis=0, mode="clip") for a in arrays))
+
+    n = len(arrays[0])
+    starts = range(0, n, size)
+    if threads == 1:
+        return np.concatenate([*map(call, starts)])[:n]
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        return np.concatenate([*pool.map(lambda start: np.asarray(call(start)), starts)])[:n]

@@ -146,3 +146,8 @@ def reconstruction_loss(decoded: Array, targets: Array, membership: Array) -> Ar
 def _log(probs: Array) -> Array:
     """A logarithm whose value and gradient stay finite at zero."""
     return jnp.log(jnp.maximum(probs, 1e-12))
+
+
+def displacement_loss(embeddings: Array, origins: Array) -> Array:
+    """The mean squared distance by which [n, d] embeddings have left where they started."""
+    return jnp.mean(jnp.sum(jnp.square(embeddings - origins), axis=-1))

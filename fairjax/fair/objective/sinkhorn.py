@@ -1,4 +1,9 @@
-"""The paper's fairness term: Sinkhorn divergence between groups' assignments in each cluster."""
+"""The paper's fairness term: Sinkhorn divergence between groups' assignments in each cluster.
+
+`sinkhorn_loss` compares the rows themselves. K-means leaves gaps of about 0.01, which outweigh
+their sampling error only in batches of thousands. For those, `histogram_sinkhorn_loss` compares
+histograms of the confidence, whose size does not grow with the batch.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +14,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from fairjax.fair.objective.losses import squared_distances
+
+_BINS = 32
+_TRACE_MASS = 1e-6  # In every bin, since the gradient passes through the masses.
 
 
 class SinkhornLoss(NamedTuple):
@@ -153,3 +161,48 @@ def _equal_mass(cells: Array, shared: Array) -> Array:
     # ott needs some mass on each side. With no shared cluster its result is multiplied by zero.
     weights = jnp.where(shared.any(), weights, 1.0)
     return weights / weights.sum()
+
+
+def hold_spread_by_cluster(confidence: Array, clusters: Array, k: int) -> Array:
+    """The same [n] confidences, but shrinking their spread in any one cluster changes nothing."""
+
+    def cluster_mean(values: Array) -> Array:
+        sizes = jnp.maximum(jnp.bincount(clusters, length=k), 1)
+        return (jax.ops.segment_sum(values, clusters, k) / sizes)[clusters]
+
+    offsets = confidence - cluster_mean(confidence)
+    spread = jnp.sqrt(cluster_mean(jnp.square(offsets)) + 1e-4)
+    return confidence + offsets * (jax.lax.stop_gradient(spread) / spread - 1)
+
+
+def histograms(confidence: Array, cells: Array, num_cells: int) -> Array:
+    """[cells, bins] counts, each of [n] confidences shared between the two bins around it."""
+    place = confidence * (_BINS - 1)
+    lower = jnp.clip(place.astype(jnp.int32), 0, _BINS - 2)
+    counts = jnp.zeros((num_cells, _BINS)).at[cells, lower].add(lower + 1 - place)
+    return counts.at[cells, lower + 1].add(place - lower)
+
+
+def histogram_sinkhorn_loss(counts: Array, lam: ArrayLike, kernel_width: ArrayLike) -> Array:
+    """The paper's S between each group's confidences and its whole cluster's, averaged.
+
+    Comparing with the cluster, and not pair by pair, keeps the time linear in the groups.
+
+    Args:
+        counts: [k, groups, bins] from `histograms`.
+        lam: The paper's λ.
+        kernel_width: Standard deviation of the Gaussian kernel.
+    """
+    levels = jnp.linspace(0, 1, _BINS)[:, None]
+    cost = 1 + kernel_cost(levels, levels, kernel_width)
+
+    def masses(counts: Array) -> Array:
+        shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(), 1) + _TRACE_MASS
+        return shares / shares.sum()
+
+    def solve(own: Array, whole: Array) -> Array:
+        return divergence(jnp.stack([cost] * 3), masses(own), masses(whole), lam, 1e-4, 200)[0]
+
+    divergences = jax.vmap(jax.vmap(solve, (0, None)))(counts, counts.sum(1))
+    present = counts.sum(-1) > 0.5
+    return jnp.sum(divergences * present) / jnp.maximum(present.sum(), 1)

@@ -5,8 +5,6 @@ by the trainer, when the run goes on.
 """
 
 import errno
-import functools
-import operator
 import os
 import tempfile
 from collections.abc import Callable
@@ -16,11 +14,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from fairjax import migrate
 from fairjax._runtime import folders, hosts, storage
 from fairjax.errors import FairjaxError, InputError, note
 from fairjax.fair.core.interface import State
 
-_KIND, _VERSION = "fairjax checkpoint", 2
 _KEPT = 3
 _SLACK_BYTES = 1 << 16  # For orbax's own files.
 
@@ -50,10 +48,7 @@ class Checkpoints:
         if (found := hosts.on_first(self._read_newest)) is None:
             return None
         step, tree = found["step"], found["tree"]
-        if found["format_version"] == 1:
-            arrays = _from_version_1(tree, shape_at(step))
-        else:
-            arrays = [tree[name] for name in sorted(tree)]
+        arrays = migrate.checkpoint_arrays(found["format_version"], tree, shape_at(step))
         self.resumed_from_step = step
         return Checkpoint(step, arrays, found["log"])
 
@@ -69,7 +64,7 @@ class Checkpoints:
         for step in reversed(self._steps()):
             folder = self._folder / str(step)
             try:
-                about = storage.read_versioned_json(folder / "checkpoint.json", _KIND, _VERSION)
+                about = storage.read_document(folder / "checkpoint.json", "checkpoint")
                 if about["trials"] != self._trials:
                     continue
                 tree = _checkpointer().restore(folder)
@@ -85,7 +80,7 @@ class Checkpoints:
     def _write(self, checkpoint: Checkpoint) -> None:
         step, leaves = checkpoint.step, checkpoint.arrays
         tree = {f"{index:06}": leaf for index, leaf in enumerate(leaves)}
-        about = storage.format_header(_KIND, _VERSION) | {"step": step, "trials": self._trials}
+        about = storage.header("checkpoint") | {"step": step, "trials": self._trials}
         about |= {"sha256": storage.digest(*leaves), "log": checkpoint.log}
         try:
             self._folder.mkdir(exist_ok=True)
@@ -122,15 +117,3 @@ def _check_room(folder: Path, size: int) -> None:
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise
-
-
-def _from_version_1(tree: dict[str, Any], like: State) -> list[np.ndarray]:
-    """That version knew only AdamW, whose state is its count of steps and two moments."""
-
-    def take(name: str, part: Any) -> list[np.ndarray]:
-        paths = (path for path, _ in jax.tree.leaves_with_path(part))
-        return [functools.reduce(operator.getitem, (p.key for p in to), tree[name]) for to in paths]
-
-    moments = take("first_moments", like.params) + take("second_moments", like.params)
-    step, params = tree["step"], take("params", like.params)
-    return [step, *params, step.copy(), *moments, *take("memory", like.memory)]

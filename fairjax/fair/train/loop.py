@@ -3,40 +3,37 @@
 import contextlib
 import functools
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
+from tqdm.auto import tqdm
 
-from fairjax._runtime import code_memory, hosts, meshes
-from fairjax.errors import note
-from fairjax.fair.core.interface import State, Trainer
-from fairjax.fair.core.sampling import Data
-from fairjax.fair.objective.terms import Hyper
-from fairjax.fair.train import states
+from fairjax._runtime import hosts
+from fairjax.errors import DivergenceError, note
+from fairjax.fair.core.interface import Losses, State
+from fairjax.fair.train import sharding
 from fairjax.fair.train.checkpoints import Checkpoint, Checkpoints
-from fairjax.fair.train.monitor import Monitor
 from fairjax.fair.train.sharding import Job
 
 _CHECKPOINTS_IN_A_RUN = 10
 
+Log = Callable[[dict[str, Any]], None]
 
-def run(job: Job, rows: Data, monitor: Monitor, checkpoints: Checkpoints | None) -> Any:
+
+def run(job: Job, initial: State, monitor: "Monitor", checkpoints: Checkpoints | None) -> Any:
     """The trainer's `Fitted` on the host, with an axis of trials if the job has one.
 
-    `rows` is the job's data as the host has it.
+    It begins at the newest checkpoint, or else at the `initial` state.
     """
-    code_memory.make_room()
-    shape_at = functools.cache(functools.partial(states.shape_at, job))
-    if saved := checkpoints and checkpoints.newest(shape_at):
-        first, arrays = saved.step, saved.arrays
+    shape_at = functools.cache(functools.partial(sharding.shape_at, job, initial))
+    saved = checkpoints.newest(shape_at) if checkpoints else None
+    if saved:
         monitor.recall(saved.log)
-    else:
-        keys = jax.random.key_impl(job.key), meshes.fetch(jax.random.key_data(job.key))
-        first, arrays = 0, hosts.on_first(lambda: _first_arrays(job, rows, *keys))
-    state = states.put(arrays, shape_at(first), job.sharding)
+    first, arrays = (saved.step, saved.arrays) if saved else (0, sharding.arrays_of(initial))
+    state = sharding.put(arrays, shape_at(first), job.sharding)
 
     steps, save_every = job.steps, max(job.steps // _CHECKPOINTS_IN_A_RUN, 1)
     # Hosts must agree on a stop, and so wait for each other. They ask only when they wait anyway.
@@ -46,14 +43,14 @@ def run(job: Job, rows: Data, monitor: Monitor, checkpoints: Checkpoints | None)
         due = done % save_every == 0 or done == steps
         stop = (due or done % ask_every == 0) and hosts.largest(max(signals, default=0))
         if due or stop:
-            checkpoints.save(Checkpoint(done, states.arrays_of(state), monitor.memory()))
+            checkpoints.save(Checkpoint(done, sharding.arrays_of(state), monitor.memory()))
         if stop:
             monitor.close()
             note(f"Saved step {done} of {steps}. Start the same run again to go on.")
             raise _stop(stop)
 
     with _deferred_signals(checkpoints is not None) as signals:
-        for start, phase in states.starts(job.trainer):
+        for start, phase in sharding.starts(job.trainer):
             if start >= first:
                 state = job.enter(phase, state)
             for done in range(max(start, first) + 1, start + phase.steps + 1):
@@ -63,23 +60,7 @@ def run(job: Job, rows: Data, monitor: Monitor, checkpoints: Checkpoints | None)
                     keep(done, state, checkpoints)
         if checkpoints and (stop := hosts.largest(max(signals, default=0))):
             raise _stop(stop)
-    return meshes.fetch(job.finish(state))
-
-
-def without_phases(trainer: Trainer, key: Any, rows: Data, hyper: Hyper) -> Any:
-    """The `Fitted` of a trainer that takes no step. Every host gets the first one's."""
-    arrays = hosts.on_first(lambda: states.arrays_of(trainer.init(key, rows)))
-    structure = jax.tree.structure(jax.eval_shape(trainer.init, key, rows))
-    return trainer.finish(jax.tree.unflatten(structure, arrays), rows, hyper)
-
-
-def _first_arrays(job: Job, rows: Data, kind: Any, bits: Any) -> list[np.ndarray]:
-    """`init` may read files or run k-means, so one host calls it, for one trial at a time."""
-
-    def init(bits: Any) -> list[np.ndarray]:
-        return states.arrays_of(job.trainer.init(jax.random.wrap_key_data(bits, impl=kind), rows))
-
-    return [*map(np.stack, zip(*map(init, bits), strict=True))] if job.has_trials else init(bits)
+    return hosts.fetch(job.finish(state))
 
 
 def _stop(number: int) -> BaseException:
@@ -98,3 +79,94 @@ def _deferred_signals(wanted: bool) -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+class Monitor:
+    """Waits for the devices only at log points, between phases, and for a checkpoint.
+
+    A single run that diverges is stopped. A trial is only marked, so that the others go on.
+
+    Attributes:
+        diverged_at: For each trial, the first step whose loss was not finite, or 0.
+    """
+
+    def __init__(self, job: Job, log_every: int, title: str | None, log: Log | None) -> None:
+        """With a `title`, which may be empty, the first host shows a progress bar on stderr."""
+        self._job, self.log_every, self._log = job, log_every, log
+        hidden = title is None or not hosts.is_first()
+        steps = job.steps
+        self._bar = tqdm(desc=title, total=steps, disable=hidden, unit="step", mininterval=1)
+        self.diverged_at = np.zeros(job.key.shape, int)
+        self._on_device: list[Losses] = []
+        self._unlogged: list[dict[str, Any]] = []
+        self._records: list[dict[str, Any]] = []
+        self._phase, self._done = "", 0
+
+    def add(self, phase: str, losses: Losses) -> None:
+        """Takes one step's losses."""
+        if phase != self._phase:
+            self._flush()
+        self._phase = phase
+        self._on_device.append(losses)
+        self._done += 1
+        if self._done % self.log_every == 0 or self._done == self._job.steps:
+            self._flush()
+
+    def memory(self) -> dict[str, Any]:
+        """All that it has seen, as plain JSON."""
+        self._fetch()
+        return {
+            "step": self._done,
+            "phase": self._phase,
+            "records": self._records,
+            "unlogged": self._unlogged,
+            "diverged_at": self.diverged_at.tolist(),
+        }
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Goes on from a `memory`. The log hears its records again, and so ends up whole."""
+        self._done, self._phase = memory["step"], memory["phase"]
+        self._unlogged, self.diverged_at = [*memory["unlogged"]], np.array(memory["diverged_at"])
+        self._bar.initial = self._bar.last_print_n = self._bar.n = self._done
+        if not self._bar.disable:
+            self._bar.write(f"Resuming from step {self._done}.", file=sys.stderr)
+        for record in memory["records"]:
+            self._record(record)
+
+    def close(self) -> None:
+        """Ends the progress bar's line."""
+        self._bar.close()
+
+    def _fetch(self) -> None:
+        steps, self._on_device = hosts.fetch(self._on_device), []
+        for step, losses in enumerate(steps, self._done - len(steps) + 1):
+            broken = ~np.isfinite([*losses.values()])
+            if broken.any() and not self._job.has_trials:
+                names = (name for name, is_broken in zip(losses, broken, strict=True) if is_broken)
+                raise diverged(f"The loss ({', '.join(names)})", step)
+            first_time = broken.any(0) & (self.diverged_at == 0)
+            self.diverged_at = np.where(first_time, step, self.diverged_at)
+            if not self._job.has_trials:
+                self._unlogged.append({name: float(value) for name, value in losses.items()})
+
+    def _flush(self) -> None:
+        self._fetch()
+        if steps := self._unlogged:
+            means = {name: float(np.mean([s[name] for s in steps])) for name in sorted(steps[0])}
+            self._bar.set_postfix(phase=self._phase, loss=means["loss"], refresh=False)
+            self._record({"step": self._done, "phase": self._phase, **means})
+        self._unlogged = []
+        self._bar.update(self._done - self._bar.n)
+
+    def _record(self, record: dict[str, Any]) -> None:
+        self._records.append(record)
+        if self._log:
+            self._log(dict(record))
+
+
+def diverged(what: str, step: int) -> DivergenceError:
+    """The error for numbers that stopped being finite."""
+    return DivergenceError(
+        f"{what} became NaN or infinite at step {step}, so training stopped. Lower "
+        "config.learning_rate or the loss weights."
+    )

@@ -5,18 +5,21 @@ sum global. Several trials are vmapped, and then it is they that are split.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding
 from jax.tree_util import Partial
 
-from fairjax._runtime import meshes
-from fairjax.fair.core.interface import Phase, State, Trainer
+from fairjax._runtime import hosts
+from fairjax.errors import InputError
+from fairjax.fair.core.interface import Hyper, Losses, Phase, State, Trainer
 from fairjax.fair.core.sampling import ROWS_AXIS, Data
-from fairjax.fair.objective.terms import Hyper, Losses
 
 
 class Job(NamedTuple):
@@ -69,13 +72,13 @@ class Job(NamedTuple):
 
 
 def place(
-    trainer: Trainer, key: Array, data: Data, hyper: Hyper, devices: Sequence[jax.Device]
+    trainer: Trainer, key: Array, data: Data, hyper: Hyper, devices: Sequence[jax.Device] | None
 ) -> Job:
     """Puts a job on the devices. Trials, if `key` has any, must divide evenly among them."""
-    mesh = meshes.in_a_row(devices, "trials" if key.shape else ROWS_AXIS)
-    own = meshes.split(mesh) if key.shape else meshes.whole(mesh)
-    data, hyper = meshes.put(data, meshes.whole(mesh)), meshes.put(hyper, own)
-    return Job(trainer, meshes.put_keys(key, own), data, hyper, own)
+    mesh = hosts.in_a_row(devices or jax.devices(), "trials" if key.shape else ROWS_AXIS)
+    own = hosts.split(mesh) if key.shape else hosts.whole(mesh)
+    data, hyper = hosts.put(data, hosts.whole(mesh)), hosts.put(hyper, own)
+    return Job(trainer, hosts.put_keys(key, own), data, hyper, own)
 
 
 def for_each(key: Any, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,3 +94,50 @@ def _step(
         result = for_each(key, step)(key, state, data, hyper)
         # Results lie as arguments do, so that feeding them back compiles nothing again.
         return jax.lax.with_sharding_constraint(result, sharding)
+
+
+def starts(trainer: Trainer) -> Iterator[tuple[int, Phase]]:
+    """Each phase, after the number of steps that come before it."""
+    before = itertools.accumulate((phase.steps for phase in trainer.phases), initial=0)
+    return zip(before, trainer.phases, strict=False)
+
+
+def shape_at(job: Job, first: State, step: int) -> State:
+    """The form that a run's first state has after so many steps, found by tracing."""
+
+    def replay(key: Any, state: State, data: Any, hyper: Any) -> State:
+        for start, phase in starts(job.trainer):
+            state = phase.enter(key, state, data, hyper) if start < step else state
+        return state
+
+    arguments = job.key, first, job.data, job.hyper
+    shapes = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(jnp.shape(a), jax.typeof(a).dtype), arguments
+    )
+    return jax.eval_shape(for_each(job.key, replay), *shapes)
+
+
+def arrays_of(state: State) -> list[np.ndarray]:
+    """The leaves, whole in every process. An optimizer may keep random keys among them."""
+    leaves: Any = [jax.random.key_data(a) if _is_key(a) else a for a in jax.tree.leaves(state)]
+    return hosts.fetch(leaves)
+
+
+def put(arrays: list[Any], like: State, sharding: NamedSharding) -> State:
+    """The state of that form on the devices, from the result of `arrays_of`."""
+    wanted, structure = jax.tree.flatten(like)
+    plain = [jax.eval_shape(jax.random.key_data, a) if _is_key(a) else a for a in wanted]
+    if [array.shape for array in arrays] != [array.shape for array in plain]:
+        raise InputError(
+            "The newest checkpoint does not fit this run's encoder and optimizer. Restore them as "
+            "they were, choose another workdir, or pass --overwrite to start again."
+        )
+    leaves = [
+        jax.random.wrap_key_data(array, dtype=a.dtype) if _is_key(a) else array
+        for array, a in zip(hosts.put(arrays, sharding), wanted, strict=True)
+    ]
+    return jax.tree.unflatten(structure, leaves)
+
+
+def _is_key(array: Any) -> bool:
+    return hasattr(array, "dtype") and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)

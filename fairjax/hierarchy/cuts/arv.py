@@ -1,20 +1,21 @@
 """The poster's algorithm A-1: the sparsest cut of Arora, Rao and Vazirani (2009), by SCS.
 
-Throughout, `weights` is a symmetric [n, n] array, and a cut's sparsity is the weight across it
-divided by |S| |V - S|.
+Elsewhere than in `arv_cut`, `weights` is a symmetric [n, n] array.
+A cut's sparsity is the weight across it divided by |S| |V - S|.
 """
 
 import importlib.util
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Array
 from scipy import sparse
 
 from fairjax.errors import InputError
-from fairjax.hierarchy.cuts.sparsest_cut import Cuts
+from fairjax.hierarchy.cuts.spectral import BALANCE, seed_of
 
 MAX_NODES = 64  # There are n³ / 2 triangle inequalities.
 
@@ -101,8 +102,13 @@ def _three_a_row(columns: np.ndarray, values: np.ndarray, index: np.ndarray) -> 
     return sparse.csr_array((values.ravel(), (rows, columns.ravel())), shape)
 
 
-def cut(rng: np.random.Generator, weights: np.ndarray, balance: float) -> np.ndarray:
-    """[n] booleans for one side of a balanced cut: the sparsest that rounding finds."""
+def arv_cut(key: Array, weights: Any, balance: float = BALANCE) -> np.ndarray:
+    """[n] booleans for one side of a balanced cut of [n, n] sparse weights, for n up to 64.
+
+    It is the sparsest that rounding the semidefinite program finds, with an O(√log n) guarantee.
+    """
+    check_usable(weights.shape[0])
+    rng, weights = np.random.default_rng(seed_of(key)), weights.toarray()
     distances = relax(weights, balance).distances
     grown = (_sweep(weights, distances[core].min(0), balance) for core in _cores(rng, distances))
     return min(grown, key=lambda found: found[0])[1]
@@ -142,25 +148,3 @@ def _sweep(weights: np.ndarray, scores: np.ndarray, balance: float) -> tuple[flo
 
 def _smallest_side(n: int, balance: float) -> int:
     return min(max(math.ceil(balance * n - 1e-9), 1), n // 2)
-
-
-def recursive_cuts(rng: np.random.Generator, weights: np.ndarray, balance: float) -> Cuts:
-    """Splits a graph until single nodes remain: into its components, or else by `cut`."""
-    from scipy.sparse import csgraph  # Slow to load, and the default cut has no use for it.
-
-    order, depths = np.arange(len(weights)), np.zeros(len(weights), np.int32)
-    runs = [(0, len(weights), 0)]
-    while runs:
-        start, stop, depth = runs.pop()
-        if stop - start < 2:
-            continue
-        nodes = order[start:stop]
-        inside = weights[np.ix_(nodes, nodes)]
-        count, parts = csgraph.connected_components(sparse.csr_array(inside), directed=False)
-        if count == 1:
-            parts = cut(rng, inside, balance).astype(int)
-        order[start:stop] = nodes[np.argsort(parts, kind="stable")]
-        ends = start + np.cumsum([0, *np.bincount(parts)])
-        depths[ends[1:-1]] = depth
-        runs += [(first, last, depth + 1) for first, last in itertools.pairwise(ends)]
-    return Cuts(order.astype(np.int32), depths)  # type: ignore[arg-type]

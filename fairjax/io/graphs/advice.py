@@ -6,12 +6,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from fairjax import columns
-from fairjax.columns import dates, numerals
-from fairjax.errors import InputError
-from fairjax.io.graphs import arcs, vocabulary, weights
+from fairjax.errors import InputError, listing
+from fairjax.io.graphs import arcs, vocabulary
 from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError
 from fairjax.io.graphs.sheets import Sheet
+from fairjax.schema import kinds, numerals
 
 _FEW_ROWS = 8  # So few can't show whether names recur.
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _TITLE_LINES = 100_000, 12, 6
@@ -84,12 +83,12 @@ def check_unweighted(
         for place, title in enumerate(sheet.titles)
         if place not in ends
         and (vocabulary.could_weigh(title) or not is_named)
-        and 2 * weights.are_numbers(rows[place]).sum() > (rows[place] != "").sum()
+        and 2 * arcs.are_numbers(rows[place]).sum() > (rows[place] != "").sum()
         and not _are_times(rows[place])
     ]
     names = [sheet.flag(place) for place in numeric if is_named or place > min(ends)]
     if names:
-        raise weights.several(names, sheet.name, unit)
+        raise arcs.several_weights(names, sheet.name, unit)
     if numeric or is_undeclared:
         raise arcs.not_counts(sheet.flag([*numeric, 2][0]), sheet.name)
 
@@ -114,9 +113,9 @@ def _starts_with_header(rows: pd.DataFrame, ends: tuple[int, int] | None) -> boo
     recur = [(rest == name).any(axis=None) for name in first.iloc[[*(ends or (0, 1))]] if name]
     if vocabulary.named_ends(first.tolist()) and not any(recur):  # Such as source,target,2019.
         return True
-    if rest.empty or any(recur) or weights.are_numbers(first).any():
+    if rest.empty or any(recur) or arcs.are_numbers(first).any():
         return False
-    if any(weights.are_numbers(rest[place]).mean() > 0.5 for place in rest):
+    if any(arcs.are_numbers(rest[place]).mean() > 0.5 for place in rest):
         return True
     return bool(pd.concat([rest[place] for place in rest]).duplicated().any())
 
@@ -133,7 +132,7 @@ def _check_ragged(sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int] | None
     lengths = widths(rows)
     source, target = ends or (0, 1)
     further = rows.iloc[:, max(source, target) + 1 :].stack()
-    further = further[(further != "") & ~weights.are_numbers(further)]
+    further = further[(further != "") & ~arcs.are_numbers(further)]
     if ends is None or 2 * further.isin([*rows[source], *rows[target]]).sum() > len(further):
         line = rows.index[lengths != lengths[0]][0]
         raise InputError(
@@ -156,7 +155,7 @@ def _which_ends(sheet: Sheet, rows: pd.DataFrame, reason: str) -> InputError:
             "would be published as the names of nodes."
         )
     elif sheet.header is not None:
-        reason += f" Its columns are {columns.listed(filter(None, sheet.titles))}."
+        reason += f" Its columns are {listing(filter(None, sheet.titles))}."
     is_found = sheet.is_typed or sheet.header is None or not (source + target).isdecimal()
     header = {} if is_found else {"header": True}
     return UndeclaredError(reason, is_evident, source=source, target=target, **header)
@@ -177,7 +176,7 @@ def _likely_ends(sheet: Sheet, rows: pd.DataFrame) -> tuple[int, int] | None:
     ]
     if sheet.header is not None and is_many:
         pool = [place for place in pool if rows[place].nunique() > 1]
-    is_word = {place: weights.are_numbers(rows[place]).mean() < 0.5 for place in pool}
+    is_word = {place: arcs.are_numbers(rows[place]).mean() < 0.5 for place in pool}
     shared = {
         (a, b): _overlap(rows[a], rows[b])
         for a, b in itertools.combinations(pool, 2)
@@ -187,9 +186,8 @@ def _likely_ends(sheet: Sheet, rows: pd.DataFrame) -> tuple[int, int] | None:
     }
     best = max(shared.values(), default=0)
     is_telling = best > 0.3 and rows[0].nunique() > 1
-    return next(
-        (pair for pair, share in shared.items() if not is_telling or 2 * share > best), None
-    )
+    likely = (pair for pair, share in shared.items() if not is_telling or 2 * share > best)
+    return next(likely, None)
 
 
 def _overlap(first: pd.Series, second: pd.Series) -> float:
@@ -211,5 +209,5 @@ def _could_be_graph(first: pd.Series, second: pd.Series) -> bool:
 
 
 def _are_times(cells: pd.Series) -> bool:
-    is_written = cells.head(100).str.fullmatch(f"{dates.PATTERN}|[0-9]+:[0-9:.]+").all()
-    return bool(is_written or weights.are_times(numerals.read(cells).under(".")))
+    is_written = cells.head(100).str.fullmatch(f"{kinds.DATE}|[0-9]+:[0-9:.]+").all()
+    return bool(is_written or arcs.are_times(numerals.read(cells).under(".")))

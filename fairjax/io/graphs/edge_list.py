@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from fairjax import columns, limits
-from fairjax.errors import InputError, note
-from fairjax.hierarchy.roster import Roster
-from fairjax.io.graphs import advice, vocabulary, weights
+from fairjax import limits
+from fairjax.errors import InputError, listing, note
+from fairjax.hierarchy.topology import Roster
+from fairjax.io.graphs import advice, arcs, vocabulary
 from fairjax.io.graphs.arcs import NONE, Arcs
 from fairjax.io.graphs.flags import Flags, UndeclaredError
 from fairjax.io.graphs.sheets import Sheet, check_separators
+from fairjax.schema import columns
 
 _WIDEST_BARE_ROW = 3
 
@@ -32,22 +33,21 @@ def read(sheet: Sheet, flags: Flags, roster: Roster | None, unit: str) -> Arcs:
         advice.check_unweighted(sheet, rows, ends, unit)
     if weight is None and not flags.separator:
         advice.check_names(sheet, rows, ends)
-    if unread := [
-        sheet.flag(c) for c in rows if c not in (*ends, weight) and (rows[c] != "").any()
-    ]:
+    unread = [sheet.flag(c) for c in rows if c not in (*ends, weight) and (rows[c] != "").any()]
+    if unread:
         source, target = map(sheet.flag, ends)
         note(
             f"Took the columns {source!r} and {target!r} for the two ends, and left out "
-            f"{columns.listed(unread)}. --weight names a column of weights."
+            f"{listing(unread)}. --weight names a column of weights."
         )
 
     places, names = _nodes(pd.concat([rows[ends[0]], rows[ends[1]]]), sheet)
     plain = sheet.is_named and vocabulary.named_ends(sheet.titles, vocabulary.PLAIN_ENDS)
     is_declared = bool(sheet.is_typed or plain or flags.column_names) and not has_titles
-    arcs = Arcs(names, places[: len(rows)], places[len(rows) :], is_declared=is_declared)
+    found = Arcs(names, places[: len(rows)], places[len(rows) :], is_declared=is_declared)
     if weight is None:
-        return arcs
-    values = weights.parse(
+        return found
+    values = arcs.parse_weights(
         rows[weight], lambda at: sheet.where(rows.index[at]), flags.decimal, sheet.separator
     )
     for at in np.flatnonzero(np.isclose(2 * values, values.sum(), 1e-9) & (values > 0))[:2]:
@@ -57,9 +57,9 @@ def read(sheet: Sheet, flags: Flags, roster: Roster | None, unit: str) -> Arcs:
                 f"{sheet.where(rows.index[at])} is the sum of all other rows. Remove it."
             )
     if flags.weight:
-        return arcs._replace(weights=values)
-    weights.refuse_times(sheet.flag(weight), values, sheet.name)
-    return arcs._replace(weights=values, weight_name=sheet.flag(weight))
+        return found._replace(weights=values)
+    arcs.refuse_times(sheet.flag(weight), values, sheet.name)
+    return found._replace(weights=values, weight_name=sheet.flag(weight))
 
 
 def declared_ends(sheet: Sheet, flags: Flags) -> tuple[int, int] | None:
@@ -120,7 +120,7 @@ def _weight_column(
     for kind in [vocabulary.COUNT] * (unit == "event") + [vocabulary.AMOUNT]:
         found = found or [place for place, title in others.items() if vocabulary.says(kind, title)]
     if len(found) > 1:
-        raise weights.several([*map(sheet.flag, found)], sheet.name, unit)
+        raise arcs.several_weights([*map(sheet.flag, found)], sheet.name, unit)
     return found[0] if found else None
 
 
@@ -131,10 +131,8 @@ def check_titles(
     if sheet.header is None or sheet.is_typed:
         return False
     above, titles = sheet.cells.loc[: sheet.header - 1], sheet.cells.loc[[sheet.header]]
-    is_terse = not (
-        flags.column_names or vocabulary.named_ends(sheet.titles, vocabulary.PLAIN_ENDS)
-    )
-    if is_terse and flags.header is None:
+    is_plain = flags.column_names or vocabulary.named_ends(sheet.titles, vocabulary.PLAIN_ENDS)
+    if not is_plain and flags.header is None:
         others = sheet.cells[[*ends]].drop(sheet.header)
         if others.isin([sheet.titles[end] for end in ends]).any(axis=None):
             raise advice.header_or_edge(sheet, sheet.header, is_header=False)
@@ -143,7 +141,7 @@ def check_titles(
     else:
         could_be = advice.widths(above) == advice.widths(titles)
         if weight is not None:
-            could_be &= weights.are_numbers(above[weight])
+            could_be &= arcs.are_numbers(above[weight])
     # Without a list or weights, one line of as many words as the header is rather a title.
     if could_be.sum() > (not roster and weight is None):
         raise UndeclaredError(
@@ -162,7 +160,7 @@ def _edges(
     lacks_end = (rows[[*ends]] == "").any(axis=1)
     is_aside = (rows[[*ends]] == "").all(axis=1)
     if weight is not None:
-        is_aside[is_aside] = ~weights.are_numbers(rows[weight][is_aside])
+        is_aside[is_aside] = ~arcs.are_numbers(rows[weight][is_aside])
         is_aside |= rows[weight].str.fullmatch(r"[(\[][^0-9]*[)\]]") & (sheet.header is not None)
     is_aside[lacks_end] |= rows[0][lacks_end].map(vocabulary.is_total).astype(bool)
     if is_aside.any():
@@ -182,10 +180,10 @@ def _nodes(cells: pd.Series, sheet: Sheet) -> tuple[np.ndarray, list[str]]:
     names = pd.Series(distinct)
     composed = names.str.normalize("NFC").str.replace("\xa0", " ")
     if (twice := composed.duplicated(keep=False)).any():
-        alike = columns.listed(composed[twice].unique())
+        alike = listing(composed[twice].unique())
         note(f"{alike} stood in two forms of Unicode, taken as one.")
     places, distinct = pd.factorize(names.mask(twice, composed))
     folded = distinct.str.lower().str.rstrip(".")
     if len(alike := distinct[folded.duplicated(keep=False)]):
-        note(f"{columns.listed(sorted(alike, key=str.lower), 6)} look alike, but are kept apart.")
+        note(f"{listing(sorted(alike, key=str.lower), 6)} look alike, but are kept apart.")
     return places[codes], distinct.tolist()

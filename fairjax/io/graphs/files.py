@@ -1,6 +1,7 @@
 """Opens a graph file of any format, and gathers all the flags that it needs into one error."""
 
 import dataclasses
+import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,37 +12,45 @@ import numpy as np
 import pandas as pd
 
 from fairjax._runtime import storage
-from fairjax.columns import containers, numerals
 from fairjax.errors import InputError, note, silenced
-from fairjax.hierarchy.baskets import Baskets, as_baskets
-from fairjax.hierarchy.graph import Graph
-from fairjax.hierarchy.privacy import units
-from fairjax.hierarchy.roster import Roster
+from fairjax.hierarchy.graph import Baskets, Graph, as_baskets
+from fairjax.hierarchy.topology import Roster
 from fairjax.io import spreadsheets, text
-from fairjax.io.graphs import arcs, edge_list, encodings, matrices, sheets
+from fairjax.io.graphs import arcs, edge_list, matrices, sheets
+from fairjax.io.graphs.arcs import Arcs
 from fairjax.io.graphs.flags import Flags, UndeclaredError, spelled
-from fairjax.io.graphs.formats import dispatch
+from fairjax.io.graphs.formats import attributes, markup, matrix_market, pajek
+from fairjax.privacy import guarantee
+from fairjax.schema import containers, numerals
 
 Data = TypeVar("Data", Graph, Baskets)
+
+_OPENINGS = {
+    "mtx": r"\s*%%?MatrixMarket",
+    "graphml": r"\s*(?=<)[\s\S]*?(<|:|DOCTYPE )graphml[\s>\[]",
+    "gexf": r"\s*(?=<)[\s\S]*?(<|:|DOCTYPE )gexf[\s>\[]",
+    "gml": r"(\s*(#|Creator|Version|comment).*\n)*(Creator.*?)?\s*graph\s*\[",
+    "pajek": r"(\s*%.*\n)*\s*\*(vertices|network)",
+    "DOT": r"(\s*(//|#).*\n)*\s*(strict\s+)?(di)?graph\b[^\n,;\t]*\s*\{(?!['\"}])",
+    "JSON": r"\s*(\[\s*)*\{\s*\"|\s*\[\s*\[",
+    "UCINET's DL": r"\s*dl[\s,]+n\s*=",
+    "GDF": r"\s*nodedef>",
+    "Tulip": r"\s*\(tlp",
+    "another kind of XML": r"\s*<(\?xml|!DOCTYPE|[\s\S]*</[\w:]+>\s*$)",
+}
+_SUFFIXES = {".mtx": "mtx", ".graphml": "graphml", ".gexf": "gexf", ".gml": "gml"}
+_PARSERS = {"graphml": markup.graphml, "gexf": markup.gexf, "gml": markup.gml, "pajek": pajek.parse}
+_FOR_TABLES = ("source", "target", "header", "matrix", "separator", "skip")
 
 
 def read_graph(
     path: storage.PathLike | Any,
     weight: str | int | None = None,
     *,
-    source: str | int | None = None,
-    target: str | int | None = None,
-    events: bool = False,
-    decimal: str | None = None,
-    header: bool | None = None,
-    matrix: bool = False,
-    directed: bool | None = None,
-    separator: str | None = None,
-    skip: int = 0,
-    encoding: str | None = None,
     nodes: Any = None,
     protect: str | None = None,
     private: bool = True,
+    **layout: Any,
 ) -> Graph:
     """Reads any graph file of docs/inputs.md. Names stay text, as written.
 
@@ -50,35 +59,25 @@ def read_graph(
     Args:
         path: The file, gzipped or not. A DataFrame is read as its file would be.
         weight: The column or attribute of the weights. A column is a name, or a position from 1.
-        source: With `target`, the columns of an edge list's two ends.
-        target: See `source`.
-        events: Count each row or edge once, whatever numbers it holds.
-        decimal: "point" or "comma", for numbers such as 1,500.
-        header: Whether the first row holds names.
-        matrix: The table has a row and a column for each node.
-        directed: True adds up the two directions of a pair. False says that they are one tie,
-            written twice, and takes their mean; or the larger, where ties are hidden.
-        separator: "comma", "semicolon", "tab", "bar" or "space".
-        skip: How many lines stand above the table.
-        encoding: Of text that is not UTF-8 and has no byte-order mark, such as "cp1252".
         nodes: The public list of nodes, as from `read_nodes`. Rows that name other nodes are left
             out, and a file may then have no rows.
         protect: The unit that the graph will be released under. By default "weight", or with
             `nodes` the strictest, "event", under which a weight must be declared to be a count.
         private: With False, what the values make evident needs no flag. A graph that was read by
             such a guess can't be released.
+        **layout: Any of `source`, `target`, `events`, `decimal`, `header`, `matrix`, `directed`,
+            `separator`, `skip` and `encoding`, which are the flags of `fairjax tree`.
+
+    >>> io.read_graph("examples/contacts.csv").weights.shape
+    (164,)
     """
-    source, target, weight = (None if c is None else str(c) for c in (source, target, weight))
-    mark = numerals.decimal_mark(decimal)
-    flags = Flags(
-        source, target, weight, events, mark, header, matrix, directed, separator, skip, encoding
-    )
+    flags = _flags(weight=weight, **layout)
     roster = None if nodes is None else Roster.of(nodes)
     unit = protect or ("event" if roster else "weight")
     if unit not in ("weight", "event", "edge"):
         raise InputError(f"protect is {unit!r}. Give weight, event or edge, or use read_baskets.")
     if unit != "weight" and not roster:
-        raise units.missing_nodes(unit)
+        raise guarantee.missing_nodes(unit)
 
     def of_sheet(sheet: sheets.Sheet, flags: Flags) -> Graph:
         is_list = flags.names_columns or edge_list.declared_ends(sheet, flags)
@@ -89,7 +88,7 @@ def read_graph(
     def read(flags: Flags) -> Graph:
         content, flags = _opened(path, flags)
         is_text = isinstance(content, str) and content.strip()
-        if is_text and (found := dispatch.read(str(content), Path(path), flags, roster, unit)):
+        if is_text and (found := read_format(str(content), Path(path), flags, roster, unit)):
             return arcs.to_graph(found, path, roster, flags, unit, private)
         return _from_table(content, path, flags, of_sheet, are_rows_private=unit != "weight")
 
@@ -97,15 +96,7 @@ def read_graph(
 
 
 def read_baskets(
-    path: storage.PathLike | Any,
-    nodes: Any,
-    *,
-    person: str | int,
-    item: str | int,
-    header: bool | None = None,
-    separator: str | None = None,
-    skip: int = 0,
-    encoding: str | None = None,
+    path: storage.PathLike | Any, nodes: Any, *, person: str | int, item: str | int, **layout: Any
 ) -> Baskets:
     """Reads a table with a row for each time that a person had an item, for the unit "person".
 
@@ -114,12 +105,12 @@ def read_baskets(
         nodes: The public list of items. Rows with any other are left out.
         person: The column that tells people apart: a name, or a position from 1.
         item: The column of items.
-        header: As for `read_graph`.
-        separator: Likewise.
-        skip: Likewise.
-        encoding: Likewise.
+        **layout: `header`, `separator`, `skip` and `encoding`, as for `read_graph`.
     """
-    roster = Roster.of(nodes)
+    given = (name for name, value in _flags(**layout)._asdict().items() if value)
+    for name in {*given} - {"header", "separator", "skip", "encoding"}:
+        raise InputError(f"--{name} is for graphs, and not for people's items. Leave it out.")
+    roster, flags = Roster.of(nodes), _flags(**layout | {"source": person, "target": item})
 
     def baskets(sheet: sheets.Sheet, flags: Flags) -> Baskets:
         if (rows := edge_list.body(sheet)).empty and not sheet.is_named:
@@ -129,15 +120,19 @@ def read_baskets(
         arcs.refuse_lists(rows[items].unique().tolist(), sheet.name, roster)
         return as_baskets(pd.DataFrame({"person": rows[people], "item": rows[items]}), roster)
 
-    flags = Flags(
-        str(person), str(item), header=header, separator=separator, skip=skip, encoding=encoding
-    )
-
     def read(flags: Flags) -> Baskets:
         content, flags = _opened(path, flags)
         return _from_table(content, path, flags, baskets, are_rows_private=True)
 
     return _declared(read, flags, private=True)
+
+
+def _flags(**layout: Any) -> Flags:
+    """A column's position may come as a number, and a decimal mark by its name."""
+    named = (name for name in ("source", "target", "weight") if layout.get(name) is not None)
+    layout |= {name: str(layout[name]) for name in named}
+    layout["decimal"] = numerals.decimal_mark(layout.get("decimal"))
+    return Flags(**layout)
 
 
 def _declared(read: Callable[[Flags], Data], flags: Flags, private: bool) -> Data:
@@ -164,7 +159,7 @@ def _declared(read: Callable[[Flags], Data], flags: Flags, private: bool) -> Dat
     if asked and isinstance(data, Graph):
         guess = f"It was read as with {spelled(answers)}, which a private tree needs."
         note(f"{' '.join(map(str, asked))} {guess}")
-        data = dataclasses.replace(data, refusals=dict.fromkeys(units.UNITS, guess))
+        data = dataclasses.replace(data, refusals=dict.fromkeys(guarantee.UNITS, guess))
     for remark in remarks:
         warnings.warn(remark.message, stacklevel=3)
     return data
@@ -180,7 +175,7 @@ def _opened(path: storage.PathLike | Any, flags: Flags) -> tuple[str | sheets.Sh
         return sheets.of_parquet(content, file), flags
     if content.startswith(spreadsheets.WORKBOOK):
         return sheets.workbook_text(content, file), flags._replace(separator="tab")
-    return encodings.decode(content, file, flags.encoding), flags
+    return sheets.decode_as_declared(content, file, flags.encoding), flags
 
 
 def _from_table(
@@ -218,3 +213,27 @@ def _are_alike(first: Data, second: Data) -> bool:
         return data.topology.sources, data.topology.targets, data.weights
 
     return all(map(np.array_equal, arrays(first), arrays(second)))
+
+
+def read_format(
+    lines: str, path: Path, flags: Flags, roster: Roster | None, unit: str
+) -> Arcs | None:
+    """The arcs, or None for a table."""
+    head = re.sub(r"\n\s*\n", "\n", lines[:200_000])
+    found = (kind for kind, opening in _OPENINGS.items() if re.match(opening, head, re.IGNORECASE))
+    kind = next(found, _SUFFIXES.get(text.suffix(path)))
+    if kind not in (None, "mtx", *_PARSERS):
+        raise InputError(
+            f"{path} is {kind}, which fairjax does not read. Export it as GraphML, GEXF or CSV."
+        )
+    network = None if kind else attributes.of_dicts(lines, path)
+    if not (kind or network):
+        return None
+    given = {name: getattr(flags, name) for name in _FOR_TABLES}
+    if given := {name: v for name, v in given.items() if v != Flags._field_defaults[name]}:
+        raise InputError(f"{path} is no table, and has no columns. Leave out {spelled(given)}")
+    if kind == "mtx":
+        return matrix_market.read(lines, path, flags)
+    return attributes.to_arcs(
+        network or _PARSERS[str(kind)](lines, path), path, flags, roster, unit
+    )

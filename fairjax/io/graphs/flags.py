@@ -9,7 +9,22 @@ SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": 
 
 
 class Flags(NamedTuple):
-    """The arguments of `read_graph`, which explains them. None leaves a matter open."""
+    """How a graph file is laid out. None leaves a matter open.
+
+    Attributes:
+        source: With `target`, the columns of the two ends: names, or positions from 1.
+        target: See `source`.
+        weight: The column or attribute of the weights, if several could be.
+        events: Each row or edge is one event, whatever numbers it holds: count them.
+        decimal: The decimal mark of numbers such as 1,500: point or comma.
+        header: Whether the first row holds names.
+        matrix: The table has a row and a column for each node.
+        directed: A pair's two directions are two ties: add them up. Its opposite, --symmetric, says
+            that they are one, and takes their mean; or the larger, where ties are hidden.
+        separator: Between cells: comma, semicolon, tab, bar or space.
+        skip: How many lines stand above the table.
+        encoding: Of text that is not UTF-8 and has no byte-order mark, such as cp1252.
+    """
 
     source: str | None = None
     target: str | None = None

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fairjax import columns, limits
-from fairjax.columns import numerals
+from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.io.graphs import vocabulary, weights
+from fairjax.io.graphs import arcs, vocabulary
 from fairjax.io.graphs.arcs import AS_SIMILARITIES, Arcs
 from fairjax.io.graphs.flags import Flags, UndeclaredError
 from fairjax.io.graphs.sheets import Sheet
+from fairjax.schema import columns, numerals
 
 _LEAST_UNNAMED = 5  # A smaller square of numbers could be a few edges.
 _SPARE_ROWS = 4  # Of titles above a matrix, or of units and totals.
@@ -45,9 +45,8 @@ def read(sheet: Sheet, flags: Flags) -> Arcs | None:
         return sheet.where(cells.index[at % n])
 
     texts = texts.mask(is_diagonal, "")
-    matrix = (
-        weights.parse(texts, where, flags.decimal, sheet.separator, may_lack=True).reshape(n, n).T
-    )
+    parsed = arcs.parse_weights(texts, where, flags.decimal, sheet.separator, may_lack=True)
+    matrix = parsed.reshape(n, n).T
     if not (square[1] or flags.matrix or {*diagonal} in ({0}, {1})) and np.isnan(matrix).sum() > n:
         raise InputError(
             f"{sheet.name} is a triangle of {n} rows, whose longest side could be the diagonal of "
@@ -112,9 +111,7 @@ def _named_both_ways(sheet: Sheet, flags: Flags) -> Square | None:
     if min((cells := _filled(sheet.cells)).shape) < 3 or flags.header is False:
         return None
     last = cells.iloc[1:, -1]
-    if last.isin(cells.iloc[0, :-1]).all() and (
-        sheet.is_typed or not weights.are_numbers(last).any()
-    ):
+    if last.isin(cells.iloc[0, :-1]).all() and (sheet.is_typed or not arcs.are_numbers(last).any()):
         cells = cells.iloc[:, [-1, *range(cells.shape[1] - 1)]]
     for start in range(min(len(cells) - 2, _SPARE_ROWS)):
         top, rows = cells.iloc[start].tolist(), cells.iloc[start + 1 :]
@@ -128,8 +125,8 @@ def _named_both_ways(sheet: Sheet, flags: Flags) -> Square | None:
     if words[:, [*used]].sum() > len(used):  # Only the diagonal may be crossed out with a word.
         return None
     # Numbers along the top could be a row of weights, or the end and weight of an edge.
-    if weights.are_numbers(pd.Series(heads)).any():
-        corner, diagonal = weights.are_numbers(pd.Series([top[0], rows.iat[0, 1]]))
+    if arcs.are_numbers(pd.Series(heads)).any():
+        corner, diagonal = arcs.are_numbers(pd.Series([top[0], rows.iat[0, 1]]))
         is_plain = diagonal and not (top[0] and len(top) < 4)
         if (corner and top[-1]) or not (is_plain or flags.header or sheet.is_typed):
             return None
@@ -138,11 +135,8 @@ def _named_both_ways(sheet: Sheet, flags: Flags) -> Square | None:
     is_node = (own > 0) | ~((side == "") | side.map(vocabulary.is_total)).to_numpy(bool)
     spare = [at for at in range(1, len(heads) + 1) if at not in used]
     lone = [*side[is_node & ((own == 0) | pd.Index(own).duplicated())]]
-    lone += [
-        heads[at - 1]
-        for at in spare
-        if not (words[:, at].any() or vocabulary.is_total(heads[at - 1]))
-    ]
+    numeric = [heads[at - 1] for at in spare if not words[:, at].any()]
+    lone += [name for name in numeric if not vocabulary.is_total(name)]
     if lone:
         raise InputError(
             f"{sheet.name} looks like a matrix, but {lone[0]!r} does not name one row and one "
@@ -186,11 +180,8 @@ def _by_shape(sheet: Sheet, flags: Flags) -> Square | None:
     top = numerals.read(cells.iloc[0, 1:]).under(".")
     are_ids = height == width and not cells.iat[0, 0] and (np.diff(top) > 0).all()
     are_ids &= {*cells.iloc[0]} == {*cells.iloc[:, 0]}
-    if (
-        flags.header is None
-        and not sheet.is_typed
-        and (are_ids or height > width > is_word[0].sum())
-    ):
+    could_be_names = are_ids or height > width > is_word[0].sum()
+    if could_be_names and flags.header is None and not sheet.is_typed:
         raise UndeclaredError(
             f"The first row of {sheet.name} could be the nodes' names, or weights. It looks like "
             "names (else say --no-header).",
@@ -208,7 +199,7 @@ def _filled(cells: pd.DataFrame) -> pd.DataFrame:
 def _are_words(cells: pd.DataFrame) -> np.ndarray:
     """Whether each cell could neither be a weight nor stand for none."""
     texts = pd.concat([column for _, column in cells.items()])
-    return ~(weights.are_numbers(texts) | numerals.is_blank(texts)).reshape(cells.shape[::-1]).T
+    return ~(arcs.are_numbers(texts) | numerals.is_blank(texts)).reshape(cells.shape[::-1]).T
 
 
 def _refuse_small_square(cells: pd.DataFrame, sheet: Sheet) -> None:

@@ -1,5 +1,9 @@
-"""A graph file's lines as cells. Each line is split alone, and a header is known by its names."""
+"""A graph file's text as cells. Each line is split alone, and a header is known by its names.
 
+The encoding is declared too, since a guess would let one byte change how all others are read.
+"""
+
+import codecs
 import csv
 import re
 from collections.abc import Iterable
@@ -9,17 +13,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairjax import columns, limits
-from fairjax.columns import containers, numerals
-from fairjax.columns.dtypes import TEXT
-from fairjax.columns.table import Table
 from fairjax.errors import InputError, note
-from fairjax.io import delimited, layout, spreadsheets
+from fairjax.io import layout, spreadsheets, text
 from fairjax.io.graphs import vocabulary
 from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError
+from fairjax.schema import columns, containers, numerals
+from fairjax.schema.containers import TEXT
+from fairjax.schema.table import Table
 
 _DECORATION = r'"?sep=."?[,;]*$|[\s|,;:+-]*--[\s|,;:+-]*$'  # Excel's first line, or a ruled one.
 _DECIMAL_COMMA = r"^(\S+\s+\S+\s(?:.*\s)?[0-9.]*[0-9]),([0-9]+(?:\s|$))"  # As in `a b 1,5`.
+
+_MARKS = {
+    b"\xff\xfe\0\0": "utf-32",
+    b"\0\0\xfe\xff": "utf-32",
+    b"\xff\xfe": "utf-16",
+    b"\xfe\xff": "utf-16",
+}
+_STATEFUL = ("iso2022", "utf-7", "hz")  # In these, an escape in one row holds for the next.
 
 
 class Sheet(NamedTuple):
@@ -66,18 +77,16 @@ class Sheet(NamedTuple):
     def flag(self, column: int) -> str:
         """What a flag would call a column."""
         title = self.titles[column]
-        is_clear = (
-            title and self.titles.count(title) == 1 and (self.is_typed or not title.isdecimal())
-        )
-        return title if is_clear else str(column + 1)
+        is_name = title and (self.is_typed or not title.isdecimal())
+        return title if is_name and self.titles.count(title) == 1 else str(column + 1)
 
 
-def lines_of(text: str, path: Path, skip: int) -> pd.Series:
+def lines_of(content: str, path: Path, skip: int) -> pd.Series:
     """The lines that hold anything, by their numbers, less comments and the first `skip`."""
-    limits.check("edges", text.count("\n") - 2 * text.count("\n\n") - 100, path)
-    lines = pd.Series(text.split("\n"), dtype=TEXT).str.strip(" \ufeff")
+    text.check_lines(content, "edges", path)
+    lines = pd.Series(content.split("\n"), dtype=TEXT).str.strip(" \ufeff")
     lines = lines.set_axis(lines.index + 1).iloc[skip:]
-    if len(comments := lines.index[lines.str.match(delimited.COMMENT)]):
+    if len(comments := lines.index[lines.str.match(text.COMMENT)]):
         note(f"{path}: skipped {len(comments)} comment(s), the first on line {comments[0]}.")
     return lines[(lines != "") & ~lines.str.match(_DECORATION)].drop(comments)
 
@@ -101,10 +110,8 @@ def of_lines(lines: pd.Series, path: Path, flags: Flags) -> Sheet:
         marks[:] = SEPARATORS[flags.separator]
     named = _find_header(lines, marks, path, flags)
     mark = (named and marks[named]) or next(iter(marks[marks != ""].mode()), ",")
-    rows = (
-        delimited.Row(at, _split(line, mark, path, at))
-        for at, line in zip(lines.index, lines.tolist(), strict=True)
-    )
+    numbered = zip(lines.index, lines.tolist(), strict=True)
+    rows = (text.Row(at, _split(line, mark, path, at)) for at, line in numbered)
     cells = layout.as_frame(rows, path, "edges")
     header = named or (lines.index[0] if flags.header and len(lines) else None)
     return Sheet(str(path), cells, header, bool(named), False, mark, None if named else marks)
@@ -231,3 +238,32 @@ def _of_table(table: Table) -> Sheet:
         for place, name in enumerate(table.frame)
     }
     return Sheet(str(table), pd.DataFrame(cells), header if cells else None, True, True)
+
+
+def decode_as_declared(content: bytes, path: Path, encoding: str | None) -> str:
+    """By the flag, a byte-order mark or an XML declaration, or else as UTF-8. Lines end in \\n."""
+    marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
+    stated = re.match(rb"<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w-]+)", content)
+    name = encoding or marked or (stated[1].decode() if stated else "utf-8")
+    try:
+        if codecs.lookup(name).name.startswith(_STATEFUL):
+            raise LookupError
+        decoded = content.decode(name).rstrip("\0\x1a")
+    except LookupError:
+        raise InputError(f"fairjax reads no encoding {name!r}. Give one such as cp1252.") from None
+    except UnicodeError as error:
+        line = len(content[: getattr(error, "start", 0) + 1].splitlines())
+        reason = f"{path}, line {line}, is not in {name}."
+        if name != "utf-8" or not content.decode(errors="ignore").isascii():
+            raise InputError(
+                f"{reason} Mend the line, or name the file's own with --encoding."
+            ) from None
+        reason += " Perhaps it is in Windows-1252 (else name another encoding)."
+        raise UndeclaredError(reason, is_evident=True, encoding="cp1252") from None
+    # Under a true mark, the separators and line ends of the later rows have zero bytes.
+    if "\0" in decoded or (marked and b"\0" not in (content.partition(b"\n")[2] or b"\0")):
+        raise InputError(
+            f"{path} is not a text file, or not in {name}. Unpack it, save it as CSV in UTF-8, or "
+            "give --encoding, such as utf-16-le."
+        )
+    return decoded.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fairjax import columns
+from fairjax.schema import columns
 
 _NODE = (
     "(?: ?(?:node|vertex|id|name|person|user|member|character|actor|author|employee|student"
@@ -11,11 +11,9 @@ _NODE = (
 )
 _ROLES = (
     *(("source", "target"), ("from", "to"), ("src", "(?:dst|dest|tgt|trg)"), ("who", "whom")),
-    *(
-        ("(?:source|origin)", "dest(?:ination)?"),
-        ("sender", "(?:receiver|recipient)"),
-        ("ego", "alter"),
-    ),
+    ("(?:source|origin)", "dest(?:ination)?"),
+    ("sender", "(?:receiver|recipient)"),
+    ("ego", "alter"),
     ("caller", "(?:callee|called|receiver|recipient)"),
 )
 # Patterns of the two ends' names. The terse ones, such as user1 and user2, could be nodes too.

@@ -4,8 +4,8 @@ from scipy import stats
 from scipy.special import softmax
 
 from fairjax import metrics
-from fairjax.fair.alignment import mixture, search, shifts
-from fairjax.fair.nets import aligned
+from fairjax.fair.methods import alignment, mixture
+from fairjax.fair.nets import residual
 
 
 def table(mixes, rows, shift=4.0, columns=5, quirk=0.0, apart=3.0, seed=0):
@@ -23,7 +23,7 @@ def table(mixes, rows, shift=4.0, columns=5, quirk=0.0, apart=3.0, seed=0):
 
 def clusters(found, x, groups=None):
     membership = np.ones((len(x), 1)) if groups is None else np.eye(len(found.priors))[groups]
-    places = np.asarray(aligned.positions(found, x, membership))
+    places = np.asarray(residual.positions(found, x, membership))
     return np.square(places[:, None] - found.means).sum(-1).argmin(1)
 
 
@@ -31,11 +31,11 @@ UNEQUAL = [[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]]
 
 
 def test_a_shift_is_told_from_unequal_mixes_and_from_chance():
-    assert shifts.measure(*table(UNEQUAL, 600)[:2], 3) > 3 * shifts.LEAST
-    assert shifts.measure(*table(UNEQUAL, 600, shift=0)[:2], 3) < 0.02
+    assert alignment.measure(*table(UNEQUAL, 600)[:2], 3) > 3 * alignment.LEAST
+    assert alignment.measure(*table(UNEQUAL, 600, shift=0)[:2], 3) < 0.02
     noise = np.random.default_rng(0).normal(size=(150, 20))
-    assert shifts.measure(noise, np.arange(150) % 30, 3) < shifts.LEAST
-    assert shifts.measure(np.eye(3)[np.arange(60) % 3], np.arange(60) % 2, 3) == 0
+    assert alignment.measure(noise, np.arange(150) % 30, 3) < alignment.LEAST
+    assert alignment.measure(np.eye(3)[np.arange(60) % 3], np.arange(60) % 2, 3) == 0
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_shift_is_told_from_unequal_mixes_and_from_chance():
 )
 def test_new_rows_are_placed_rightly_with_or_without_their_group(mixes, rows, changes):
     x, groups, labels = table(mixes, 2 * rows, **changes)
-    found = search.fit(0, x[:rows], groups[:rows], len(mixes[0]))
+    found = alignment.fit(0, x[:rows], groups[:rows], len(mixes[0]))
     x, groups, labels = x[rows:], groups[rows:], labels[rows:]
     for given in (groups, None):
         assert metrics.audit(clusters(found, x, given), groups, labels)["accuracy"] > 0.95
@@ -59,14 +59,14 @@ def test_new_rows_are_placed_rightly_with_or_without_their_group(mixes, rows, ch
 def test_a_yes_or_no_column_does_not_take_the_clusters_over():
     x, groups, labels = table(np.full((2, 2), 0.5), 400, apart=1.5, seed=1)
     x = np.c_[x, np.random.default_rng(1).choice([-1.0, 1.0], 400)]
-    found = search.fit(0, x, groups, 2)
+    found = alignment.fit(0, x, groups, 2)
     assert metrics.audit(clusters(found, x), groups, labels)["accuracy"] > 0.95
 
 
 def test_a_few_wild_values_get_no_cluster():
     x, groups, labels = table(np.full((2, 2), 0.5), 400, apart=1.5, seed=1)
     x[:8, 0] += 40
-    found = search.fit(0, x, groups, 2)
+    found = alignment.fit(0, x, groups, 2)
     assert metrics.audit(clusters(found, x), groups, labels)["accuracy"] > 0.95
 
 
@@ -74,9 +74,9 @@ def test_a_few_wild_values_get_no_cluster():
 def test_a_group_of_one_and_repeated_rows_give_finite_places(columns):
     x = np.random.default_rng(0).normal(size=(4, columns))[np.arange(30) % 4]
     groups = np.r_[np.arange(29) % 2, 2]
-    found = search.fit(0, x + groups[:, None], groups, 5)
-    assert [a.shape for a in found] == list(aligned.shapes(columns, 5, 3))
-    assert np.isfinite(aligned.positions(found, x, np.ones((30, 1)))).all()
+    found = alignment.fit(0, x + groups[:, None], groups, 5)
+    assert [a.shape for a in found] == list(residual.shapes(columns, 5, 3))
+    assert np.isfinite(residual.positions(found, x, np.ones((30, 1)))).all()
 
 
 def test_densities_are_those_of_scipy():

@@ -10,15 +10,15 @@ from benchmarks import balance
 from fairjax import fair, metrics, sweeps
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.estimators import FairClustering
-from fairjax.fair import recipes
-from fairjax.fair.pricing import prices, proxy
+from fairjax.fair import plan
+from fairjax.fair.core import prices, proxy
 
 KEY = jax.random.key(0)
 CONFIG = {"k": 3, "fairness": "balance", "balance": {"restarts": 4}}
 ROWS = 6000
 
 
-def people(rows, seed, shares=(0.6, 0.4)):
+def sample(rows, seed, shares=(0.6, 0.4)):
     """Three kinds of person, and groups that lean to different ones. Height tells the group too."""
     rng = np.random.default_rng(seed)
     groups = rng.choice(len(shares), rows, p=shares)
@@ -27,7 +27,7 @@ def people(rows, seed, shares=(0.6, 0.4)):
     return pd.DataFrame(x, columns=["a", "b", "c", "height"]).assign(sex=groups)
 
 
-FITTED, NEW = people(ROWS, 0), people(40_000, 1)
+FITTED, NEW = sample(ROWS, 0), sample(40_000, 1)
 
 
 def ratio(model, table=NEW):
@@ -101,7 +101,7 @@ def test_the_estimate_of_the_group_that_sets_the_prices_has_not_seen_its_row():
 
 
 def test_intersections_and_a_small_minority_are_balanced_and_strays_are_named():
-    fitted, new = (people(rows, 2, (0.5, 0.3, 0.15, 0.05)) for rows in (ROWS, 60_000))
+    fitted, new = (sample(rows, 2, (0.5, 0.3, 0.15, 0.05)) for rows in (ROWS, 60_000))
     fitted.loc[:1, "sex"] = 4
     groups = [np.c_[np.divmod(table.pop("sex"), 2)] for table in (fitted, new)]
     with pytest.warns(FairjaxWarning) as notes:
@@ -181,7 +181,7 @@ def test_a_least_size_that_binds_is_met_with_little_to_spare(changes):
     ("rows", "k", "least"), [(3, 3, 0), (150, 12, 3), (600, 4, 10), (10**6, 5, 50)]
 )
 def test_the_usual_size_follows_the_table(rows, k, least):
-    assert recipes.resolve({"k": k}, (rows, 2), 2).fields["min_size"] == least
+    assert plan.resolve({"k": k}, (rows, 2), 2).config["min_size"] == least
 
 
 def test_on_credit_new_people_get_the_ratio_at_little_cost(raw_dir, optimized):

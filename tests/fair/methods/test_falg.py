@@ -81,7 +81,7 @@ def test_assign_balances_each_new_batch_and_needs_its_groups(blobs):
     x, _, labels = blobs
     groups = np.stack([labels == 0, np.arange(240) % 2], axis=1)
     model = fair.fit(
-        KEY, x[:120], groups[:120], {"k": 3, "method": "bera", "bera": {"overlapping": True}}
+        KEY, x[:120], groups[:120], {"k": 3, "method": "falg", "falg": {"overlapping": True}}
     )
     assert model.needs_groups
     probs = fair.assign(model, x[120:], groups[120:])
@@ -93,7 +93,7 @@ def test_assign_balances_each_new_batch_and_needs_its_groups(blobs):
 
 def test_when_the_nearest_centers_are_fair_it_is_kmeans(blobs):
     x, groups = blobs[0], np.arange(240) % 2
-    ours, plain = (fair.fit(KEY, x, groups, {"k": 3, "method": m}) for m in ("bera", "kmeans"))
+    ours, plain = (fair.fit(KEY, x, groups, {"k": 3, "method": m}) for m in ("falg", "kmeans"))
     np.testing.assert_allclose(fair.assign(ours, x, groups), fair.assign(plain, x), atol=1e-4)
 
 
@@ -101,7 +101,7 @@ def test_adult_is_balanced_at_little_cost(adult, kmeans_cost):
     x, sex = adult
     fair_probs, plain = (
         fair.assign(fair.fit(KEY, x, sex, {"k": 10, "method": m}), x, sex)
-        for m in ("bera", "kmeans")
+        for m in ("falg", "kmeans")
     )
     assert metrics.audit(plain, sex)["balance_relative"] < 0.5
     assert metrics.audit(fair_probs, sex)["balance_relative"] >= 0.79

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from fairjax import fair
-from fairjax.errors import InputError
-from fairjax.fair import recipes
-from fairjax.fair.inputs import backbones
+from fairjax.errors import FairjaxWarning, InputError
+from fairjax.fair import plan
+from fairjax.fair.inputs import features
 from fairjax.fair.inputs.features import eraser
 from fairjax.fair.nets import pretrained
-from fairjax.fair.nets.dinov2 import DinoV2
+from fairjax.fair.nets.backbones import DinoV2
 
 # From transformers 5.27's Dinov2Model on PyTorch 2.13: for two images, tokens 0, 1, 17 and 35,
 # and of each the channels 0, 100 and 383.
@@ -58,7 +58,7 @@ def test_a_model_of_photographs_needs_no_group_and_keeps_its_backbone(
     fair.save(model, tmp_path)
     probs = fair.assign(model, photos)
     monkeypatch.setattr(pretrained, "_locate", lambda *_: pytest.fail("looked for weights"))
-    monkeypatch.setattr(backbones, "_run", lambda *_: pytest.fail("computed again"))
+    monkeypatch.setattr(features, "_run", lambda *_: pytest.fail("computed again"))
     np.testing.assert_allclose(fair.assign(fair.load(tmp_path), photos), probs, atol=1e-6)
 
 
@@ -67,15 +67,13 @@ def test_weights_of_another_network_are_refused(weights_folder):
         pretrained.DINOV2.load(str(weights_folder))
 
 
-@pytest.mark.parametrize("field", fair.default_config().resnet.keys())
-def test_setting_a_resnet_field_selects_resnet_even_at_its_usual_value(field):
-    def features(config):
-        return recipes.resolve(config, (100, 144, 144, 3), 2).fields["features"]
+def test_only_features_chooses_the_backbone():
+    def features(**config):
+        return plan.resolve({"k": 2, **config}, (100, 144, 144, 3), 2).config["features"]
 
-    config = fair.default_config(2)
-    assert features(config) == features(config.to_dict()) == "dinov2"
-    config.resnet[field] = usual = config.resnet[field]
-    assert features(config) == features({"k": 2, "resnet": {field: usual}}) == "resnet50"
+    assert (features(), features(features="resnet50")) == ("dinov2", "resnet50")
+    with pytest.warns(FairjaxWarning, match=r"ignores config\.resnet\.blocks"):
+        assert features(resnet={"blocks": (13,)}) == "dinov2"
 
 
 def test_the_eraser_is_leace_and_evens_any_number_of_groups():

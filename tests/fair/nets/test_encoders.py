@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from fairjax.fair.nets import convolution
+from fairjax.fair.nets import layers
 from fairjax.fair.nets.encoders import CNN, Spherical
-from fairjax.fair.nets.normalization import GroupBatchNorm
+from fairjax.fair.nets.layers import GroupBatchNorm
 
 KEY = jax.random.key(0)
 
@@ -41,7 +41,7 @@ def test_convolution_by_a_product_matches_xlas(size, stride):
     class Layer(nn.Module):
         @nn.compact
         def __call__(self, x):
-            return convolution.convolve(x, 4, size, stride, padding, "layer")
+            return layers.convolve(x, 4, size, stride, padding, "layer")
 
     found, variables = jax.jit(Layer().init_with_output)(KEY, x)
     xlas = nn.Conv(4, (size, size), stride, padding, use_bias=False)

@@ -11,10 +11,10 @@ import safetensors.numpy
 from fairjax import fair
 from fairjax.cli import configs
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.fair import recipes
-from fairjax.fair.inputs import backbones, feature_cache
+from fairjax.fair import plan
+from fairjax.fair.inputs import features
 from fairjax.fair.nets import pretrained
-from fairjax.fair.nets.resnet import ResNet50
+from fairjax.fair.nets.backbones import ResNet50
 
 KEY = jax.random.key(0)
 PHOTOS = np.random.default_rng(0).integers(256, size=(42, 70, 66, 3), dtype=np.uint8)
@@ -88,7 +88,7 @@ def test_a_frozen_model_caches_features_and_outlasts_its_weights(
     shutil.rmtree(source)
 
     with monkeypatch.context() as patch:
-        patch.setattr(backbones, "_run", lambda *_, **__: pytest.fail("computed again"))
+        patch.setattr(features, "_run", lambda *_, **__: pytest.fail("computed again"))
         np.testing.assert_allclose(fair.assign(model, PHOTOS[::-1]), probs[::-1], atol=1e-6)
     monkeypatch.setenv("FAIRJAX_CACHE_DIR", str(tmp_path / "empty"))
     again = fair.assign(fair.load(tmp_path / "model"), PHOTOS[5:12])
@@ -98,18 +98,18 @@ def test_a_frozen_model_caches_features_and_outlasts_its_weights(
 def test_the_cache_tells_networks_apart_and_may_be_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRJAX_CACHE_DIR", str(tmp_path))
     x = np.arange(6.0).reshape(3, 2)
-    assert feature_cache.cached(np.negative, x[:2], b"a").tolist() == (-x[:2]).tolist()
-    assert feature_cache.cached(np.square, x, b"a").tolist() == [[0, -1], [-2, -3], [16, 25]]
-    assert feature_cache.cached(np.square, x, b"b").tolist() == (x**2).tolist()
+    assert features.cached(np.negative, x[:2], b"a").tolist() == (-x[:2]).tolist()
+    assert features.cached(np.square, x, b"a").tolist() == [[0, -1], [-2, -3], [16, 25]]
+    assert features.cached(np.square, x, b"b").tolist() == (x**2).tolist()
     next(tmp_path.rglob("*.sqlite")).write_bytes(b"not a database" * 100)
     with pytest.warns(FairjaxWarning, match="can't be cached"):
-        assert feature_cache.cached(np.square, x, b"a").tolist() == (x**2).tolist()
+        assert features.cached(np.square, x, b"a").tolist() == (x**2).tolist()
 
 
 def test_photographs_get_frozen_features_and_small_images_do_not():
     def chosen(side, **changes):
-        fields = recipes.resolve({"k": 2, **changes}, (100, side, side, 3), 2).fields
-        return fields["features"], fields["encoder"], fields["image_size"]
+        fields = plan.resolve({"k": 2, **changes}, (100, side, side, 3), 2).config
+        return fields["features"], fields.get("encoder", "mlp"), fields["image_size"]
 
     assert chosen(28) == ("input", "cnn", 28)
     assert chosen(28, method="resnet") == ("resnet50", "mlp", 64)
@@ -137,7 +137,7 @@ def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_fold
     probs = fair.assign(model, PHOTOS)
     np.testing.assert_allclose(fair.assign(model, PHOTOS[3:4]), probs[3:4], atol=1e-3)
 
-    encode = functools.partial(model.fitted.kit.network.module.apply, model.variables)
+    encode = functools.partial(model.fitted.kit.module.apply, model.variables)
     program = jax.make_jaxpr(encode)(model.prepare(PHOTOS[:2]), np.ones((2, 1), np.float32))
     products = [
         e for e in program.eqns if e.primitive.name in ("conv_general_dilated", "dot_general")

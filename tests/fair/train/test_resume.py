@@ -9,7 +9,7 @@ import pytest
 from fairjax import fair
 from fairjax._runtime import workdirs
 from fairjax.errors import FairjaxError, FairjaxWarning, InputError
-from fairjax.fair.train import checkpoints, loop
+from fairjax.fair.train import checkpoints
 
 KEY = jax.random.key(0)
 
@@ -67,12 +67,12 @@ def test_a_crash_in_each_phase_changes_no_bit_and_no_record(fit, blobs, quick, c
 @pytest.mark.parametrize(
     ("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
 )
-def test_a_signal_saves_first(fit, blob_model, tmp_path, number, stop, monkeypatch):
+def test_a_signal_saves_first(fit, blob_model, tmp_path, number, stop, request):
     handler = signal.getsignal(number)
     with pytest.raises(stop), pytest.warns(FairjaxWarning, match="Saved step 20 of 120"):
         fit(at_step(20, lambda: signal.raise_signal(number)))
     assert steps_in(tmp_path) == [12, 20] and signal.getsignal(number) is handler
-    monkeypatch.setattr(loop, "_first_arrays", lambda *_: pytest.fail("started again"))
+    request.getfixturevalue("must_resume")
     assert_identical(fit(), blob_model)
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.cluster.hierarchy import is_valid_linkage
 
 from fairjax import hierarchy
-from fairjax.datasets import poster_graphs, synthetic_graphs
+from fairjax.datasets import poster_graphs
 from fairjax.errors import InputError
 from fairjax.hierarchy.cuts import arv
 
@@ -62,7 +62,7 @@ def test_the_bound_holds_when_the_solver_is_stopped_early(monkeypatch):
 
 
 def test_a_private_tree_of_forty_nodes_splits_the_planted_blocks_first():
-    graph = synthetic_graphs.block_model(0, [18, 22], [[0.7, 0.05], [0.05, 0.7]])
+    graph = poster_graphs.block_model(0, [18, 22], [[0.7, 0.05], [0.05, 0.7]])
     release = hierarchy.simulate_release(KEY, graph, 2.0)
     tree = hierarchy.build(KEY, release, "shift", cut="arv")
     assert is_valid_linkage(tree.linkage)

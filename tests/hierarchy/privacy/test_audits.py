@@ -11,7 +11,8 @@ from scipy import integrate, stats
 
 from fairjax import hierarchy
 from fairjax.hierarchy.graph import from_edges
-from fairjax.hierarchy.privacy import edge, event, noise, person
+from fairjax.hierarchy.units import edge, event, person
+from fairjax.privacy import noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 

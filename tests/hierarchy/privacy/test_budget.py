@@ -12,8 +12,8 @@ import pytest
 from fairjax import hierarchy
 from fairjax.errors import InputError
 from fairjax.hierarchy import Budget, BudgetError
-from fairjax.hierarchy.privacy import noise
-from fairjax.hierarchy.privacy.units import Terms
+from fairjax.privacy import noise
+from fairjax.privacy.guarantee import Terms
 
 GRAPH = hierarchy.as_graph(nx.path_graph(4), nodes=range(4))
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairjax.hierarchy.privacy import noise, pairs
+from fairjax.hierarchy.topology import pair_count, pair_ends, pair_numbers
+from fairjax.privacy import noise
 
 FALSE_ALARM = 1e-8
 
@@ -43,7 +44,7 @@ def test_long_vectors_of_weights_keep_their_order_and_share_no_noise():
 
 def test_pairs_are_numbered_as_numpy_lists_them():
     ends = np.triu_indices(9, 1)
-    np.testing.assert_array_equal(pairs.numbered(*ends, 9), range(36))
-    np.testing.assert_array_equal(pairs.ends(np.arange(36), 9), ends)
-    last = pairs.ends(np.array([pairs.count(5_000_000) - 1]), 5_000_000)
+    np.testing.assert_array_equal(pair_numbers(*ends, 9), range(36))
+    np.testing.assert_array_equal(pair_ends(np.arange(36), 9), ends)
+    last = pair_ends(np.array([pair_count(5_000_000) - 1]), 5_000_000)
     assert np.ravel(last).tolist() == [4_999_998, 4_999_999]

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from fairjax import hierarchy
+from fairjax.hierarchy.denoisers import lognormal
 from fairjax.hierarchy.edges import padded_edges
-from fairjax.hierarchy.weights import covariates, denoise
 
 GRAPH = hierarchy.as_graph(nx.gnm_random_graph(120, 1000, seed=0))
 
@@ -16,7 +16,7 @@ GRAPH = hierarchy.as_graph(nx.gnm_random_graph(120, 1000, seed=0))
 def denoised(weights, scale, min_weight=1.0):
     noisy = weights + np.random.default_rng(1).laplace(0, scale, len(weights))
     edges = padded_edges(GRAPH.topology, noisy)
-    means = denoise.posterior_weights(edges, 128, np.float32(scale), np.float32(min_weight))
+    means = lognormal.posterior_weights(edges, 128, np.float32(scale), np.float32(min_weight))
     return noisy, np.asarray(means.weights)[: len(weights)]
 
 
@@ -49,7 +49,7 @@ def test_shared_neighbors_against_networkx(n, tolerance):
     topology = hierarchy.as_graph(graph).topology
     pairs = zip(topology.sources, topology.targets, strict=True)
     exact = np.array([len(nx.common_neighbors(graph, u, v)) for u, v in pairs])
-    count = jax.jit(covariates.shared_neighbors, static_argnums=1)
+    count = jax.jit(lognormal.shared_neighbors, static_argnums=1)
     found = np.asarray(count(padded_edges(topology, exact), n))[: len(exact)]
     assert np.abs(found - exact).mean() <= tolerance
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fairjax import hierarchy
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.hierarchy.privacy.released import sealed
+from fairjax.hierarchy.units.released import sealed
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax import columns, limits
-from fairjax.columns import dtypes, numerals
+from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.hierarchy.roster import Roster
-from fairjax.io import delimited
-from fairjax.io.graphs import matrices, vocabulary, weights
+from fairjax.hierarchy.topology import Roster
+from fairjax.io.graphs import arcs, matrices, vocabulary
 from fairjax.io.graphs.arcs import NONE, Arcs
 from fairjax.io.graphs.flags import Flags
+from fairjax.io.text import COMMENT
+from fairjax.schema import columns, containers, numerals
 
 
 @dataclasses.dataclass
@@ -74,9 +74,8 @@ def to_arcs(network: Network, path: Path, flags: Flags, roster: Roster | None, u
         return NONE
     names = network.names_on(roster) if roster else network.names()
     index = {node: place for place, node in enumerate(network.nodes)}
-    sources, targets = (
-        np.array([(index[u], index[v]) for u, v, _ in network.edges], int).reshape(-1, 2).T
-    )
+    ends = [(index[u], index[v]) for u, v, _ in network.edges]
+    sources, targets = np.array(ends, int).reshape(-1, 2).T
     if (name := _weight_name(network, path, flags, unit)) is None:
         if network.squares or not network.min_weight:
             raise InputError(f"{path} holds a matrix, which has no events. Leave out --events.")
@@ -91,31 +90,28 @@ def to_arcs(network: Network, path: Path, flags: Flags, roster: Roster | None, u
             f"{where(texts.index(None))} has several values of {name!r}, as a dynamic graph does. "
             "Export one moment, or the sum over time."
         )
-    values = weights.parse(
+    values = arcs.parse_weights(
         _stripped(texts), lambda edge: f"{where(edge)} ({name!r})", flags.decimal
     )
     if not flags.weight:
-        weights.refuse_times(name, values, path)
+        arcs.refuse_times(name, values, path)
     for square in network.squares:
-        cells = weights.parse(
+        cells = arcs.parse_weights(
             _stripped(square), lambda _: f"In the matrix of {path}", flags.decimal
         )
-        pairs = matrices.pair_weights(
-            cells.reshape(len(names), -1), names, path, flags.directed, True
-        )
+        matrix = cells.reshape(len(names), -1)
+        pairs = matrices.pair_weights(matrix, names, path, flags.directed, True)
         low, high = np.triu_indices(len(names), 1)
         sources, targets, values = np.r_[sources, low], np.r_[targets, high], np.r_[values, pairs]
     called = "weight" if flags.weight or name in network.own_names else name
     return Arcs(names, sources, targets, values, called, network.min_weight)
 
 
-def of_dicts(text: str, path: Path) -> Network | None:
+def of_dicts(content: str, path: Path) -> Network | None:
     """The network of networkx's `write_edgelist`: two names and a dictionary on every line."""
-    if "{" not in text:
+    if "{" not in content:
         return None
-    lines = [
-        line for line in text.split("\n") if line.strip() and not re.match(delimited.COMMENT, line)
-    ]
+    lines = [line for line in content.split("\n") if line.strip() and not re.match(COMMENT, line)]
     parts = [re.fullmatch(r"([^{]*[^{\s,;|])[\s,;|]+(\{.*\})\s*", line) for line in lines]
     if not (found := [part for part in parts if part]) or len(found) < len(parts):
         return None
@@ -127,7 +123,8 @@ def of_dicts(text: str, path: Path) -> Network | None:
         try:
             source, target = ends
             values = ast.literal_eval(re.sub(r"\bnp\.\w+\(", "(", part[2]))  # NumPy's scalars.
-            network.add(source, target, {str(k): dtypes.cell_text(v) for k, v in values.items()})
+            texts = {str(name): containers.cell_text(value) for name, value in values.items()}
+            network.add(source, target, texts)
         except (ValueError, SyntaxError, AttributeError, TypeError, RecursionError):
             raise InputError(
                 f"{path}: {part[0][:80]!r} is not two names and a dictionary of plain values. If "
@@ -137,7 +134,7 @@ def of_dicts(text: str, path: Path) -> Network | None:
 
 
 def _stripped(texts: list[Any]) -> pd.Series:
-    return pd.Series(texts, dtype=dtypes.TEXT).str.strip()
+    return pd.Series(texts, dtype=containers.TEXT).str.strip()
 
 
 def _weight_name(network: Network, path: Path, flags: Flags, unit: str) -> str | None:
@@ -150,10 +147,10 @@ def _weight_name(network: Network, path: Path, flags: Flags, unit: str) -> str |
             raise InputError(f"The edges of {path} have no attributes. Leave out --weight.")
         return columns.find(flags.weight, known, path)
     if len(network.candidates) > 1:
-        raise weights.several(network.candidates, path, unit)
+        raise arcs.several_weights(network.candidates, path, unit)
     name = next(iter(network.candidates), None)
     if name != "weight" and "weight" in written:
-        raise weights.several(["weight", str(name)], path, unit)
+        raise arcs.several_weights(["weight", str(name)], path, unit)
     if name in written or (name not in (None, "weight") and name in network.defaults):
         return name
 
@@ -162,7 +159,7 @@ def _weight_name(network: Network, path: Path, flags: Flags, unit: str) -> str |
         return bool(numerals.read(_stripped(texts)).is_number.all()) if texts else other in written
 
     if rivals := [n for n in sorted(written) if vocabulary.could_weigh(n) and is_numeric(n)]:
-        raise weights.several(rivals, path, unit)
+        raise arcs.several_weights(rivals, path, unit)
     if name and network.edges and unit == "weight":
         note(
             f"No edge of {path} has a weight written, so each weighs 1. Who is tied to whom is "

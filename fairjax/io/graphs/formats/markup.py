@@ -11,10 +11,11 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from fairjax import columns, limits
+from fairjax import limits
 from fairjax.errors import InputError, note
 from fairjax.io.graphs import vocabulary
 from fairjax.io.graphs.formats.attributes import Network
+from fairjax.schema import columns
 
 _NUMERIC = (
     *("int", "integer", "long", "short", "byte", "biginteger"),
@@ -72,9 +73,8 @@ def gexf(content: str, path: Path) -> Network:
     for node in root.iter("node"):
         network.nodes[_required(node, "id", path)] = node.get("label")
     for edge in root.iter("edge"):
-        pairs = (
-            (v.get("for") or v.get("id", ""), v.get("value", "")) for v in edge.iter("attvalue")
-        )
+        written = edge.iter("attvalue")
+        pairs = ((v.get("for") or v.get("id", ""), v.get("value", "")) for v in written)
         values = _once_each((titles.get(key, key), text) for key, text in pairs)
         own = {"weight": edge.get("weight")} if "weight" in edge.attrib else {}
         network.add(_required(edge, "source", path), _required(edge, "target", path), own | values)
@@ -116,10 +116,8 @@ def gml(content: str, path: Path) -> Network:
     # GML declares nothing and has no default, so the weight's name must be on every edge or none.
     names = {name for *_, values in network.edges for name in values}
     found = columns.matches("weight", names) or columns.matches("value", names)
-    network.candidates, network.defaults = (
-        sorted(found) or ["weight"],
-        {} if found else {"weight": "1"},
-    )
+    network.candidates = sorted(found) or ["weight"]
+    network.defaults = {} if found else {"weight": "1"}
     return network
 
 

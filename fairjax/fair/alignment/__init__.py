@@ -1,1 +1,0 @@
-"""Clusters tables whose groups' measurements are shifted against each other. All is NumPy."""

@@ -1,0 +1,230 @@
+"""Prices under which single rows, each taking its cheapest cluster, meet some demands.
+
+Demands on clusters' sizes and on groups' rates are linear in the assignment. So their Lagrange
+multipliers give a rule: row i takes the cluster c whose distance plus signals[i] · prices[c] is
+least. The signal is its group, one-hot, or an estimate of that.
+
+The multipliers follow the *hard* assignment of the *true* groups, since a soft one can meet demands
+that the hard one misses. That has no gradient, so each moves by the sign of its violation, in steps
+that grow while the sign holds (Riedmiller and Braun's Rprop, 1993). A cluster of far outliers needs
+a price thousands of times another's.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtr
+from jax.typing import ArrayLike
+
+from fairjax.fair.core import proxy
+from fairjax.fair.objective.losses import squared_distances, student_t_shares
+
+LEAST_CELL = 5  # Rows that a group must be expected to have in a cluster, for a rate to mean much.
+SURE = 4.0  # Standard errors between parity and the ratio, at which chance seldom misses it.
+
+_GROWTH, _SHRINKAGE = 1.3, 0.5
+_FIRST_STEP, _LEAST_STEP, _LARGEST_STEP = 1e-2, 1e-4, 100.0
+_RISK_PRICE = 0.2  # The share of the cost that one cluster's sure passing on new rows is worth.
+_MARGIN_PRICE = 5.0  # Well above the share of the cost that a unit of ratio usually takes.
+
+Pricing = dict[str, Any]
+"""A model's "prices", with any "proxy" of the group; and of its fit, "counts" and maybe "cost"."""
+
+_SIZE_MOVES = 300
+
+
+class Demands(NamedTuple):
+    """What the clusters must meet.
+
+    Attributes:
+        size: The fewest rows in a cluster.
+        ratio: The least ratio of two groups' rates of getting into one.
+        margin: How many standard errors above that ratio to aim.
+        sampled: The share of the training rows that the prices are set on.
+    """
+
+    size: Any
+    ratio: Any = 0.0
+    margin: Any = 0.0
+    sampled: Any = 1.0
+
+
+class Multipliers(NamedTuple):
+    """[k, 1 + groups²] each: for a cluster's size, and then for every ordered pair of groups."""
+
+    values: Array
+    steps: Array
+    signs: Array
+
+
+class Candidate(NamedTuple):
+    """[k, groups] prices, and the log of their k-means cost plus penalties for unmet demands."""
+
+    prices: Array
+    penalized_cost: Array
+
+
+def start(k: int, num_groups: int) -> tuple[Multipliers, Candidate]:
+    """No prices at all."""
+    zeros = jnp.zeros((k, 1 + num_groups**2))
+    free = Candidate(jnp.zeros((k, num_groups)), jnp.float32(jnp.inf))
+    return Multipliers(zeros, zeros + _FIRST_STEP, zeros), free
+
+
+def charges(signals: Array, prices: Array) -> Array:
+    """[n, k] what each row pays for each cluster."""
+    # As a sum of broadcast products, JAX 0.10 on a CPU gets this wrong for some shapes.
+    return jnp.matmul(signals, prices.T, precision="highest")
+
+
+def counted(sizes: Any, k: int) -> Array:
+    """[groups] which are large enough to be balanced. The two largest always are."""
+    return sizes >= jnp.clip(jnp.sort(sizes)[-2:][0], 1, LEAST_CELL * k)
+
+
+def count(clusters: Array, groups: Array, k: int, num_groups: int) -> Array:
+    """[k, groups] rows in each cell."""
+    return jnp.bincount(clusters * num_groups + groups, length=k * num_groups).reshape(k, -1)
+
+
+def demands(sizes: Array, k: int, rows: int, min_size: int, ratio: Any, margin: Any) -> Demands:
+    """Those on a sample with groups of these sizes, from so many rows in all."""
+    sampled = sizes.sum() / rows
+    safe = sampled * min_size + 4 * jnp.sqrt(sampled * (1 - sampled) * min_size)
+    # In a smaller cluster, the rarest group would be absent or abundant whatever the prices.
+    roomy = sizes.sum() * jnp.minimum(LEAST_CELL / _rarest(sizes, k)[0], 1 / (2 * k))
+    size = jnp.maximum(jnp.minimum(safe, min_size), jnp.ceil(roomy))
+    return Demands(size, ratio, margin, sampled)
+
+
+def sure_size(sizes: Array, k: int, demands: Demands) -> Array:
+    """The size from which a cluster has room for a sure margin, up to half of an even share."""
+    variance = demands.sampled * jnp.sum(sizes.sum() / _rarest(sizes, k))
+    needed = variance * jnp.square(jnp.minimum(demands.margin, SURE) / jnp.log(demands.ratio))
+    return jnp.maximum(jnp.fmin(needed, sizes.sum() / (2 * k)), demands.size)
+
+
+def adjust(
+    multipliers: Multipliers,
+    distances: Array,
+    signals: Array,
+    groups: Array,
+    demands: Demands,
+    aimed_size: Any,
+) -> tuple[Multipliers, Candidate, Array]:
+    """One move of the multipliers. Also gives the prices before it, and their [n] clusters.
+
+    Args:
+        multipliers: From `start`, or the last move.
+        distances: [n, k] squared, of about 1 to the nearest center.
+        signals: [versions, n, groups] what the rule knows of each row's group. The first is as for
+            new rows, and gets the margin. The last is as the model has it for these.
+        groups: [n] the true ones.
+        demands: What a candidate is judged by.
+        aimed_size: What the multipliers strive for in place of `demands.size`.
+    """
+    (n, k), num_groups = distances.shape, signals.shape[-1]
+    sizes = jnp.bincount(groups, length=num_groups).astype(jnp.float32)
+    prices = _prices(multipliers.values, sizes / n, demands.ratio)
+    clusters = (distances + charges(signals, prices)).argmin(-1)
+    counts = jax.vmap(lambda own: count(own, groups, k, num_groups))(clusters)
+
+    members, rates = counts.sum(-1).min(0), counts / jnp.maximum(sizes, 1) + 1e-9
+    large = counted(sizes, k)
+    pairs = large[:, None] & large & ~jnp.eye(num_groups, dtype=bool)
+    ratios = jnp.where(pairs, rates[..., None] / rates[..., None, :], jnp.inf)
+    errors = _standard_errors(members, sizes) * jnp.sqrt(demands.sampled)
+    # Exact parity leaves no room for whole rows, so the aim stays a little under it.
+    parity = jnp.maximum(jnp.exp(-0.15 * errors), jnp.sqrt(demands.ratio))
+    aims = jnp.minimum(demands.ratio * jnp.exp(demands.margin * errors), parity)
+    missed = ratios[-1] < demands.ratio
+    low = missed | ((ratios[0] < aims) & ~missed.swapaxes(1, 2))
+    signs = jnp.where(jnp.column_stack([members < aimed_size, low.reshape(k, -1)]), 1.0, -1.0)
+
+    cost = jnp.take_along_axis(distances, clusters[-1, :, None], 1).mean()
+    penalized_cost = jnp.log(cost + 1e-3) + _shortcomings(members, ratios, errors, demands)
+    # Penalize a missed margin, or an early iterate would win.
+    penalized_cost += _MARGIN_PRICE * jnp.maximum(aims - ratios[0] - errors / 2, 0).max()
+    return _moved(multipliers, signs), Candidate(prices, penalized_cost), clusters[-1]
+
+
+def better(first: Any, second: Any) -> Any:
+    """Of two pytrees with a `penalized_cost`, that with less; the first if they tie."""
+    is_better = second.penalized_cost < first.penalized_cost
+    return jax.tree.map(lambda a, b: jnp.where(is_better, b, a), first, second)
+
+
+def _rarest(sizes: Array, k: int) -> Array:
+    """[2] sizes of the smallest groups that are balanced."""
+    return jnp.sort(jnp.where(counted(sizes, k), sizes, jnp.inf))[:2]
+
+
+def _prices(values: Array, shares: Array, ratio: Array) -> Array:
+    """The pair (g, h) pays group g to join, and charges h. Over all rows that comes to nothing."""
+    pairs = values[:, 1:].reshape(len(values), len(shares), -1)
+    pairs *= jnp.minimum(shares[:, None], shares)
+    return (pairs.sum(1) - pairs.sum(2)) / jnp.maximum(shares, 1e-9) - values[:, :1]
+
+
+def _standard_errors(members: Array, sizes: Array) -> Array:
+    """[k, groups, groups] of the logarithm of two rates' ratio, where the rates are alike."""
+    rates = (jnp.maximum(members, 1) / sizes.sum())[:, None]
+    variances = (1 - rates + 1e-6) / (rates * jnp.maximum(sizes, 1))
+    return jnp.sqrt(variances[:, :, None] + variances[:, None])
+
+
+def _shortcomings(members: Array, ratios: Array, errors: Array, demands: Demands) -> Array:
+    """Clusters that are too small weigh most, then a ratio that is missed, and then the risk."""
+    missing = jnp.maximum(1 - members / demands.size, 0).max()
+    short = jnp.maximum(demands.ratio - ratios[-1].min(), 0)
+    # The chance that each pair misses the ratio among as many new rows.
+    risks = ndtr(jnp.log(demands.ratio / ratios.min(0) + 1e-9) / (2**0.5 * errors))
+    risk = _RISK_PRICE * risks.sum((1, 2)).clip(max=1).sum()
+    return 100 * (jnp.sign(missing) + missing) + 10 * (jnp.sign(short) + short) + risk
+
+
+def _moved(multipliers: Multipliers, signs: Array) -> Multipliers:
+    values, steps, last = multipliers
+    signs = jnp.where((values == 0) & (signs < 0), 0, signs)
+    steps *= jnp.select([signs * last > 0, signs * last < 0], [_GROWTH, _SHRINKAGE], 1)
+    steps = steps.clip(_LEAST_STEP, _LARGEST_STEP)
+    return Multipliers(jnp.maximum(values + signs * steps, 0), steps, signs)
+
+
+def charges_of(pricing: Pricing, x: Array, groups: Array) -> Array:
+    """[n, k] what prepared rows pay for each cluster, in unscaled squared distance."""
+    if "proxy" in pricing:
+        signals = proxy.estimate(pricing["proxy"], x.reshape(len(x), -1))
+    else:  # Prices for size alone have one column, which is every group's.
+        columns = pricing["prices"].shape[1]
+        signals = jax.nn.one_hot(groups % columns, columns)
+    return charges(signals, pricing["prices"])
+
+
+def priced_assignment(embeddings: Array, centers: Array, charges: Array, dof: ArrayLike) -> Array:
+    """`soft_assignment`, in which the cheapest cluster counts as near as the nearest one is."""
+    distances = squared_distances(embeddings, centers)
+    dues = distances + charges
+    return student_t_shares(dues - (dues.min(1) - distances.min(1))[:, None], dof)
+
+
+@functools.partial(jax.jit, static_argnames="min_size")
+def for_sizes(embeddings: Array, centers: Array, min_size: int) -> Pricing:
+    """Prices under which every cluster gets that many of these rows: zero, if it has them."""
+    distances, k = squared_distances(embeddings, centers), len(centers)
+    signals, groups = jnp.ones((1, len(distances), 1)), jnp.zeros(len(distances), jnp.int32)
+
+    def counts(candidate: Candidate) -> Array:
+        return count((distances + candidate.prices.T).argmin(1), groups, k, 1)
+
+    def move(turn: int, state: tuple[Any, Candidate]) -> tuple[Any, Candidate]:
+        wanted = Demands(min_size)
+        multipliers, candidate, _ = adjust(state[0], distances, signals, groups, wanted, min_size)
+        return multipliers, better(state[1], candidate)
+
+    first = start(k, 1)
+    _, best = jax.lax.fori_loop(0, _SIZE_MOVES * (counts(first[1]).min() < min_size), move, first)
+    return {"prices": best.prices, "counts": counts(best)}

@@ -1,0 +1,79 @@
+"""An estimate of each row's group from its features, for a rule that may not read the group.
+
+It is the mean of a few small networks, each of which was kept from a share of the training rows.
+Prices are set on the estimates of the network that did not see a row, as none has seen a new one.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+Weights = dict[str, Array]
+
+_FOLDS, _WIDTH = 4, 32
+_ROUNDS, _STEPS, _BATCH = 12, 40, 512
+_CHECKED_ROWS = 2048
+
+
+def estimate(weights: Weights, x: Array) -> Array:
+    """[n, groups] probabilities for new [n, p] rows."""
+    return _each_estimate(weights, x).mean(0)
+
+
+@functools.partial(jax.jit, static_argnames="num_groups")
+def fit(key: Array, x: Array, groups: Array, num_groups: int) -> tuple[Weights, Array]:
+    """The networks, and [2, n, groups] probabilities: from those that never saw a row, and all."""
+    order_key, start_key, batch_key = jax.random.split(key, 3)
+    (n, p), order = x.shape, jax.random.permutation(order_key, len(x))
+    start = {
+        "hidden": jax.random.normal(start_key, (p, _WIDTH)) / p**0.5,
+        "hidden_bias": jnp.linspace(-1, 1, _WIDTH),
+        "output": jnp.zeros((_WIDTH, num_groups)),
+        "direct": jnp.zeros((p, num_groups)),
+        "bias": jnp.log(jnp.bincount(groups, length=num_groups) + 0.5),
+    }
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.01, _ROUNDS * _STEPS))
+
+    def loss(weights: Weights, rows: Array, counts: Array) -> Array:
+        logits = _logits(weights, x[rows])
+        errors = optax.softmax_cross_entropy_with_integer_labels(logits, groups[rows])
+        return (counts * errors).mean()
+
+    def step(state: tuple[Weights, optax.OptState], key: Array) -> tuple[tuple, None]:
+        places = jax.random.randint(key, (_BATCH,), 0, n)
+        gradients = jax.vmap(jax.grad(loss), (0, None, 0))(state[0], order[places], ~_held(places))
+        updates, moments = optimizer.update(gradients, state[1])
+        return (optax.apply_updates(state[0], updates), moments), None
+
+    def train(state: tuple, keys: Array) -> tuple[tuple, Any]:
+        state, _ = jax.lax.scan(step, state, keys)
+        places = jnp.arange(min(n, _FOLDS * _CHECKED_ROWS))
+        unseen = jax.vmap(loss, (0, None, 0))(state[0], order[places], _held(places))
+        return state, (state[0], unseen.sum())
+
+    stacked = jax.tree.map(lambda leaf: jnp.stack([leaf] * _FOLDS), start)
+    keys = jax.random.split(batch_key, (_ROUNDS, _STEPS))
+    _, (history, losses) = jax.lax.scan(train, (stacked, optimizer.init(stacked)), keys)
+    weights = jax.tree.map(lambda leaf: leaf[losses.argmin()], history)
+    each = _each_estimate(weights, x)
+    return weights, jnp.stack([each[order.argsort() % _FOLDS, jnp.arange(n)], each.mean(0)])
+
+
+def _held(places: Array) -> Array:
+    """[folds, m] whether each network is kept from the rows at these places of the shuffle."""
+    return places % _FOLDS == jnp.arange(_FOLDS)[:, None]
+
+
+def _each_estimate(weights: Weights, x: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.map(lambda own: jax.nn.softmax(_logits(own, x)), weights)
+
+
+def _logits(weights: Weights, x: Array) -> Array:
+    x = jnp.arcsinh(x)  # Or one outlying value would make the estimate certain.
+    hidden = jax.nn.relu(x @ weights["hidden"] + weights["hidden_bias"])
+    return hidden @ weights["output"] + x @ weights["direct"] + weights["bias"]

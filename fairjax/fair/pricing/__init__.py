@@ -1,1 +1,0 @@
-"""Prices that steer single rows, so that clusters come out large enough and balanced."""

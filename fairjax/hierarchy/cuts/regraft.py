@@ -1,0 +1,310 @@
+"""Local search on Dasgupta's cost: lift a subtree, and graft it where it costs least.
+
+Take a subtree S of s leaves out of the tree, and write A(x) for the weight between S and the
+leaves under x, and W(x) for the weight that x splits. Up to a constant, grafting S above v costs
+
+    A(v) (|v| + s) + sum over v's ancestors a of [s W(a) + (A(a) - A(a')) (|a| + s)],
+
+where a' is the child of a towards v. The best v lies on a path from a neighbor of S to the root,
+so one walk along those paths prices every candidate.
+"""
+
+import numpy as np
+
+from fairjax.hierarchy import merges as merge_lists
+from fairjax.hierarchy.merges import compiled
+
+# Annealing is given this many steps of work, a pass costing about m log n + n².
+_ANNEALING_WORK = 5e7
+_MAX_PASSES = 600
+_RUNS = 3
+_HOT, _COLD = 0.05, 0.001
+_DESCENT = np.zeros(20)
+
+# One record a node, half a cache line long: the search waits for memory, not for arithmetic.
+_NODE = np.dtype(
+    [
+        ("parent", np.int32),
+        ("size", np.int32),
+        ("slot", np.int32),  # Place among the candidates while a subtree is priced, or else -1.
+        ("left", np.int32),
+        ("right", np.int32),
+        ("lifted", np.int32),
+        ("split", np.float64),  # W
+    ],
+    align=True,
+)
+_CANDIDATE = np.dtype(
+    [
+        ("node", np.int32),
+        ("above", np.int32),  # The parent's slot.
+        ("size", np.float64),
+        ("split", np.float64),
+        ("attached", np.float64),  # A
+        ("price", np.float64),
+    ],
+    align=True,
+)
+# A pass ends once it has priced this many places for each node and edge. Only trees about as
+# deep as they are large, such as a star's, get there.
+_MAX_PRICES = 400
+
+
+def refine(
+    merges: np.ndarray, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, seed: int
+) -> np.ndarray:
+    """Regrafts subtrees until little is gained, and then anneals if the graph is small.
+
+    The result never costs more than `merges` does on these weights.
+    """
+    n, graph = len(merges) + 1, (sources, targets, weights)
+    pass_work = len(weights) * np.log2(n + 1) + n**2
+    passes = min(_MAX_PASSES, int(_ANNEALING_WORK / pass_work))
+    if passes < 10 * _RUNS:
+        return regraft(merges, *graph, _DESCENT, seed, tolerance=1e-3 * min(1, pass_work / 5e6))
+
+    schedule = np.concatenate([np.geomspace(_HOT, _COLD, passes // _RUNS), _DESCENT])
+    trees = [regraft(merges, *graph, _DESCENT, seed)]
+    trees += [regraft(merges, *graph, schedule, seed + run * _MAX_PASSES) for run in range(_RUNS)]
+    return min(trees, key=lambda tree: merge_lists.cost(tree, *graph))
+
+
+def regraft(
+    merges: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    temperatures: np.ndarray,
+    seed: int,
+    tolerance: float = 0.0,
+) -> np.ndarray:
+    """Improves a tree by passes in which each subtree may move once.
+
+    Args:
+        merges: [n - 1, 2] tree to start from.
+        sources: [m] edges' ends.
+        targets: [m] their other ends.
+        weights: [m] weights, zero or more.
+        temperatures: One for each pass. At zero every move goes to the best place, and the
+            cost never rises. Above it places are sampled, to leave a local minimum; the unit
+            is the mean cost per node.
+        seed: For the sampling.
+        tolerance: The share of the cost that moving all subtrees of one size, to a factor of
+            two, must be on course to save. A pass gives up on sizes that save less.
+
+    Returns:
+        The new [n - 1, 2] merges.
+    """
+    n = len(merges) + 1
+    if n < 3:
+        return merges
+    # Numbering the leaves from left to right puts neighbors in the tree close in memory.
+    sizes = merge_lists.subtree_sizes(merges)
+    starts = merge_lists.first_positions(merges, sizes)
+    rows = np.argsort(starts[merges[:, 1]])
+    renamed = np.concatenate([starts[:n], n + np.argsort(rows)]).astype(np.int32)
+
+    splits = merge_lists.split_weights(merges, sources, targets, weights)
+    nodes = np.zeros(2 * n - 1, _NODE)
+    nodes["parent"] = nodes["slot"] = -1
+    nodes["size"][renamed] = sizes
+    nodes["left"][n:], nodes["right"][n:] = renamed[merges[rows]].T
+    nodes["split"][n:] = splits[rows]
+    # Components are searched as separate trees: the chain that joins them can be n long.
+    inside = merge_lists.is_under(merges, splits > 0)
+    nodes["parent"][renamed[merges[inside]]] = renamed[n:][inside, None]
+    adjacency = _adjacency(renamed[sources], renamed[targets], weights, n)
+
+    candidates = np.empty(2 * n, _CANDIDATE)
+    cost = float(np.sum(splits * sizes[n:]))
+    least_saving = tolerance * cost / n if tolerance else -np.inf
+    for index, temperature in enumerate(temperatures):
+        heat = temperature * cost / n
+        saved = _pass(nodes, candidates, *adjacency, heat, least_saving, seed + index)
+        if temperature == 0 and saved <= 10 * tolerance * cost:
+            break
+
+    _join_components(nodes, renamed[n:][~inside])
+    rows = np.argsort(nodes["size"][n:], kind="stable")
+    result = merge_lists.reorder(np.stack([nodes["left"][n:], nodes["right"][n:]], 1), rows)
+    original = np.concatenate([np.argsort(renamed[:n]), np.arange(n, 2 * n - 1)])
+    return original.astype(np.int32)[result]
+
+
+def _join_components(nodes: np.ndarray, joints: np.ndarray) -> None:
+    """Chains the separate trees together, largest first, with the given unused nodes."""
+    roots = np.setdiff1d(np.flatnonzero(nodes["parent"] < 0), joints)
+    roots = roots[np.argsort(-nodes["size"][roots], kind="stable")]
+    nodes["left"][joints], nodes["right"][joints] = np.append(roots[0], joints)[:-1], roots[1:]
+    nodes["size"][joints] = np.cumsum(nodes["size"][roots])[1:]
+
+
+@compiled()
+def _adjacency(
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    offsets = np.zeros(n + 1, np.int64)
+    for edge in range(len(sources)):
+        if weights[edge] > 0:
+            offsets[sources[edge] + 1] += 1
+            offsets[targets[edge] + 1] += 1
+    offsets = np.cumsum(offsets)
+    free = offsets.copy()
+    neighbors, values = np.empty(offsets[n], np.int32), np.empty(offsets[n])
+    for edge in range(len(sources)):
+        if weights[edge] > 0:
+            for near, far in ((sources[edge], targets[edge]), (targets[edge], sources[edge])):
+                neighbors[free[near]], values[free[near]] = far, weights[edge]
+                free[near] += 1
+    return offsets, neighbors, values
+
+
+@compiled()
+def _pass(
+    nodes: np.ndarray,
+    candidates: np.ndarray,
+    offsets: np.ndarray,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    temperature: float,
+    least_saving: float,
+    seed: int,
+) -> float:
+    """Offers a move to each subtree, and returns the cost saved. `least_saving` is per leaf."""
+    np.random.seed(seed)  # noqa: NPY002 - numba's own generator, not NumPy's global one.
+    stack, leaves = np.empty(len(nodes), np.int32), np.empty(len(offsets), np.int32)
+    n = len(offsets) - 1
+    saved, lifted = np.zeros(32), np.zeros(32)  # By the subtree's size class.
+    start = np.random.randint(n)  # noqa: NPY002
+    budget = _MAX_PRICES * max(n + len(neighbors) // 2, 50_000)
+    for turn in range(len(nodes)):
+        subtree = (start + turn) % n if turn < n else n + (start + turn) % (n - 1)
+        joint, size = nodes[subtree].parent, nodes[subtree].size
+        kind = int(np.log2(size))
+        if joint < 0 or (lifted[kind] > n / 8 and saved[kind] < least_saving * lifted[kind]):
+            continue
+        sibling = nodes[joint].left + nodes[joint].right - subtree
+        # Skipping subtrees that dwarf their sibling lifts a leaf O(log n) times a pass, however
+        # deep the tree is.
+        if size > 8 and size > 3 * nodes[sibling].size:
+            continue
+
+        _mark_leaves(nodes, subtree, stack, leaves)
+        _replace(nodes, joint, sibling)
+        count = _list_path(nodes, candidates, 0, sibling, stack)
+        home = count - 1
+        for leaf in leaves[:size]:
+            for at in range(offsets[leaf], offsets[leaf + 1]):
+                neighbor = neighbors[at]
+                if not nodes[neighbor].lifted:
+                    if nodes[neighbor].slot < 0:
+                        count = _list_path(nodes, candidates, count, neighbor, stack)
+                    candidates[nodes[neighbor].slot].attached += weights[at]
+        for slot in range(count - 1, 0, -1):
+            candidates[candidates[slot].above].attached += candidates[slot].attached
+            nodes[candidates[slot].node].slot = -1
+        nodes[candidates[0].node].slot = -1
+        for leaf in leaves[:size]:
+            nodes[leaf].lifted = 0
+
+        _add_along_path(nodes, candidates, home, size, -1)
+        best = _choose(candidates, count, size, home, temperature)
+        saved[kind] += candidates[home].price - candidates[best].price
+        lifted[kind] += size
+        _add_along_path(nodes, candidates, best, size, 1)
+        _graft(nodes, joint, subtree, candidates[best].node, candidates[best].attached)
+        budget -= count
+        if budget < 0:
+            break
+    return saved.sum()
+
+
+@compiled(forceinline=True)
+def _mark_leaves(nodes: np.ndarray, subtree: int, stack: np.ndarray, leaves: np.ndarray) -> None:
+    stack[0], top, found = subtree, 1, 0
+    while top:
+        top -= 1
+        node = stack[top]
+        if nodes[node].size == 1:
+            nodes[node].lifted, leaves[found] = 1, node
+            found += 1
+        else:
+            stack[top], stack[top + 1] = nodes[node].right, nodes[node].left
+            top += 2
+
+
+@compiled(forceinline=True)
+def _replace(nodes: np.ndarray, old: int, new: int) -> None:
+    parent = nodes[old].parent
+    nodes[new].parent = parent
+    if parent >= 0:
+        if nodes[parent].left == old:
+            nodes[parent].left = new
+        else:
+            nodes[parent].right = new
+
+
+@compiled(forceinline=True)
+def _list_path(
+    nodes: np.ndarray, candidates: np.ndarray, count: int, node: int, stack: np.ndarray
+) -> int:
+    """Appends a node and its unlisted ancestors, parents first, and returns the new count."""
+    top = 0
+    while node >= 0 and nodes[node].slot < 0:
+        stack[top] = node
+        top += 1
+        node = nodes[node].parent
+    above = nodes[node].slot if node >= 0 else -1
+    for index in range(top - 1, -1, -1):
+        record, candidate = nodes[stack[index]], candidates[count]
+        candidate.node, candidate.above, candidate.attached = stack[index], above, 0.0
+        candidate.size, candidate.split = record.size, record.split
+        record.slot = above = count
+        count += 1
+    return count
+
+
+@compiled(forceinline=True)
+def _add_along_path(
+    nodes: np.ndarray, candidates: np.ndarray, slot: int, size: int, sign: int
+) -> None:
+    """Counts the lifted subtree into, or out of, every ancestor of a candidate."""
+    while slot > 0:
+        child, slot = candidates[slot], candidates[slot].above
+        parent = candidates[slot]
+        parent.size += sign * size
+        parent.split += sign * (parent.attached - child.attached)
+        nodes[parent.node].size, nodes[parent.node].split = parent.size, parent.split
+
+
+@compiled(forceinline=True)
+def _choose(candidates: np.ndarray, count: int, size: int, home: int, temperature: float) -> int:
+    """Prices every candidate from its parent's price, and picks one."""
+    candidates[0].price = 0.0
+    best, least = 0, 0.0
+    for slot in range(1, count):
+        child = candidates[slot]
+        parent = candidates[child.above]
+        child.price = (
+            parent.price + size * parent.split - child.attached * (parent.size - child.size)
+        )
+        if child.price < least:
+            best, least = slot, child.price
+    if temperature > 0:
+        cheapest, total = least, 0.0
+        for slot in range(count):
+            excess = (candidates[slot].price - cheapest) / temperature
+            if excess < 10:
+                odds = np.exp(-excess)
+                total += odds
+                if np.random.random() * total <= odds:  # noqa: NPY002
+                    best = slot
+        return best
+    return best if least < candidates[home].price - 1e-12 * abs(least) else home
+
+
+@compiled(forceinline=True)
+def _graft(nodes: np.ndarray, joint: int, subtree: int, host: int, split: float) -> None:
+    _replace(nodes, host, joint)
+    nodes[joint].left, nodes[joint].right, nodes[host].parent = host, subtree, joint
+    nodes[joint].size, nodes[joint].split = nodes[host].size + nodes[subtree].size, split

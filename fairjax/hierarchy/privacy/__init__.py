@@ -1,1 +1,0 @@
-"""Mechanisms, which turn true weights into a release, and the guarantee that it carries."""

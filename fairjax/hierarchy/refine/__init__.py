@@ -1,1 +1,0 @@
-"""Local search that lowers the cost of a finished tree."""

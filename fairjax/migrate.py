@@ -1,0 +1,142 @@
+"""Brings what an earlier release stored into today's form. It is called on load, and nowhere else.
+
+Each step takes a document one version on. A change of format raises the version here, adds a step,
+and pins a file of the new version under tests/released.
+"""
+
+import copy
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Document = dict[str, Any]
+
+VERSIONS = {
+    "model": 4,
+    "run": 2,
+    "checkpoint": 2,
+    "trial": 1,
+    "cell": 2,
+    "reproduction": 2,
+    "tree": 1,
+    "budget": 1,
+}
+
+# What a run did before it had these fields.
+_ADDED_FIELDS = {
+    "fairness": "confidence",
+    "min_ratio": 0.8,
+    "min_size": 0,
+    "backbone": "resnet50",
+    "caution": 0.0,
+    **dict.fromkeys(("use_group", "align_groups", "estimate_mixes", "erase_group"), False),
+}
+_ADDED_TREE_FIELDS = {"protect": "weight", "delta": 0.0, "cut": "spectral", "mechanism": None}
+
+
+def migrate(kind: str, document: Document) -> Document:
+    """A stored document of this kind in today's form, with its old `format_version`."""
+    if kind == "tree":  # The first trees had one unit, and did not name it.
+        return {"unit": None if document.get("epsilon") is None else "weight"} | document
+    for version in range(document["format_version"], VERSIONS[kind]):
+        if (kind, version) in _STEPS:
+            document = _STEPS[kind, version](copy.deepcopy(document))
+    return document
+
+
+def saved_config(config: Document) -> Document:
+    """A config.json, which has no version of its own. Only an older one is changed."""
+    is_older = {"k", "bera", "dfc", "displacement_weight"} <= config.keys()
+    return _config(config) if is_older else config
+
+
+def checkpoint_arrays(version: int, tree: Document, like: Any) -> list[Any]:
+    """The arrays of a checkpoint's orbax tree, in the order of the leaves of the state `like`."""
+    if version > 1:
+        return [tree[name] for name in sorted(tree)]
+
+    def leaves(stored: Any, wanted: Any) -> Iterator[Any]:
+        if not isinstance(wanted, dict):
+            yield stored
+            return
+        for name in sorted(wanted):
+            yield from leaves(stored.get(name, {}), wanted[name])
+
+    # Version 1 knew only AdamW, whose state is its count of steps and two moments.
+    names = "params", "first_moments", "second_moments"
+    params, first, second = (leaves(tree[name], like.params) for name in names)
+    step, memory = tree["step"], leaves(tree.get("memory", {}), like.memory)
+    return [step, *params, step.copy(), *first, *second, *memory]
+
+
+def _config(old: Document, shape: list[int] | None = None, num_groups: int = 0) -> Document:
+    """A config of fair clustering. A sweep's has open fields, whose values follow from its data."""
+    config = _with_falg(_ADDED_FIELDS | old)
+    backbone, caution = config.pop("backbone"), config.pop("caution")
+    are_photographs = shape and len(shape) == 4 and max(shape[1:3]) > 64
+    if are_photographs and config["encoder"] in (None, "mlp", "residual"):
+        config["features"] = config["features"] or backbone
+    if caution is not None:
+        config["displacement_weight"] += caution
+    elif config["displacement_weight"] == 1e-3:
+        config["displacement_weight"] = None
+    elif shape:
+        config["displacement_weight"] += 12 * config["k"] * num_groups / shape[0]
+    if type(config["reconstruction_weight"]) is int:  # Training passed over a whole number.
+        config["reconstruction_weight"] = 1.0
+    if "parts" in config:
+        config["parts"] = _without_digests(config["parts"])
+    return config
+
+
+def _with_falg(value: Any) -> Any:
+    """Falg went by its first author's name: as a method, a section, and a row of a table."""
+    if isinstance(value, dict):
+        return {_with_falg(name): _with_falg(inner) for name, inner in value.items()}
+    old_name = r"^bera(?=$|\.delta$|\.overlapping$| @ )"
+    return re.sub(old_name, "falg", value) if isinstance(value, str) else value
+
+
+def _without_digests(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {name: _without_digests(inner) for name, inner in part.items()}
+    return part.partition(" (")[0]
+
+
+def _model_3(model: Document) -> Document:
+    return model | {"config": _config(model["config"])}
+
+
+def _run_1(run: Document) -> Document:
+    old, inputs = run["config"], run["inputs"]
+    if "k" not in old:
+        return run | {"config": _ADDED_TREE_FIELDS | old, "chosen": []}
+    data = inputs["data"]
+    config = _config(old, data["shape"], len(data["groups"]))
+    chosen = [name for name in _ADDED_FIELDS if name not in old and name in config]
+    chosen += ["features"] * (config["features"] != old["features"])
+    chosen += ["displacement_weight", "width", "learning_rate"] * ("caution" not in old)
+    for name in [name for name in inputs if name.startswith("trial ")]:
+        trial = inputs[name] = _with_falg(inputs[name])
+        if "caution" in trial:
+            weight = trial.get("displacement_weight", old["displacement_weight"])
+            trial["displacement_weight"] = weight + trial.pop("caution")
+        if "backbone" in trial:
+            trial["features"] = trial.pop("backbone")
+    config.pop("sweep", None)  # The trials say the same.
+    return run | {"config": config, "chosen": chosen}
+
+
+def _cell_1(cell: Document) -> Document:
+    config = cell["arguments"].get("config", {})
+    if "backbone" in config:
+        config["features"] = config.pop("backbone")
+    return _with_falg(cell)
+
+
+_STEPS: dict[tuple[str, int], Callable[[Document], Document]] = {
+    ("model", 3): _model_3,  # Versions 2 and 3 only added to version 1.
+    ("run", 1): _run_1,
+    ("cell", 1): _cell_1,
+    ("reproduction", 1): _with_falg,
+}

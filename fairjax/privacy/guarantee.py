@@ -1,0 +1,260 @@
+"""The units of privacy, the terms that make sense for each, and what privacy.json says of them."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from fairjax.errors import InputError, note, suggest
+from fairjax.privacy.noise import SECURE_NOISE
+
+_NODES = "nodes and their names"
+_MOST_EPSILON, _MOST_DELTA = 30, 1e-3
+
+
+SIMULATION_WARNING = (
+    "This is an experiment, not a private release: its noise comes from a seed, and whoever "
+    "knows or guesses the seed can remove it."
+)
+ALTERED_WARNING = (
+    "This is not a private release: its values or terms were changed after the noise was added, "
+    "so nothing is known of what it protects."
+)
+EVENTS_WARNING = (
+    "The edges come from a log of events, so an edge exists only because its two nodes met. Who "
+    "met whom is exposed, and only how often they met is protected."
+)
+RANKING_WARNING = (
+    "At this ε, ties among so many nodes would be lost in the noise, so only each node's number of "
+    "ties was released. The tree ranks nodes by that number, and finds no communities: its flat "
+    "clusters mean nothing. A larger ε, or --protect event, can find them."
+)
+NO_PRIVACY_WARNING = "This tree was built from the true weights, and protects nothing."
+
+
+class Unit(NamedTuple):
+    """What a release under one unit promises. `{s}` in a text stands for the sensitivity.
+
+    Attributes:
+        hides: What two neighbors differ in, in words for a reader who is no specialist.
+        neighbors: The same, exactly.
+        protected: For privacy.json.
+        public: Likewise.
+        exposed: What a reader might take for protected, and is not.
+        mechanism: Its name.
+    """
+
+    hides: str
+    neighbors: str
+    protected: tuple[str, ...]
+    public: tuple[str, ...]
+    exposed: tuple[str, ...]
+    mechanism: str
+
+
+UNITS = {
+    "weight": Unit(
+        "a change of up to {s} in the strength of the ties",
+        "Two graphs are neighbors if they have the same nodes and edges, and their weights differ "
+        "by at most {s} in total (L1 distance).",
+        ("edge weights",),
+        (_NODES, "which pairs of nodes are edges", "min_weight"),
+        (
+            "Who is in the data. Every name is shown.",
+            "Who is tied to whom. The tree reflects the ties at any ε, however small.",
+            "Large differences in strength. A very strong tie still looks strong.",
+        ),
+        "Laplace",
+    ),
+    "event": Unit(
+        "any {s} event(s), such as a meeting or a message, even the first between two people",
+        "Two graphs on the listed nodes are neighbors if one has up to {s} event(s) more or fewer "
+        "than the other. An event adds at most 1 to the weight of any one pair.",
+        ("any one event, and whether it was a pair's only one",),
+        (_NODES,),
+        (
+            "Who is on the list. Every name is shown.",
+            "Ties made of many events. Two people who met often are likely to stand close.",
+            "A person as a whole, and so the group that they belong to.",
+        ),
+        "discrete Laplace on every pair",
+    ),
+    "edge": Unit(
+        "whether any two people are tied at all, and how strongly",
+        "Two graphs on the listed nodes are neighbors if they differ in one pair alone: in its "
+        "weight, by any amount, or in whether it is tied at all.",
+        ("whether any one pair is tied", "its weight"),
+        (_NODES,),
+        (
+            "Who is on the list. Every name is shown.",
+            "A person's ties taken together: their group, and how many ties they have.",
+            "What can be guessed of one tie from all the others, as from shared friends.",
+        ),
+        "randomized response on every pair, or discrete Laplace on degrees",
+    ),
+    "person": Unit(
+        "everything about any one person, including whether they are in the data",
+        "Two tables are neighbors if one has all the rows of one more person than the other.",
+        ("all rows of any one person, and whether they are there",),
+        ("items and their names",),
+        (
+            "The list of items. Every name is shown.",
+            "What many people have in common. That is what the tree is meant to show.",
+            "Someone who stands under several ids. Each id is protected on its own.",
+        ),
+        "discrete Laplace on every pair of items",
+    ),
+}
+
+
+class Terms(NamedTuple):
+    """The promise that one release makes."""
+
+    unit: str
+    epsilon: Any
+    sensitivity: float = 1.0
+    delta: float = 0.0
+
+
+def checked_terms(
+    unit: str | None, epsilon: Any, sensitivity: Any = 1.0, delta: Any = 0.0
+) -> Terms:
+    """Refuses terms for which there is no mechanism."""
+    if unit is None:
+        raise InputError(
+            "Say what to hide, with --protect (protect= in Python):\n"
+            "  weight  only how strong the ties are; it publishes who is tied to whom\n"
+            "  event   any one meeting, call or message; needs --nodes\n"
+            "  edge    whether any two people are tied at all; needs --nodes\n"
+            "  person  all about any one person, in a tree of items; needs --nodes"
+        )
+    if unit not in tuple(UNITS):
+        raise InputError(f"There is no unit {unit!r} to protect. {suggest(str(unit), UNITS)}")
+    check_epsilon(epsilon, sensitivity)
+    delta = checked_delta(delta)
+    if delta and unit != "person":
+        raise InputError(
+            f"--delta is for --protect person. The unit {unit} needs none, so leave it out."
+        )
+    if 1e-4 < delta <= _MOST_DELTA:
+        note(
+            f"δ = {delta:g} is large. It should be far below 1 / the number of people, as 1e-6 is."
+        )
+    if unit == "event" and sensitivity % 1:
+        raise InputError(
+            f"sensitivity is {sensitivity}, and under --protect event it counts events. Give a "
+            "whole number."
+        )
+    if unit in ("edge", "person") and sensitivity != 1:
+        raise InputError(
+            f"--protect {unit} hides {UNITS[unit].hides}, so it takes no --sensitivity. Leave "
+            "it out."
+        )
+    if not isinstance(epsilon, jax.core.Tracer):
+        epsilon = float(np.asarray(epsilon))
+    return Terms(unit, epsilon, float(sensitivity), delta)
+
+
+def check_private(terms: Terms) -> None:
+    """Refuses terms so weak that a release under them may not be called private."""
+    if terms.epsilon > _MOST_EPSILON:
+        raise InputError(
+            f"ε = {terms.epsilon:g} protects nothing. Give {_MOST_EPSILON} or less, such as 1, or "
+            "use --no-privacy."
+        )
+    if terms.delta > _MOST_DELTA:
+        raise InputError(
+            f"δ = {terms.delta:g} would allow that share of people to be exposed. Give "
+            f"{_MOST_DELTA:g} or less, and far below 1 / the number of people, such as 1e-6."
+        )
+
+
+def check_epsilon(epsilon: Any, sensitivity: Any) -> None:
+    """Refuses an ε or a sensitivity for which no noise is defined."""
+    for name, value in (("epsilon", epsilon), ("sensitivity", sensitivity)):
+        if isinstance(value, jax.core.Tracer):
+            continue
+        if not (_is_number(value) and 0 < value < math.inf):
+            raise InputError(f"{name} is {value}. Give one finite number above zero, such as 1.")
+    if not isinstance(epsilon, jax.core.Tracer):
+        scale = float(sensitivity) / float(epsilon)
+        if not 1e-300 < scale < 1e300:
+            raise InputError(
+                f"sensitivity / epsilon is {scale}, too extreme a scale for noise. Bring the two "
+                "closer together."
+            )
+
+
+def checked_delta(delta: Any) -> float:
+    """δ as a float, where None means 0."""
+    if delta is not None and not (_is_number(delta) and 0 <= delta < 1):
+        raise InputError(f"delta is {delta}. Give a number from 0 to under 1, such as 1e-6.")
+    return float(delta or 0)
+
+
+def missing_nodes(unit: str) -> InputError:
+    """Why a unit can't do without the public list."""
+    kind = "items" if unit == "person" else "nodes"
+    return InputError(
+        f"--protect {unit} needs --nodes, a public list of the {kind}. Every name goes into the "
+        "tree, so a name taken from the data would give away that it has a row there. List them "
+        "from a source that is public, such as a roster or a catalogue."
+    )
+
+
+def _is_number(value: Any) -> bool:
+    number = np.asarray(value)
+    return not number.shape and number.dtype.kind in "iuf"
+
+
+def statement(
+    terms: Terms, noise_source: str, is_intact: bool, release_id: str | None
+) -> dict[str, Any]:
+    """The guarantee that anything computed from a release under these terms has."""
+    unit = UNITS[terms.unit]
+    warning = ALTERED_WARNING if noise_source == SECURE_NOISE else SIMULATION_WARNING
+    return {
+        "private": is_intact,
+        "unit": terms.unit,
+        "release_id": release_id,
+        "epsilon": float(terms.epsilon),
+        "delta": terms.delta,
+        "sensitivity": terms.sensitivity,
+        "neighboring_relation": unit.neighbors.format(s=f"{terms.sensitivity:g}"),
+        "protected": [*unit.protected] if is_intact else [],
+        "public": [*unit.public],
+        "mechanism": unit.mechanism.replace("Laplace", "Gaussian" if terms.delta else "Laplace"),
+        "noise_source": noise_source,
+        "composition": "Each further release of these data spends its own epsilon; they add up.",
+        "warning": None if is_intact else warning,
+    }
+
+
+def warnings(privacy: dict[str, Any]) -> list[str]:
+    """What a tree with this guarantee must be read with."""
+    return [text for key, text in privacy.items() if key.endswith("warning") and text]
+
+
+def hidden(privacy: dict[str, Any]) -> str:
+    """What the noise of a tree with this guarantee hides, as the end of a sentence."""
+    count = privacy["sensitivity"]
+    words = UNITS[privacy["unit"]].hides.format(s=f"{count:g}")
+    return words.replace("1 event(s)", "one event") if count == 1 else words.replace("(s)", "s")
+
+
+def without_privacy() -> dict[str, Any]:
+    """The statement of a tree built on true weights."""
+    return {
+        "private": False,
+        "unit": None,
+        "release_id": None,
+        "epsilon": None,
+        "sensitivity": None,
+        "neighboring_relation": None,
+        "protected": [],
+        "public": ["nodes and their names", "which pairs of nodes are edges", "edge weights"],
+        "noise_source": None,
+        "method": "no-privacy",
+        "warning": NO_PRIVACY_WARNING,
+    }

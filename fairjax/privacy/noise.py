@@ -1,0 +1,142 @@
+"""Where a mechanism's randomness comes from: exact, secure samplers, or a seed for experiments."""
+
+import abc
+import concurrent.futures
+import math
+import os
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+SECURE_NOISE = "opendp"
+SIMULATED_NOISE = "jax-simulation"
+
+_CHUNK = 1 << 15
+_FAR = float(1 << 62)
+
+
+class Noise(abc.ABC):
+    """Independent whole numbers, as [count] int64. No draw is told anything of the data."""
+
+    source: str
+
+    @abc.abstractmethod
+    def laplace(self, count: int, scale: float) -> np.ndarray:
+        """The chance of z is proportional to exp(-|z| / scale)."""
+
+    @abc.abstractmethod
+    def gaussian(self, count: int, scale: float) -> np.ndarray:
+        """The chance of z is proportional to exp(-z² / 2 scale²)."""
+
+    @abc.abstractmethod
+    def below(self, count: int, bound: int) -> np.ndarray:
+        """Each of 0 to bound - 1 is as likely as any other."""
+
+    def geometric(self, count: int, scale: float) -> np.ndarray:
+        """The chance of z ≥ 0 is proportional to exp(-z / scale)."""
+        draws = self.laplace(count, scale)
+        return np.where(draws < 0, ~draws, draws)  # -1, -2, ... fall off as 0, 1, ... do.
+
+    def scatter(self, total: int, chance: float) -> np.ndarray:
+        """Picks each of 0 to total - 1 with this chance, by drawing the gaps between the picks."""
+        scale, parts, last = -1 / math.log1p(-chance), [np.zeros(0, np.int64)], -1
+        while last < total - 1:
+            count = math.ceil(1.01 * chance * (total - 1 - last)) + 2
+            parts.append(last + np.cumsum(np.minimum(self.geometric(count, scale), total) + 1))
+            last = parts[-1][-1]
+        picks = np.concatenate(parts)
+        return picks[picks < total]
+
+
+class Secure(Noise):
+    """OpenDP's exact samplers, on the operating system's entropy."""
+
+    source = SECURE_NOISE
+
+    def laplace(self, count: int, scale: float) -> np.ndarray:
+        domains, measurements, metrics = _opendp()
+        space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l1_distance(T="i64")
+        zeros = np.zeros(count, np.int64)
+        return _in_threads(lambda _: measurements.make_laplace(*space, scale=float(scale)), zeros)
+
+    def gaussian(self, count: int, scale: float) -> np.ndarray:
+        domains, measurements, metrics = _opendp()
+        space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T=float)
+        zeros = np.zeros(count, np.int64)
+        return _in_threads(lambda _: measurements.make_gaussian(*space, scale=float(scale)), zeros)
+
+    def below(self, count: int, bound: int) -> np.ndarray:
+        if bound == 1:
+            return np.zeros(count, np.int64)
+        return np.array([secrets.randbelow(bound) for _ in range(count)], np.int64)
+
+
+class Seeded(Noise):
+    """The same distributions in floating point, from a seed. It protects nothing."""
+
+    source = SIMULATED_NOISE
+
+    def __init__(self, seed: Any) -> None:
+        self._rng = np.random.default_rng(seed)
+
+    def laplace(self, count: int, scale: float) -> np.ndarray:
+        up, down = np.floor(self._rng.exponential(scale, (2, count)))
+        return np.clip(up - down, -_FAR, _FAR).astype(np.int64)
+
+    def gaussian(self, count: int, scale: float) -> np.ndarray:
+        return np.rint(self._rng.normal(0, scale, count)).astype(np.int64)
+
+    def below(self, count: int, bound: int) -> np.ndarray:
+        return self._rng.integers(bound, size=count)
+
+
+def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.ndarray:
+    """OpenDP's Laplace mechanism on real numbers, at the scale that its own accounting allows."""
+    domains, measurements, metrics = _opendp()
+    # It works on a grid, by default the finest that floats have. This one is twice as quick.
+    grid = max(math.frexp(sensitivity)[1] - 56, -1074)
+
+    def mechanism(size: int) -> Any:
+        vectors = domains.vector_domain(domains.atom_domain(T=float, nan=False), size=size)
+        return measurements.make_laplace(vectors, metrics.l1_distance(T=float), scale=scale, k=grid)
+
+    scale = sensitivity / epsilon
+    while len(values) and (loss := mechanism(len(values)).map(sensitivity)) > epsilon:
+        scale *= loss / epsilon * (1 + 1e-12)
+    return _in_threads(mechanism, np.asarray(values, np.float64))
+
+
+def _opendp() -> tuple[Any, Any, Any]:
+    from opendp import domains, measurements, metrics, mod  # The prelude takes seconds to load.
+
+    mod.enable_features("contrib")
+    return domains, measurements, metrics
+
+
+def _in_threads(mechanism: Callable[[int], Any], values: np.ndarray) -> np.ndarray:
+    """Each value gets noise of its own, so the parts of a vector can be done side by side."""
+
+    def noised(start: int) -> np.ndarray:
+        part = values[start : start + _CHUNK]
+        return np.array(mechanism(len(part))(part.tolist()), values.dtype)
+
+    if len(values) <= _CHUNK:
+        return noised(0) if len(values) else values
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.concatenate([*pool.map(noised, range(0, len(values), _CHUNK))])
+
+
+def gaussian_deviation(epsilon: float, delta: float) -> float:
+    """The least noise that hides a change of length 1 with (ε, δ) (Balle and Wang, 2018)."""
+
+    def excess(log_deviation: float) -> float:
+        half, shift = 0.5 * math.exp(-log_deviation), epsilon * math.exp(log_deviation)
+        first = scipy.special.log_ndtr(half - shift)
+        second = epsilon + scipy.special.log_ndtr(-half - shift)
+        # The floor stands for what rounding may have lost of the difference.
+        return first + math.log(-math.expm1(min(second - first, 0)) + 1e-15) - math.log(delta)
+
+    return math.exp(scipy.optimize.bisect(excess, -10, 30, xtol=1e-12)) * (1 + 1e-6)
