@@ -13,7 +13,7 @@ import numpy as np
 from absl import app, flags
 
 from fairjax import metrics
-from fairjax.metrics import rule
+from fairjax.metrics import rule, shares
 from fairjax.report import tables, verdict
 
 _RUNS = flags.DEFINE_integer("runs", 400, "Samples of each population.")
@@ -110,7 +110,8 @@ def verdict_shares(rows: int, ratio: float, k: int, groups: int, runs: int) -> d
     chances[-1] = [ratio / k, *[(1 - ratio / k) / (k - 1)] * (k - 1)]
     selected = np.arange(k) < (1 if k == 2 else k)
     samples = (rng.multinomial(rows, chances).T for _ in range(runs))
-    found = [rule.judge(counts, selected, np.zeros(k, int), 0.8).verdict for counts in samples]
+    nobody = shares.Counts(*[np.tile([1, 0], (k, 1))] * 3)
+    found = [rule.judge(shares.Counts(c, c, c), selected, nobody, 0.8).verdict for c in samples]
     return {name: found.count(name) / runs for name in ("pass", "unclear", "fail")}
 
 

@@ -3,9 +3,7 @@
 import contextlib
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator
-
-__all__ = ["DivergenceError", "FairjaxError", "FairjaxWarning", "InputError"]
+from collections.abc import Callable, Iterable, Iterator
 
 
 class FairjaxError(Exception):
@@ -52,7 +50,12 @@ def name_of(part: object) -> str:
     return part if isinstance(part, str) else getattr(part, "__name__", type(part).__name__)
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
+def listing(names: Iterable[object], most: int = 12, spell: Callable[[str], str] = repr) -> str:
     """Names for a message."""
-    quoted = [repr(str(name)) for name in names]
+    quoted = [spell(str(name)) for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
+
+
+def printable(text: object) -> str:
+    """A user's text, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

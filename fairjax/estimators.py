@@ -52,7 +52,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         cluster_centers_: [k, d] centers, in the space of `transform`.
     """
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": None}
     __metadata_request__predict: ClassVar = {"sensitive_features": True}
     __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
     __metadata_request__transform: ClassVar = {"sensitive_features": True}
@@ -73,7 +73,9 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
     min_size: int | None = None
     use_group: bool | None = None
 
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learns the clusters. `y` is never read."""
         x, seed = self._rows(X, reset=True), _seed(self.random_state)
         if sensitive_features is None:
@@ -85,7 +87,14 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         names = "method", "encoder", "terms", "optimizer", "augment"
         settings = "fairness", "min_ratio", "min_size", "use_group"
         parts = {name: getattr(self, name) for name in (*names, *settings)}
-        self.model_ = fair.fit(jax.random.key(seed), x, sensitive_features, config, **parts)
+        self.model_ = fair.fit(
+            jax.random.key(seed),
+            x,
+            sensitive_features,
+            config,
+            sample_weight=sample_weight,
+            **parts,
+        )
         self.labels_ = fair.assign(self.model_, x, sensitive_features).argmax(1)
         self.cluster_centers_ = np.asarray(self.model_.centers)
         self._n_features_out = self.cluster_centers_.shape[1]
@@ -105,10 +114,12 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         x = self._rows(X)
         return fair.embed(self.model_, x, sensitive_features)
 
-    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, **more: Any
+    ) -> Any:
         """`fit`, and then `transform`."""
         groups = {"sensitive_features": sensitive_features}
-        return self.fit(X, **groups).transform(X, **groups)
+        return self.fit(X, **groups, **more).transform(X, **groups)
 
     def score(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> float:
         """The score by which a sweep chooses, which reads no label. Higher is better."""
@@ -122,11 +133,11 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         if (frame := containers.as_frame(X)) is not None:
             return validate_data(self, frame, skip_check_array=True) if reset else frame
         options = {"accept_sparse": True, "allow_nd": True, "ensure_min_samples": 1 + reset}
-        return validate_data(self, X, reset=reset, **options)
+        return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 

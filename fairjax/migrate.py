@@ -20,6 +20,7 @@ VERSIONS = {
     "reproduction": 2,
     "tree": 1,
     "budget": 1,
+    "schema": 1,
 }
 
 # What a run did before it had these fields.
@@ -31,6 +32,7 @@ _ADDED_FIELDS = {
     "caution": 0.0,
     **dict.fromkeys(("use_group", "align_groups", "estimate_mixes", "erase_group"), False),
 }
+_OLD_MISSING = ("?", "NA", "n/a", "#n/a", "nan", "<na>", "null", "\\n")
 _ADDED_TREE_FIELDS = {"protect": "weight", "delta": 0.0, "cut": "spectral", "mechanism": None}
 
 
@@ -104,7 +106,16 @@ def _without_digests(part: Any) -> Any:
 
 
 def _model_3(model: Document) -> Document:
-    return model | {"config": _config(model["config"])}
+    """A table's model had no schema. Its decimal marks and orders of dates stay open."""
+    fields = []
+    for column in model.get("columns", ()):
+        marks = [mark for mark in _OLD_MISSING if mark not in column["levels"]]
+        kind = {"category": "string", "vector": "array"}.get(column["kind"], column["kind"])
+        fields.append(
+            {"name": column["name"], "type": kind, "role": "feature", "missingValues": marks}
+        )
+    schema = {"schema": {"fields": fields, "public": False}} if fields else {}
+    return model | schema | {"config": _config(model["config"])}
 
 
 def _run_1(run: Document) -> Document:

@@ -68,9 +68,8 @@ def describe(devices: Sequence[jax.Device] | None = None) -> str:
     """Such as "8 x NVIDIA H100 (gpu), in 2 processes"; of all devices by default."""
     devices = devices or jax.devices()
     kinds = collections.Counter(f"{d.device_kind} ({d.platform})" for d in devices)
-    text = ", ".join(f"{count} x {kind}" for kind, count in kinds.items()).replace(
-        "cpu (cpu)", "cpu"
-    )
+    text = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+    text = text.replace("cpu (cpu)", "cpu")
     processes = len({device.process_index for device in devices})
     return f"{text}, in {processes} processes" if processes > 1 else text
 

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -100,16 +100,23 @@ def saving(folder: PathLike, names: Sequence[str]) -> Iterator[Path]:
             note(f"{folder} is marked private, but {listing(exposed)} in it is not.")
 
 
-def check_file(path: Path, overwrite: bool, kept: Sequence[str] | None = ()) -> None:
-    """Refuses a place for a file of predictions with these kept columns, or with any if None."""
+def check_file(path: Path, overwrite: bool, is_alike: Callable[[Path], bool]) -> None:
+    """Refuses a place for one file. Only a file that `is_alike` may be overwritten."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
     folders.check_writable(path.parent)
     folders.restore(path.parent)
     check_not_in_private(path.resolve().parent)
     if path.exists() and (path.stat().st_size or not overwrite):
-        if not are_assignments(path, kept):
+        if not is_alike(path):
             raise _foreign(path.parent, [path.name])
         if not overwrite:
             raise _taken(path.parent, [path.name])
+
+
+def is_schema(path: Path) -> bool:
+    """Whether a file is one of `fairjax schema`."""
+    return _json(path).get("format") == "fairjax schema"
 
 
 def check_replaceable(folder: Path, names: Iterable[str], overwrite: bool) -> None:

@@ -52,11 +52,9 @@ def _defaults_for(content: dict[str, Any]) -> ConfigDict:
     return private_trees.default_config() if "epsilons" in content else searches.tree_config("")
 
 
-def for_clustering(path: str | None, arguments: Sequence[str], features: Any) -> ConfigDict:
+def for_clustering(path: str | None, arguments: Sequence[str]) -> ConfigDict:
     """The settings of `fair.fit` from any config file, and then from the arguments."""
-    config = fair.with_parts(checked(load(path)) if path else {})
-    config.keep_ids |= bool(features)  # A named column is used, even if it looks like an id.
-    return override(config, arguments)
+    return override(fair.with_parts(checked(load(path)) if path else {}), arguments)
 
 
 def override(config: ConfigDict, arguments: Sequence[str]) -> ConfigDict:

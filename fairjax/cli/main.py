@@ -18,8 +18,9 @@ from fairjax import commands, report
 from fairjax._runtime import outputs
 from fairjax.cli import runtime
 from fairjax.io.graphs.flags import Flags
+from fairjax.schema.declared import Declared
 
-_COMMANDS = ("demo", "cluster", "predict", "audit", "tree", "budget", "cost")
+_COMMANDS = ("demo", "cluster", "schema", "predict", "audit", "tree", "budget", "cost")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,8 +57,9 @@ _VALUES: dict[str, tuple[Callable[[str], Any], str]] = {
     **dict.fromkeys(("min_ratio", "holdout"), (_share, "SHARE")),
     **dict.fromkeys(("label", "cluster", "confidence", "person", "item", "color_by"), (str, "COL")),
     **dict.fromkeys(("source", "target", "weight"), (str, "COL")),
-    **dict.fromkeys(("sensitive", "features", "keep"), (str, "COL,...")),
-    **dict.fromkeys(("nodes", "budget", "config"), (str, "FILE")),
+    **dict.fromkeys(("sensitive", "features", "keep", "exclude", "categorical"), (str, "COL,...")),
+    **dict.fromkeys(("nodes", "budget", "config", "schema"), (str, "FILE")),
+    "missing": (str, "CODE,..."),
     "selected": (str, "CLUSTER,..."),
     "int | Sequence[int]": (_ks, "K|LOW:HIGH"),
     "int": (int, "N"),
@@ -79,6 +81,8 @@ def make_parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, epilog=example, allow_abbrev=False
         )
         _add_flags(sub, function)
+        if "columns" in inspect.signature(function).parameters:
+            _add_flags(sub.add_argument_group("a table's columns"), Declared)
         if "layout" in inspect.signature(function).parameters:
             _add_flags(sub.add_argument_group("layout", "needed only when a message asks"), Flags)
     audit = subparsers.choices["audit"]
@@ -122,7 +126,9 @@ def _add_flags(parser: Any, function: Callable[..., Any]) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs the command. A user's mistake ends it with one message and status 2."""
     parser = make_parser()
-    args, overrides = parser.parse_known_args(argv)
+    # argparse would take the value of `--missing -99,-98` for a flag.
+    words = "\0".join(sys.argv[1:] if argv is None else argv).replace("--missing\0", "--missing=")
+    args, overrides = parser.parse_known_args(words.split("\0") if words else [])
     flags = vars(args)
     name = flags.pop("command")
     if overrides and not (name == "cluster" and "--config." in overrides[0]):
@@ -132,13 +138,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     with runtime.plain_messages():
-        if name not in ("audit", "budget"):  # They compile nothing, and need no JAX.
+        if name not in ("audit", "budget", "schema"):  # They compile nothing, and need no JAX.
             runtime.cache_compiled_code()
         if overrides or flags.get("config"):
             from fairjax.cli import configs
 
-            features = flags.get("features")
-            flags["config"] = configs.for_clustering(flags["config"], overrides, features)
+            flags["config"] = configs.for_clustering(flags["config"], overrides)
         _run(name, flags)
 
 
@@ -150,7 +155,10 @@ def _run(name: str, flags: dict[str, Any]) -> None:
         runtime.show(report.text(findings))
         written = outputs.CLUSTERS[: None if findings["held_out"] else -1]
     elif name == "predict":
-        written = [f"{len(commands.predict(**flags))} assignments"]
+        written = [f"{len(commands.predict(**flags, show=runtime.show))} assignments"]
+    elif name == "schema":
+        runtime.show(commands.schema(**flags).describe())
+        written = ["the schema"]
     elif name == "audit":
         as_json, check = flags.pop("json"), flags.pop("check")
         findings = commands.audit(**flags)

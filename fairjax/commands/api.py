@@ -6,14 +6,14 @@ Each loads its libraries when it is called, so that `fairjax --help` answers at 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairjax import report
 from fairjax._runtime import folders, outputs, storage
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError
+from fairjax.schema.declared import Declared, Names
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from fairjax.fair.config import Config
     from fairjax.hierarchy import Tree
     from fairjax.privacy.budget import Statement
-
-Columns = str | Sequence[str] | None
+    from fairjax.schema.fields import Schema
 
 
 def demo(
@@ -54,12 +53,6 @@ def cluster(
     k: int | Sequence[int],
     out: PathLike,
     *,
-    sensitive: Columns = None,
-    label: str | None = None,
-    features: Columns = None,
-    keep: Columns = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
     method: str | None = None,
     fairness: str | None = None,
     min_ratio: float | None = None,
@@ -71,19 +64,14 @@ def cluster(
     config: Config | None = None,
     overwrite: bool = False,
     progress: bool = False,
+    **columns: Any,
 ) -> dict[str, Any]:
     """Clusters with equal confidence, or balance, across groups.
 
     Args:
-        data: A table (CSV, TSV, xlsx, Parquet), a folder of pictures, or an .npz.
+        data: A table (CSV, xlsx, Parquet, SPSS, Stata), a folder of pictures, or an .npz.
         k: The number of clusters, or a range to pick from.
         out: Where to write the model, each row's assignment and their audit.
-        sensitive: A table's column of groups. Several mean their combinations.
-        label: A table's true classes, for scoring only.
-        features: The columns to use; by default all others.
-        keep: Columns, such as ids, to copy to the output.
-        decimal: The decimal mark of numbers such as 1,500: point or comma.
-        encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
         method: Ours, equalized (default); or dfc, fcmi, kmeans, resnet or falg.
         fairness: Make equal the groups' confidence (default), or their rates: balance.
         min_ratio: The least ratio of two groups' rates of getting into a cluster; 0.8 by default.
@@ -94,6 +82,7 @@ def cluster(
         seed: For training; 0 by default.
         config: Settings, as for `fair.fit`: an ml_collections file, or --config.FIELD=VALUE.
         overwrite: Replace an earlier result.
+        **columns: What a table's columns are: the fields of `Declared`, such as `sensitive`.
 
     Returns:
         The content of metrics.json.
@@ -109,18 +98,36 @@ def cluster(
         raise InputError("There is no k to choose from. Give one or more.")
     if holdout is not None and not 0 <= holdout < 1:
         raise InputError(f"--holdout is {holdout}. Give a share from 0 to below 1, such as 0.25.")
-    config = {"keep_ids": bool(features), **(config or {})}
-    config = checked(config, k=ks[0], method=method, seed=seed, use_group=use_group or None)
+    config = checked(config or {}, k=ks[0], method=method, seed=seed, use_group=use_group or None)
     config = checked(config, fairness=fairness, min_ratio=min_ratio, min_size=min_size)
     with outputs.writing(out, outputs.CLUSTERS, overwrite) as stage:
-        rows = user_files.for_training(
-            Path(data), sensitive, label, features, keep, decimal, encoding
-        )
-        source = Path(data).resolve().name
-        _, found = clustering.write(
-            rows, source, config, stage, progress, holdout, ks, show_pictures
-        )
-        return found
+        rows = user_files.for_training(Path(data), Declared(**columns))
+        how = progress, holdout, ks, show_pictures
+        with user_files.explained(rows.schema, only_errors=progress):
+            return clustering.write(rows, Path(data).resolve().name, config, stage, *how)[1]
+
+
+def schema(table: PathLike, out: PathLike, *, overwrite: bool = False, **columns: Any) -> Schema:
+    """Writes down how a table would be read, for you to edit and give back with --schema.
+
+    Args:
+        table: CSV, xlsx, Parquet, SPSS or Stata.
+        out: The JSON file to write.
+        overwrite: Replace an earlier schema.
+        **columns: As for `cluster`.
+
+    Example:
+        fairjax schema survey.csv --sensitive sex --out schema.json
+    """
+    from fairjax.io.tables import open_table
+    from fairjax.schema import inference
+
+    out, declared = Path(out), Declared(**columns)
+    outputs.check_file(out, overwrite, outputs.is_schema)
+    found, _ = inference.settle(open_table(table, declared.decimal, declared.encoding), declared)
+    with folders.staged_file(out) as part:
+        storage.write_json(part, found.to_json())
+    return found
 
 
 def predict(
@@ -128,12 +135,14 @@ def predict(
     data: PathLike,
     out: PathLike,
     *,
-    keep: Columns = None,
-    sensitive: Columns = None,
+    keep: Names = None,
+    sensitive: Names = None,
     decimal: str | None = None,
     encoding: str | None = None,
     config: Config | None = None,
+    allow_drift: bool = False,
     overwrite: bool = False,
+    show: Callable[[str], None] | None = None,
 ) -> np.ndarray:
     """Assigns new rows with a saved model.
 
@@ -141,36 +150,43 @@ def predict(
         model: The folder that `fairjax cluster` wrote.
         data: Rows in the form of the training data.
         out: The CSV file to write.
-        keep: Columns, such as ids, to copy to the output.
+        keep: Names, such as ids, to copy to the output.
         sensitive: If the model needs groups, and their column has a new name.
         decimal: The decimal mark of numbers such as 1,500: point or comma.
         encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
         config: If the model has its own encoder or method: the config that carries it.
+        allow_drift: Go on though a feature is lost, or seems to be in another unit.
         overwrite: Replace an earlier result.
 
     Returns:
-        [n, k] probabilities.
+        [n, k] probabilities, NaN for a row with no feature. `show` gets a text that compares the
+        clusters' shares and the columns with the fit's.
 
     Example:
         fairjax predict result newcomers.csv --out assigned.csv
     """
     from fairjax import fair
-    from fairjax.commands import user_files
+    from fairjax.commands import drift, user_files
     from fairjax.fair.config import checked, parts_of
 
     out = Path(out)
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out the name of a CSV file.")
     if out.resolve() == Path(data).resolve():
         raise InputError(f"{out} is the data itself. Give --out another name.")
-    outputs.check_file(out, overwrite, None if keep else ())
+    outputs.check_file(
+        out, overwrite, lambda path: outputs.are_assignments(path, None if keep else ())
+    )
     parts = parts_of(checked(config or {}))
     loaded = fair.load(model, encoder=parts.encoder, method=parts.method)
-    rows = user_files.for_model(Path(data), loaded, sensitive, keep, decimal, encoding)
-    probs, kept = fair.assign(loaded, rows.x, rows.groups), user_files.renamed(rows.kept)
+    declared = Declared(sensitive, keep=keep, decimal=decimal, encoding=encoding)
+    rows, table = user_files.for_model(Path(data), loaded, declared)
+    drift.check(loaded, rows, table, allow_drift)
+    probs, kept = user_files.assigned(loaded, rows), user_files.renamed(rows.kept)
     with folders.staged_file(out) as part:
         user_files.write_assignments(part, probs, kept)
-        outputs.check_file(out, overwrite, [*kept])  # Another command may have come first.
+        # Another command may have come first.
+        outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, [*kept]))
+    if show:
+        show(drift.summary(loaded, rows, probs))
     return probs
 
 
@@ -178,32 +194,24 @@ def audit(
     table: PathLike,
     *,
     cluster: str,
-    sensitive: str | Sequence[str],
-    label: str | None = None,
     confidence: str | None = None,
-    features: Columns = None,
-    selected: Columns = None,
+    selected: Names = None,
     min_ratio: float = 0.8,
-    decimal: str | None = None,
-    encoding: str | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    **columns: Any,
 ) -> dict[str, Any]:
     """Scores any clustering, and tells whether its gaps are real.
 
     Args:
-        table: CSV, TSV, xlsx or Parquet.
+        table: CSV, xlsx, Parquet, SPSS or Stata.
         cluster: The column of each row's cluster.
-        sensitive: The column of groups. Several mean their combinations.
-        label: The column of true classes.
         confidence: The column of the probability of each row's cluster.
-        features: What was clustered, for cost_ratio and the profiles.
         selected: Apply the rule to these favorable clusters only.
         min_ratio: The least ratio of two groups' rates of getting into a cluster; 0.8 by default.
-        decimal: The decimal mark of numbers such as 1,500: point or comma.
-        encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
         out: Where to write the report.
         overwrite: Replace an earlier result there.
+        **columns: As for `cluster`. Only `features` that are named give costs and profiles.
 
     Returns:
         The content of metrics.json.
@@ -211,35 +219,14 @@ def audit(
     Example:
         fairjax audit segments.csv --cluster segment --sensitive sex,age_band --out audit
     """
-    from fairjax import metrics
-    from fairjax.commands import user_files
-    from fairjax.io.tables import open_table
+    from fairjax.commands import auditing
     from fairjax.metrics.findings import check_ratio
 
     check_ratio(min_ratio)
     writing = outputs.writing(out, outputs.AUDIT, overwrite) if out else contextlib.nullcontext()
     with writing as folder:
-        rows = open_table(table, decimal, encoding)
-        cluster, attributes = rows.find(cluster), rows.find_all(sensitive)
-        label, confidence = (name and rows.find(name) for name in (label, confidence))
-        told = [cluster, *attributes, label, confidence]
-        chosen = [n for n in rows.find_all(features) if n not in told] if features else None
-        findings = metrics.examine(
-            rows.categories(cluster),
-            rows.groups(attributes),
-            rows.categories(label) if label else None,
-            confidence=user_files.probabilities(rows, confidence) if confidence else None,
-            min_ratio=min_ratio,
-            features=None if chosen is None else user_files.encoded(rows, chosen),
-            selected=selected,
-        )
-        if folder:
-            roles: Any = {"labels": label, "clusters": cluster, "confidence": confidence}
-            source = Path(table).name
-            page = report.html(findings, rows, attributes, **roles, source=source, features=chosen)
-            storage.write_json(folder / "metrics.json", findings)
-            (folder / "report.html").write_text(page, encoding="utf-8")
-    return findings
+        how = Declared(**columns), cluster, confidence, min_ratio, selected
+        return auditing.write(Path(table), folder, *how)
 
 
 def tree(

@@ -14,7 +14,7 @@ from fairjax.errors import note
 from fairjax.experiments import datasets, training
 from fairjax.fair.config import Config
 from fairjax.fair.inputs.arrays import checked_inputs, subset
-from fairjax.metrics import categories
+from fairjax.metrics import categories, weights
 from fairjax.metrics.findings import Findings
 
 
@@ -30,37 +30,43 @@ def write(
 ) -> tuple[np.ndarray, Findings]:
     """Fills a folder with the results of `cluster`. Returns the [n, k] assignments and audit."""
     x, groups, labels = checked_inputs(rows.x), rows.groups, rows.labels
+    weights.checked(rows.weights, len(x))
     if labels is not None:
         categories.encode_labels(labels, len(x))  # Any refusal comes before training.
     fitted = datasets.to_fit(categories.encode_groups(groups, len(x))[1], holdout, config["seed"])
     folder.mkdir(exist_ok=True)
     key, log = jax.random.key(config["seed"]), training.log_to(folder / workdirs.LOG)
-    own = slice(None) if fitted.all() else np.flatnonzero(fitted)
+    usable = fitted & ~user_files.are_blank(x)
+    own = slice(None) if usable.all() else np.flatnonzero(usable)
     table, arguments = None, (key, subset(x, own), subset(groups, own), config)
+    more: Any = {"sample_weight": subset(rows.weights, own), "schema": rows.schema}
     if len(ks) > 1:
         from fairjax.sweeps import cluster_counts  # It loads the trees' libraries too.
 
-        model, records, table = cluster_counts.choose(*arguments, ks, progress)
+        model, records, table = cluster_counts.choose(*arguments, ks, progress, **more)
         for record in records:
             if log:
                 log(record)
     else:
-        model = fair.fit(*arguments, progress=progress, log=log)
+        model = fair.fit(*arguments, progress=progress, log=log, **more)
     if model.choice:
         note(model.choice)
 
-    probs, kept = fair.assign(model, x, groups), user_files.renamed(rows.kept)
-    findings = fair.examine(model, x, groups, labels, fitted=fitted, probs=probs)
+    probs, kept = user_files.assigned(model, rows._replace(x=x)), user_files.renamed(rows.kept)
+    findings = fair.examine(
+        model, x, groups, labels, fitted=fitted, probs=probs, sample_weight=rows.weights
+    )
     for part in filter(None, (findings, findings["held_out"])):
         part |= {"k_choice": table, "kept": [*kept]}
-    if empty := model.config["k"] - len(findings["clusters"]):
+    empty = model.config["k"] - sum(not own.get("set_aside") for own in findings["clusters"])
+    if empty:
         note(f"{empty} of the {model.config['k']} clusters ended with no member.")
     fair.save(model, folder / "model")
     storage.write_json(folder / "metrics.json", findings)
     user_files.write_assignments(folder / "assignments.csv", probs, kept)
     if findings["held_out"]:
         storage.write_csv(folder / outputs.HELD_OUT, ["row"], np.argwhere(~fitted).tolist())
-    shown: Any = {"source": source, "show_pictures": show_pictures}
+    shown: Any = {"source": source, "show_pictures": show_pictures, "sample_weight": rows.weights}
     page = report.html(findings, x, groups, labels, model=model, clusters=probs, **shown)
     (folder / "report.html").write_text(page, encoding="utf-8")
     return probs, findings

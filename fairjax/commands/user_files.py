@@ -1,6 +1,8 @@
 """Users' rows: read from a table, a folder of pictures or an .npz, and written with clusters."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from fairjax._runtime import outputs, storage
-from fairjax.commands.api import Columns
 from fairjax.errors import InputError, listing, note
 from fairjax.images import LazyImages
 from fairjax.io import image_files, text
 from fairjax.io.arrays import read_npz
 from fairjax.io.tables import open_table
-from fairjax.schema import columns, kinds, numerals
+from fairjax.metrics import categories
+from fairjax.schema import columns, inference
+from fairjax.schema.declared import Declared, Names
+from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import Table
 
 if TYPE_CHECKING:
@@ -30,6 +34,8 @@ class UserData(NamedTuple):
         x: An array, a DataFrame or `LazyImages`.
         groups: An array, or a DataFrame of the sensitive columns.
         labels: True classes, for scoring only.
+        weights: Survey weights.
+        schema: Of a table.
         kept: Columns of text to write beside the assignments. A folder's is its "file" names.
     """
 
@@ -37,101 +43,116 @@ class UserData(NamedTuple):
     groups: Any = None
     labels: Any = None
     kept: Kept | None = None
+    weights: Any = None
+    schema: Schema | None = None
 
 
-def for_training(
-    path: Path,
-    sensitive: Columns = None,
-    label: str | None = None,
-    features: Columns = None,
-    keep: Columns = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> UserData:
-    """Reads data to cluster. The rest is for a table: its columns, and `open_table`'s options."""
-    _check_keep(path, keep)
-    if path.is_dir() or text.suffix(path) == ".npz":
-        if sensitive or label or features:
-            holder = "A folder's subfolders give them" if path.is_dir() else "An .npz holds them"
-            raise InputError(f"--sensitive, --label and --features are for tables. {holder}.")
+def for_training(path: Path, declared: Declared) -> UserData:
+    """Reads data to cluster."""
+    if not _is_table(path, declared):
         return _from_folder(path, need_groups=True) if path.is_dir() else UserData(*read_npz(path))
+    table = open_table(path, declared.decimal, declared.encoding)
+    pictures = _picture_column(table, table.find_all(declared.features or [*table.frame]))
+    if pictures is None:
+        return of_table(table, declared)
+    note(f"Clustering the pictures that {pictures!r} names, and no other column.")
+    rows = of_table(table, declared._replace(features=None), ("group", "label", "weight"))
+    return rows._replace(x=_open(image_files.paths_in(table, pictures)), schema=None)
 
-    table = open_table(path, decimal, encoding)
-    if not sensitive:
+
+def of_table(table: Table, declared: Declared, only: Sequence[str] | None = None) -> UserData:
+    """A table's columns by their roles. The arguments are those of `inference.settle`."""
+    schema, frame = inference.settle(table, declared, only)
+    x, groups, labels, weights = (
+        frame[[field.name for field in schema.having(role) if field.name in frame]]
+        for role in ("feature", "group", "label", "weight")
+    )
+    if groups.columns.empty:
         raise InputError(
-            f"Say which column of {path} holds the groups, with --sensitive. It has "
+            f"Say which column of {table} holds the groups, with --sensitive. It has "
             f"{listing(table.frame, 30)}."
         )
-    attributes, classes = table.find_all(sensitive), table.find(label) if label else None
-    chosen = table.find_all(features) if features else list(table.frame)
-    others = attributes + [classes] + (table.find_all(keep) if keep else [])
-    if features and (barred := [name for name in chosen if name in others]):
-        note(
-            "Left out, as the sensitive, label and kept columns are never features: "
-            f"{listing(barred)}."
+    label, weight = (own.iloc[:, 0] if own.shape[1] else None for own in (labels, weights))
+    kept = _kept(table, declared.keep or [field.name for field in schema.having("kept")])
+    return UserData(x, groups, label, kept, weight, schema)
+
+
+@contextlib.contextmanager
+def explained(schema: Schema | None, only_errors: bool) -> Iterator[None]:
+    """Notes what a schema leaves out; or only after a refusal, if training will show it all."""
+    try:
+        yield
+    except InputError:
+        only_errors = False
+        raise
+    finally:
+        if schema and not only_errors:
+            schema.tell()
+
+
+def _is_table(path: Path, declared: Declared) -> bool:
+    """Refuses the flags of a table for anything else."""
+    is_table = not path.is_dir() and text.suffix(path) != ".npz"
+    given = [name for name, value in declared._asdict().items() if value]
+    if given and not is_table:
+        holder = "A folder's subfolders give" if path.is_dir() else "An .npz holds"
+        raise InputError(
+            f"--{given[0]} is for tables. {holder} the groups and labels. Leave it out."
         )
-    chosen = [name for name in chosen if name not in others]
-    x: Any
-    if pictures := _picture_column(table, chosen):
-        if unused := [name for name in chosen if name != pictures]:
-            note(f"Clustering the pictures that {pictures!r} names, and not {listing(unused)}.")
-        x = _open(image_files.paths_in(table, pictures))
-    else:
-        x = kinds.typed(table, chosen)
-    labels = table.categories(classes) if classes else None
-    return UserData(x, table.groups(attributes), labels, _kept(table, keep))
+    return is_table
 
 
-def for_model(
-    path: Path,
-    model: "Model",
-    sensitive: Columns = None,
-    keep: Columns = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> UserData:
-    """Reads new data in the form that a model takes, with groups only if it needs them."""
-    _check_keep(path, keep)
-    shape, features = model.preprocessor.raw_shape, getattr(model.preprocessor, "columns", ())
+def _kept(table: Table, keep: Names) -> dict[str, list[str]]:
+    """The columns as they are written, so that 007 stays that."""
+    return {name: table.texts(name).tolist() for name in table.find_all(keep or ())}
+
+
+def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData, Table | None]:
+    """Reads new data as a model's were read, with groups only if it needs them; and any table."""
+    is_table = _is_table(path, declared)
     if text.suffix(path) == ".npz":
         x, groups, _ = read_npz(path, need_groups=model.needs_groups)
-        return UserData(x, groups if model.needs_groups else None)
-    if len(shape) == 1 and (path.is_dir() or not features):
-        kind = "a table" if features else "an .npz of vectors"
+        return UserData(x, groups if model.needs_groups else None), None
+    if len(model.preprocessor.raw_shape) == 1 and not (is_table and model.schema):
+        kind = "a table" if model.schema else "an .npz of vectors"
         raise InputError(f"The model was trained on {kind}, and {path} is not one. Give it one.")
-    if path.is_dir():
-        return _from_folder(path, model.needs_groups, model)
+    if not is_table:
+        return _from_folder(path, model.needs_groups, model), None
 
-    table, groups = open_table(path, decimal, encoding), None
-    if model.needs_groups:
-        absent = [name for name in model.sensitive if not columns.matches(name, table.frame)]
-        if not sensitive and (absent or not model.sensitive):
-            lack = f", and {path} has no column {absent[0]!r}" if absent else ""
-            other = ", or train without --use-group" * model.config.get("use_group", False)
+    table, schema = (
+        open_table(path, declared.decimal, declared.encoding),
+        model.schema or Schema(()),
+    )
+    groups = _groups_for(model, table, schema, declared.sensitive) if model.needs_groups else None
+    rows = UserData(None, groups, kept=_kept(table, declared.keep))
+    if not model.schema:
+        pictures = _picture_column(table, [*table.frame])
+        if pictures is None:
             raise InputError(
-                f"This model needs each row's group{lack}. Name its column with --sensitive{other}."
+                f"The model takes pictures, and no column of {path} names any. Add one."
             )
-        names = table.find_all(sensitive) if sensitive else map(table.find, model.sensitive)
-        groups = table.groups(names)
-    if features:
-        typed = {column.name: column.read(table) for column in features}
-        return UserData(pd.DataFrame(typed), groups, kept=_kept(table, keep))
-    if (pictures := _picture_column(table, list(table.frame))) is None:
+        return rows._replace(x=_open(image_files.paths_in(table, pictures), model)), table
+    marked = (dataclasses.replace(f, decimal=table.decimal or f.decimal) for f in schema.fields)
+    schema = Schema(tuple(marked))
+    weights = [
+        f.read(table) for f in schema.having("weight") if columns.matches(f.name, table.frame)
+    ]
+    weight = weights[0].fillna(0) if weights and weights[0].any() else None
+    return rows._replace(x=schema.read(table), weights=weight, schema=schema), table
+
+
+def _groups_for(model: "Model", table: Table, schema: Schema, sensitive: Names) -> pd.DataFrame:
+    absent = [name for name in model.sensitive if not columns.matches(name, table.frame)]
+    if not sensitive and (absent or not model.sensitive):
+        lack = f", and {table} has no column {absent[0]!r}" if absent else ""
+        other = ", or train without --use-group" * model.config.get("use_group", False)
         raise InputError(
-            f"The model was trained on pictures, and no column of {path} names any. Add one."
+            f"This model needs each row's group{lack}. Name its column with --sensitive{other}."
         )
-    images = _open(image_files.paths_in(table, pictures), model)
-    return UserData(images, groups, kept=_kept(table, keep))
-
-
-def _check_keep(path: Path, keep: Columns) -> None:
-    if keep and (path.is_dir() or text.suffix(path) == ".npz"):
-        raise InputError(f"--keep names a table's columns, and {path} is no table. Leave it out.")
-
-
-def _kept(table: Table, keep: Columns) -> dict[str, list[str]]:
-    """The columns as they are written, so that 007 stays that."""
-    return {name: table.texts(name).tolist() for name in (table.find_all(keep) if keep else ())}
+    names, known = table.find_all(sensitive or model.sensitive), schema.having("group")
+    fields = known if len(known) == len(names) else [Field("")] * len(names)
+    renamed = (dataclasses.replace(f, name=name) for f, name in zip(fields, names, strict=True))
+    return pd.DataFrame({field.name: field.read(table) for field in renamed})
 
 
 def _open(paths: Sequence[Path], model: "Model | None" = None) -> LazyImages:
@@ -182,29 +203,25 @@ def renamed(kept: Kept | None) -> Kept:
     return found
 
 
+def assigned(model: "Model", rows: UserData) -> np.ndarray:
+    """[n, k] probabilities, which are NaN for a row that has no feature."""
+    from fairjax import fair
+
+    probs, is_blank = fair.assign(model, rows.x, rows.groups), are_blank(rows.x)
+    if is_blank.any():
+        note(f"{is_blank.sum():,} row(s) have no value in any feature, and get no cluster.")
+    return np.where(is_blank[:, None], np.nan, probs)
+
+
+def are_blank(x: Any) -> np.ndarray:
+    """[n] whether each row has no feature at all."""
+    has_gaps = x.ndim == 2 and x.shape[1]
+    return np.asarray(pd.isna(x).all(axis=1)) if has_gaps else np.zeros(len(x), bool)
+
+
 def write_assignments(path: Path, probs: np.ndarray, kept: Kept) -> None:
     """Each row's number, cluster and confidence, and then its cells of the kept columns."""
-    ours = range(len(probs)), probs.argmax(1), probs.max(1)
+    confidence = (None if np.isnan(own) else own for own in probs.max(1))
     theirs = (map(storage.as_plain_text, values) for values in kept.values())
-    storage.write_csv(path, [*outputs.ASSIGNED, *kept], zip(*ours, *theirs, strict=True))
-
-
-def encoded(table: Table, names: list[str]) -> np.ndarray:
-    """[n, p] of these columns, as a model would encode them."""
-    from fairjax.fair.inputs.tabular import TablePreprocessor  # It loads JAX.
-
-    typed = kinds.typed(table, names)
-    return TablePreprocessor.fit(typed, keep_ids=True)(typed)
-
-
-def probabilities(table: Table, name: str) -> np.ndarray:
-    """[n] of a column of confidences, with NaN where one is blank."""
-    values = table.numbers(name)
-    valid = ((values >= 0) & (values <= 1 + 1e-6)) | numerals.is_blank(table.texts(name))
-    if not valid.all():
-        row = int(valid.argmin())
-        raise InputError(
-            f"{table.where(row)}: the confidence is {table.texts(name).iloc[row]}. "
-            "Give a probability from 0 to 1, or a percentage with its % sign."
-        )
-    return values
+    lines = zip(range(len(probs)), categories.likeliest(probs), confidence, *theirs, strict=True)
+    storage.write_csv(path, [*outputs.ASSIGNED, *kept], lines)

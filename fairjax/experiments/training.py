@@ -15,6 +15,7 @@ from fairjax.experiments import datasets
 from fairjax.fair import problems
 from fairjax.fair.api import resumable
 from fairjax.fair.config import checked
+from fairjax.fair.inputs.arrays import checked_rows
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
 from fairjax.metrics.findings import Scores
@@ -38,7 +39,7 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     checked(config)
     workdir = Path(workdir)
     train, validation, test = datasets.load(config)
-    problem = resumable(train.x, train.groups, config, None if overwrite else workdir)
+    problem = resumable(checked_rows(train.x, train.groups), config, None if overwrite else workdir)
     settings = problem.config | {"data": config.data.to_dict()}
     inputs = {"data": problem.rows.describe(), "held-out data": describe_held_out(validation, test)}
     checkpoints = Checkpoints(workdir / workdirs.CHECKPOINTS)

@@ -14,7 +14,7 @@ from fairjax._runtime import storage, workdirs
 from fairjax.fair import problems
 from fairjax.fair.config import Config, checked, with_parts
 from fairjax.fair.core.interface import Method, Term
-from fairjax.fair.inputs.arrays import checked_rows
+from fairjax.fair.inputs.arrays import Rows, checked_rows
 from fairjax.fair.model import Model
 from fairjax.fair.plan import resolve
 from fairjax.fair.problems import Problem
@@ -41,6 +41,8 @@ def fit(
     min_ratio: float | None = None,
     min_size: int | None = None,
     use_group: bool | None = None,
+    sample_weight: Any = None,
+    schema: Any = None,
 ) -> Model:
     """Learns clusters whose confidence is equal across groups, balanced ones, or a baseline's.
 
@@ -68,6 +70,8 @@ def fit(
             that is not reached there is a warning, and `model.outcome` tells.
         min_size: The fewest of these rows in a cluster.
         use_group: Whether the model may read a row's group when it predicts.
+        sample_weight: [n] survey weights, or the name of that column.
+        schema: A file from `fairjax schema`, or its content. By default a table's is inferred.
 
     Raises:
         InputError: Before training starts, if the data or the config can't be used, or are not
@@ -86,7 +90,7 @@ def fit(
     )
     if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
-    problem = resumable(x, groups, config, workdir)
+    problem = resumable(checked_rows(x, groups, sample_weight, schema), config, workdir)
     if workdir is None:
         return problems.train(key, problem, progress, log, None, devices)
     inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
@@ -110,12 +114,12 @@ def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) ->
     >>> state.params["centers"].shape
     (3, 3)
     """
-    return dataclasses.replace(resumable(x, groups, config, None), key=key)
+    return dataclasses.replace(resumable(checked_rows(x, groups), config, None), key=key)
 
 
-def resumable(x: Any, groups: Any, config: Config, workdir: storage.PathLike | None) -> Problem:
+def resumable(rows: Rows, config: Config, workdir: storage.PathLike | None) -> Problem:
     """The problem, with the open fields chosen as they were for any run in the workdir."""
-    rows, earlier = checked_rows(x, groups), workdirs.chosen_earlier(workdir)
+    earlier = workdirs.chosen_earlier(workdir)
     return problems.prepare(
         rows, resolve(config, rows.inputs.shape, len(rows.group_names), earlier)
     )

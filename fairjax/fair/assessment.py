@@ -16,6 +16,7 @@ from fairjax.fair.nets import running
 from fairjax.fair.objective.losses import soft_assignment
 from fairjax.metrics import categories, quality
 from fairjax.metrics.findings import Findings
+from fairjax.metrics.weights import checked
 
 _KMEANS_ROWS = 50_000
 
@@ -30,6 +31,7 @@ def examine(
     *,
     fitted: Any = None,
     probs: Any = None,
+    sample_weight: Any = None,
 ) -> Findings:
     """The metrics.json of `fairjax cluster`: `metrics.examine`, the costs, and the held-out rows.
 
@@ -41,25 +43,33 @@ def examine(
         fitted: [n] whether each row was fitted on, or one value for all. Where some were and some
             were not, the others are also examined alone, as "held_out".
         probs: The rows' result of `assign`, which saves making it again.
+        sample_weight: [n] survey weights, or the name of that column.
     """
-    x, groups, labels = with_groups(model, x, groups, labels)
+    x, groups, labels, weights = with_groups(model, x, groups, labels, sample_weight)
     if np.ndim(fitted) and np.shape(fitted) != (len(x),):
         raise InputError(f"fitted has shape {np.shape(fitted)}. Give one value for each row.")
     probs = assign(model, x, groups) if probs is None else np.asarray(probs)
     seen, prepared = np.broadcast_to(np.asarray(fitted, bool), len(x)), model.prepare(x)
-    plain = _plain_probs(model, prepared.reshape(len(x), -1), seen if seen.any() else ~seen)
+    plain = _plain_probs(
+        model, prepared.reshape(len(x), -1), seen if seen.any() else ~seen, checked(weights, len(x))
+    )
+    plain = None if plain is None else np.where(np.isnan(probs), np.nan, plain)
     fit = _about(model) | {"rows": None if fitted is None else int(seen.sum())}
 
     def of(rows: Any) -> Findings:
-        own = subset(groups, rows), subset(labels, rows)
+        own, weight = (subset(groups, rows), subset(labels, rows)), subset(weights, rows)
         # Squared distance between pixels says little.
         features = prepared[rows] if prepared.ndim == 2 else None
         found = metrics.examine(
-            probs[rows], *own, min_ratio=model.config["min_ratio"], features=features
+            probs[rows],
+            *own,
+            min_ratio=model.config["min_ratio"],
+            features=features,
+            sample_weight=weight,
         )
         beside = {"price": None, "kmeans": None}
         if plain is not None:
-            beside = _beside(probs[rows], plain[rows], features, *own)
+            beside = _beside(probs[rows], plain[rows], features, *own, weight)
         return found | beside | {"fit": fit, "held_out": None}
 
     findings = of(slice(None))
@@ -87,24 +97,34 @@ def _about(model: Model) -> dict[str, Any]:
     }
 
 
-def _plain_probs(model: Model, x: np.ndarray, seen: np.ndarray) -> np.ndarray | None:
+def _plain_probs(
+    model: Model, x: np.ndarray, seen: np.ndarray, weights: np.ndarray
+) -> np.ndarray | None:
     """What k-means gives after a fit on the same rows; None if the model is that already."""
     kit, k = model.fitted.kit, model.config["k"]
     if not (kit.trainer.phases or kit.method.balance) or seen.sum() < k:
         return None
     rows = np.flatnonzero(seen)
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
-    span, centers = kmeans.fit(kmeans.seed_of(jax.random.key(model.config["seed"])), x[rows], k)
+    span, centers = kmeans.fit(
+        kmeans.seed_of(jax.random.key(model.config["seed"])), x[rows], k, 0, weights[rows]
+    )
     soften = functools.partial(_soften, centers=kmeans.RADIUS * centers, dof=model.config["dof"])
     return running.in_chunks(soften, kmeans.RADIUS * (x @ span))
 
 
-def _beside(probs: np.ndarray, plain: np.ndarray, x: Any, groups: Any, labels: Any) -> Findings:
+def _beside(
+    probs: np.ndarray, plain: np.ndarray, x: Any, groups: Any, labels: Any, weights: Any
+) -> Findings:
     with silenced():
-        scores = metrics.audit(plain, groups, labels)
+        scores = metrics.audit(plain, groups, labels, sample_weight=weights)
     scores["least_cell"] = least_cell(plain.argmax(1), groups)
     found: Findings = {"price": None, "kmeans": scores}
     if x is not None:
-        ours, theirs = (quality.row_costs(x, own.argmax(1)).mean() for own in (probs, plain))
+        weights = checked(weights, len(x))
+        ours, theirs = (
+            np.mean(weights * quality.row_costs(x, own.argmax(1), weights))
+            for own in (probs, plain)
+        )
         found["price"] = float(ours / theirs) if theirs > 1e-6 else None
     return found

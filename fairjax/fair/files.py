@@ -23,6 +23,7 @@ from fairjax.fair.inputs.tabular import Column, TablePreprocessor
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.plan import Plan
 from fairjax.schema import columns
+from fairjax.schema.fields import Schema
 
 _RARE = "(rare)"
 
@@ -44,10 +45,12 @@ def save(model: Model, folder: storage.PathLike) -> None:
         "sensitive": model.sensitive,
         "raw_shape": model.preprocessor.raw_shape,
         "prepared_shape": model.preprocessor.shape,
+        "shares": model.shares,
         "config": model.config,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     if isinstance(model.preprocessor, TablePreprocessor):
+        description["schema"] = model.preprocessor.schema.to_json()
         description["columns"] = [dataclasses.asdict(c) for c in model.preprocessor.columns]
     if model.pixel_ranges:
         description["pixel_ranges"] = model.pixel_ranges
@@ -89,6 +92,7 @@ def load(
             centers=jax.device_put(arrays["centers"]),
             sensitive=tuple(description["sensitive"]),
             pixel_ranges=description.get("pixel_ranges", {}),
+            shares=tuple(description.get("shares", ())),
             shift=description.get("shift"),
             pricing=jax.device_put(arrays.get("pricing", {})),
             rare_groups=tuple(i for i, name in enumerate(description["groups"]) if name == _RARE),
@@ -158,7 +162,9 @@ def _preprocessor(
 ) -> AnyPreprocessor:
     if "columns" in description:
         fields = map(configuration.with_tuples, description["columns"])
-        return TablePreprocessor(tuple(Column(**own) for own in fields))
+        return TablePreprocessor(
+            tuple(Column(**own) for own in fields), Schema.of(description["schema"])
+        )
     raw_shape = tuple(description["raw_shape"])
     if config["features"] == "input":
         return Preprocessor(raw_shape, tuple(description["prepared_shape"]), **arrays)

@@ -20,7 +20,9 @@ from fairjax.fair.methods import alignment, balanced, corrected
 from fairjax.fair.nets import running
 from fairjax.fair.plan import Plan
 from fairjax.metrics import categories
+from fairjax.metrics.weights import without_weights
 from fairjax.schema import columns, containers
+from fairjax.schema.fields import Schema
 
 AnyPreprocessor = Preprocessor | FeaturePreprocessor | TablePreprocessor
 
@@ -43,6 +45,7 @@ class Model:
             cost that went when each group had its own offset.
         pricing: Any prices on the clusters, for their balance or their least size.
         rare_groups: The places in `group_names` of those with too few rows to name in a file.
+        shares: Each cluster's share of the rows that it was fitted on, if that is known.
     """
 
     plan: Plan
@@ -55,11 +58,17 @@ class Model:
     shift: float | None = None
     pricing: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     rare_groups: tuple[int, ...] = ()
+    shares: tuple[float, ...] = ()
 
     @property
     def config(self) -> dict[str, Any]:
         """The settings that its method read, with none left open. Parts are only named."""
         return self.plan.config
+
+    @property
+    def schema(self) -> Schema | None:
+        """How it reads a table's columns, if it was trained on a table."""
+        return getattr(self.preprocessor, "schema", None)
 
     @property
     def fitted(self) -> Fitted:
@@ -115,25 +124,35 @@ class Model:
 
 def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     """[n, d] embeddings, in the space of `model.centers`. The arguments are those of `assign`."""
-    return _placed(model, x, groups)[0]
+    return _embedded(model, *_prepared(model, x, groups))
 
 
-def _placed(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The embeddings, and the prepared rows and group indices that gave them."""
-    (inputs, groups), kit = _rows(model, x, groups), model.fitted.kit
+def _prepared(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The prepared rows, and their group indices."""
+    inputs, groups = _rows(model, x, groups)
     # A method without an encoder never looks at a row's group, and so takes one that is new.
-    is_blind = not isinstance(kit.structure, EncoderSettings)
-    given = None if is_blind and not kit.structure.sees_groups else groups
-    group_ids = _group_ids(model, given, len(inputs))
+    is_blind = not (isinstance(model.structure, EncoderSettings) or model.structure.sees_groups)
+    group_ids = _group_ids(model, None if is_blind else groups, len(inputs))
+    return model.preprocessor(inputs), group_ids
+
+
+def _embedded(model: Model, prepared: np.ndarray, group_ids: np.ndarray) -> np.ndarray:
+    kit = model.fitted.kit
     encode = functools.partial(kit.encode, model.variables)
-    prepared = model.preprocessor(inputs)
     embeddings = running.in_chunks(encode, prepared, group_ids, size=kit.chunk_size)
-    if not (is_finite := np.isfinite(embeddings).all(1)).all():
+    is_finite = np.isfinite(embeddings).all(1)
+    if not is_finite.all():
         raise InputError(
             f"Row {is_finite.argmin()} (counted from 0) lies too far outside the fitted range to "
             "be placed. Check its values, or remove it."
         )
-    return model.config["embedding_radius"] * embeddings, prepared, group_ids
+    return model.config["embedding_radius"] * embeddings
+
+
+def probs_of(model: Model, prepared: np.ndarray, group_ids: np.ndarray) -> np.ndarray:
+    """[n, k] probabilities of prepared rows, each on its own."""
+    soften = functools.partial(_assign, jax.device_put(model.fitted))
+    return running.in_chunks(soften, _embedded(model, prepared, group_ids), prepared, group_ids)
 
 
 def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
@@ -151,8 +170,7 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     >>> probs = fair.assign(model, x)
     >>> clusters, confidence = probs.argmax(1), probs.max(1)
     """
-    fitted = model.fitted
-    method = fitted.kit.method
+    method = model.plan.method
     if method.balance:
         x, groups = _rows(model, x, groups)
         if groups is None:
@@ -160,22 +178,24 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
                 f"{method.title} balances the groups of the rows that it assigns. Give groups."
             )
         return method.balance(embed(model, x, groups), model.centers, groups, model.config)
-    soften = functools.partial(_assign, jax.device_put(fitted))
-    return running.in_chunks(soften, *_placed(model, x, groups))
+    return probs_of(model, *_prepared(model, x, groups))
 
 
 _assign = jax.jit(from_embeddings)
 
 
-def with_groups(model: Model, x: Any, groups: Any, labels: Any) -> tuple[Any, Any, Any]:
-    """Checked inputs, their groups and their labels, for an audit. A table may hold the groups."""
-    x, groups, labels = containers.aligned(x=x, groups=groups, labels=labels)
-    if isinstance(x := checked_inputs(x), pd.DataFrame):
+def with_groups(model: Model, x: Any, groups: Any, labels: Any, weights: Any) -> tuple[Any, ...]:
+    """Those four, checked for an audit. A table may hold the groups and the weights."""
+    x, groups, labels, weights = containers.aligned(
+        x=x, groups=groups, labels=labels, weights=weights
+    )
+    x, weights = without_weights(checked_inputs(x), weights)
+    if isinstance(x, pd.DataFrame):
         groups = (model.sensitive or None) if groups is None else groups
         x, groups = categories.without_groups(x, groups)
     if groups is None:
         raise InputError("To compare groups, every row's must be known. Give groups.")
-    return x, groups, labels
+    return x, groups, labels, weights
 
 
 def _rows(model: Model, x: Any, groups: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,13 +26,14 @@ from fairjax.fair.inputs.arrays import Preprocessor, Rows
 from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.methods import alignment, balanced
-from fairjax.fair.model import AnyPreprocessor, Model
+from fairjax.fair.model import AnyPreprocessor, Model, probs_of
 from fairjax.fair.nets import running
 from fairjax.fair.plan import Plan
 from fairjax.fair.train import loop, sharding
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log, Monitor
 from fairjax.images import LazyImages
+from fairjax.schema.declared import Declared
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -125,14 +127,17 @@ def prepare(rows: Rows, plan: Plan) -> Problem:
     if isinstance(inputs, pd.DataFrame):
         # Rows that are too few for a cluster of their own must not set a column's scale either.
         outliers = min(config.get("min_size", 0), len(inputs) // 100 + 1) - 1
+        named = [*map(str, inputs)] if config["keep_ids"] else None
+        declared = Declared(features=named, schema=rows.schema)
         # Scaled up, a rare category would set its few members far apart, often of one group.
         one_hot = config["fairness"] == "balance"
-        preprocessor = TablePreprocessor.fit(inputs, config["keep_ids"], outliers, one_hot)
+        preprocessor = TablePreprocessor.fit(inputs, declared, rows.weights, outliers, one_hot)
     elif config["features"] != "input":
         preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config)
     else:
         preprocessor = Preprocessor.fit(inputs, config["image_size"])
-    data, shift = sampling.make_data(preprocessor(inputs), rows.groups, num_groups), None
+    data = sampling.make_data(preprocessor(inputs), rows.groups, num_groups, rows.weights)
+    shift = None
     if config.get("align_groups", False) is None:
         shift = alignment.measure_shift(np.asarray(data.x), rows.groups, config["k"])
         plan = plan.updated(align_groups=shift >= alignment.LEAST_SHIFT)
@@ -154,9 +159,9 @@ def train(
 ) -> Model:
     """`fit`, on a problem that is prepared already. A title is for one of several progress bars."""
     if progress and not title:
-        hosts.announce(devices)
+        announce(problem, devices)
     if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
-        return untrained(key, problem)
+        return _with_shares(untrained(key, problem), problem.host_data)
     hosts.make_room()
     job = sharding.place(problem.trainer, key, problem.host_data, problem.hyper, devices)
     monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
@@ -164,10 +169,17 @@ def train(
         fitted = loop.run(job, _first_state(key, problem), monitor, checkpoints)
     if not _is_finite(fitted):
         raise loop.diverged("The weights", job.steps)
-    model = problem.model(fitted)
+    model = _with_shares(problem.model(fitted), problem.host_data)
     for warning in shortfalls(model, problem.plan):
         note(warning)
     return model
+
+
+def announce(problem: Problem, devices: Sequence[jax.Device] | None = None) -> None:
+    """Says on stderr how a table was read, and what the run computes on."""
+    if isinstance(problem.preprocessor, TablePreprocessor) and hosts.is_first():
+        print(problem.preprocessor.schema.describe(), end="\n\n", file=sys.stderr)
+    hosts.announce(devices)
 
 
 def train_together(
@@ -225,6 +237,12 @@ def shortfalls(model: Model, plan: Plan) -> Sequence[str]:
     if not model.pricing or ("min_size" in plan.chosen and not np.all(model.pricing["counts"])):
         return ()
     return balanced.too_small(model.pricing, model.config["min_size"])
+
+
+def _with_shares(model: Model, data: Data) -> Model:
+    clusters = probs_of(model, np.asarray(data.x), np.asarray(data.groups)).argmax(1)
+    shares = np.bincount(clusters, data.weights, len(model.centers)) / len(clusters)
+    return dataclasses.replace(model, shares=tuple(shares.round(3).tolist()))
 
 
 def _first_state(key: Array, problem: Problem) -> State:

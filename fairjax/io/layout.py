@@ -30,6 +30,9 @@ def find_cells(rows: Iterable[Row], path: Path) -> pd.DataFrame:
     if not head:
         raise InputError(f"{path} is empty. Give a file that holds a table.")
     start = _first_row(head)
+    if start and _lacks_corner(head[start - 1], head[start]):
+        start -= 1
+        head[start] = head[start]._replace(cells=["", *head[start].cells])
     if titles := [row.line for row in head[:start] if not row.is_comment]:
         note(f"{path}: took {len(titles)} line(s) above line {head[start].line} for a title.")
     width = len(head[start].cells)
@@ -54,6 +57,14 @@ def as_frame(rows: Iterator[Row], path: Path, row_limit: str) -> pd.DataFrame:
         frame = pd.DataFrame({i: pd.array(array, TEXT) for i, array in enumerate(arrays)})
         parts.append(frame.set_axis([row.line for row in chunk]))
     return pd.concat(parts).fillna("") if parts else pd.DataFrame()
+
+
+def _lacks_corner(above: Row, row: Row) -> bool:
+    """Whether the first is a header as R's `write.table` writes it, with no name for row names."""
+    is_adjacent = above.line + 1 == row.line and not above.is_comment
+    is_short = len(row.cells) - 1 == len(above.cells) > 1 and all(above.cells)
+    has_numbers = [any(map(_NUMBER_LIKE.fullmatch, own.cells)) for own in (above, row)]
+    return is_adjacent and is_short and has_numbers == [False, True]
 
 
 def _reach(row: Row) -> int:

@@ -56,7 +56,9 @@ def depth_of(image: Image.Image) -> str | None:
 def values_of(image: Image.Image) -> np.ndarray:
     """[h, w] or [h, w, 3] of such a picture. Of 16-bit color, Pillow keeps the upper 8 bits."""
     if image.mode == "F" or image.mode.startswith("I"):
-        return np.asarray(image, np.float64)
+        values = np.asarray(image, np.float64)
+        is_negative = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(262) == 0
+        return 65535 - values if is_negative else values  # A TIFF may say that white is zero.
     return 256 * np.asarray(image.convert("L" if image.mode == "LA" else "RGB"), np.float64)
 
 
@@ -109,14 +111,15 @@ def decode(
     with _opened(source, name) as image:
         if least_side:
             image.draft(None, (2 * least_side, 2 * least_side))
-        depth, upright = depth_of(image), ImageOps.exif_transpose(image)
+        depth = depth_of(image)
+        ImageOps.exif_transpose(image, in_place=True)
         if depth:
-            return to_8_bits(values_of(upright), *ranges.get(depth, (0, 1)))
-        mode = "L" if _is_gray(upright) else "RGB"
-        if upright.has_transparency_data:
-            white = Image.new("RGBA", upright.size, "white")
-            upright = Image.alpha_composite(white, upright.convert("RGBA"))
-        return upright.convert(mode)
+            return to_8_bits(values_of(image), *ranges.get(depth, (0, 1)))
+        mode = "L" if _is_gray(image) else "RGB"
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return image.convert(mode)
 
 
 def header_of(source: bytes | Path, name: object) -> Header:

@@ -10,9 +10,10 @@ import pandas as pd
 from fairjax._runtime import storage
 from fairjax.errors import InputError, note
 from fairjax.io import layout, spreadsheets, text
-from fairjax.schema import containers, kinds, numerals
+from fairjax.schema import containers, inference, numerals
 from fairjax.schema.containers import TEXT
-from fairjax.schema.table import ROWS_AS_EVIDENCE, Table
+from fairjax.schema.fields import Field, Schema
+from fairjax.schema.table import ROWS_AS_EVIDENCE, Table, TwoReadingsError
 
 
 def read_table(
@@ -21,25 +22,39 @@ def read_table(
     decimal: str | None = None,
     columns: Iterable[str] | None = None,
     encoding: str | None = None,
+    missing: inference.Names = None,
 ) -> pd.DataFrame:
-    """Reads a table as the command does. Whatever is skipped or retyped gets a warning.
+    """Reads a table as the command does. Whatever is skipped or taken as missing gets a warning.
 
     Args:
-        path: CSV or other delimited text, xlsx or Parquet, gzipped or not.
+        path: Delimited text, xlsx, Parquet, or a file of SPSS, Stata or SAS; gzipped or not.
         decimal: "point" or "comma", for numbers such as 1,500.
         columns: The names of those to read; all by default.
         encoding: Of a text file that is not Unicode or Windows-1252.
+        missing: The marks of a missing value, in place of those that would be inferred.
 
     Returns:
-        Columns of numbers, dates, text or vectors, with NA where a value is missing.
+        Columns of numbers, dates, text or vectors, with NA where a value is missing. Codes are
+        categorical.
 
     >>> io.read_table("examples/people.csv", columns=["sex"]).shape
     (600, 1)
     """
-    table = open_table(path, decimal, encoding)
+    table, found = open_table(path, decimal, encoding), {}
     names = [columns] if isinstance(columns, str) else columns
-    typed = kinds.typed(table, None if names is None else map(table.find, names))
-    return typed.reset_index(drop=True)
+    for name in table.frame if names is None else map(table.find, names):
+        try:
+            field, values = inference.typed(table, Field(name, missing=inference.marks_in(missing)))
+        except TwoReadingsError:
+            raise
+        except InputError as fault:
+            note(f"Left out {name!r}, which holds neither text nor numbers. {fault}")
+            continue
+        Schema((field,)).tell()
+        is_text = field.kind == "category" and table.frame[name].dtype != "category"
+        is_text = is_text and missing is None and not values.str.fullmatch("-?[0-9]+").any()
+        found[name] = values.astype(TEXT) if is_text else values
+    return pd.DataFrame(found, table.frame.index).reset_index(drop=True)
 
 
 def open_table(
@@ -55,6 +70,8 @@ def open_table(
     if content.startswith(spreadsheets.PARQUET):
         frame = containers.from_arrow(spreadsheets.read_parquet(content, path))
         table = Table.of(frame, path, decimal)
+    elif reader := spreadsheets.statistics_reader(content, path):
+        table = spreadsheets.read_statistics(reader, content, path, encoding)
     elif _has_header(table := _cells(content, path, decimal, encoding, may_be_one_column)):
         table = _with_header(table)
     else:
@@ -95,12 +112,20 @@ def _with_header(table: Table) -> Table:
             f"{repeats.idxmax()}."
         )
         body = body[~repeats]
-    body = body.set_axis(_distinct_names(header, table), axis=1)
-    table = dataclasses.replace(table, frame=body)
-    if _starts_with_units(table):
-        note(f"{table.where(0)} has words where numbers belong, so it was taken for units.")
-        return dataclasses.replace(table, frame=body.iloc[1:])
-    return table
+    # Qualtrics has a row of questions and one of import ids, and SurveyMonkey one of sub-questions.
+    imports = [
+        any(cell.startswith('{"ImportId"') for cell in row) for row in body.head(2).to_numpy()
+    ]
+    more = imports.index(True) + 1 if any(imports) else 0
+    more = more or int(_starts_with_units(dataclasses.replace(table, frame=body)))
+    if more:
+        note(f"{table.where(1)}: took {more} row(s) under the header for units or questions.")
+    if more == 1 and (header == "").iloc[1:].any():  # A question spans its sub-questions.
+        spans = (header == "") | (header == "").shift(-1, fill_value=False)
+        joined = header.mask(header == "").ffill().fillna("") + " - " + body.iloc[0]
+        header = header.mask(spans & (body.iloc[0] != ""), joined.str.removeprefix(" - "))
+    names = _distinct_names(header, table)
+    return dataclasses.replace(table, frame=body.iloc[more:].set_axis(names, axis=1))
 
 
 def _first_row_is_numeric(table: Table) -> list[bool]:
@@ -128,6 +153,8 @@ def _starts_with_units(table: Table) -> bool:
     if len(table.frame) < 3:
         return False
     first = table.frame.iloc[0].astype(TEXT)
+    if first.str.fullmatch("(Open-Ended )?Response").any() and (first == "").any():
+        return True
     worded = ~numerals.read(first).is_number & ~numerals.is_blank(first)
     rest = dataclasses.replace(table, frame=table.frame.iloc[1:50])
     if numerals.read(first).is_number.any() or not worded.any():

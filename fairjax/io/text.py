@@ -18,6 +18,7 @@ from fairjax import limits
 from fairjax.errors import InputError, note
 
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_32"]
+_MOST_CHAOS = 0.9  # Cyrillic or Greek that is taken for Windows-1252 has more.
 _DEFLATE_GAIN = 1100  # No gzip stream unpacks to more than this many times its size.
 
 SPACES = " "
@@ -66,7 +67,8 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     found = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=math.inf)
     best = min(found, key=lambda match: match.encoding != "utf_8", default=None)
     text = str(best or "").rstrip("\0\x1a")
-    if best is None or "\0" in text:
+    is_garbled = best and best.encoding == "cp1252" and not encoding and best.chaos > _MOST_CHAOS
+    if best is None or is_garbled or "\0" in text:
         raise InputError(
             f"{path} is not a text file, or not in {encoding or 'a usual encoding'}. Unpack it, "
             "save it as CSV in UTF-8, or name its own with --encoding."

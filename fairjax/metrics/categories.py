@@ -9,7 +9,8 @@ from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.metrics.rule import LEAST_GROUP
 from fairjax.schema import columns, containers
-from fairjax.schema.table import Table
+from fairjax.schema.inference import categories_of
+from fairjax.schema.table import USUAL_MISSING, Table
 
 Encoded = tuple[list[Any], np.ndarray]
 
@@ -75,6 +76,7 @@ def combined(encoded: list[Encoded], what: str = "groups") -> Encoded:
 
 def encode_labels(labels: Any, length: int) -> np.ndarray:
     """[n] indices of true classes, and -1 where there is none."""
+    labels = categories_of(labels) if isinstance(labels, pd.Series) else labels
     names, codes = encode(labels, "labels", length)
     limits.check("classes", len(names), "The label")
     if (unknown := are_missing(names)[codes]).any():
@@ -93,10 +95,12 @@ def as_written(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
     """`encode` of each column of [n] or [n, attributes] values."""
     groups = as_columns(groups)
     if isinstance(groups, pd.DataFrame) and groups.shape[1]:
-        return [encode(column, what, length) for _, column in groups.items()]
+        return [encode(categories_of(column), what, length) for _, column in groups.items()]
     if np.ndim(groups) == 2 and np.shape(groups)[1]:
         return [encode(column, what, length) for column in np.asarray(groups).T]
-    return [encode(groups, what, length)]
+    return [
+        encode(categories_of(groups) if isinstance(groups, pd.Series) else groups, what, length)
+    ]
 
 
 def _one_spelling(names: list[Any], codes: np.ndarray) -> Encoded:
@@ -175,6 +179,14 @@ def _natural(name: str) -> tuple[bool, float, str]:
     return name == columns.MISSING, float(name) if is_whole else np.inf, name
 
 
+def likeliest(probs: np.ndarray) -> np.ndarray:
+    """[n] clusters of [n, k] probabilities. A row of NaN gets None."""
+    is_blank = np.isnan(probs[:, 0])
+    clusters = probs.argmax(1).astype(object if is_blank.any() else int)
+    clusters[is_blank] = None if is_blank.any() else 0
+    return clusters
+
+
 def _from_series(values: pd.Series) -> Encoded:
-    texts = as_text(Table.of(values.to_frame("values")).categories("values"))
+    texts = as_text(Table.of(values.to_frame("values")).categories("values", USUAL_MISSING))
     return texts.cat.categories.tolist(), texts.cat.codes.to_numpy(np.int32)

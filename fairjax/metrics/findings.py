@@ -9,6 +9,7 @@ from fairjax import limits
 from fairjax.errors import InputError
 from fairjax.metrics import categories, gaps, quality, rows, rule, shares, uncertainty
 from fairjax.metrics.uncertainty import Estimate
+from fairjax.metrics.weights import effective_rows, resampled
 
 Scores = dict[str, float | None]
 
@@ -27,6 +28,7 @@ def audit(
     labels: ArrayLike | None = None,
     *,
     confidence: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     paper_sums: bool = False,
 ) -> Scores:
     """Scores a clustering for quality and fairness.
@@ -41,18 +43,23 @@ def audit(
         labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`. Those skip the
             rows that have none.
         confidence: [n] probability of each point's own cluster, to go with cluster names.
+        sample_weight: [n] survey weights.
         paper_sums: Give `confidence_difference` and `equalized_odds` as the paper writes them,
             as sums over ordered pairs of groups, and not as means.
 
     Returns:
         The metrics of docs/metrics.md by name. One that is undefined for this input is None.
+
+    >>> metrics.audit([0, 0, 1, 0, 1, 1], ["f", "f", "f", "m", "m", "m"])["selection_ratio"]
+    0.5
     """
-    return of_rows(rows.read(assignments, groups, labels, confidence).grouped(), paper_sums)
+    given = rows.read(assignments, groups, labels, confidence, sample_weight)
+    return of_rows(given.grouped(), paper_sums)
 
 
 def of_rows(given: rows.Rows, paper_sums: bool = False) -> Scores:
     """`audit`, of rows that all have a group."""
-    counts = quality.contingency(given.clusters, given.groups)
+    counts = quality.contingency(given.clusters, given.groups, given.weights)
     found: Scores = dict.fromkeys(KEYS)
     measured = shares.measure(counts, given.is_cluster[:, None])
     found |= {name: float(value) for name, value in measured.items()}
@@ -62,21 +69,21 @@ def of_rows(given: rows.Rows, paper_sums: bool = False) -> Scores:
 
     summarize = _sum_over_ordered_pairs if paper_sums else _mean
     if (errors := mistakes(given)) is not None:
-        found["accuracy"] = float(np.mean(errors.values == 0))
+        found["accuracy"] = float(np.average(errors.values == 0, weights=errors.weights))
         found["nmi"] = quality.nmi(class_counts(given))
         found["equalized_odds"] = summarize(errors.mean_gaps())
     if (cells := confidences(given)) is not None:
-        found["mean_confidence"] = float(cells.values.mean())
+        found["mean_confidence"] = float(np.average(cells.values, weights=cells.weights))
         found["confidence_difference"] = summarize(cells.mean_gaps())
         found["confidence_auc_gap"] = _mean(cells.auc_gaps())
     return found
 
 
 def class_counts(given: rows.Rows) -> np.ndarray:
-    """[clusters, classes] counts of the rows that have both."""
+    """[clusters, classes] weights of the rows that have both."""
     assert given.classes is not None
     known = (given.classes >= 0) & given.has_cluster
-    return quality.contingency(given.clusters[known], given.classes[known])
+    return quality.contingency(given.clusters[known], given.classes[known], given.weights[known])
 
 
 def mistakes(given: rows.Rows) -> gaps.Cells | None:
@@ -87,7 +94,9 @@ def mistakes(given: rows.Rows) -> gaps.Cells | None:
     matched = quality.best_matching(class_counts(given))
     class_of_cluster[: len(matched)] = matched
     correct = (class_of_cluster[given.clusters] == given.classes) & given.has_cluster
-    return gaps.Cells(1.0 - correct[known], given.classes[known], given.groups[known])
+    return gaps.Cells(
+        *(own[known] for own in (1.0 - correct, given.classes, given.groups, given.weights))
+    )
 
 
 def confidences(given: rows.Rows) -> gaps.Cells | None:
@@ -95,8 +104,8 @@ def confidences(given: rows.Rows) -> gaps.Cells | None:
     if given.confidence is None:
         return None
     known = given.has_cluster & ~np.isnan(given.confidence)
-    cells = gaps.Cells(given.confidence[known], given.clusters[known], given.groups[known])
-    return cells if known.any() else None
+    arrays = given.confidence, given.clusters, given.groups, given.weights
+    return gaps.Cells(*(own[known] for own in arrays)) if known.any() else None
 
 
 def _mean(signed: np.ndarray) -> float | None:
@@ -117,6 +126,7 @@ def examine(
     min_ratio: float = 0.8,
     features: ArrayLike | None = None,
     selected: Any = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Findings:
     """The scores of `audit`, whether their gaps are real, and the four-fifths rule.
 
@@ -129,12 +139,13 @@ def examine(
         min_ratio: The least selection ratio that passes the rule.
         features: [n, p] encoded features, in the order of the assignments, for `cost_ratio`.
         selected: The names of the favorable clusters, to which the rule is then limited.
+        sample_weight: [n] survey weights. Tests and intervals go by the effective sample size.
 
     Returns:
         Plain JSON, as docs/metrics.md describes.
     """
     check_ratio(min_ratio)
-    given = rows.read(assignments, groups, labels, confidence)
+    given = rows.read(assignments, groups, labels, confidence, sample_weight)
     names, group_names, clusters, group_ids, classes, own, *_ = given
     limits.check("clusters", len(names), "The clustering")
     judged = given.grouped()
@@ -143,9 +154,11 @@ def examine(
     if features is not None:
         x = quality.checked_features(features, len(clusters))
         kept = given.has_group & given.has_cluster
-        spread = quality.row_costs(x if kept.all() else x[kept], clusters[kept])
+        spread = quality.row_costs(
+            x if kept.all() else x[kept], clusters[kept], given.weights[kept]
+        )
         members = judged.groups[judged.has_cluster]
-        found |= quality.compare_costs(spread, members, judged.group_names)
+        found |= quality.compare_costs(spread, members, given.weights[kept], judged.group_names)
     errors = mistakes(judged)
     rngs = np.random.default_rng(seed).spawn(4)  # So that no estimate's cells move another's draws.
     ruling, estimates = _ruling(rngs[0], given, selected, min_ratio)
@@ -160,20 +173,24 @@ def examine(
         "accuracy": correct,
     }
     g, k = len(group_names), len(names)
-    cells = _parts(clusters.astype(np.int64) * g + group_ids, k * g, values)
-    by_group, by_cluster = _parts(group_ids, g, values), _parts(clusters, k, values)
+    cells = _parts(clusters.astype(np.int64) * g + group_ids, k * g, given.weights, values)
+    by_group = _parts(group_ids, g, given.weights, values)
+    by_cluster = _parts(clusters, k, given.weights, values)
     for parts, is_real in ((by_group, given.is_group), (by_cluster, given.is_cluster)):
         for code in np.flatnonzero(~is_real):
             parts[code]["set_aside"] = True
 
-    def of_groups(parts: list[dict[str, Any]], total: int) -> list[dict[str, Any]]:
+    def of_groups(parts: list[dict[str, Any]], total: float) -> list[dict[str, Any]]:
         named = zip(group_names, parts, strict=True)
-        return [{"group": name, "share": part["rows"] / total, **part} for name, part in named]
+        return [{"group": name, "share": part["weight"] / total, **part} for name, part in named]
 
     found |= {"rows": len(clusters), "set_aside": given.incomplete()}
-    found |= {"groups": of_groups(by_group, len(clusters)), "clusters": []}
+    found["effective_rows"] = (
+        None if sample_weight is None else float(effective_rows(given.weights))
+    )
+    found |= {"groups": of_groups(by_group, given.weights.sum()), "clusters": []}
     for index, (name, part) in enumerate(zip(names, by_cluster, strict=True)):
-        own_cells = of_groups(cells[index * g : (index + 1) * g], part["rows"])
+        own_cells = of_groups(cells[index * g : (index + 1) * g], part["weight"])
         found["clusters"].append({"cluster": name, **part, "groups": own_cells})
     return found
 
@@ -197,24 +214,29 @@ def _ruling(
     rng: np.random.Generator, given: rows.Rows, selected: Any, min_ratio: float
 ) -> tuple[Findings, dict[str, Estimate]]:
     """The four-fifths rule, and the metrics of shares over the cells that must reach it."""
-    everyone = quality.contingency(given.clusters, given.groups)
-    counts, ungrouped = everyone[:, given.is_group], everyone[:, ~given.is_group].sum(1)
+    everyone = [
+        quality.contingency(given.clusters, given.groups, given.weights**p) for p in range(3)
+    ]
+    counts = shares.Counts(*(own[:, given.is_group] for own in everyone))
+    ungrouped = shares.Counts(*(own @ np.c_[given.is_group, ~given.is_group] for own in everyone))
     clusters = given.cluster_names
     groups = [name for name, known in zip(given.group_names, given.is_group, strict=True) if known]
     is_selected = given.select(selected)
     ruling = rule.judge(counts, is_selected, ungrouped, min_ratio)
-    cells = rule.judged_cells(counts, is_selected & counts.any(1))
+    cells = rule.judged_cells(counts.rows, is_selected & counts.rows.any(1))
     if not cells.any():
         raise InputError("No row of the selected clusters has a group. Check the columns.")
     estimates = shares.estimate(rng, counts, cells)
 
-    (cluster, low, high), rates = ruling.worst, counts / counts.sum(0)
-    small = np.flatnonzero(counts.sum(0) < rule.LEAST_GROUP)
+    (cluster, low, high), rates = ruling.worst, counts.weights / counts.weights.sum(0)
+    small = np.flatnonzero(counts.rows.sum(0) < rule.LEAST_GROUP)
     ruled = [clusters[c] for c in np.flatnonzero(is_selected)]
     found = {
         "min_ratio": float(min_ratio),
         "selected": None if selected is None else ruled,
-        "selection_ratio": float(shares.measure(counts, is_selected[:, None])["selection_ratio"]),
+        "selection_ratio": float(
+            shares.measure(counts.weights, is_selected[:, None])["selection_ratio"]
+        ),
         "four_fifths": ruling.verdict,
         "doubt": ruling.doubt,
         "worst": {
@@ -233,12 +255,12 @@ def _ruling(
 
 
 def worst_ratio(
-    counts: np.ndarray, worst: tuple[int, int, int], least: Estimate | None
+    counts: shares.Counts, worst: tuple[int, int, int], least: Estimate | None
 ) -> Findings:
     """The "ratio" of two cells, and its "interval": that of the `least` ratio, if this is it."""
-    pair = np.zeros(counts.shape, bool)
+    pair = np.zeros(counts.rows.shape, bool)
     pair[worst[0], worst[1:]] = True
-    ratio = float(shares.measure(counts, pair)["selection_ratio"])
+    ratio = float(shares.measure(counts.weights, pair)["selection_ratio"])
     if least and np.isclose(ratio, least.value):
         return {"ratio": ratio, "interval": least.interval}
     return {"ratio": ratio, "interval": shares.ratio_interval(counts, pair)}
@@ -250,14 +272,17 @@ def _estimates(
     """Those of errors and of confidence."""
     found = {}
     if errors is not None:
-        table = class_counts(given)
-        interval = quality.accuracy_interval(rngs[0], table, len(errors.values))
+        size, exact = round(effective_rows(errors.weights)), class_counts(given)
+        drawn = resampled(exact.ravel(), max(round(size * exact.sum() / errors.weights.sum()), 1))
+        table = np.bincount(drawn, minlength=exact.size).reshape(exact.shape)
+        interval = quality.accuracy_interval(rngs[0], table, size)
         found["accuracy"] = Estimate(scored["accuracy"], interval)
         found["nmi"] = Estimate(scored["nmi"], quality.nmi_interval(rngs[0], table))
         found |= gaps.of_errors(rngs[1], errors)
     if (cells := confidences(given)) is not None:
         mean = scored["mean_confidence"]
-        margin = uncertainty.margin(cells.values.var(), len(cells.values))
+        variance = np.average(np.square(cells.values - mean), weights=cells.weights)
+        margin = uncertainty.margin(variance, effective_rows(cells.weights))
         interval = uncertainty.interval(mean - margin, mean + margin)
         found["mean_confidence"] = Estimate(mean, interval)
         found |= gaps.of_confidence(rngs[2], cells)
@@ -276,19 +301,28 @@ def _is_partial(given: rows.Rows) -> bool | None:
     return bool(is_short[given.is_cluster].any())
 
 
-def _parts(codes: np.ndarray, count: int, values: dict[str, np.ndarray]) -> list[dict[str, Any]]:
-    """For each code: its rows, each value's mean, and that mean's 95% margin of error."""
-    parts: list[Findings] = [{"rows": int(n)} for n in np.bincount(codes, minlength=count)]
+def _parts(
+    codes: np.ndarray, count: int, weights: np.ndarray, values: dict[str, np.ndarray]
+) -> list[Findings]:
+    """For each code: its rows and their weight, each value's mean, and its 95% margin of error."""
+    found = {
+        "rows": np.bincount(codes, minlength=count),
+        "weight": np.bincount(codes, weights, count),
+    }
+    found["effective_rows"] = effective_rows(weights, codes, count)
     for name, column in values.items():
         known = ~np.isnan(column)
-        n, total, squares = (np.bincount(codes[known], column[known] ** p, count) for p in range(3))
-        means = total / np.maximum(n, 1)
+        own, kept = codes[known], weights[known]
+        shares_of_part, n = kept / np.bincount(own, kept)[own], effective_rows(kept, own, count)
+        means, squares = (
+            np.bincount(own, shares_of_part * column[known] ** p, count) for p in (1, 2)
+        )
         if name == "accuracy":  # With no mistake in a few rows, their variance would be zero.
-            low, _, high = uncertainty.proportion(total, n)
+            low, _, high = uncertainty.proportion(means.clip(0, 1) * n, n)
             margins = np.maximum(means - low, high - means)
         else:
-            margins = uncertainty.margin(np.maximum(squares / np.maximum(n, 1) - means**2, 0), n)
-        for part, size, mean, margin in zip(parts, n, means, margins, strict=True):
-            part[name] = float(mean) if size else None
-            part[f"{name}_margin"] = float(margin) if size > 1 else None
-    return parts
+            margins = uncertainty.margin(np.maximum(squares - means**2, 0), n)
+        found[name] = np.ma.array(means.round(12), mask=n == 0)
+        found[f"{name}_margin"] = np.ma.array(margins, mask=n < 1.5)
+    lists = (column.tolist() for column in found.values())
+    return [dict(zip(found, part, strict=True)) for part in zip(*lists, strict=True)]

@@ -12,17 +12,19 @@ import scipy
 
 from fairjax.metrics import quality, shares, uncertainty
 from fairjax.metrics.uncertainty import Estimate
+from fairjax.metrics.weights import effective_rows, resampled
 
 _BINS = 32  # In each stratum, of equal counts.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cells:
-    """[n] values, with the [n] consecutive indices of their strata and groups."""
+    """[n] values, with the [n] consecutive indices of their strata and groups, and weights."""
 
     values: np.ndarray
     strata: np.ndarray
     groups: np.ndarray
+    weights: np.ndarray
 
     @functools.cached_property
     def sizes(self) -> np.ndarray:
@@ -31,9 +33,13 @@ class Cells:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """[strata, groups] of any [n] values."""
-        codes = np.ravel_multi_index((self.strata, self.groups), self.sizes.shape)
-        sums = np.bincount(codes, values, self.sizes.size).reshape(self.sizes.shape)
-        return sums / np.maximum(self.sizes, 1)
+        return quality.contingency(self.strata, self.groups, self.shares * values)
+
+    @functools.cached_property
+    def shares(self) -> np.ndarray:
+        """[n] each row's part of the weight of its cell."""
+        totals = quality.contingency(self.strata, self.groups, self.weights)
+        return self.weights / totals[self.strata, self.groups]
 
     @functools.cached_property
     def pairs(self) -> tuple[np.ndarray, ...]:
@@ -55,11 +61,12 @@ class Cells:
         ahead = np.zeros((*self.sizes.shape, self.sizes.shape[1]))
         for stratum, rows in self._members:
             groups, levels = self.groups[rows], np.unique(self.values[rows], return_inverse=True)[1]
+            own = self.shares[rows]
             for group in np.flatnonzero(self.sizes[stratum]):
-                counts = np.bincount(levels[groups == group], minlength=levels.max() + 1)
-                below = (counts.cumsum() - counts / 2) / counts.sum()  # A tie counts half.
-                ahead[stratum, :, group] = np.bincount(groups, below[levels], len(ahead.T))
-        return (ahead / np.maximum(self.sizes, 1)[..., None])[self.pairs] - 0.5
+                mass = np.bincount(levels, own * (groups == group))
+                below = mass.cumsum() - mass / 2  # A tie counts half.
+                ahead[stratum, :, group] = np.bincount(groups, own * below[levels], len(ahead.T))
+        return ahead[self.pairs] - 0.5
 
     @functools.cached_property
     def ranks(self) -> np.ndarray:
@@ -83,13 +90,24 @@ class Cells:
         if not (kept := large[self.strata, self.groups]).any():
             return None
         codes = (np.unique(own[kept], return_inverse=True)[1] for own in (self.strata, self.groups))
-        return Cells(self.values[kept], *codes)
+        return Cells(self.values[kept], next(codes), next(codes), self.weights[kept])
+
+    def unweighted(self) -> "Cells":
+        """For tests: each cell as so many quantiles of its values as its effective sample size."""
+        if not np.ptp(self.weights):
+            return self
+        order, kept = np.lexsort((self.values, self.groups, self.strata)), []
+        for rows in np.split(order, self.sizes[self.sizes > 0].cumsum()[:-1]):
+            own = self.weights[rows]
+            kept += [*rows[resampled(own, round(effective_rows(own)))]]
+        return Cells(self.values[kept], self.strata[kept], self.groups[kept], np.ones(len(kept)))
 
 
 def of_confidence(rng: np.random.Generator, every: Cells) -> dict[str, Estimate]:
     """Both confidence gaps. For chance, the groups are shuffled within each cluster."""
-    if (cells := every.judged()) is None:
+    if (judged := every.judged()) is None:
         return {}
+    cells = judged.unweighted()
     counts, levels = _binned(cells, (_BINS * cells.ranks).astype(int))
     means, aucs = [], []
     for dealt in (counts[None], *uncertainty.shuffles(rng, counts)):
@@ -100,29 +118,30 @@ def of_confidence(rng: np.random.Generator, every: Cells) -> dict[str, Estimate]
     pooled = np.average(_variances(cells, cells.values), weights=cells.sizes)
     errors = _errors(cells, cells.values, pooled), _errors(cells, cells.ranks, 1 / 12)
     return {
-        "confidence_difference": _estimate(rng, cells, cells.mean_gaps(), errors[0], means),
-        "confidence_auc_gap": _estimate(rng, cells, cells.auc_gaps(), errors[1], aucs),
+        "confidence_difference": _estimate(rng, cells, judged.mean_gaps(), errors[0], means),
+        "confidence_auc_gap": _estimate(rng, cells, judged.auc_gaps(), errors[1], aucs),
     }
 
 
 def of_errors(rng: np.random.Generator, every: Cells) -> dict[str, Estimate]:
     """Equalized odds, of values that are 1 for a mistake. Groups are shuffled within each class."""
-    if (cells := every.judged()) is None:
+    if (judged := every.judged()) is None:
         return {}
+    cells = judged.unweighted()
     counts, _ = _binned(cells, cells.values.astype(int))
     null = [
         np.abs(cells.differences(dealt[:, :, -1] / np.maximum(cells.sizes, 1))).mean(-1)
         for dealt in (counts[None], *uncertainty.shuffles(rng, counts))
     ]
     errors = _errors(cells, cells.values, 1 / 4)
-    return {"equalized_odds": _estimate(rng, cells, cells.mean_gaps(), errors, null)}
+    return {"equalized_odds": _estimate(rng, cells, judged.mean_gaps(), errors, null)}
 
 
 def _binned(cells: Cells, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[strata, bins, groups] counts, and each bin's [strata, bins] mean value."""
     counts = np.zeros((len(cells.sizes), bins.max() + 1, cells.sizes.shape[1]), np.int64)
     np.add.at(counts, (cells.strata, bins, cells.groups), 1)
-    return counts, Cells(cells.values, cells.strata, bins).means(cells.values)
+    return counts, Cells(cells.values, cells.strata, bins, cells.weights).means(cells.values)
 
 
 def _variances(cells: Cells, values: np.ndarray) -> np.ndarray:

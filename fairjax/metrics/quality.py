@@ -14,11 +14,13 @@ _FOLDS = _SHUFFLES = 5
 _ROWS_AT_ONCE = 1 << 14
 
 
-def contingency(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """[r, c] counts of each pair of values in two [n] arrays of consecutive integers."""
-    counts = np.zeros((rows.max() + 1, columns.max() + 1), np.int64)
-    np.add.at(counts, (rows, columns), 1)
-    return counts
+def contingency(
+    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """[r, c] counts, or total weights, of each pair of values in two [n] arrays of indices."""
+    shape = int(rows.max()) + 1, int(columns.max()) + 1
+    cells = np.ravel_multi_index((rows, columns), shape)
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
 
 
 def best_matching(counts: np.ndarray) -> np.ndarray:
@@ -85,24 +87,27 @@ def checked_features(features: Any, rows: int) -> np.ndarray:
     return x.reshape(rows, -1).astype(np.result_type(x, np.float32), copy=False)
 
 
-def row_costs(x: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+def row_costs(x: np.ndarray, clusters: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """[n] squared distances of [n, p] rows from their clusters' means."""
-    k, starts = clusters.max() + 1, range(0, len(x), _ROWS_AT_ONCE)
-    parts = [(x[i : i + _ROWS_AT_ONCE], clusters[i : i + _ROWS_AT_ONCE]) for i in starts]
-    sums = sum(scipy.sparse.eye_array(k, format="csc")[:, own] @ rows for rows, own in parts)
-    means = sums / np.maximum(np.bincount(clusters), 1)[:, None]
-    return np.concatenate([np.square(rows - means[own]).sum(1) for rows, own in parts])
+    n, weights = len(x), np.ones(len(x)) if weights is None else weights
+    shares = weights / np.bincount(clusters, weights)[clusters]
+    averaging = scipy.sparse.csc_array((shares, (clusters, np.arange(n))))
+    parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, n, _ROWS_AT_ONCE)]
+    means = np.sum([averaging[:, part] @ x[part] for part in parts], axis=0)
+    return np.concatenate([np.square(x[part] - means[clusters[part]]).sum(1) for part in parts])
 
 
-def compare_costs(costs: np.ndarray, groups: np.ndarray, names: list[Any]) -> dict[str, Any]:
+def compare_costs(
+    costs: np.ndarray, groups: np.ndarray, weights: np.ndarray, names: list[Any]
+) -> dict[str, Any]:
     """The findings "cost_ratio", of all groups, and "costliest", among those that can be judged."""
-    sizes = np.bincount(groups)
-    means = np.bincount(groups, costs) / np.maximum(sizes, 1)
+    sizes, shares = np.bincount(groups), weights / np.bincount(groups, weights)[groups]
+    means = np.bincount(groups, shares * costs)
     found: dict[str, Any] = {"cost_ratio": None, "costliest": None}
     if (is_spread := means > 1e-12 * means.max()).all():
         found["cost_ratio"] = float(means.max() / means.min())
     if len(large := np.flatnonzero((sizes >= LEAST_GROUP) & is_spread)) > 1:
-        variances = np.bincount(groups, np.square(costs - means[groups]))[large] / sizes[large] ** 2
+        variances = np.bincount(groups, np.square(shares * (costs - means[groups])))[large]
         own, logs = means[large], np.log(means[large])
         scores = (own[:, None] - own) / np.sqrt(variances[:, None] + variances + 1e-12 * own**2)
         limit = scipy.special.ndtri(1 - 2 * uncertainty.TAIL / (len(large) * (len(large) - 1)))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairjax.errors import InputError, note, suggest
 from fairjax.metrics import categories
+from fairjax.metrics.weights import checked
 from fairjax.schema import columns, containers
 
 _NOISE = -1  # What DBSCAN and its kin call the rows that they leave out of every cluster.
@@ -24,6 +25,7 @@ class Rows(NamedTuple):
         confidence: [n] probability of each row's own cluster, or NaN where it is unknown.
         is_cluster: For each of the `cluster_names`, False if it stands for having no cluster.
         is_group: Likewise.
+        weights: [n] with a mean of one.
     """
 
     cluster_names: list[Any]
@@ -34,6 +36,7 @@ class Rows(NamedTuple):
     confidence: np.ndarray | None
     is_cluster: np.ndarray
     is_group: np.ndarray
+    weights: np.ndarray
 
     @property
     def has_group(self) -> np.ndarray:
@@ -61,6 +64,7 @@ class Rows(NamedTuple):
             None if self.confidence is None else self.confidence[kept],
             self.is_cluster[clusters],
             self.is_group[groups],
+            self.weights[kept],
         )
 
     def incomplete(self) -> dict[str, int]:
@@ -89,10 +93,14 @@ class Rows(NamedTuple):
         return selected
 
 
-def read(assignments: Any, groups: Any, labels: Any, confidence: Any) -> Rows:
+def read(assignments: Any, groups: Any, labels: Any, confidence: Any, sample_weight: Any) -> Rows:
     """The arguments of `audit`, or an error that says what is wrong with them."""
-    assignments, groups, labels, confidence = containers.aligned(
-        assignments=assignments, groups=groups, labels=labels, confidence=confidence
+    assignments, groups, labels, confidence, sample_weight = containers.aligned(
+        assignments=assignments,
+        groups=groups,
+        labels=labels,
+        confidence=confidence,
+        sample_weight=sample_weight,
     )
     names, clusters, own = _clusters_and_confidence(assignments, confidence)
     attributes = categories.attributes(groups, len(clusters))
@@ -104,7 +112,10 @@ def read(assignments: Any, groups: Any, labels: Any, confidence: Any) -> Rows:
             is_group[group_ids[is_missing[codes]]] = False
     is_cluster = ~(np.array([name == columns.MISSING for name in names]) | _are_noise(names))
     classes = None if labels is None else categories.encode_labels(labels, len(clusters))
-    rows = Rows(names, group_names, clusters, group_ids, classes, own, is_cluster, is_group)
+    weights = checked(sample_weight, len(clusters))
+    rows = Rows(
+        names, group_names, clusters, group_ids, classes, own, is_cluster, is_group, weights
+    )
     if not (rows.has_group & rows.has_cluster).any():
         raise InputError("No row has both a cluster and a group. Check the columns.")
     if incomplete := rows.incomplete():
@@ -145,13 +156,14 @@ def _clusters_and_confidence(
     if array.ndim == 2 and array.shape[1] > 1:
         if own is not None:
             raise InputError("Probabilities carry their own confidence. Leave out `confidence`.")
-        probs = _probabilities(array, "assignments")
-        if (off := np.abs(probs.sum(1) - 1) > 0.02).any():
+        probs = _probabilities(array, "assignments", may_lack=True)
+        off = ~np.isclose(probs.sum(1), 1, 0, 0.02) & ~np.isnan(probs).all(1)
+        if off.any():
             raise InputError(
                 f"Row {off.argmax()} of assignments sums to {probs[off.argmax()].sum():.3g}, "
                 "not 1. Normalize the rows, or give cluster names."
             )
-        array, own = probs.argmax(1), probs.max(1)
+        array, own = categories.likeliest(probs), probs.max(1)
     if own is not None and own.shape != (len(array),):
         raise InputError(
             f"confidence has shape {own.shape} for {len(array)} rows. Give one value for each row."

@@ -42,36 +42,36 @@ def judged_cells(counts: np.ndarray, selected: np.ndarray) -> np.ndarray:
 
 
 def judge(
-    counts: np.ndarray, selected: np.ndarray, ungrouped: np.ndarray, min_ratio: float
+    counts: shares.Counts, selected: np.ndarray, ungrouped: shares.Counts, min_ratio: float
 ) -> Ruling:
     """Applies the rule.
 
     Args:
-        counts: [clusters, groups] rows. Those that have no cluster make a row of their own.
+        counts: Of the groups. Those that have no cluster make a row of their own.
         selected: [clusters] which the rule applies to.
-        ungrouped: [clusters] rows that have no group.
+        ungrouped: Of all rows, in two columns: those that have a group, and those that don't.
         min_ratio: The least ratio of two groups' rates.
     """
-    sizes, judged = counts.sum(0), judged_cells(counts, selected)
-    rates = counts / sizes
-    clusters, low, high = shares.pairs(np.broadcast_to(selected[:, None], counts.shape))
+    whole, judged = counts.whole, judged_cells(counts.rows, selected)
+    sizes, rates = whole.sum(0), counts.weights / counts.weights.sum(0)
+    clusters, low, high = shares.pairs(np.broadcast_to(selected[:, None], whole.shape))
     ratios = (rates[clusters, low] + 1e-15) / (rates[clusters, high] + 1e-15)
     under = ratios < min_ratio - _ROUNDING
     must_reach = judged[clusters, low] & judged[clusters, high]
 
     # Of equal ratios, the worst is the one that leaves out the most people.
-    order = np.lexsort((-rates[clusters, high] * sizes[low], ratios.round(9)))
+    order = np.lexsort((-rates[clusters, high] * counts.weights.sum(0)[low], ratios.round(9)))
 
     # Each cell meets every other of its cluster, so Bonferroni's factor counts the pairs.
-    tables = np.array([counts[clusters, low], counts[clusters, high], sizes[low], sizes[high]])
+    tables = np.array([whole[clusters, low], whole[clusters, high], sizes[low], sizes[high]])
     level = _SIGNIFICANCE / len(ratios)
     could_fail = under & (_probability(*tables) < level)  # A p-value is no less than this.
     failing = (pair for pair in order[could_fail[order]] if fisher(*tables[:, pair]) < level)
     failure = next(failing, None)
     doubts = {
         "ratio": (under & must_reach).any(),
-        "ungrouped": _ungrouped_differ(counts.sum(1), ungrouped, selected),
-        "small groups": np.sum(sizes >= LEAST_GROUP) < 2,
+        "ungrouped": _ungrouped_differ(ungrouped, selected),
+        "small groups": np.sum(counts.rows.sum(0) >= LEAST_GROUP) < 2,
     }
     if failure is None:
         doubt = next((name for name, holds in doubts.items() if holds), None)
@@ -108,10 +108,10 @@ def _probability(hits: Any, other_hits: Any, trials: Any, other_trials: Any) -> 
     return np.exp(ways - log_choose(trials + other_trials, hits + other_hits))
 
 
-def _ungrouped_differ(grouped: np.ndarray, ungrouped: np.ndarray, selected: np.ndarray) -> bool:
+def _ungrouped_differ(counts: shares.Counts, selected: np.ndarray) -> bool:
     """Whether the rows with no group are many, and fall into the clusters at other rates."""
-    few, rest = ungrouped.sum(), grouped.sum()
-    if few <= MOST_UNGROUPED * (few + rest):
+    if counts.weights[:, 1].sum() <= MOST_UNGROUPED * counts.weights.sum():
         return False
-    cells = zip(ungrouped[selected], grouped[selected], strict=True)
-    return min(fisher(*hits, few, rest) for hits in cells) < _SIGNIFICANCE / (2 * selected.sum())
+    whole = counts.whole
+    least = min(fisher(*hits, *whole.sum(0)) for hits in whole[selected])
+    return least < _SIGNIFICANCE / (2 * selected.sum())

@@ -7,21 +7,41 @@ and the metric the worst of those. The end that would prove a fault allows for t
 Bonferroni does. The end that would clear the clustering need not, since all must reach it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairjax.metrics import uncertainty
 from fairjax.metrics.uncertainty import TAIL, Bounded, Estimate
+from fairjax.metrics.weights import effective_sizes
 
 KEYS = ("balance", "balance_ratio", "balance_relative", "disparate_impact", "selection_ratio")
+
+
+class Counts(NamedTuple):
+    """[clusters, groups] numbers of rows, sums of their weights, and sums of squared weights."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    squares: np.ndarray
+
+    @property
+    def effective(self) -> np.ndarray:
+        """For tests: the weights, scaled so that each group has its effective sample size."""
+        return self.weights * (effective_sizes(self.weights, self.squares) / self.weights.sum(0))
+
+    @property
+    def whole(self) -> np.ndarray:
+        """`effective`, in whole rows, with at least one in each group."""
+        effective = self.effective
+        return np.maximum(np.rint(effective).astype(np.int64), effective == effective.max(0))
 
 
 def measure(counts: np.ndarray, judged: Any = True) -> dict[str, Any]:
     """The metrics of docs/metrics.md over some cells, for any leading axes of the counts."""
     judged = np.broadcast_to(judged, counts.shape[-2:])
-    sizes = np.maximum(counts.sum(-2, keepdims=True), 1)
-    rates, within = counts / sizes, counts / np.maximum(counts.sum(-1, keepdims=True), 1)
+    sizes = np.maximum(counts.sum(-2, keepdims=True), 1e-30)
+    rates, within = counts / sizes, counts / np.maximum(counts.sum(-1, keepdims=True), 1e-30)
     relative = within * sizes.sum(-1, keepdims=True) / sizes
 
     def least(values: np.ndarray) -> np.ndarray:
@@ -44,20 +64,22 @@ def measure(counts: np.ndarray, judged: Any = True) -> dict[str, Any]:
     }
 
 
-def estimate(
-    rng: np.random.Generator, counts: np.ndarray, judged: np.ndarray
-) -> dict[str, Estimate]:
+def estimate(rng: np.random.Generator, counts: Counts, judged: np.ndarray) -> dict[str, Estimate]:
     """Each metric over the judged cells. For chance, the groups are shuffled among all rows."""
-    drawn = [measure(dealt[:, 0], judged) for dealt in uncertainty.shuffles(rng, counts[None])]
+    whole = counts.whole
+    worth = counts.weights.sum(0) / whole.sum(0)
+    drawn = [
+        measure(dealt[:, 0] * worth, judged) for dealt in uncertainty.shuffles(rng, whole[None])
+    ]
     ends, found = _intervals(counts, judged), {}
-    for name, value in measure(counts, judged).items():
+    for name, value in measure(counts.weights, judged).items():
         null = np.concatenate([part[name] for part in drawn])
         chance = uncertainty.chance(value, null, more_is_fairer=name != "disparate_impact")
         found[name] = Estimate(float(value), uncertainty.interval(*ends[name]), chance)
     return found
 
 
-def ratio_interval(counts: np.ndarray, judged: np.ndarray) -> list[float]:
+def ratio_interval(counts: Counts, judged: np.ndarray) -> list[float]:
     """That of the selection ratio over some cells."""
     return uncertainty.interval(*_intervals(counts, judged)["selection_ratio"])
 
@@ -67,14 +89,16 @@ def pairs(judged: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.nonzero(judged[:, :, None] & judged[:, None] & ~np.eye(judged.shape[1], dtype=bool))
 
 
-def _intervals(counts: np.ndarray, judged: np.ndarray) -> dict[str, tuple[Any, Any]]:
+def _intervals(given: Counts, judged: np.ndarray) -> dict[str, tuple[Any, Any]]:
+    # A rate is of one group's rows. A share of a cluster is of all, which need one scale.
+    effective, counts = given.effective, given.weights * (given.weights.sum() / given.squares.sum())
     members, sizes = counts.sum(1, keepdims=True), counts.sum(0)
     clusters, first, second = pairs(judged)
     own, other = counts[clusters, first], counts[clusters, second]
     strict_pair, strict_cell = TAIL / len(clusters), TAIL / (2 * judged.sum())
 
     def rates(tail: float) -> list[Bounded]:
-        bounds = uncertainty.proportion(counts, sizes, tail)
+        bounds = uncertainty.proportion(effective, effective.sum(0), tail)
         return [Bounded(*(a[clusters, groups] for a in bounds)) for groups in (first, second)]
 
     def shares(tail: float) -> list[Bounded]:

@@ -50,7 +50,7 @@ def proportion(hits: Any, trials: Any, tail: float = TAIL) -> Bounded:
     """Jeffreys's bounds, each of which is passed with that probability."""
     a, b = hits + 0.5, trials - hits + 0.5
     low, high = scipy.special.betaincinv(a, b, tail), 1 - scipy.special.betaincinv(b, a, tail)
-    value = hits / np.maximum(trials, 1)
+    value = hits / np.maximum(trials, 1e-30)
     return Bounded(np.minimum(low, value), value, np.maximum(high, value))
 
 

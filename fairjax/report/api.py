@@ -45,6 +45,8 @@ def html(
     source: str = "the data",
     features: Any = None,
     show_pictures: bool = False,
+    sample_weight: Any = None,
+    schema: Any = None,
 ) -> Page:
     """The report.html of `fairjax audit`, or with a model that of `fairjax cluster`.
 
@@ -65,20 +67,24 @@ def html(
         features: Without a model, the names of the columns of x that may describe the clusters.
             No other column is shown.
         show_pictures: With a model of pictures, show some members of each cluster.
+        sample_weight: The rows' weights, or the name of that column, if the findings had any.
+        schema: Without a model, how to read the `features`.
     """
     from fairjax.report import page
+    from fairjax.schema.declared import Declared
 
     _check(findings)
     if x is not None and model is None and clusters is None:
         raise InputError("To describe the rows, the report needs their model= or clusters=.")
     if model is None:
-        found = page.of_table(findings, x, groups, clusters, features, (labels, confidence))
+        told = [own for own in (labels, confidence, clusters) if isinstance(own, str)]
+        declared = Declared(features=features, exclude=told, schema=schema)
+        found = page.of_table(findings, x, groups, clusters, declared, sample_weight)
     else:
         from fairjax.report import clustering
 
-        found = clustering.contents(findings, model, x, groups, labels, clusters, show_pictures)
-        if x is not None and "fit" not in findings:
-            findings = clustering.with_costs(findings, model, x, groups, labels, clusters)
+        rows = x, groups, labels, clusters, sample_weight
+        findings, found = clustering.contents(findings, model, *rows, show_pictures)
     return Page(page.render(dict(findings), source, found))
 
 
@@ -116,5 +122,5 @@ def tree_html(
 
 
 def _check(findings: Any) -> None:
-    if not isinstance(findings, Mapping) or "small_groups" not in findings:
+    if not isinstance(findings, Mapping) or "effective_rows" not in findings:
         raise InputError("These are no findings of this release. Give those of metrics.examine.")

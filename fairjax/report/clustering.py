@@ -12,12 +12,12 @@ import pandas as pd
 
 from fairjax import fair, metrics
 from fairjax.fair.inputs.arrays import subset
-from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import with_groups
 from fairjax.metrics import categories
+from fairjax.metrics.weights import checked
 from fairjax.report import disclosure, page, profiles
 from fairjax.report.disclosure import LEAST
-from fairjax.report.page import check_same_rows
+from fairjax.schema import kinds
 from fairjax.schema.table import Table
 
 _PROFILED_COLUMNS = 500
@@ -32,61 +32,52 @@ def contents(
     groups: Any,
     labels: Any,
     probs: Any,
+    weights: Any,
     show_pictures: bool,
-) -> page.Contents:
-    """What a model tells of itself, and of any rows that it has assigned."""
+) -> tuple[Mapping[str, Any], page.Contents]:
+    """The findings with all that a model can add; and what it tells of itself and of any rows."""
     method = model.plan.method
     sentence = method.optimizes or f"These clusters come from the method {method.name}."
-    shows_mixes = model.config.get("estimate_mixes", False) or model.is_aligned
-    alone = page.Contents(model.sensitive, sentence, choice=model.choice, shows_mixes=shows_mixes)
+    found = page.Contents(model.sensitive, sentence, choice=model.choice, schema=model.schema)
+    found = found._replace(shows_mixes=model.config.get("estimate_mixes") or model.is_aligned)
     if x is None:
-        return alone
-    x, groups, labels = with_groups(model, x, groups, labels)
+        return findings, found
+    x, groups, labels, weights = with_groups(model, x, groups, labels, weights)
     probs = np.asarray(probs) if np.ndim(probs) == 2 else fair.assign(model, x, groups)
-    clusters = np.unique(probs.argmax(1), return_inverse=True)[1]
-    check_same_rows(findings, len(clusters), clusters.max() + 1)
+    if "fit" not in findings:
+        full = fair.examine(model, x, groups, labels, probs=probs, sample_weight=weights)
+        findings = full | {name: value for name, value in findings.items() if value is not None}
+    clusters = categories.encode(categories.likeliest(probs), "clusters", len(probs))[1]
     names, group_ids = categories.encode_groups(groups, len(probs))
-    traits = thumbnails = None
-    shown = np.where(disclosure.described(findings, clusters, group_ids), clusters, -1)
-    k = len(findings["clusters"])
-    if isinstance(model.preprocessor, TablePreprocessor):
-        table = Table.of(x)
-        read = {c.name: c.read(table) for c in model.preprocessor.columns if c.kind != "vector"}
-        traits = profiles.traits(pd.DataFrame(read), shown, k) if read else None
-    elif x.ndim == 2:
-        named = pd.DataFrame(x[:, :_PROFILED_COLUMNS]).add_prefix("column ")
-        traits = profiles.traits(named, shown, k)
+    shown, k = page.shown_clusters(findings, clusters, group_ids), len(findings["clusters"])
+
+    if x.ndim == 2:
+        frame = model.schema.read(Table.of(x)) if model.schema else _named(x)
+        if any(kinds.kind_of(values) != "vector" for _, values in frame.items()):
+            found = found._replace(
+                traits=profiles.traits(frame, shown, k, checked(weights, len(x)))
+            )
     elif show_pictures:
         told = np.where(disclosure.withheld(findings)[clusters, group_ids], -1, group_ids)
         # The page warns of its pictures, so a set of a handful need not go without.
         shown = shown if shown.max() >= 0 else clusters
-        thumbnails = profiles.thumbnails(x, shown, told, probs.max(1), k)
+        found = found._replace(thumbnails=profiles.thumbnails(x, shown, told, probs.max(1), k))
+    if model.is_aligned and not model.config["group_norm"]:
+        uses_group = not model.config["use_group"]
+        other = dataclasses.replace(model, plan=model.plan.updated(use_group=uses_group))
+        theirs = np.where(np.isnan(probs), np.nan, fair.assign(other, x, groups))
+        moved = np.average(theirs.argmax(1) != probs.argmax(1), weights=weights)
+        audit = metrics.examine(theirs, groups, labels, sample_weight=weights)
+        found = found._replace(counterpart=page.Counterpart(uses_group, audit, float(moved)))
 
     def embed(rows: np.ndarray) -> np.ndarray:
         return fair.embed(model, subset(x, rows), np.array(names)[group_ids[rows]])
 
-    flat, other = dots(embed, clusters, group_ids), _counterpart(model, x, groups, labels, probs)
-    return alone._replace(traits=traits, thumbnails=thumbnails, map=flat, counterpart=other)
+    return findings, found._replace(map=dots(embed, clusters, group_ids))
 
 
-def with_costs(
-    findings: Mapping[str, Any], model: fair.Model, x: Any, groups: Any, labels: Any, probs: Any
-) -> dict[str, Any]:
-    """The findings of `metrics.examine`, with what only a model can add."""
-    full = fair.examine(model, x, groups, labels, probs=probs if np.ndim(probs) == 2 else None)
-    return full | {name: value for name, value in findings.items() if value is not None}
-
-
-def _counterpart(
-    model: fair.Model, x: Any, groups: Any, labels: Any, probs: np.ndarray
-) -> page.Counterpart | None:
-    if not model.is_aligned or model.config["group_norm"]:
-        return None
-    uses_group = not model.config["use_group"]
-    other = dataclasses.replace(model, plan=model.plan.updated(use_group=uses_group))
-    theirs = fair.assign(other, x, groups)
-    moved = float(np.mean(theirs.argmax(1) != probs.argmax(1)))
-    return page.Counterpart(uses_group, metrics.examine(theirs, groups, labels), moved)
+def _named(x: Any) -> pd.DataFrame:
+    return pd.DataFrame(np.asarray(x)[:, :_PROFILED_COLUMNS]).add_prefix("column ")
 
 
 def dots(

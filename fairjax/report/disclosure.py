@@ -24,7 +24,8 @@ _BY_METRIC = ("judged", "intervals", "chance")
 
 def withheld(findings: Mapping[str, Any]) -> np.ndarray:
     """[clusters, groups] which cells are not shown."""
-    return _counts(findings) < LEAST
+    # Where a few rows have nearly all the weight, a mean is theirs.
+    return np.minimum(_counts(findings), 3 * _counts(findings, "effective_rows")) < LEAST
 
 
 def described(
@@ -40,10 +41,13 @@ def described(
 def censored(findings: Findings) -> Findings:
     """Findings that tell nothing of the small cells. "withheld" counts those in each part."""
     hidden = withheld(findings)
-    counts = _counts(findings) * ~hidden
+    counts, weights = (_counts(findings, key) * ~hidden for key in ("rows", "weight"))
+    squares = weights**2 / np.maximum(_counts(findings, "effective_rows"), 1)
     cells = [
         [
-            cell | {"withheld": int(is_hidden)} | (_BLANK | {"rows": 0} if is_hidden else {})
+            cell
+            | {"withheld": int(is_hidden)}
+            | (_BLANK | {"rows": 0, "weight": 0} if is_hidden else {})
             for cell, is_hidden in zip(cluster["groups"], row, strict=True)
         ]
         for cluster, row in zip(findings["clusters"], hidden, strict=True)
@@ -74,7 +78,7 @@ def censored(findings: Findings) -> Findings:
     if not ((counts > 0).sum(1) > 1).any():  # Any gap would be one between a few people.
         for name in ("confidence_difference", "confidence_auc_gap", "equalized_odds"):
             _replace(safe, name, None)
-    return _with_share_metrics(safe, counts, hidden)
+    return _with_share_metrics(safe, shares.Counts(counts, weights, squares), hidden)
 
 
 def without_small_cell(scores: dict[str, Any]) -> dict[str, Any]:
@@ -84,8 +88,8 @@ def without_small_cell(scores: dict[str, Any]) -> dict[str, Any]:
     return scores | dict.fromkeys(_OF_COUNTS) | {"accuracy": _rounded(scores.get("accuracy"))}
 
 
-def _counts(findings: Mapping[str, Any]) -> np.ndarray:
-    return np.array([[cell["rows"] for cell in own["groups"]] for own in findings["clusters"]])
+def _counts(findings: Mapping[str, Any], key: str = "rows") -> np.ndarray:
+    return np.array([[cell[key] for cell in own["groups"]] for own in findings["clusters"]])
 
 
 def _rounded(value: Any) -> Any:
@@ -100,31 +104,33 @@ def _replace(safe: Findings, name: str, value: float | None) -> None:
 
 
 def _mean_confidence(parts: Any) -> float | None:
-    known = [(p["mean_confidence"], p["rows"]) for p in parts if p["mean_confidence"] is not None]
-    total = sum(rows for _, rows in known)
-    return sum(mean * rows for mean, rows in known) / total if known else None
+    known = [(p["mean_confidence"], p["weight"]) for p in parts if p["mean_confidence"] is not None]
+    total = sum(weight for _, weight in known)
+    return sum(mean * weight for mean, weight in known) / total if known else None
 
 
 def _summed(part: dict[str, Any], cells: Any) -> dict[str, Any]:
     """A cluster or a group, as far as its cells are shown."""
-    if not (count := sum(cell["withheld"] for cell in cells)):
+    if not any(cell["withheld"] for cell in cells):
         return part | {"withheld": 0}
     kept = ("accuracy", "accuracy_margin") if part["rows"] >= LEAST else ()
-    shown = {"rows": sum(cell["rows"] for cell in cells), "withheld": count}
+    shown = {key: sum(cell[key] for cell in cells) for key in ("rows", "weight", "withheld")}
     shown["mean_confidence"] = _mean_confidence(cells)
     return part | _BLANK | {name: _rounded(part[name]) for name in kept} | shown
 
 
 def _with_shares(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """For drawing, a part that is wholly withheld counts as half of the least that is shown."""
-    sizes = [part["rows"] or LEAST / 2 * bool(part["withheld"]) for part in parts]
+    sizes = [part["weight"] or LEAST / 2 * bool(part["withheld"]) for part in parts]
     return [part | {"share": size / sum(sizes)} for part, size in zip(parts, sizes, strict=True)]
 
 
-def _with_share_metrics(safe: Findings, counts: np.ndarray, hidden: np.ndarray) -> Findings:
+def _with_share_metrics(safe: Findings, counts: shares.Counts, hidden: np.ndarray) -> Findings:
     """They are made again from the cells that are shown, unless they rest on one that is not."""
     is_group = [not group.get("set_aside") for group in safe["groups"]]
-    counts, hidden = counts[:, is_group], hidden[:, is_group]
+    # A group that is wholly withheld is not judged, and needs only some weight to divide by.
+    counts = shares.Counts(*(own[:, is_group] + 1e-12**p for p, own in enumerate(counts)))
+    hidden = hidden[:, is_group]
     groups = [group["group"] for group in safe["groups"] if not group.get("set_aside")]
     clusters = [cluster["cluster"] for cluster in safe["clusters"]]
     ruled = safe["selected"] or [c["cluster"] for c in safe["clusters"] if not c.get("set_aside")]
@@ -139,8 +145,9 @@ def _with_share_metrics(safe: Findings, counts: np.ndarray, hidden: np.ndarray) 
     worst = safe["worst"] | dict.fromkeys(("rate", "best_rate", "ratio", "interval", "p_value"))
     cluster = clusters.index(worst["cluster"])
     low, high = (groups.index(worst[key]) for key in ("group", "best_group"))
-    rates = counts[cluster, [low, high]] / np.maximum(counts.sum(0)[[low, high]], 1)
-    if rates.min() > 0 and rates.max() < 1:  # Else it is all of a group or none, but for a few.
+    rates = (counts.weights / counts.weights.sum(0))[cluster, [low, high]]
+    is_shown = ~hidden[:, [low, high]]
+    if is_shown[cluster].all() and is_shown.sum(0).min() > 1:  # Else a rate is all or none.
         worst |= {"rate": rates[0], "best_rate": rates[1]}
         worst |= audits.worst_ratio(counts, (cluster, low, high), estimates.get("selection_ratio"))
     return safe | {"worst": worst}

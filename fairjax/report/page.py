@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 
 from fairjax import __version__
-from fairjax.errors import InputError, note
+from fairjax.errors import InputError
 from fairjax.metrics import categories, rule
 from fairjax.metrics.findings import Findings
+from fairjax.metrics.weights import checked, without_weights
 from fairjax.report import disclosure, profiles, tables, verdict
-from fairjax.schema import containers, kinds, roles
+from fairjax.schema import containers
+from fairjax.schema.declared import Declared
+from fairjax.schema.fields import Schema
+from fairjax.schema.inference import features_of
 from fairjax.schema.table import Table
 
 
@@ -31,10 +35,11 @@ class Contents(NamedTuple):
         optimized: What the clusters were made for, in a sentence.
         traits: For each cluster of the findings, its features.
         thumbnails: Or its pictures.
-        map: The result of `maps.dots`.
+        map: The result of `clustering.dots`.
         choice: What the model chose for these rows, and why.
         shows_mixes: Whether it estimated how each group holds the classes.
         counterpart: The same model, with the group if it has none, and else without.
+        schema: Of a table.
     """
 
     sensitive: tuple[str, ...]
@@ -45,6 +50,7 @@ class Contents(NamedTuple):
     choice: str = ""
     shows_mixes: bool = False
     counterpart: Counterpart | None = None
+    schema: Schema | None = None
 
 
 def render(findings: Findings, source: str, contents: Contents) -> str:
@@ -69,6 +75,7 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         values=values,
         least=disclosure.LEAST,
         least_group=rule.LEAST_GROUP,
+        schema_table=contents.schema and contents.schema.lines(disclosure.LEAST, is_brief=True),
         k_table=tables.k_choice(findings["k_choice"]),
         not_balance=verdict.NOT_BALANCE,
         real=[name for name in judged["chance"] if verdict.beyond_chance(judged, name)],
@@ -104,54 +111,39 @@ def of_table(
     x: Any,
     groups: Any,
     clusters: Any,
-    features: Any,
-    others: tuple[Any, ...],
+    declared: Declared,
+    weights: Any,
 ) -> Contents:
-    """The arguments are as for `report.html`. `others` are more columns that are no features."""
+    """What describes any tool's clusters. The arguments are as for `report.html`."""
     if x is None:
         return Contents(() if groups is None else categories.column_names(groups))
-    if not isinstance(x, Table):
-        x, clusters = containers.aligned(x=x, clusters=clusters)
-        frame = containers.as_frame(x)
-        x = Table.of(pd.DataFrame(x).add_prefix("column ") if frame is None else frame)
-    rest, groups = categories.without_groups(x.frame, groups)
-    told = [
-        x.find(column) if isinstance(column, str) else getattr(column, "name", None)
-        for column in (clusters, *others)
-    ]
+    x, clusters, weights = containers.aligned(x=x, clusters=clusters, weights=weights)
+    frame = containers.as_frame(x)
+    frame = pd.DataFrame(x).add_prefix("column ") if frame is None else frame
+    frame, weights = without_weights(frame, weights)
+    frame, groups = categories.without_groups(frame, groups)
+    table = Table.of(frame)
     if isinstance(clusters, str):
-        clusters = x.categories(told[0])
+        clusters = table.frame[table.find(clusters)]
     elif np.ndim(clusters) == 2:
-        clusters = np.argmax(clusters, axis=1)
-    names, codes = categories.encode(clusters, "clusters", len(rest))
-    check_same_rows(findings, len(codes), len(names))
-    named = [] if features is None else x.find_all(features)
-    features = _features(x, [name for name in named if name in rest and name not in told])
+        clusters = categories.likeliest(np.asarray(clusters))
+    names, codes = categories.encode(clusters, "clusters", len(frame))
     members = None if groups is None else categories.encode_groups(groups, len(codes))[1]
-    if members is not None and members.max() + 1 != len(findings["groups"]):
-        raise InputError("These are not the groups of the findings. Give those that were examined.")
-    shown = np.where(disclosure.described(findings, codes, members), codes, -1)
-    traits = profiles.traits(features, shown, len(names)) if features.size else None
-    return Contents(categories.column_names(groups), traits=traits)
+    shown = shown_clusters(findings, codes, members)
+    schema, features = features_of(table, declared) if declared.features else (declared.schema, ())
+    weights = checked(weights, len(frame))
+    traits = profiles.traits(features, shown, len(names), weights) if len(features) else None
+    return Contents(categories.column_names(groups), traits=traits, schema=schema)
 
 
-def check_same_rows(findings: Mapping[str, Any], rows: int, clusters: int) -> None:
-    """Refuses rows that can't be those that were examined."""
-    if (rows, clusters) != (findings["rows"], len(findings["clusters"])):
+def shown_clusters(findings: Mapping[str, Any], clusters: np.ndarray, groups: Any) -> np.ndarray:
+    """[n] clusters, with -1 for rows that no profile may use. They must be the rows examined."""
+    rows, k = len(clusters), clusters.max() + 1
+    if (rows, k) != (findings["rows"], len(findings["clusters"])):
         raise InputError(
             f"The findings are of {findings['rows']} rows in {len(findings['clusters'])} clusters, "
-            f"and x has {rows} in {clusters}. Give the rows that were examined."
+            f"and x has {rows} in {k}. Give the rows that were examined."
         )
-
-
-def _features(table: Table, names: list[str]) -> pd.DataFrame:
-    features = {}
-    for name in names:
-        try:
-            values = kinds.typed(table, [name]).get(name)
-        except InputError:  # These columns only describe, so a doubt about one stops nothing.
-            note(f"{name!r} has two readings, so the report does not describe clusters by it.")
-            continue
-        if values is not None and not (roles.is_identifier(values) or roles.is_free_text(values)):
-            features[name] = values
-    return pd.DataFrame(features)
+    if groups is not None and groups.max() + 1 != len(findings["groups"]):
+        raise InputError("These are not the groups of the findings. Give those that were examined.")
+    return np.where(disclosure.described(findings, clusters, groups), clusters, -1)

@@ -1,6 +1,7 @@
 """What characterizes each cluster: the features in which it stands out, or some of its pictures."""
 
 import base64
+import functools
 import io
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -39,20 +40,24 @@ class Thumbnail(NamedTuple):
     group: int
 
 
-def traits(frame: pd.DataFrame, clusters: np.ndarray, k: int) -> list[list[Trait] | None]:
+def traits(
+    frame: pd.DataFrame, clusters: np.ndarray, k: int, weights: np.ndarray
+) -> list[list[Trait] | None]:
     """For each cluster, the typed columns in which it stands out most; None if it has no rows.
 
     Rows whose cluster is given as -1 are left out, of the figures for all rows too.
     """
     found: list[list[Trait]] = [[] for _ in range(k)]
-    frame, clusters = frame[clusters >= 0], clusters[clusters >= 0]
+    kept = (clusters >= 0) & (weights > 1e-3)
+    frame, clusters, weights = frame[kept], clusters[kept], weights[kept]
     for name, values in frame.items() if len(frame) else ():
-        if (kind := kinds.kind_of(values)) == "vector":  # Its entries have no names to tell.
+        kind = kinds.kind_of(values)
+        if kind == "vector":  # Its entries have no names to tell.
             continue
         if kind != "category" and values.nunique() <= 2:  # The mean of a flag is a share.
-            values, kind = Table.of(values.to_frame("flag")).categories("flag"), "category"
+            values, kind = Table.of(values.to_frame("flag")).categories("flag", ()), "category"
         describe = _category if kind == "category" else _number
-        for cluster, trait in describe(str(name), values, kind, clusters):
+        for cluster, trait in describe(str(name), values, clusters, weights):
             if abs(trait.distance) >= _LEAST_DISTANCE:
                 found[cluster].append(trait)
     return [
@@ -61,50 +66,55 @@ def traits(frame: pd.DataFrame, clusters: np.ndarray, k: int) -> list[list[Trait
     ]
 
 
-def _number(name: str, values: pd.Series, kind: str, clusters: np.ndarray) -> _ByCluster:
-    def written(value: float) -> str:
-        if kind == "date":
-            return str(np.datetime64(round(value), "D"))
-        return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+def _number(name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray) -> _ByCluster:
+    written = functools.partial(tables.amount, kind=kinds.kind_of(values))
 
-    numbers = pd.Series(kinds.as_floats(values), clusters).dropna()
-    numbers = numbers[numbers.groupby(level=0).transform("size") >= LEAST]
-    # Where most members have one value, the mean would tell of the few others, or that none is.
-    usual, hidden = {}, []
-    for cluster, own in numbers.groupby(level=0):
-        counts = own.value_counts()
-        if len(own) - counts.iloc[0] < min(LEAST, counts.iloc[0]):
-            numbers[numbers.index == cluster] = usual[cluster] = counts.index[0]
-            hidden += [cluster] * bool(counts.iloc[0] < LEAST)
-    numbers = numbers.drop(hidden)
-    if numbers.empty:
+    numbers, usual = kinds.as_floats(values).copy(), {}
+    for cluster, rows in pd.Series(numbers).groupby(clusters).indices.items():
+        counts = pd.Series(numbers[rows]).value_counts()
+        # Where most members have one value, the mean would tell of the few others, or that none is.
+        is_uniform = len(counts) and counts.sum() - counts.iloc[0] < min(LEAST, counts.iloc[0])
+        if (counts.iloc[0] if is_uniform else counts.sum()) < LEAST:
+            numbers[rows] = np.nan
+        elif is_uniform:
+            numbers[rows] = usual[cluster] = counts.index[0]
+    known = ~np.isnan(numbers)
+    numbers, clusters, weights = numbers[known], clusters[known], weights[known]
+    if not known.any():
         return
-    # A mean would give away a wild value.
-    low, high = sorted((numbers.nsmallest(LEAST).iloc[-1], numbers.nlargest(LEAST).iloc[-1]))
+    # A mean would give away an outlier.
+    low, high = sorted(np.sort(numbers)[[LEAST - 1, -LEAST]])
     numbers = numbers.clip(low - (high - low) / 2, high + (high - low) / 2)
-    mean, deviation = numbers.mean(), numbers.std() if low < high else np.inf
-    for cluster, own in numbers.groupby(level=0).mean().items():
+    mean = np.average(numbers, weights=weights)
+    deviation = np.average((numbers - mean) ** 2, weights=weights) ** 0.5 if low < high else np.inf
+    for cluster in np.unique(clusters):
+        own = np.average(numbers[clusters == cluster], weights=weights[clusters == cluster])
         inside = f"mostly {written(usual[cluster])}" if cluster in usual else written(own)
         yield cluster, Trait(name, inside, written(mean), (own - mean) / deviation)
 
 
-def _category(name: str, values: pd.Series, kind: str, clusters: np.ndarray) -> _ByCluster:
+def _category(
+    name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray
+) -> _ByCluster:
     """A count within `LEAST` of nobody or of everybody is taken as that, and shown as neither."""
     texts = categories.as_text(values)
     commonest = texts.value_counts().index[:200]
-    table = quality.contingency(clusters, commonest.get_indexer(texts) + 1)
-    sizes, counts = table.sum(1), table[:, 1:] * (table[:, 1:] >= LEAST)
-    counts = np.where((counts > 0) & (sizes[:, None] - counts < LEAST), sizes[:, None], counts)
-    totals = counts.sum(0)
-    shares, overall = counts / np.maximum(sizes, 1)[:, None], totals / len(texts)
+    rows, mass = (
+        quality.contingency(clusters, commonest.get_indexer(texts) + 1, own)
+        for own in (None, weights)
+    )
+    sizes, is_some = mass.sum(1, keepdims=True), rows[:, 1:] >= LEAST
+    is_all = is_some & (rows.sum(1, keepdims=True) - rows[:, 1:] < LEAST)
+    mass = np.where(is_all, sizes, mass[:, 1:] * is_some)
+    shares, overall = mass / np.maximum(sizes, 1e-30), mass.sum(0) / sizes.sum()
     # The floor keeps a rare value from standing out by a handful of rows.
-    distances = (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.05))
-    distances[counts < LEAST] = 0
+    distances = is_some * (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.05))
     for i, level in enumerate(distances.argmax(1)):
-        own, total = counts[i, level], totals[level]
-        if own >= LEAST:
-            inside = "most" if own == sizes[i] else tables.percent(shares[i, level])
-            elsewhere = "few more" if total == own else tables.percent(overall[level])
+        if is_some[i, level]:
+            inside = "most" if is_all[i, level] else tables.percent(shares[i, level])
+            elsewhere = (
+                tables.percent(overall[level]) if is_some[:, level].sum() > 1 else "few more"
+            )
             yield i, Trait(f"{name} = {commonest[level]}", inside, elsewhere, distances[i, level])
 
 

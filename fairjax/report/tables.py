@@ -32,6 +32,13 @@ def figure(value: float | None) -> str:
     return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
 
 
+def amount(value: float, kind: str = "number") -> str:
+    """A number of a user's to about three digits, or a "date" from its days."""
+    if kind == "date":
+        return str(np.datetime64(round(value), "D"))
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
 def percent(share: float, digits: int = 0) -> str:
     """A share for a page that is passed on, where none may read as all or as nobody."""
     if share > 0.99:

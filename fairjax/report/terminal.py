@@ -2,6 +2,7 @@
 
 import textwrap
 
+from fairjax.errors import printable
 from fairjax.metrics.findings import KEYS, Findings
 from fairjax.report import tables, verdict
 
@@ -21,7 +22,7 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
 
 
 def _filled(text: str, indent: str = "") -> str:
-    lines = textwrap.fill(_printable(text), 100 - len(indent), break_on_hyphens=False)
+    lines = textwrap.fill(printable(text), 100 - len(indent), break_on_hyphens=False)
     return textwrap.indent(lines, indent)
 
 
@@ -45,12 +46,7 @@ def _cells(findings: Findings) -> str:
     rows = []
     for cluster in ({"cluster": "all", "groups": findings["groups"]}, *findings["clusters"]):
         for cell in cluster["groups"]:
-            names = _printable(cluster["cluster"]), _printable(cell["group"])
+            names = printable(cluster["cluster"]), printable(cell["group"])
             figures = (tables.figure(cell[name]) for name in shown)
             rows.append([*names, f"{cell['rows']:,}", f"{cell['share']:.1%}", *figures])
     return tables.markdown(["cluster", "group", "rows", "share", *shown], rows)
-
-
-def _printable(name: object) -> str:
-    """A user's text, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))

@@ -8,6 +8,7 @@ from fairjax.metrics.findings import Findings
 from fairjax.report import tables
 
 _SMALL_GAP, _SMALL_AUC_GAP, _SMALL_ERROR_GAP, _SMALL_COST_RATIO = 0.02, 0.06, 0.05, 1.25
+_NEARLY_ALL = 0.85
 _GROUPS_LISTED = 6
 _RULE_GRADES = {"pass": "none", "unclear": "unknown", "fail": "large"}
 
@@ -72,6 +73,9 @@ def overall(findings: Findings) -> tuple[str, str]:
     if k == 1 and grade != "large":
         sentences.insert(0, "There is only one cluster, so the checks tell little.")
         grade = "unknown"
+    elif k > 1 and (largest := _largest(findings)):
+        sentences.insert(0, f"Cluster {largest} holds nearly everyone.")
+        grade = "unknown" if _fit(findings) and grade != "large" else grade
     if failed := [own.question.lower() for own in others if own.grade == "large"]:
         count = "Another check fails" if len(failed) == 1 else "Other checks fail"
         sentences.append(f"{count}: {', '.join(failed)}.")
@@ -81,7 +85,11 @@ def overall(findings: Findings) -> tuple[str, str]:
 
 def remarks(findings: Findings) -> list[str]:
     """Which rows the verdicts rest on, and what a search for balance has to say."""
-    said = [_basis(findings), rows.in_words(findings["set_aside"])]
+    worth = findings["effective_rows"]
+    weighted = (
+        worth and f"All shares are weighted. Tests count the rows as about {worth:,.0f} equal ones."
+    )
+    said = [_basis(findings), weighted, rows.in_words(findings["set_aside"])]
     return [*filter(None, said), *(_fit(findings).get("balance") or {}).get("warnings", ())]
 
 
@@ -129,6 +137,15 @@ def four_fifths(findings: Findings) -> Verdict:
         remedy = "fairjax cluster --fairness balance makes clusters that meet it."
     grade = _rule_in_short(findings)[1]
     return Verdict("The four-fifths rule", answer, detail, grade, remedy * (result != "pass"))
+
+
+def _largest(findings: Findings) -> str:
+    """The name of a cluster that holds nearly everyone, if one does."""
+    weights = {
+        str(c["cluster"]): c["weight"] for c in findings["clusters"] if not c.get("set_aside")
+    }
+    name = max(weights, key=weights.__getitem__)
+    return name if weights[name] > _NEARLY_ALL * sum(weights.values()) else ""
 
 
 def _deciding(findings: Findings) -> Findings:

@@ -15,6 +15,11 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
 
 
+def words(name: object) -> str:
+    """A `plain` name in which camelCase and dots part words too."""
+    return plain(re.sub(r"(?<=[a-z])(?=[A-Z])|\.(?=\w)", " ", str(name)))
+
+
 def folded(value: object) -> str:
     """A value without its case and spaces, as a group or a person's id is compared."""
     return "".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
@@ -27,12 +32,13 @@ def matches(name: object, names: Iterable[Any]) -> list[Any]:
     return exact or [known for known in names if plain(known) == plain(name)]
 
 
-def find(name: object, names: Iterable[Any], table: object) -> Any:
+def find(name: object, names: Iterable[Any], table: object, hint: str = "") -> Any:
     """The one name that `matches`, or an error that offers the nearest."""
     names = list(names)
     found = matches(name, names)
     if not found:
-        raise InputError(f"{table} has no column {name!r}. {suggest(str(name), map(str, names))}")
+        nearest = suggest(str(name), map(str, names))
+        raise InputError(f"{table} has no column {name!r}. {nearest}{hint}")
     if len(found) > 1:
         raise InputError(f"{table} has {len(found)} columns {name!r}. Rename all but one.")
     return found[0]

@@ -43,7 +43,11 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     native = nw.from_native(data, pass_through=True)
     if isinstance(native, nw.LazyFrame):
         native = native.collect()
-    return from_arrow(native.to_arrow()) if isinstance(native, nw.DataFrame) else None
+    if not isinstance(native, nw.DataFrame):
+        return None
+    # Arrow has no such integers. As text, they are typed like a file's.
+    too_long = [name for name, kind in native.schema.items() if kind in (nw.Int128, nw.UInt128)]
+    return from_arrow(native.with_columns(nw.col(too_long).cast(nw.String)).to_arrow())
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
@@ -59,13 +63,15 @@ def is_stored_index(name: str) -> bool:
 
 def as_column(values: Any) -> Any:
     """A polars or Arrow column, or a masked array, as a pandas Series. Anything else as it is."""
+    if isinstance(values, pd.api.extensions.ExtensionArray):  # Such as the result of `pd.cut`.
+        return pd.Series(values)
     if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
         return pd.Series(values.tolist())
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pd.Series(pd.arrays.ArrowExtensionArray(values))
     native = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(native, nw.Series) and not isinstance(values, pd.Series):
-        return as_column(native.to_arrow()).rename(native.name or None)
+        return as_frame(native.to_frame()).iloc[:, 0].rename(native.name or None)  # type: ignore[union-attr]
     return values
 
 

@@ -1,8 +1,7 @@
-"""Types a column, of a file or a DataFrame alike: as numbers, dates, vectors or categories."""
+"""What kind a column is: numbers, dates, vectors or categories. And dates and vectors, read."""
 
 import re
 import warnings
-from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,56 +9,42 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.schema import numerals
+from fairjax.schema import columns, numerals
 from fairjax.schema.table import ROWS_AS_EVIDENCE, Table, TwoReadingsError
+
+DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 
 _MOST = 0.8  # Of its values, for a column to be of their kind. The others then count as missing.
 _FEW_VALUES = 12
-
+_CODE_NAME = re.compile(
+    r"(^| )(id|\w*code|cd|zip\d?|plz|cep|fips|isco\d*|naics|nace|icd\d*|nuts\d?|type|category"
+    r"|region|state|county|country|district|province|municipality|branch|department"
+    r"|race|ethnicity|religion|occupation|industry|marital( status)?)$"
+)
+_MEASURE_NAME = re.compile(r"(^| )(per|in|at|of|by|to|from|n|num|years|days) ")
 _TIME = r"(?:[T ]\s*[0-9]{1,2}:[0-9:.]+\s*(?:Z|[AaPp][Mm]|[+-][0-9:]+)?)?"
 _YEAR_FIRST = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}" + _TIME
 _YEAR_LAST = r"([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})" + _TIME
-_NAMED_MONTH = (
-    r"(?:[0-9]{1,2}[- ][A-Za-z]{3,9}\.?[- ]|[A-Za-z]{3,9}\.? [0-9]{1,2},? )[0-9]{2,4}" + _TIME
-)
-DATE = f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}"
-
-# How a list or an array stands in a text file.
-VECTOR = r"\[\s*[-+.0-9][-+.0-9eEnaif,\s]*\]"
+_NAMED_MONTH = r"(?:[0-9]{1,2}[- ][A-Za-z]{3,9}\.?[- ]|[A-Za-z]{3,9}\.? [0-9]{1,2},? )[0-9]{2,4}"
+DATE = f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}{_TIME}"
+_VECTOR = r"\[\s*[-+.0-9][-+.0-9eEnaif,\s]*\]"  # How a list or an array stands in a text file.
 
 
-def typed(table: Table, names: Iterable[str] | None = None) -> pd.DataFrame:
-    """The named columns, or all, with NA where a value is missing. Typing them again is harmless.
-
-    A column of anything else, such as bytes or records, is left out with a note.
-    """
-    found = {name: _infer(table, name) for name in (table.frame if names is None else names)}
-    usable = {name: values for name, values in found.items() if values is not None}
-    return pd.DataFrame(usable, index=table.frame.index)
+def infer(table: Table, name: str) -> str:
+    """The kind of a column, by its type, its values and its name."""
+    kind = kind_of(table.frame[name])
+    if kind == "category" and table.frame[name].dtype != "category":
+        kind = _of_text(table, name)
+    return "category" if kind == "number" and _are_codes(table, name) else kind
 
 
 def kind_of(values: pd.Series) -> str:
-    """What a column of `typed` is: "number", "date", "vector" or "category"."""
+    """The kind of a column by its type alone: "number", "date", "vector" or "category"."""
     if values.dtype == object:
         return "vector"
     if values.dtype.kind == "M":
         return "date"
     return "number" if values.dtype.kind in "iuf" else "category"
-
-
-def as_kind(table: Table, name: str, kind: str, levels: Collection[str] = ()) -> pd.Series:
-    """A column as the kind that a model takes it for. `levels` are the categories that it knows."""
-    if kind == "category":
-        return table.categories(name, levels)
-    if kind == "vector":
-        return read_vectors(table, name)
-    values = _dates(table, name) if kind == "date" else _numbers(table, name)
-    if values.isna().all() and not numerals.is_blank(table.texts(name)).all():
-        raise InputError(
-            f"{table}: {name!r} holds no {kind}, and the model was trained on {kind}s there. "
-            "Check the column."
-        )
-    return values
 
 
 def as_floats(values: pd.Series) -> np.ndarray:
@@ -69,98 +54,88 @@ def as_floats(values: pd.Series) -> np.ndarray:
     return values.to_numpy(float, na_value=np.nan)
 
 
-def _infer(table: Table, name: str) -> pd.Series | None:
-    dtype = table.frame[name].dtype
-    if dtype.kind == "M":
-        return table.frame[name]
-    if dtype.kind in "iuf":
-        return _numbers(table, name)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return table.categories(name).astype("category")
-    try:
-        return read_vectors(table, name) if dtype == np.dtype(object) else _from_text(table, name)
-    except TwoReadingsError as doubt:
-        if table.path:
-            raise
-        note(f"{doubt} It stays text.")
-        return table.categories(name)
-    except InputError as fault:
-        note(f"Left out {name!r}, which holds neither text nor numbers. {fault}")
-        return None
-
-
-def _from_text(table: Table, name: str) -> pd.Series:
-    share, texts = table.share_of_numbers(name), table.texts(name)
-    if share >= _MOST:
-        return _numbers(table, name)
-    sample = texts[~numerals.is_blank(texts)].head(ROWS_AS_EVIDENCE)
+def _of_text(table: Table, name: str) -> str:
+    texts = table.texts(name)
+    filled = texts[~numerals.is_blank(texts)]
+    sample = filled.iloc[:: len(filled) // ROWS_AS_EVIDENCE + 1]
     if not len(sample):
-        return table.categories(name)
+        return "category"
     is_number = numerals.read(sample).is_number
-    if sample[is_number].nunique() > _FEW_VALUES and sample[~is_number].nunique() <= 2:
-        return _numbers(table, name)  # Numbers, and a word such as "unknown".
-    if sample.str.fullmatch(DATE).mean() >= _MOST:
-        return _dates(table, name)
-    if sample.str.fullmatch(VECTOR).mean() >= _MOST:
-        return read_vectors(table, name)
+    # Numbers may stand beside a word such as "unknown".
+    has_words = sample[is_number].nunique() > _FEW_VALUES and sample[~is_number].nunique() <= 2
+    if is_number.mean() >= _MOST or has_words:
+        return "number"
+    for kind, pattern in (("date", DATE), ("vector", _VECTOR)):
+        if sample.str.fullmatch(pattern).mean() >= _MOST:
+            return kind
     has_units = sample.str.match("[<>~]?[-+]?[0-9.,]*[0-9] ?[^0-9]+$").mean() > _MOST
-    if (share > 0.3 or has_units) and texts.nunique() > _FEW_VALUES:
+    if (is_number.mean() > 0.3 or has_units) and texts.nunique() > _FEW_VALUES:
         row = int(np.argmax(~numerals.read(texts).is_number & ~numerals.is_blank(texts)))
         note(
             f"{table.where(row)}: {texts.iloc[row]!r} is not a number, and {name!r} has many "
             "like it, so it is taken as categories. To use it as numbers, write only numbers."
         )
-    return table.categories(name)
+    return "category"
 
 
-def _numbers(table: Table, name: str) -> pd.Series:
-    values = pd.Series(table.numbers(name), table.frame.index)
-    if (values % 1 == 0).all() and values.abs().max() < 2**53:
-        return values.astype(np.int64)
-    if values.abs().max() >= 2**53 and table.texts(name).str.fullmatch(r"\d{1,18}").all():
-        return table.texts(name).astype(np.int64)  # Ids, which a float would round.
-    return _noting_unread(table, name, values, "number")
+def _are_codes(table: Table, name: str) -> bool:
+    """Whether whole numbers only name things: by value labels, leading zeros, or the name."""
+    words, labels = columns.words(name), table.labels.get(name, {})
+    is_named = _CODE_NAME.search(words) and not _MEASURE_NAME.search(words)
+    if not (is_named or labels) and table.frame[name].dtype.kind in "iuf":
+        return False
+    texts = pd.Series(table.texts(name).unique())
+    texts = texts[~numerals.is_blank(texts) & ~texts.isin(table.missing.get(name, ()))]
+    is_named = is_named and len(texts) < len(table.frame)  # Or else they are the rows' ids.
+    if not texts.str.fullmatch("-?[0-9]+").all():
+        return False
+    # A scale may have labels at its ends alone, and an age for "refused" alone.
+    return bool(is_named or texts.str.match("0[0-9]").any() or texts.isin([*labels]).mean() > _MOST)
 
 
-def _dates(table: Table, name: str) -> pd.Series:
-    return _noting_unread(table, name, read_dates(table, name), "date")
-
-
-def _noting_unread(table: Table, name: str, values: pd.Series, kind: str) -> pd.Series:
-    rows = np.flatnonzero(values.isna() & table.frame[name].notna())
-    texts = table.texts(name).iloc[rows] if len(rows) else None
-    if texts is not None and (unread := ~numerals.is_blank(texts)).any():
-        note(
-            f"{table.where(rows[unread][0])}: {texts[unread].iloc[0]!r} in {name!r} is not a "
-            f"{kind}. {unread.sum()} such value(s) count as missing."
-        )
-    return values
-
-
-def read_dates(table: Table, name: str) -> pd.Series:
-    """A column as dates in UTC, with NaT for all that is none."""
+def date_order(table: Table, name: str) -> str | None:
+    """`DAY_FIRST` or `MONTH_FIRST` if some date shows which, and None if no date needs it."""
     if table.frame[name].dtype.kind == "M":
-        return table.frame[name]
+        return None
     texts = table.texts(name)
     codes, distinct = pd.factorize(texts)
-    written = pd.Series(distinct, dtype=object)
-    parts = written.str.extract(f"^{_YEAR_LAST}$")
+    parts = pd.Series(distinct, dtype=object).str.extract(f"^{_YEAR_LAST}$")
     first, second = parts[0].astype(float), parts[2].astype(float)
-    day_first = bool((first > 12).any() or (parts[1] == ".").any())
-    if not day_first and not (second > 12).any() and (doubtful := (first - second).abs() > 0).any():
-        row = int(np.argmax(codes == doubtful.argmax()))
-        other = "leave the column out with --features" if table.path else "use pd.to_datetime"
-        raise TwoReadingsError(
-            f"{table.where(row)}: {texts.iloc[row]!r} in {name!r} could be day/month or "
-            f"month/day. Write dates as 2024-12-31, or {other}."
-        )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        dates = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
-        others = written[dates.isna() & written.str.fullmatch(DATE)]
-        more = pd.to_datetime(others, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
-        dates = dates.astype("datetime64[us, UTC]").fillna(more)
-    return dates.dt.tz_localize(None).iloc[codes].set_axis(texts.index)
+    if (first > 12).any() or (second > 12).any() or (parts[1] == ".").any():
+        return MONTH_FIRST if (second > 12).sum() > (first > 12).sum() else DAY_FIRST
+    doubtful = (first - second).abs() > 0
+    if not doubtful.any():
+        return None
+    row = int(np.argmax(codes == doubtful.argmax()))
+    other = "give its format in a --schema, or --exclude it" if table.path else "use pd.to_datetime"
+    raise TwoReadingsError(
+        f"{table.where(row)}: {texts.iloc[row]!r} in {name!r} could be day/month or month/day. "
+        f"Write dates as 2024-12-31, or {other}."
+    )
+
+
+def order_of(pattern: str) -> str:
+    """`DAY_FIRST` or `MONTH_FIRST`, of any `strptime` pattern."""
+    return MONTH_FIRST if re.search("%m.*%d", pattern) else DAY_FIRST
+
+
+def read_dates(table: Table, name: str, pattern: str | None) -> pd.Series:
+    """Dates in UTC, or NaT. The `strptime` pattern also gives the order in any other spelling."""
+    if table.frame[name].dtype.kind == "M":
+        return table.frame[name]
+    pattern = pattern or date_order(table, name) or DAY_FIRST
+    codes, distinct = pd.factorize(table.texts(name))
+    written, day_first = pd.Series(distinct, dtype=object), order_of(pattern) == DAY_FIRST
+    # pandas would swap the day and the month of a date that does not fit their order.
+    fits = ~(written.str.extract(f"^{_YEAR_LAST}$")[2 * day_first].astype(float) > 12)
+    dates = pd.Series(pd.NaT, written.index, "datetime64[us, UTC]")
+    with warnings.catch_warnings(action="ignore"):
+        for form in (pattern, "ISO8601", "mixed"):
+            rest = written[dates.isna() & fits & (form != "mixed" or written.str.fullmatch(DATE))]
+            is_day_first = day_first and form == "mixed"
+            found = pd.to_datetime(rest, "coerce", is_day_first, utc=True, format=form)
+            dates = dates.fillna(found)
+    return dates.dt.tz_localize(None).iloc[codes].set_axis(table.frame.index)
 
 
 def read_vectors(table: Table, name: str) -> pd.Series:

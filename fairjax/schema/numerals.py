@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them, with either decimal mark. A column at a time."""
 
+import string
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ _GAPS = " '\u2019\xa0\u202f\u2009"
 _CURRENCY = "(?:[$€£¥₹]|US\\$|USD|EUR|GBP|CHF)"
 _BLANKS = ("", "?", "-", "--", "—", "–", ".", "na", "n/a", "n.a.", "nan", "null", "none", "\\n")
 _MARKS = {None: None, ".": ".", "point": ".", ",": ",", "comma": ","}
+STATA_MISSING = tuple(f".{letter}" for letter in string.ascii_lowercase)
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
 
 
@@ -45,6 +47,10 @@ class Readings(NamedTuple):
         """How many more texts can only have a decimal point than can only have a decimal comma."""
         return int(np.isnan(self.comma).sum() - np.isnan(self.point).sum())
 
+    def contradict(self, mark: str) -> bool:
+        """Whether some text needs a mark to be read, and most others speak against this one."""
+        return bool(self.is_ambiguous.any() and self.votes and (self.votes > 0) != (mark == "."))
+
     def under(self, mark: str) -> np.ndarray:
         """[n] values, with the ambiguous ones read by `mark`."""
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)
@@ -67,7 +73,7 @@ def written(number: float) -> str:
 
 def is_blank(texts: pd.Series) -> np.ndarray:
     """[n] whether each text is one of the ways to write that a number is missing."""
-    return texts.str.lower().isin((*_BLANKS, *_SPREADSHEET_ERRORS)).to_numpy(bool)
+    return texts.str.lower().isin((*_BLANKS, *_SPREADSHEET_ERRORS, *STATA_MISSING)).to_numpy(bool)
 
 
 def read(texts: pd.Series) -> Readings:

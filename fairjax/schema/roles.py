@@ -1,27 +1,108 @@
-"""Which typed columns can't describe a row: those that name it, and those that hold prose."""
+"""Which typed columns don't describe a person, and so are no features unless they are named."""
 
 import re
+from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
+from fairjax import limits
 from fairjax.schema import columns
 from fairjax.schema.kinds import kind_of
 from fairjax.schema.table import ROWS_AS_EVIDENCE
 
+FREE_TEXT = "free text, which needs embedding as vectors"
+
 _FEW = 20  # With no more distinct values than this, a column is no identifier.
-_ID_NAME = re.compile(r"(^| )(id|uuid|guid)$|^id |^unnamed: \d+$|^index$")
+_ID_NAME = re.compile(
+    r"(^| )(id|uuid|guid|id ?(no|nr|num|number)|seqn|serial|respondent)$|^id |^unnamed: \d+$"
+    r"|^index$|^(resp(ondent|onse)?|case|cust(omer)?|user|client|patient|subject|person|hh|row|p)id$"
+)
 _SERIAL_NAME = re.compile(r"(^| )(no\.?|nr\.?|num|number|key|code|row|#|phone)$|[a-z]id$")
 _PROSE = (
-    "\\S+\\s+\\S+\\s+\\S+\\s+\\S|[\u0e00-\u0e7f\u3040-\u9fff]{8}"  # Some scripts have no spaces.
+    "\\S+\\s+\\S+\\s+\\S+\\s+\\S|[\u0e00-\u0e7f\u3040-\u9fff]{8}"  # Or a script with no spaces.
 )
+_SURVEY_WEIGHT = re.compile(
+    r"(^| )(d|p|a|an|f|i|sampl?(e|ing)?|survey|final|person(al)?|household|hh|design|case"
+    r"|pop(ulation)?|base|raked?|replicate|expansion|analy(sis|tic)|(post ?)?strat\w*)"
+    r" ?weights?( ?\d+)?$"
+    r"|wgh?t|(^| )wt[a-z_]|[a-z] ?wt ?\d*$|^weight w\d|^ipw$"
+)
+_BODY = re.compile(r"body|birth|^b ?w|baby|kg|lb|gram|pound|net |gross|curb|loss|gain|change")
+_DESIGN = re.compile(
+    r"\w{0,4}(psu|ssu)|(\w+ )?(stratum|strata)( \w+)?|v?strat|sdmvstra|fpc|(primary )?sampling unit"
+    r"|(sampling|inclusion|selection) prob(ability)?|interviewer( \w+)?|collector id"
+)
+_COLLECTION = re.compile(
+    r"(.* )?time ?stamp|inw\w{1,4}|duration \(in seconds\)|(date|time|day|year) of (the )?interview"
+    r"|(interview|survey|response|submission|completion|recorded|export|extract) ?"
+    r"(date|time|start|end|duration|length|year|month|day)( time)?|(submitted|recorded)( at| on)?"
+)
+# What survey tools add to each response.
+_PARADATA = re.compile(
+    r"progress|finished|status|location (lat|long)itude|distribution channel|user language"
+)
+_OWN_DATE = re.compile(
+    r"join|birth|dob|hire|sign|regist|since|enrol|open|creat|first|last|purchase|order|admi|due"
+)
+_ANY_DATE = re.compile(r"((start|end)(ed)? ?)?(date|time)?( ?time)?( at)?")
 
 
-def is_identifier(values: pd.Series) -> bool:
-    """Whether a column names its rows rather than describes them."""
-    if (kind := kind_of(values)) == "vector":
+def unusable(values: pd.Series) -> str | None:
+    """Why no feature can be made of a column, if none can."""
+    if values.isna().all():
+        return "has no value"
+    if kind_of(values) != "category":
+        return None
+    sample = values.dropna().head(ROWS_AS_EVIDENCE).astype(str)
+    is_varied = sample.nunique() > min(max(len(sample) / 4, 5), 100)
+    if is_varied and sample.str.contains(_PROSE).mean() > 0.5:
+        return FREE_TEXT
+    is_rare = values.value_counts().max() < limits.LEAST_SHOWN
+    return f"no value has {limits.LEAST_SHOWN} rows" if is_rare else None
+
+
+def unwanted(values: pd.Series, names: Iterable[str]) -> str | None:
+    """Why a column is no feature, unless it is named as one. `names` are the table's columns."""
+    kind, name = kind_of(values), columns.words(values.name)
+    if kind == "vector":
+        present = values.dropna()
+        return "never varies" if all(np.array_equal(v, present.iloc[0]) for v in present) else None
+    others = [*map(columns.words, names)] if name == "prob" or _PARADATA.fullmatch(name) else []
+    is_design = _DESIGN.fullmatch(name) or (name == "prob" and any(map(_DESIGN.fullmatch, others)))
+    reasons = {
+        "a survey weight": kind == "number" and _is_weight(name, values.dropna()),
+        "survey design": is_design or "response id" in others,
+        "a time of collection": _COLLECTION.fullmatch(name) or _are_times(name, values),
+        "an identifier": _is_identifier(name, values),
+        "never varies": values.nunique(dropna=kind != "category") < 2,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def _is_weight(name: str, values: pd.Series) -> bool:
+    if not re.search(r"weight|wgh?t|\bwt|wt(\b|\d)|gewicht|poids|peso", name) or _BODY.search(name):
         return False
-    name = columns.plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(values.name)))
-    distinct, count = values.nunique(), values.count()
+    if _SURVEY_WEIGHT.search(name) or (values < 0).any():
+        return bool((values >= 0).all())
+    if " " in name:
+        return bool(abs(values.mean() - 1) < 0.02)
+    # Under a bare name, it has a mean of about one, or stands for some hundreds of people.
+    expands = values.median() > 300 and values.quantile(0.99) > 8 * values.quantile(0.01)
+    return bool(abs(values.mean() - 1) < 0.15 or expands)
+
+
+def _are_times(name: str, values: pd.Series) -> bool:
+    """Fieldwork is over in about a year, and its dates have a time of day or a bare name."""
+    if kind_of(values) != "date" or _OWN_DATE.search(name):
+        return False
+    has_times = (values != values.dt.normalize())[values.notna()].mean() > 0.5
+    is_brief = values.max() - values.min() < pd.Timedelta(days=500)
+    return bool(is_brief and (has_times or _ANY_DATE.fullmatch(name)))
+
+
+def _is_identifier(name: str, values: pd.Series) -> bool:
+    distinct, count, kind = values.nunique(), values.count(), kind_of(values)
     if _ID_NAME.search(name) and (distinct > _FEW or distinct == count):
         return True
     if kind == "category":
@@ -29,14 +110,6 @@ def is_identifier(values: pd.Series) -> bool:
     if kind == "date" or distinct < count or distinct <= _FEW:
         return False
     numbers = values.dropna().astype(float)
-    is_serial = numbers.max() - numbers.min() < 1.2 * count or _SERIAL_NAME.search(name)
+    # Among so many whole numbers in so short a range, a measure would have had ten ties.
+    is_serial = np.ptp(numbers) < max(1.2 * count, count**2 / 20) or _SERIAL_NAME.search(name)
     return bool(is_serial and (numbers % 1 == 0).all())
-
-
-def is_free_text(values: pd.Series) -> bool:
-    """Whether a column holds sentences, too many different ones to be categories."""
-    if kind_of(values) != "category" or values.dtype == "category":
-        return False
-    sample = values.dropna().head(ROWS_AS_EVIDENCE)
-    is_varied = sample.nunique() > min(max(len(sample) / 4, 5), 100)
-    return bool(is_varied and sample.str.contains(_PROSE).mean() > 0.5)

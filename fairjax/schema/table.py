@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,8 @@ from fairjax.schema.containers import TEXT
 
 ROWS_AS_EVIDENCE = 2000
 
-_NO_CATEGORY = ("", "?", "n/a", "#n/a", "nan", "<na>", "null", "\\n", columns.MISSING)
+USUAL_MISSING = ("", "?", ".", "NA", "n/a", "#n/a", "nan", "<na>", "null", "\\n", columns.MISSING)
+SETTLED = "settled"  # The name of a column's categories once a schema has read them.
 
 
 class TwoReadingsError(InputError):
@@ -30,12 +31,16 @@ class Table:
         frame: Its columns, indexed by line or row: stripped text, or `dtypes.narrowed` values.
         separator: What parted the cells of a text file.
         decimal: The decimal mark that the user gave, for numbers such as 1,500.
+        labels: The value labels that the file has, by column.
+        missing: The values that the file declares missing, by column.
     """
 
     path: Path | None
     frame: pd.DataFrame
     separator: str | None = None
     decimal: str | None = None
+    labels: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    missing: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -57,7 +62,9 @@ class Table:
 
     def find(self, name: str) -> str:
         """The column of that name, in any case."""
-        return columns.find(name, self.frame.columns, self)
+        is_foreign = self.separator and not f"{name}{[*self.frame]}".isascii()
+        hint = " If the names are garbled, give the file's --encoding." if is_foreign else ""
+        return columns.find(name, self.frame.columns, self, hint)
 
     def find_all(self, names: str | Sequence[str]) -> list[str]:
         """The columns of a list, or of a text with commas unless that is one column's name."""
@@ -80,24 +87,19 @@ class Table:
         texts = values.astype(TEXT).fillna("").str.strip()
         return texts.str.removesuffix(".0") if values.dtype.kind == "f" else texts
 
-    def categories(self, name: str, known: Collection[str] | None = None) -> pd.Series:
-        """A column as text, with NA where a value is missing. `known` values stay as they are."""
-        texts = self.texts(name)
-        codes, distinct = pd.factorize(texts)
+    def categories(
+        self, name: str, missing: Collection[str], labels: Mapping[str, str] | None = None
+    ) -> pd.Series:
+        """A column as categories of text, with labels for any codes. It can be read again."""
+        if is_settled(self.frame[name]):
+            return self.frame[name]
+        codes, distinct = pd.factorize(self.texts(name))
         written = pd.Series(distinct, dtype=TEXT)
-        # Among EU and SA, or US and DE, it is a place.
-        others = written[~written.isin(["NA", ""])]
-        is_place = known is None and 2 * others.str.fullmatch("[A-Z]{2,5}").sum() > len(others)
-        missing = written.str.lower().isin(_NO_CATEGORY) | ((written == "NA") & (not is_place))
-        values = written.mask(missing)
-        if written.str.contains("[\u0300-\u036f]").any():  # Accents, as macOS writes them.
-            values = values.str.normalize("NFC")
-        values = values.mask(written.isin(known or ()), written)
-        return values.iloc[codes].set_axis(texts.index).rename(name)
-
-    def groups(self, names: Iterable[str]) -> pd.DataFrame:
-        """Sensitive columns as text."""
-        return pd.DataFrame({name: self.categories(name) for name in names})
+        values = written.str.normalize("NFC")  # macOS writes accents apart.
+        values = values.map(lambda text: (labels or {}).get(text, text))
+        places, levels = pd.factorize(values.mask(are_marked(written, missing)))
+        found = pd.Categorical.from_codes(places[codes], pd.Index(levels, TEXT, name=SETTLED))
+        return pd.Series(found, self.frame.index, name=name)
 
     def share_of_numbers(self, name: str) -> float:
         """How many of a column's cells are numbers, of those that hold a value."""
@@ -108,40 +110,49 @@ class Table:
         sample = values.iloc[:: len(values) // ROWS_AS_EVIDENCE + 1]
         return float(numerals.read(sample).is_number.mean()) if len(sample) else 0.0
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column as float64, with NaN for all that is no finite number."""
+    def numbers(self, name: str, mark: str | None = None) -> np.ndarray:
+        """A column as float64, with NaN for all that is no finite number.
+
+        With a decimal mark, each value depends on its own cell alone.
+        """
         if self.frame[name].dtype.kind in "iuf":
             values = self.frame[name].to_numpy(float, na_value=np.nan)
             return np.where(np.isfinite(values), values, np.nan)
+        return numerals.read(self.texts(name)).under(mark or self.decimal_mark(name))
+
+    def decimal_mark(self, name: str) -> str:
+        """The user's, or that of the column's other numbers, or that of the table's."""
+        if self.frame[name].dtype.kind in "iuf":
+            return self.decimal or "."
         texts = self.texts(name)
         readings = numerals.read(texts)
-        if not readings.is_ambiguous.any():
-            return readings.under(".")
         if self.decimal:
-            if readings.votes and (readings.votes > 0) != (self.decimal == "."):
+            if readings.contradict(self.decimal):
                 note(f"{self}: some numbers in {name!r} have another mark than --decimal gives.")
-            return readings.under(self.decimal)
+            return self.decimal
         if votes := readings.votes or self._votes:
-            return readings.under("." if votes > 0 else ",")
+            return "." if votes > 0 else ","
         # A point is decimal unless semicolons hint at a country where it parts thousands.
         has_comma = texts.str.contains(",").to_numpy(bool)
         doubtful = readings.is_ambiguous & (has_comma | (self.separator == ";"))
         if doubtful.any():
-            row = int(doubtful.argmax())
-            small, large = sorted((readings.point[row], readings.comma[row]), key=abs)
-            remedy = (
-                "Give --decimal=point or --decimal=comma" if self.path else "Convert the column"
-            )
-            raise TwoReadingsError(
-                f"{self.where(row)}: {texts.iloc[row]!r} in {name!r} could be {large:g} or "
-                f"{small:.3f}. {remedy}."
-            )
-        if self.path and self.separator != ",":
+            raise self.two_numbers(name, int(doubtful.argmax()))
+        if self.path and self.separator != "," and readings.is_ambiguous.any():
             note(
                 f"{self}: took the point for a decimal mark in {name!r}, as in "
                 f"{texts[readings.is_ambiguous].iloc[0]}. If it is none, give --decimal=comma."
             )
-        return readings.under(".")
+        return "."
+
+    def two_numbers(self, name: str, row: int) -> TwoReadingsError:
+        """The refusal of a cell such as 1,500."""
+        cell = self.texts(name).iloc[[row]]
+        small, large = sorted(np.ravel(numerals.read(cell)), key=abs)
+        remedy = "Give --decimal=point or --decimal=comma" if self.path else "Convert the column"
+        return TwoReadingsError(
+            f"{self.where(row)}: {cell.iloc[0]!r} in {name!r} could be {large:g} or {small:.3f}. "
+            f"{remedy}."
+        )
 
     @functools.cached_property
     def _votes(self) -> int:
@@ -149,3 +160,13 @@ class Table:
         scalars = [name for name in self.frame if self.frame[name].dtype != object]
         numeric = [name for name in scalars if self.share_of_numbers(name) > 0.9]
         return sum(numerals.read(self.texts(name).head(ROWS_AS_EVIDENCE)).votes for name in numeric)
+
+
+def are_marked(texts: pd.Series, marks: Collection[str]) -> np.ndarray:
+    """[n] whether each text is blank or one of the marks. A mark in lower case matches any case."""
+    return (texts.isin(["", *marks]) | texts.str.lower().isin(marks)).to_numpy(bool)
+
+
+def is_settled(values: pd.Series) -> bool:
+    """Whether these are categories that a schema has read."""
+    return values.dtype == "category" and values.cat.categories.name == SETTLED

@@ -10,7 +10,6 @@ from jax import Array
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from fairjax import fair, metrics
-from fairjax._runtime import hosts
 from fairjax.errors import note, silenced
 from fairjax.fair import problems
 from fairjax.fair.assessment import least_cell
@@ -35,20 +34,26 @@ class Choice(NamedTuple):
 
 
 def choose(
-    key: Array, x: Any, groups: Any, config: Config, ks: Iterable[int], progress: bool = False
+    key: Array,
+    x: Any,
+    groups: Any,
+    config: Config,
+    ks: Iterable[int],
+    progress: bool = False,
+    **more: Any,
 ) -> Choice:
     """The k of the best silhouette, among those that have the fewest flaws.
 
     The arguments are as for `fair.fit`, which with the chosen k gives the same model.
     """
-    rows = checked_rows(x, groups)
+    rows = checked_rows(x, groups, **more)
     plans = [resolve(checked(config, k=k), rows.inputs.shape, len(rows.group_names)) for k in ks]
     names = np.array(rows.group_names, object)[rows.groups]
-    if progress:
-        hosts.announce()
     models, logs, table = [], [], []
     for plan in plans:
         problem, log = problems.prepare(rows, plan), list[dict[str, Any]]()
+        if progress and plan is plans[0]:
+            problems.announce(problem)
         with silenced():
             title = f"k = {plan.config['k']}"
             models.append(problems.train(key, problem, progress, log.append, title=title))
@@ -67,7 +72,10 @@ def choose(
 def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> dict[str, Any]:
     inputs, k = problem.rows.inputs, model.config["k"]
     probs = fair.assign(model, inputs, names)
-    found, clusters = metrics.examine(probs, names), probs.argmax(1)
+    found, clusters = (
+        metrics.examine(probs, names, sample_weight=problem.rows.weights),
+        probs.argmax(1),
+    )
     sample = np.sort(np.random.default_rng(0).permutation(len(names))[:_SCORED_ROWS])
     refits = (_refit(jax.random.fold_in(key, turn), problem, turn) for turn in range(_REFITS))
     scored = subset(inputs, sample), names[sample]
@@ -96,7 +104,9 @@ def _refit(key: Array, problem: Problem, seed: int) -> fair.Model:
     groups = np.asarray(data.groups)
     places = np.random.default_rng(seed).integers(data.sizes[groups])
     rows = data.members[data.starts[groups] + places]
-    drawn = sampling.make_data(np.asarray(data.x[rows]), groups, len(data.sizes))
+    drawn = sampling.make_data(
+        np.asarray(data.x[rows]), groups, len(data.sizes), subset(data.weights, rows)
+    )
     other = dataclasses.replace(problem, host_data=drawn)
     # A correction of k-means moves few rows, and takes most of the time.
     fit = problems.untrained if other.plan.method is corrected.METHOD else problems.train

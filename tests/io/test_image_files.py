@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, features
@@ -6,6 +8,7 @@ from fairjax import fair, limits
 from fairjax.commands import user_files
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.io import image_files
+from fairjax.schema.declared import Declared
 
 UPRIGHT = Image.fromarray(
     np.kron([[0, 255], [255, 255], [255, 255]], np.ones((16, 16))).astype(np.uint8)
@@ -38,7 +41,7 @@ def folder(tmp_path):
 def test_every_kind_of_picture_comes_out_upright_and_alike(folder):
     (folder / "notes.txt").write_text("")
     with pytest.warns(FairjaxWarning, match="skipped 1 file.*notes.txt"):
-        rows = user_files.for_training(folder)
+        rows = user_files.for_training(folder, Declared())
     assert rows.x.shape == (7, 48, 32, 3)
     assert ("".join(rows.groups), rows.labels[2], rows.kept["file"][2]) == (
         "aaabbbb",
@@ -51,7 +54,7 @@ def test_every_kind_of_picture_comes_out_upright_and_alike(folder):
 
 def test_a_table_of_paths_starts_from_its_own_folder(folder):
     (folder / "list.csv").write_text("photo,sex\nb\\dog\\phone.jpg,f\na/cat/gray.png,m\n")
-    rows = user_files.for_training(folder / "list.csv", sensitive="Sex")
+    rows = user_files.for_training(folder / "list.csv", Declared("Sex"))
     assert rows.x.shape == (2, 48, 32, 1) and rows.groups["sex"].tolist() == ["f", "m"]
     (folder / "a/cat/gray.png").unlink()
     with pytest.raises(InputError, match=r"line 3: there is no file 'a/cat/gray\.png'"):
@@ -60,17 +63,17 @@ def test_a_table_of_paths_starts_from_its_own_folder(folder):
 
 def test_bad_folders(folder, monkeypatch):
     with pytest.raises(InputError, match="have no groups"):
-        user_files.for_training(folder / "a" / "cat")
+        user_files.for_training(folder / "a" / "cat", Declared())
     path = folder / "a/dog/alpha.png"
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match=r"alpha\.png can't be read"):
-        user_files.for_training(folder).x[:]
+        user_files.for_training(folder, Declared()).x[:]
     monkeypatch.setitem(limits.LIMITS, "pixels", 5000)
     with pytest.raises(InputError, match=r"large\.JPG has 614,400 pixels"):
-        user_files.for_training(folder)
+        user_files.for_training(folder, Declared())
     UPRIGHT.save(folder / "a" / "stray.png")
     with pytest.raises(InputError, match="different depths"):
-        user_files.for_training(folder)
+        user_files.for_training(folder, Declared())
 
 
 @pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
@@ -83,7 +86,7 @@ def test_deep_pictures_keep_their_contrast_and_their_scale(run, tmp_path, dtype,
     for name, top in {"a/0": 1, "a/1": 0.5, "b/2": 1, "b/3": 0.5}.items():
         (path := tmp_path / "set" / f"{name}.tif").parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray((low + (high - low) * top * ramp).astype(dtype)).save(path)
-    x = user_files.for_training(tmp_path / "set").x[:]
+    x = user_files.for_training(tmp_path / "set", Declared()).x[:]
     np.testing.assert_allclose(x[:2, ..., 0], [255 * ramp, 127.5 * ramp], atol=1.5)
 
     run("cluster", tmp_path / "set", "--k", 2, "--method", "kmeans", "--out", tmp_path / "out")
@@ -100,9 +103,22 @@ def test_formats_are_read_or_named(tmp_path):
         UPRIGHT.save(tmp_path / "a" / "2.avif")
     (tmp_path / "a" / "3.HEIC").write_bytes(b"\0\0\0\x1cftypheic" + bytes(99))
     with pytest.warns(FairjaxWarning) as notes:
-        assert len(user_files.for_training(tmp_path).x[:]) == 2 + bool(features.check("avif"))
+        assert len(user_files.for_training(tmp_path, Declared()).x[:]) == 2 + bool(
+            features.check("avif")
+        )
     said = " ".join(str(note.message) for note in notes)
     assert "1 in HEIC" in said and "first frame or page was read of '1.tif'" in said
     (tmp_path / "a" / "3.HEIC").rename(tmp_path / "a" / "3.jpg")
     with pytest.raises(InputError, match=r"3\.jpg is HEIC"):
-        user_files.for_training(tmp_path)
+        user_files.for_training(tmp_path, Declared())
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+def test_a_deep_tiff_in_which_white_is_zero(tmp_path):
+    ramp = np.linspace(0, 65535, 64).astype(np.uint16).reshape(8, 8)
+    Image.fromarray(ramp).save(tmp_path / "a.tif")
+    content = (tmp_path / "a.tif").read_bytes()
+    black_is_zero = struct.pack("<HHII", 262, 3, 1, 1)
+    (tmp_path / "a.tif").write_bytes(content.replace(black_is_zero, black_is_zero[:-4] + bytes(4)))
+    pixels = image_files.open_pictures([tmp_path / "a.tif"])[:1]
+    assert (pixels[0, 0, 0, 0], pixels[0, -1, -1, 0]) == (255, 0)

@@ -154,9 +154,9 @@ def test_na_is_a_place_among_places(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n" + "1,x\n" * 9 + "1O,x\n", "line 11: '1O' in 'a' is not a number. 1 such"),
+        ("a,b\n" + "1,x\n" * 9 + "1O,x\n", "missing in 'a': '1O' .1."),
         ("a,b\n" + "".join(f"{i} kg,x\n" for i in range(20)), "taken as categories"),
-        ("a,b\n" + "".join(f"{i},x\nunknown,y\n" for i in range(20)), "20 such value"),
+        ("a,b\n" + "".join(f"{i},x\nunknown,y\n" for i in range(20)), "'unknown' .20."),
         (FORMS["total"], "row.s. from line 5 for a footer"),
         (FORMS["short rows"], "end early, the first on line 4"),
         ("1,x\n2,x\n3,y\n", "no header"),

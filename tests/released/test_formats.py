@@ -19,6 +19,7 @@ from fairjax.commands import user_files
 from fairjax.errors import InputError
 from fairjax.experiments import datasets, training
 from fairjax.experiments.reproduction import runner
+from fairjax.schema.declared import Declared
 
 pytestmark = pytest.mark.quick
 
@@ -46,7 +47,7 @@ def test_models_of_vector_columns_and_of_deep_pictures_assign_as_they_did():
     folder = FOLDER.with_name("version_2")
     expected = json.loads((folder / "probs.json").read_text())
     table, pictures = (fair.load(folder / "models" / name) for name in expected)
-    rows = user_files.for_model(folder / "pictures", pictures).x
+    rows = user_files.for_model(folder / "pictures", pictures, Declared())[0].x
     np.testing.assert_allclose(fair.assign(pictures, rows), expected["pictures"], atol=1e-4)
     rows = io.read_table(folder / "table.csv")
     np.testing.assert_allclose(fair.assign(table, rows), expected["table"], atol=1e-4)

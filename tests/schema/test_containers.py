@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fairjax import fair, hierarchy, io, metrics
 from fairjax.errors import FairjaxWarning, InputError
+from fairjax.estimators import FairClustering
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -174,3 +175,19 @@ def test_a_named_matrix_keeps_its_names():
     for form in (matrix, matrix.iloc[::-1], listed, pl.from_pandas(listed), pl.from_pandas(matrix)):
         graph = hierarchy.as_graph(form)
         assert (graph.topology.nodes, graph.weights.tolist()) == (("a", "b", "c"), [3, 1, 2])
+
+
+def test_bands_from_pd_cut_and_integers_of_128_bits():
+    bands = pd.cut(np.arange(60), [-1, 29, 60])
+    found = metrics.examine(np.arange(60) % 2, bands)
+    assert [group["group"] for group in found["groups"]] == ["(-1, 29]", "(29, 60]"]
+    wide = pl.DataFrame({"n": pl.Series(np.arange(60) % 2, dtype=pl.Int128)})
+    assert metrics.audit(wide["n"], wide)["selection_ratio"] == 0
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+def test_an_estimator_takes_gaps_in_an_array():
+    x = np.repeat([[0.0, 0], [9, 9]], 30, 0)
+    x[0, 0] = np.nan
+    model = FairClustering(2, method="kmeans").fit(x, sensitive_features=np.arange(60) % 2)
+    assert model.predict(x[:2]).tolist() == [model.labels_[1]] * 2

@@ -27,7 +27,9 @@ def seed_of(key: Array) -> Array:
     return jax.random.randint(key, (), 0, 2**31 - 1)
 
 
-def fit(seed: Any, x: np.ndarray, k: int, min_size: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def fit(
+    seed: Any, x: np.ndarray, k: int, min_size: int = 0, weights: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
     """A [p, k] projection of [n, ...] prepared inputs, and the [k, k] centers that it gives.
 
     It projects onto the span of the centers, which changes a point's squared distances to all of
@@ -37,20 +39,24 @@ def fit(seed: Any, x: np.ndarray, k: int, min_size: int = 0) -> tuple[np.ndarray
     A cluster of under `min_size` rows is taken for outliers, and the search is made without them.
     """
     x, seed = np.asarray(x).reshape(len(x), -1), int(seed)
-    found, fewest = _best_of_restarts(seed, x, k), (1 - _MOST_TRIMMED) * len(x)
+    weights = np.ones(len(x), x.dtype) if weights is None else np.asarray(weights)
+    found, fewest = _best_of_restarts(seed, x, k, weights), (1 - _MOST_TRIMMED) * len(x)
     for _ in range(_TRIMS):
         kept = np.bincount(found.labels_)[found.labels_] >= min_size
         if kept.all() or kept.sum() < max(fewest, k):
             break
-        x = x[kept]
-        found = _best_of_restarts(seed, x, k)
+        x, weights = x[kept], weights[kept]
+        found = _best_of_restarts(seed, x, k, weights)
 
     centers = found.cluster_centers_.astype(np.float64)
     projection = span_of(centers)
     offsets = x @ projection - (centers @ projection).astype(np.float32)[found.labels_]
     # Points may lie exactly on their centers.
     least = 1e-3 * np.linalg.norm(centers - centers.mean(0), 2)
-    unit = max(np.sqrt(np.square(offsets).sum(1).mean(dtype=float)), least) or 1.0
+    unit = (
+        max(np.sqrt(np.average(np.square(offsets).sum(1).astype(float), weights=weights)), least)
+        or 1.0
+    )
     projection /= np.float32(unit)
     return projection, (centers @ projection).astype(np.float32)
 
@@ -62,20 +68,24 @@ def rough(
     return _solve(x, k, restarts, rng.integers(2**31), init)
 
 
-def _best_of_restarts(seed: int, x: np.ndarray, k: int) -> Any:
+def _best_of_restarts(seed: int, x: np.ndarray, k: int, weights: np.ndarray) -> Any:
     sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
-    found = _solve(x[sample], k, _RESTARTS, seed)
-    return found if len(sample) == len(x) else _solve(x, k, 1, seed, found.cluster_centers_)
+    found = _solve(x[sample], k, _RESTARTS, seed, None, weights[sample])
+    return (
+        found if len(sample) == len(x) else _solve(x, k, 1, seed, found.cluster_centers_, weights)
+    )
 
 
-def _solve(x: np.ndarray, k: int, restarts: int, seed: Any, init: np.ndarray | None = None) -> Any:
+def _solve(x: np.ndarray, k: int, restarts: int, seed: Any, init: Any, weights: Any = None) -> Any:
     from sklearn.cluster import KMeans  # It takes seconds to load, and prediction needs none of it.
     from sklearn.exceptions import ConvergenceWarning
 
     start = "k-means++" if init is None else init
     # An empty cluster is for the caller to report.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(k, init=start, n_init=restarts, random_state=seed).fit(x)
+        return KMeans(k, init=start, n_init=restarts, random_state=seed).fit(
+            x, sample_weight=weights
+        )
 
 
 def span_of(centers: np.ndarray) -> np.ndarray:
@@ -115,23 +125,23 @@ def greedy_centers(key: Array, x: Array, k: int) -> Array:
         return left[:, left.sum(0).argmin()], candidates[left.sum(0).argmin()]
 
     def improve(_: int, centers: Array) -> Array:
-        return means(x, distances(x, centers).argmin(1), centers)
+        return means(x, distances(x, centers).argmin(1), centers, jnp.ones(len(x)))
 
     _, centers = jax.lax.scan(place, jnp.full(len(x), 1e6), jax.random.split(key, k))
     return jax.lax.fori_loop(0, _LLOYD_ROUNDS, improve, centers)
 
 
-def cost(x: Array, clusters: Array, k: int) -> Array:
+def cost(x: Array, clusters: Array, k: int, weights: Array) -> Array:
     """The mean squared distance of rows from their clusters' means."""
-    centers = means(x, clusters, jnp.zeros((k, x.shape[1])))
-    return jnp.take_along_axis(distances(x, centers), clusters[:, None], 1).mean()
+    centers = means(x, clusters, jnp.zeros((k, x.shape[1])), weights)
+    return (weights * jnp.take_along_axis(distances(x, centers), clusters[:, None], 1)[:, 0]).mean()
 
 
-def means(x: Array, clusters: Array, centers: Array) -> Array:
+def means(x: Array, clusters: Array, centers: Array, weights: Array) -> Array:
     """[k, p] means of the rows in each of [n] clusters. One without rows keeps its center."""
-    members = jnp.bincount(clusters, length=len(centers))[:, None]
-    sums = jax.ops.segment_sum(x, clusters, len(centers))
-    return jnp.where(members > 0, sums / jnp.maximum(members, 1), centers)
+    members = jnp.bincount(clusters, weights, length=len(centers))[:, None]
+    sums = jax.ops.segment_sum(weights[:, None] * x, clusters, len(centers))
+    return jnp.where(members > 0, sums / jnp.maximum(members, 1e-30), centers)
 
 
 def cell_centers(key: Array, points: Array, count: int) -> Array:

@@ -85,9 +85,11 @@ def counted(sizes: Any, k: int) -> Array:
     return sizes >= jnp.clip(jnp.sort(sizes)[-2:][0], 1, LEAST_CELL * k)
 
 
-def count(clusters: Array, groups: Array, k: int, num_groups: int) -> Array:
-    """[k, groups] rows in each cell."""
-    return jnp.bincount(clusters * num_groups + groups, length=k * num_groups).reshape(k, -1)
+def count(clusters: Array, groups: Array, k: int, num_groups: int, weights: Any = None) -> Array:
+    """[k, groups] rows in each cell, or their weight."""
+    return jnp.bincount(clusters * num_groups + groups, weights, length=k * num_groups).reshape(
+        k, -1
+    )
 
 
 def demands(sizes: Array, k: int, rows: int, min_size: int, ratio: Any, margin: Any) -> Demands:
@@ -112,6 +114,7 @@ def adjust(
     distances: Array,
     signals: Array,
     groups: Array,
+    weights: Array,
     demands: Demands,
     aimed_size: Any,
 ) -> tuple[Multipliers, Candidate, Array]:
@@ -123,20 +126,23 @@ def adjust(
         signals: [versions, n, groups] what the rule knows of each row's group. The first is as for
             new rows, and gets the margin. The last is as the model has it for these.
         groups: [n] the true ones.
+        weights: [n] with a mean of one.
         demands: What a candidate is judged by.
         aimed_size: What the multipliers strive for in place of `demands.size`.
     """
     (n, k), num_groups = distances.shape, signals.shape[-1]
-    sizes = jnp.bincount(groups, length=num_groups).astype(jnp.float32)
+    sizes = jnp.bincount(groups, weights, length=num_groups)
     prices = _prices(multipliers.values, sizes / n, demands.ratio)
     clusters = (distances + charges(signals, prices)).argmin(-1)
-    counts = jax.vmap(lambda own: count(own, groups, k, num_groups))(clusters)
+    counts = jax.vmap(lambda own: count(own, groups, k, num_groups, weights))(clusters)
 
     members, rates = counts.sum(-1).min(0), counts / jnp.maximum(sizes, 1) + 1e-9
     large = counted(sizes, k)
     pairs = large[:, None] & large & ~jnp.eye(num_groups, dtype=bool)
     ratios = jnp.where(pairs, rates[..., None] / rates[..., None, :], jnp.inf)
-    errors = _standard_errors(members, sizes) * jnp.sqrt(demands.sampled)
+    errors = _standard_errors(members, sizes) * jnp.sqrt(
+        demands.sampled * jnp.square(weights).mean()
+    )
     # Exact parity leaves no room for whole rows, so the aim stays a little under it.
     parity = jnp.maximum(jnp.exp(-0.15 * errors), jnp.sqrt(demands.ratio))
     aims = jnp.minimum(demands.ratio * jnp.exp(demands.margin * errors), parity)
@@ -144,7 +150,7 @@ def adjust(
     low = missed | ((ratios[0] < aims) & ~missed.swapaxes(1, 2))
     signs = jnp.where(jnp.column_stack([members < aimed_size, low.reshape(k, -1)]), 1.0, -1.0)
 
-    cost = jnp.take_along_axis(distances, clusters[-1, :, None], 1).mean()
+    cost = (weights[:, None] * jnp.take_along_axis(distances, clusters[-1, :, None], 1)).mean()
     penalized_cost = jnp.log(cost + 1e-3) + _shortcomings(members, ratios, errors, demands)
     # Penalize a missed margin, or an early iterate would win.
     penalized_cost += _MARGIN_PRICE * jnp.maximum(aims - ratios[0] - errors / 2, 0).max()
@@ -222,7 +228,9 @@ def for_sizes(embeddings: Array, centers: Array, min_size: int) -> Pricing:
 
     def move(turn: int, state: tuple[Any, Candidate]) -> tuple[Any, Candidate]:
         wanted = Demands(min_size)
-        multipliers, candidate, _ = adjust(state[0], distances, signals, groups, wanted, min_size)
+        multipliers, candidate, _ = adjust(
+            state[0], distances, signals, groups, signals[0, :, 0], wanted, min_size
+        )
         return multipliers, better(state[1], candidate)
 
     first = start(k, 1)

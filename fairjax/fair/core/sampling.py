@@ -24,6 +24,7 @@ class Data(NamedTuple):
         starts: [groups] where each group starts among the members.
         sizes: [groups] rows in each group.
         start: What the method's `start` made of them on the host. Only `init` reads it.
+        weights: [n] with a mean of one, if the rows have any. Rows are drawn in proportion.
     """
 
     x: Array
@@ -32,6 +33,7 @@ class Data(NamedTuple):
     starts: Array
     sizes: Array
     start: Any = None
+    weights: Any = None
 
 
 class Batch(NamedTuple):
@@ -42,13 +44,14 @@ class Batch(NamedTuple):
     groups: Array
 
 
-def make_data(x: np.ndarray, groups: np.ndarray, num_groups: int) -> Data:
+def make_data(x: np.ndarray, groups: np.ndarray, num_groups: int, weights: Any = None) -> Data:
     """Indexes [n, ...] prepared inputs by their [n] groups, alike for every seed."""
     # The legacy generator never changes, so a run resumes on the same order after an upgrade.
     members = np.lexsort((np.random.RandomState(0).permutation(len(groups)), groups))
     sizes = np.bincount(groups, minlength=num_groups)
     indices: Any = (a.astype(np.int32) for a in (groups, members, np.cumsum(sizes) - sizes, sizes))
-    return Data(np.asarray(x), *indices)  # type: ignore[arg-type]
+    data = Data(np.asarray(x), *indices)  # type: ignore[arg-type]
+    return data if weights is None else data._replace(weights=weights.astype(np.float32))
 
 
 def one_group(data: Data, group: ArrayLike) -> Data:
@@ -73,7 +76,12 @@ def rows_at(data: Data, quantiles: Array, balanced: bool) -> Array:
     """Row numbers at [m] quantiles in [0, 1): of all rows, or of each group in turn."""
     groups = jnp.arange(len(quantiles)) % len(data.sizes)
     starts, sizes = (data.starts[groups], data.sizes[groups]) if balanced else extent(data)
-    return data.members[starts + jnp.minimum((quantiles * sizes).astype(jnp.int32), sizes - 1)]
+    places = (quantiles * sizes).astype(jnp.int32)
+    if data.weights is not None:
+        ends = jnp.cumulative_sum(data.weights[data.members], include_initial=True)
+        wanted = ends[starts] + quantiles * (ends[starts + sizes] - ends[starts])
+        places = jnp.searchsorted(ends, wanted, "right") - 1 - starts
+    return data.members[starts + jnp.clip(places, 0, sizes - 1)]
 
 
 def representative_rows(data: Data, count: int, balanced: bool) -> Array:

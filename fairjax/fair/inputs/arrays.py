@@ -12,8 +12,9 @@ from fairjax import limits
 from fairjax._runtime import storage
 from fairjax.errors import InputError, note
 from fairjax.images import LazyImages, unit_pixels, white
-from fairjax.metrics import categories
+from fairjax.metrics import categories, weights
 from fairjax.schema import columns, containers
+from fairjax.schema.fields import Schema
 
 _PIXELS_AT_ONCE = 1 << 24
 # In standard deviations: what gets a note, and what float32 can still tell distances apart at.
@@ -52,8 +53,10 @@ def checked_inputs(x: Any) -> Any:
         )
     low, high = array.min(), array.max()
     if not np.isfinite([low, high]).all():
-        row = np.isfinite(array).reshape(len(array), -1).all(1).argmin()
-        raise InputError(f"x is NaN or infinite in row {row}. Fill in or remove such rows.")
+        is_bad = ~np.isfinite(array) if is_image else np.isinf(array)  # A vector may have gaps.
+        if is_bad.any():
+            row = is_bad.reshape(len(array), -1).any(1).argmax()
+            raise InputError(f"x is NaN or infinite in row {row}. Fill in or remove such rows.")
     if is_image and not -1e-3 <= low <= high <= white(array) + 1e-3:
         raise InputError(
             f"The images' {array.dtype} values run from {low:g} to {high:g}. Give integers from "
@@ -65,7 +68,7 @@ def checked_inputs(x: Any) -> Any:
 def standardized(x: np.ndarray, mean: Any, scale: Any, what: str, first_row: int = 0) -> np.ndarray:
     """[n, p] z-scores. Those far outside the fitted range get a note, and are kept finite."""
     with np.errstate(over="ignore"):
-        scores = (x - mean) / scale
+        scores = np.where(np.isnan(x), 0, (x - mean) / scale)
     if (far := (np.abs(scores) > _FAR).any(1)).any():
         note(
             f"In {far.sum()} row(s), the first of them row {first_row + far.argmax()} (counted "
@@ -109,6 +112,9 @@ class Preprocessor:
     def fit(cls, x: np.ndarray, image_size: int | None) -> "Preprocessor":
         """The map for checked training inputs; `image_size` is the longer side after resizing."""
         if x.ndim == 2 or image_size is None:
+            if np.isnan(x.min()):
+                note("A missing value of x counts as its column's mean.")
+                x = pd.DataFrame(x).fillna(pd.DataFrame(x).mean()).fillna(0).to_numpy()
             with np.errstate(over="ignore", invalid="ignore"):
                 mean, deviation = x.mean(0, np.float64), x.std(0, np.float64)
             if not np.isfinite(deviation).all():
@@ -150,12 +156,16 @@ class Rows:
         groups: [n] index of each row's group in `group_names`.
         group_names: Sorted.
         sensitive: The names of the columns that gave the groups, if any did.
+        weights: [n] with a mean of one, if any were given.
+        schema: What the user declared of a table's columns.
     """
 
     inputs: Any
     groups: np.ndarray
     group_names: tuple[Any, ...]
     sensitive: tuple[str, ...]
+    weights: np.ndarray | None = None
+    schema: Schema | None = None
 
     def describe(self) -> dict[str, Any]:
         """Enough to tell these rows from any others, and to say how they differ."""
@@ -167,7 +177,8 @@ class Rows:
             starts = range(0, len(x), _ROWS_AT_ONCE)
             parts = [storage.digest(x[start : start + _ROWS_AT_ONCE]) for start in starts]
             digest = storage.digest(np.array(parts))
-        return {
+        more = {} if self.weights is None else {"weights": storage.digest(self.weights)[:16]}
+        return more | {
             "shape": x.shape,
             "groups": [*map(str, self.group_names)],
             "checksum of the rows": digest[:16],
@@ -199,10 +210,10 @@ def subset(values: Any, rows: Any) -> Any:
     return values.iloc[rows] if is_pandas else np.asarray(values)[rows]
 
 
-def checked_rows(x: Any, groups: Any) -> Rows:
-    """The first two arguments of `fit`, or an error that says what is wrong with them."""
-    x, groups = containers.aligned(x=x, groups=groups)
-    inputs = checked_inputs(x)
+def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = None) -> Rows:
+    """These arguments of `fit`, or an error that says what is wrong with them."""
+    x, groups, sample_weight = containers.aligned(x=x, groups=groups, sample_weight=sample_weight)
+    inputs, sample_weight = weights.without_weights(checked_inputs(x), sample_weight)
     if isinstance(inputs, pd.DataFrame):
         inputs, groups = categories.without_groups(inputs, groups)
     names, group_ids = categories.encode_groups(groups, len(inputs))
@@ -213,4 +224,5 @@ def checked_rows(x: Any, groups: Any) -> Rows:
             f"which are trained on together as {columns.MISSING!r}."
         )
     categories.check_groups(names, np.bincount(group_ids))
-    return Rows(inputs, group_ids, tuple(names), sensitive)
+    own = None if sample_weight is None else weights.checked(sample_weight, len(inputs))
+    return Rows(inputs, group_ids, tuple(names), sensitive, own, schema and Schema.of(schema))

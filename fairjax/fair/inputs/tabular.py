@@ -10,14 +10,13 @@ from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.fair.inputs.arrays import standardized
 from fairjax.metrics import categories
-from fairjax.schema import columns, kinds, roles
+from fairjax.metrics.weights import resampled
+from fairjax.schema import columns, inference, kinds
+from fairjax.schema.declared import Declared
+from fairjax.schema.fields import Schema
 from fairjax.schema.table import Table
 
 _MOST_LEVELS = 50  # Rarer categories share one more.
-_AS_VECTORS = (
-    "To cluster by it, embed each text with a model such as sentence-transformers, and give the "
-    "vectors as one column, in a DataFrame or in Parquet."
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +32,9 @@ class Column:
         levels: The categories that get an indicator. One more stands for all others.
         shares: How common each indicator is.
         limits: If a number or date had outliers, the least and the most that it counts as.
+        usual: The 1st, 50th and 99th percentiles of a number's size, where it is not zero.
+        known: The share of the training rows that had a value.
+        skips_missing: Whether a missing category counts as the average, and not as a level.
     """
 
     name: str
@@ -43,20 +45,31 @@ class Column:
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     limits: tuple[float, ...] = ()
+    usual: tuple[float, ...] = ()
+    known: float = 1.0
+    skips_missing: bool = False
 
     @property
     def width(self) -> int:
         """How many entries of the vector it takes."""
         return len(self.shares) or np.size(self.mean)
 
-    def read(self, table: Table) -> pd.Series:
-        """This column of a table, typed as it was in training."""
-        return kinds.as_kind(table, table.find(self.name), self.kind, self.levels)
+    def places(self, values: pd.Series) -> np.ndarray:
+        """[n] each category's place among the levels, or -1. Case and leading zeros may differ."""
+        texts, exact = categories.as_text(values), {level: i for i, level in enumerate(self.levels)}
+        alike = {_spelling(level): i for level, i in reversed(exact.items())}
+        found = [exact.get(text, alike.get(_spelling(text), -1)) for text in texts.cat.categories]
+        return np.array(found, int)[texts.cat.codes]
+
+    def filled(self, values: pd.Series) -> np.ndarray:
+        """[n] numbers or days, with the median for a missing one, and within any limits."""
+        numbers = np.nan_to_num(kinds.as_floats(values), nan=self.median)
+        return numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
 
     def encode(self, values: pd.Series, out: np.ndarray) -> None:
         """Fills [n, width] zeros with the encoding of n typed values."""
         if self.kind == "category":
-            self._indicate(categories.as_text(values), out)
+            self._indicate(values, out)
             return
         if self.kind == "vector":
             if (width := next(map(len, values.dropna()), self.width)) != self.width:
@@ -66,22 +79,20 @@ class Column:
                 )
             numbers = kinds.stacked(values, np.array(self.mean))
         else:
-            numbers = kinds.as_floats(values)[:, None]
-            numbers = np.where(np.isnan(numbers), self.median, numbers)
-            numbers = numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
+            numbers = self.filled(values)[:, None]
         out[:] = standardized(numbers, np.array(self.mean), self.scale, repr(self.name))
 
-    def _indicate(self, texts: pd.Series, out: np.ndarray) -> None:
-        places = pd.Index(self.levels, dtype=object).get_indexer(texts.cat.categories)
-        codes = places[texts.cat.codes]
-        has_others = len(self.shares) > len(self.levels)
-        known = (codes >= 0) | has_others
+    def _indicate(self, values: pd.Series, out: np.ndarray) -> None:
+        codes, has_others = self.places(values), len(self.shares) > len(self.levels)
+        is_skipped = values.isna().to_numpy() & self.skips_missing
+        known = ((codes >= 0) | has_others) & ~is_skipped
         out[known] = -np.array(self.shares) / self.scale
         out[np.flatnonzero(known), codes[known]] += 1 / self.scale
-        if not known.all():
+        new = values[~known & values.notna()]
+        if len(new):
             note(
-                f"{self.name!r} has {np.sum(~known)} value(s) that the training data lacked, such "
-                f"as {texts[~known].iloc[0]!r}. They count as the column's average."
+                f"{self.name!r} has {len(new)} value(s) that the training data lacked, such as "
+                f"{new.iloc[0]!r}. They count as the column's average."
             )
 
 
@@ -90,6 +101,7 @@ class TablePreprocessor:
     """A fixed map from a DataFrame with these columns, in any order and case, to vectors."""
 
     columns: tuple[Column, ...]
+    schema: Schema
 
     @property
     def raw_shape(self) -> tuple[int, ...]:
@@ -103,48 +115,43 @@ class TablePreprocessor:
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, keep_ids: bool = False, outliers: int = 0, one_hot: bool = False
+        cls,
+        frame: pd.DataFrame,
+        declared: Declared | None = None,
+        weights: np.ndarray | None = None,
+        outliers: int = 0,
+        one_hot: bool = False,
     ) -> "TablePreprocessor":
-        """The map for a training table. What it leaves out, fills in or encodes, it tells.
+        """The map for a training table. What it leaves out, fills in or clips, it tells.
 
         Where up to `outliers` values at each end make most of a column's spread, they are clipped.
         With `one_hot`, a category's indicators are not scaled up to a total variance of one.
         """
-        frame = kinds.typed(Table.of(frame))
-        for test, remark in (
-            (_is_constant, "Left out, as they never vary: {}."),
-            (roles.is_free_text, "Left out, as they hold free text: {}. " + _AS_VECTORS),
-            (not keep_ids and roles.is_identifier, "Left out, as they look like identifiers: {}."),
-            (_are_all_rare, f"Left out, as no value has {limits.LEAST_SHOWN} rows: {{}}."),
-        ):
-            if test and (unfit := [name for name in frame if test(frame[name])]):
-                note(remark.format(listing(unfit)))
-                frame = frame.drop(columns=unfit)
+        schema, frame = inference.features_of(Table.of(frame), declared or Declared())
         if frame.columns.empty:
             raise InputError(
                 "No column is left to cluster by: each is sensitive, the label, constant, free "
                 "text, an identifier or all rare values. Add columns, or name them with --features."
             )
-        fitted = tuple(_fit_column(frame[name], outliers) for name in frame)
+        weights = np.ones(len(frame)) if weights is None else weights
+        fitted = [_fit_column(frame[name], weights, outliers) for name in frame]
         if one_hot:
-            fitted = tuple(dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted)
+            fitted = [dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted]
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
-        gaps = [column for column in fitted if frame[column.name].hasnans]
-        for what, names in {
-            "Taken as categories": [c.name for c in fitted if c.kind == "category"],
-            "A few outliers were clipped, so that they do not set the scale of": [
-                c.name for c in fitted if c.limits
-            ],
-            "Missing values were filled in with the median in": [
-                c.name for c in gaps if c.kind in ("number", "date")
-            ],
-            "Missing vectors were filled in with the mean in": [
-                c.name for c in gaps if c.kind == "vector"
-            ],
-        }.items():
-            if names:
-                note(f"{what}: {listing(names)}.")
-        return cls(fitted)
+        clipped, gaps = (
+            [c.name for c in fitted if c.limits],
+            [c.name for c in fitted if c.known < 1],
+        )
+        if clipped:
+            note(f"A few outliers were clipped, lest they set the scale of {listing(clipped)}.")
+        if gaps:
+            note(f"A missing value counts as the column's median or average in {listing(gaps)}.")
+        return cls(tuple(fitted), schema)
+
+    def read(self, x: pd.DataFrame) -> pd.DataFrame:
+        """The features of a table, typed as they were in training."""
+        names = [columns.find(column.name, x.columns, "The table") for column in self.columns]
+        return self.schema.read(Table.of(x[names]))
 
     def __call__(self, x: Any) -> np.ndarray:
         """[n, p] float32 vectors."""
@@ -157,64 +164,83 @@ class TablePreprocessor:
             note(f"Took the columns of x for {listing(names)}, in that order.")
             x = pd.DataFrame(x, columns=names)
         limits.check("values", len(x) * self.shape[0], "Once encoded, the table")
-        table = Table.of(x[[columns.find(name, x.columns, "The table") for name in names]])
-        prepared, start = np.zeros((len(x), *self.shape), np.float32), 0
+        prepared, start, frame = np.zeros((len(x), *self.shape), np.float32), 0, self.read(x)
         for column in self.columns:
-            column.encode(column.read(table), prepared[:, start : start + column.width])
+            column.encode(frame[column.name], prepared[:, start : start + column.width])
             start += column.width
         return prepared
 
 
-def _is_constant(values: pd.Series) -> bool:
-    if (kind := kinds.kind_of(values)) == "vector":
-        present = values.dropna()
-        return all(np.array_equal(vector, present.iloc[0]) for vector in present)
-    return values.nunique(dropna=kind != "category") < 2
-
-
-def _are_all_rare(values: pd.Series) -> bool:
-    return kinds.kind_of(values) == "category" and values.value_counts().max() < limits.LEAST_SHOWN
-
-
-def _fit_column(values: pd.Series, outliers: int) -> Column:
-    name, kind = str(values.name), kinds.kind_of(values)
+def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column:
+    name, kind, known = str(values.name), kinds.kind_of(values), values.notna().to_numpy()
+    if not known.any():
+        raise InputError(f"{name!r} has no value in the rows that are fitted. Leave it out.")
     if kind == "category":
-        return _fit_categories(name, categories.as_text(values))
+        return _fit_categories(name, values, weights)
+    column = Column(name, kind, 1.0, known=float(known.mean()))
     if kind == "vector":
         # One scale for all entries, since distances between embeddings mean something as they are.
-        mean, deviation = _moments(np.stack(values.dropna().tolist()).astype(float))
-        return Column(name, kind, deviation, tuple(mean.tolist()))
+        mean, scale = _moments(np.stack(values.dropna().tolist()).astype(float), weights[known])
+        return dataclasses.replace(column, scale=scale, mean=tuple(mean.tolist()))
     numbers = kinds.as_floats(values)
-    median = float(np.nanmedian(numbers))
-    numbers = np.where(np.isnan(numbers), median, numbers)
-    mean, deviation = _moments(numbers)
-    if outliers > 0:
-        low, high = np.partition(numbers, (outliers, -1 - outliers))[
-            [outliers, -1 - outliers]
-        ].tolist()
-        fences = 2 * low - high, 2 * high - low
-        clipped_mean, clipped_deviation = _moments(numbers.clip(*fences))
-        if low < high and clipped_deviation < deviation / 2:
-            return Column(name, kind, clipped_deviation, float(clipped_mean), median, limits=fences)
-    return Column(name, kind, deviation, float(mean), median)
+    order = np.flatnonzero(known)[np.argsort(numbers[known])]
+    median = float(np.median(numbers[order[resampled(weights[order], len(order))]]))
+    column = dataclasses.replace(column, median=median, usual=usual_sizes(numbers))
+    numbers = np.where(known, numbers, median)
+    mean, scale = _moments(numbers, weights)
+    low, high = np.sort(numbers)[[max(outliers, 0), -1 - max(outliers, 0)]].tolist()
+    fences = 2 * low - high, 2 * high - low
+    clipped_mean, clipped_scale = _moments(numbers.clip(*fences), weights)
+    if low < high and clipped_scale < scale / 2:
+        return dataclasses.replace(
+            column, scale=clipped_scale, mean=float(clipped_mean), limits=fences
+        )
+    return dataclasses.replace(column, scale=scale, mean=float(mean))
 
 
-def _moments(numbers: np.ndarray) -> tuple[np.ndarray, float]:
+def usual_sizes(numbers: np.ndarray) -> tuple[float, ...]:
+    """`Column.usual`. It is rounded, and never the value of one of the ten furthest people."""
+    sizes = np.sort(np.abs(numbers[np.abs(numbers) > 0]))
+    tail = max(len(sizes) // 100, limits.LEAST_SHOWN)
+    found = sizes[[tail, len(sizes) // 2, -1 - tail]] if len(sizes) > 4 * tail else ()
+    return tuple(float(f"{size:.3g}") for size in found)
+
+
+def _moments(numbers: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
     """The mean of [n] or [n, d] numbers, and their root mean square distance from it by entry."""
     unit = np.abs(numbers).max() or 1.0  # So that squares neither overflow nor vanish.
-    scaled = numbers / unit
-    return unit * scaled.mean(0), float(unit * np.sqrt(scaled.var(0).mean())) or 1.0
+    mean = np.average(numbers / unit, 0, weights)
+    deviation = np.sqrt(np.average(np.square(numbers / unit - mean), 0, weights).mean())
+    return unit * mean, float(unit * deviation) if deviation > 1e-14 else 1.0
 
 
-def _fit_categories(name: str, texts: pd.Series) -> Column:
-    counts = texts.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-    shares = (counts / len(texts)).tolist()
+def _fit_categories(name: str, values: pd.Series, weights: np.ndarray) -> Column:
+    # Where a column only marks some rows, the blank is the other value.
+    skips = values.nunique() > 1
+    rows = pd.DataFrame({"text": categories.as_text(values), "rows": 1, "weight": weights})
+    rows = rows[values.notna().to_numpy() | (not skips)]
+    totals = (
+        rows.groupby("text", observed=True)
+        .sum()
+        .sort_values("rows", ascending=False, kind="stable")
+    )
+    commonest = {_spelling(text): text for text in totals.index[::-1]}
+    totals = totals.groupby([commonest[_spelling(text)] for text in totals.index], sort=False).sum()
+    totals = totals.sort_values("rows", ascending=False, kind="stable")
+    shares = (totals["weight"] / totals["weight"].sum()).tolist()
     # The model's file names each level, so none may be a few people's.
-    named = int(np.sum(counts >= limits.LEAST_SHOWN))
-    named = min(named, _MOST_LEVELS + (len(counts) == _MOST_LEVELS + 1))
-    if named < len(counts):
-        if len(counts) > named + 1:
-            note(f"The {len(counts) - named} rarest categories of {name!r} count as one.")
-        counts, shares = counts[:named], [*shares[:named], sum(shares[named:])]
-    scale = float(np.sqrt(1 - np.sum(np.square(shares)))) or 1.0
-    return Column(name, "category", scale, levels=tuple(counts.index), shares=tuple(shares))
+    named = int(np.sum(totals["rows"] >= limits.LEAST_SHOWN))
+    named = min(named, _MOST_LEVELS + (len(totals) == _MOST_LEVELS + 1))
+    if len(totals) > named + 1:
+        note(f"The {len(totals) - named} rarest categories of {name!r} count as one.")
+    shares = [*shares[:named], sum(shares[named:])] if named < len(totals) else shares
+    scale = float(np.sqrt(max(1 - np.sum(np.square(shares)), 0))) or 1.0
+    column = Column(
+        name, "category", scale, levels=tuple(totals.index[:named]), shares=tuple(shares)
+    )
+    return dataclasses.replace(column, known=len(rows) / len(values), skips_missing=skips)
+
+
+def _spelling(text: str) -> str:
+    """What spellings of one category have in common. A single letter's case may matter."""
+    return text.lstrip("0") if text.isdecimal() else columns.folded(text) if text[1:] else text

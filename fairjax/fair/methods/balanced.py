@@ -56,11 +56,12 @@ class Settings(interface.Settings):
 
 
 class Sample(NamedTuple):
-    """[n, p] rows, the `signals` of their groups that `prices.adjust` takes, and the [n] truth."""
+    """[n, p] rows, with the other three arguments that `prices.adjust` takes."""
 
     x: Array
     signals: Array
     groups: Array
+    weights: Array
 
 
 class Rule(NamedTuple):
@@ -145,7 +146,7 @@ def _step(
 ) -> tuple[State, Losses]:
     memory: BalanceState = state.memory
     sample = _sample(data, memory.signals, most)
-    sizes = jnp.bincount(sample.groups, length=settings.num_groups)
+    sizes = jnp.bincount(sample.groups, sample.weights, length=settings.num_groups)
     ratio, margin = hyper["min_ratio"], hyper["balance.margin"]
     demands = prices.demands(sizes, settings.k, len(data.x), settings.min_size, ratio, margin)
     large = prices.sure_size(sizes, settings.k, demands)
@@ -169,7 +170,9 @@ def _advance(search: Search, sample: Sample, unit: Array, demands: Demands, size
 
     first = search.multipliers, search.best, jnp.zeros_like(sample.groups)
     multipliers, best, clusters = jax.lax.fori_loop(0, _PRICE_MOVES, move, first)
-    return Search(kmeans.means(sample.x, clusters, search.centers), multipliers, best)
+    return Search(
+        kmeans.means(sample.x, clusters, search.centers, sample.weights), multipliers, best
+    )
 
 
 def _keep_best(key: Array, state: State, data: Data, hyper: Hyper) -> State:
@@ -186,10 +189,13 @@ def _keep_best(key: Array, state: State, data: Data, hyper: Hyper) -> State:
 def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     memory, k = state.memory, kit.structure.k
     rule = jax.tree.map(lambda leaf: leaf[0], memory.searches.best)
-    x = data.x.reshape(len(data.x), -1)
+    x, _, _, weights = _sample(data, memory.signals, len(data.x))
     apart = kmeans.distances(x, rule.centers)
     clusters = (apart / memory.unit + prices.charges(memory.signals[-1], rule.prices)).argmin(1)
-    cost, plain = kmeans.cost(x, clusters, k), kmeans.distances(x, memory.plain_centers).argmin(1)
+    cost, plain = (
+        kmeans.cost(x, clusters, k, weights),
+        kmeans.distances(x, memory.plain_centers).argmin(1),
+    )
 
     # As for k-means, confidence is measured in the span of the centers, and in units of the spread.
     axes = jnp.linalg.qr((rule.centers[1:] - rule.centers[0]).T)[0]
@@ -198,8 +204,8 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     unit = jnp.square(places - centers[clusters]).sum(1).mean() + 1e-6 * (1 + centers.var(0).sum())
     pricing = state.params | {
         "prices": rule.prices * memory.unit / unit,
-        "counts": prices.count(clusters, data.groups, k, kit.structure.num_groups),
-        "cost": (cost + 1e-6) / (kmeans.cost(x, plain, k) + 1e-6),
+        "counts": prices.count(clusters, data.groups, k, kit.structure.num_groups, data.weights),
+        "cost": (cost + 1e-6) / (kmeans.cost(x, plain, k, weights) + 1e-6),
     }
     centers *= hyper["embedding_radius"] / jnp.sqrt(unit)
     return Fitted({"span": axes / jnp.sqrt(unit)}, centers, dict(hyper), kit, pricing)
@@ -208,9 +214,11 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
 def _sample(data: Data, signals: Array, most: int) -> Sample:
     x = data.x.reshape(len(data.x), -1)
     if len(x) <= most:
-        return Sample(x, signals, data.groups)
+        return Sample(
+            x, signals, data.groups, jnp.ones(len(x)) if data.weights is None else data.weights
+        )
     rows = sampling.representative_rows(data, most, False)
-    return Sample(x[rows], signals[:, rows], data.groups[rows])
+    return Sample(x[rows], signals[:, rows], data.groups[rows], jnp.ones(most))
 
 
 METHOD = Method(

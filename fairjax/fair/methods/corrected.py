@@ -101,7 +101,7 @@ def start(key: Array, data: Data, settings: Settings) -> Params:
     """The [p, k] span and the [k, k] unscaled centers of k-means, or of the aligned mixture."""
     seed, x = kmeans.seed_of(key), np.asarray(data.x)
     if not settings.align_groups:
-        span, centers = kmeans.fit(seed, x, settings.k, settings.min_size)
+        span, centers = kmeans.fit(seed, x, settings.k, settings.min_size, data.weights)
         return {"encoder": {"span": span}, "centers": centers}
     found = alignment.fit(seed, x, np.asarray(data.groups), settings.k)
     span = kmeans.span_of(found.means.astype(float))

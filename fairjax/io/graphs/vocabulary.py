@@ -42,8 +42,7 @@ MEASURE = re.compile(
 
 def says(pattern: re.Pattern[str], name: str) -> bool:
     """Whether a name is of that kind, however it is spelled."""
-    words = columns.plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    return bool(pattern.fullmatch(words.lstrip("#% ")))
+    return bool(pattern.fullmatch(columns.words(name).lstrip("#% ")))
 
 
 def is_total(name: str) -> bool:

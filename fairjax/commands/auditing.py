@@ -1,0 +1,75 @@
+"""The work of `fairjax audit`. It loads JAX only to encode features."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairjax import metrics, report
+from fairjax._runtime import storage
+from fairjax.commands import user_files
+from fairjax.errors import InputError
+from fairjax.io.tables import open_table
+from fairjax.metrics import weights
+from fairjax.schema import inference, numerals
+from fairjax.schema.declared import Declared, Names
+from fairjax.schema.fields import Field, Schema
+from fairjax.schema.table import Table
+
+
+def write(
+    path: Path,
+    folder: Path | None,
+    declared: Declared,
+    cluster: str,
+    confidence: str | None,
+    min_ratio: float,
+    selected: Names,
+) -> dict[str, Any]:
+    """Examines a table's clusters, and fills any folder with the findings and their page."""
+    table = open_table(path, declared.decimal, declared.encoding)
+    told = table.find_all([cluster, confidence] if confidence else [cluster])
+    declared = declared._replace(exclude=[*table.find_all(declared.exclude or ()), *told])
+    rows = user_files.of_table(table, declared, ("feature", "group", "label", "weight"))
+    assert rows.schema
+    schema = Schema(tuple(field for field in rows.schema.fields if field.role))
+    field = Field(told[0], "cluster", missing=inference.marks_in(declared.missing))
+    (field, clusters), features = inference.typed(table, field), None
+    Schema((*schema.fields, field)).tell()
+    if not rows.x.columns.empty:
+        from fairjax.fair.inputs.tabular import TablePreprocessor
+
+        features = TablePreprocessor.fit(
+            rows.x, Declared(schema=schema), weights.checked(rows.weights, len(rows.x))
+        )(rows.x)
+    findings = metrics.examine(
+        clusters,
+        rows.groups,
+        rows.labels,
+        confidence=_probabilities(table, told[-1]) if confidence else None,
+        min_ratio=min_ratio,
+        features=features,
+        selected=selected,
+        sample_weight=rows.weights,
+    )
+    if folder:
+        about: Any = {"source": path.name, "schema": schema, "sample_weight": rows.weights}
+        page = report.html(
+            findings, rows.x, rows.groups, clusters=clusters, features=[*rows.x], **about
+        )
+        storage.write_json(folder / "metrics.json", findings)
+        (folder / "report.html").write_text(page, encoding="utf-8")
+    return findings
+
+
+def _probabilities(table: Table, name: str) -> np.ndarray:
+    """[n] of a column of confidences, with NaN where one is blank."""
+    values = table.numbers(name)
+    valid = ((values >= 0) & (values <= 1 + 1e-6)) | numerals.is_blank(table.texts(name))
+    if not valid.all():
+        row = int(valid.argmin())
+        raise InputError(
+            f"{table.where(row)}: the confidence is {table.texts(name).iloc[row]}. "
+            "Give a probability from 0 to 1, or a percentage with its % sign."
+        )
+    return values

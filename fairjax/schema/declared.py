@@ -1,0 +1,36 @@
+"""The flags that say what a table's columns are. The command reads them without any library."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+Names = str | Sequence[str] | None
+
+
+class Declared(NamedTuple):
+    """What a user can say of a table's columns.
+
+    Attributes:
+        sensitive: The column of groups. Several mean their combinations.
+        label: The column of true classes, for scoring only.
+        weight: The column of survey weights.
+        features: The columns to use; by default all that describe a person.
+        exclude: Columns to leave out.
+        keep: Columns, such as ids, to copy to the output.
+        categorical: Columns whose numbers are codes.
+        missing: The marks of a missing value, in place of ours. '' leaves only blanks.
+        schema: A file from `fairjax schema`. The other flags overrule it.
+        decimal: The decimal mark of numbers such as 1,500: point or comma.
+        encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
+    """
+
+    sensitive: Names = None
+    label: str | None = None
+    weight: str | None = None
+    features: Names = None
+    exclude: Names = None
+    keep: Names = None
+    categorical: Names = None
+    missing: Names = None
+    schema: Any = None
+    decimal: str | None = None
+    encoding: str | None = None
