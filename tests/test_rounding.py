@@ -69,7 +69,7 @@ TERMS = {
     "contrast": lambda p: fair.contrastive_loss(p[:64], p[64:], 0.1, GROUPS),
     "Sinkhorn": lambda p: fair.sinkhorn_loss(losses.hold_spread(p), GROUPS, 2, capacity=64).mean,
     "binned Sinkhorn": lambda p: sinkhorn.histogram_sinkhorn_loss(
-        sinkhorn.count(p.max(1), GROUPS, 2)[None], 20.0, 1.0
+        sinkhorn.histograms(p.max(1), GROUPS, 2)[None], 20.0, 1.0
     ),
     "information": lambda p: losses.mutual_information(p[:64], p[64:]),
     "reconstruction": lambda p: losses.reconstruction_loss(p**2, 0.4 + 0.01 * p, MEMBERSHIP),

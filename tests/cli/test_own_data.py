@@ -1,5 +1,6 @@
 import html.parser
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def test_a_table_is_clustered_reported_and_predicted(run, people, tmp_path, meth
     out = tmp_path / "out"
     flags = "--sensitive", "sex", "--label", "KIND", "--method", method, "--config.steps=20"
     status, said, notes = run("cluster", tmp_path / "people.csv", "--k", 3, "--out", out, *flags)
-    assert status == 0 and "identifiers: 'id'" in notes and "The four-fifths rule" in said
+    assert status == 0 and re.search("an identifier +id", notes) and "The four-fifths rule" in said
     assert json.loads((out / "metrics.json").read_text())["accuracy"] > 0.95
     described = json.loads((out / "model" / "model.json").read_text())
     assert [column["name"] for column in described["columns"]] == ["a", "b", ATTACK, "zone"]
@@ -69,7 +70,11 @@ def test_a_folder_of_photographs(run, weights_folder, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         color = np.eye(3)[index // 6] * 200 + rng.integers(50, size=(70 + index, 80, 3))
         Image.fromarray(color.astype(np.uint8)).save(path)
-    resnet = f"--config.resnet.weights={weights_folder}", "--config.resnet.blocks=(1,)"
+    resnet = (
+        f"--config.resnet.weights={weights_folder}",
+        "--config.resnet.blocks=(1,)",
+        "--config.features=resnet50",
+    )
     command = (
         "cluster",
         tmp_path / "photos",
@@ -80,7 +85,7 @@ def test_a_folder_of_photographs(run, weights_folder, tmp_path):
         "--out",
         tmp_path / "out",
     )
-    assert run(*command, *resnet)[0] == 0
+    assert run(*command, *resnet, "--show-pictures")[0] == 0
     assert json.loads((tmp_path / "out" / "metrics.json").read_text())["accuracy"] == 1
     page = Page(tmp_path / "out" / "report.html")
     assert "shows sample pictures" in page.text.partition("Verdict")[0]

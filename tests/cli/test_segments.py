@@ -43,9 +43,7 @@ def cluster(run, people, tmp_path):
 def test_a_failure_names_its_flag_and_the_flag_passes_the_gate(cluster, run, people, tmp_path):
     gate = "audit", tmp_path / "out/assignments.csv", "--cluster=cluster", "--sensitive=sex"
     said, _ = cluster("--k=3", "--method=kmeans", "--keep=number,sex")
-    assert (
-        said.startswith("One check fails: the four-fifths rule.") and "--fairness balance" in said
-    )
+    assert said.startswith("The four-fifths rule fails.") and "--fairness balance" in said
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert 'class="overall large"' in page and "verdict none" not in page
     assert [run(*gate, *more)[0] for more in ([], ["--check"], ["--check", "--min-ratio=50%"])] == [

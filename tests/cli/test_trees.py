@@ -40,7 +40,7 @@ def test_a_real_release_and_its_cost(run, graph, tmp_path):
     assert "nodes and edges are not protected" in said and "spends ε again" in said
     assert "ties are public" in said and "--protect edge" in said and said.count("\n") == 1
     names = {"linkage.csv", "nodes.csv", "tree.nwk", "privacy.json", "dendrogram.png", "tree.html"}
-    assert {path.name for path in out.iterdir()} == names
+    assert {path.name for path in out.glob("[!.]*")} == names
     privacy = json.loads((out / "privacy.json").read_text())
     expected = {"private": True, "epsilon": 2, "sensitivity": 3, "noise_source": "opendp"}
     assert privacy.items() >= (expected | {"format_version": 1, "unit": "weight"}).items()
@@ -72,7 +72,7 @@ def test_one_seed_gives_the_same_bytes_in_any_row_order(run, tmp_path, flags):
             tmp_path / name,
         )
         assert "note: Summed 508" in err and "warning: This" in err
-        written.append({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()})
+        written.append({path.name: path.read_bytes() for path in (tmp_path / name).glob("[!.]*")})
         rows = [(*rng.sample([u, v], 2), w) for u, v, w in rng.sample(rows, len(rows))]
     assert written[0] == written[1]
     assert json.loads(written[0]["privacy.json"])["private"] is False
@@ -88,8 +88,8 @@ def test_a_single_node(run, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("", "--epsilon --no-privacy is required"),
-        ("--epsilon 1 --no-privacy", "not allowed"),
+        ("", "exactly one of"),
+        ("--epsilon 1 --no-privacy", "exactly one of"),
         ("--epsilon 0", "epsilon is 0"),
         ("--epsilon -1", "epsilon is -1"),
         ("--epsilon nan", "epsilon is nan"),

@@ -20,7 +20,7 @@ TREE_FILES = {"linkage.csv", "nodes.csv", "tree.nwk", "privacy.json", "dendrogra
 
 
 def names_in(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.iterdir()} - {".fairjax.manifest"}
 
 
 def put(path, text="mine\n"):

@@ -53,9 +53,7 @@ def test_tensorflow_is_never_imported(raw):
     assert not subprocess.run([sys.executable, "-c", script], check=True, stdout=-1).stdout
 
 
-@pytest.mark.parametrize(
-    "name", ["mnist/train-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte", "usps/zip.test"]
-)
+@pytest.mark.parametrize("name", ["mnist/train-images-idx3-ubyte.gz", "usps/zip.train.gz"])
 def test_a_cut_off_or_missing_file_is_named_even_after_a_good_run(raw, name):
     image_sets.mnist_usps()
     (raw / name).write_bytes((raw / name).read_bytes()[:-1])

@@ -102,7 +102,7 @@ def test_methods_share_data_seeds_and_budget_and_the_pick_ignores_test_scores():
 
 def test_a_table_gives_the_papers_figure_and_marks_a_loss():
     def run(accuracy):
-        return dict.fromkeys(tabulation.summaries.HEADINGS, 0.0) | {"accuracy": accuracy}
+        return dict.fromkeys(tabulation.HEADINGS, 0.0) | {"accuracy": accuracy}
 
     item = {"rows": {"default": [run(0.9), run(0.8)], "dfc": [run(0.8), None]}, "picked": {}}
     ours, dfc = (

@@ -52,7 +52,10 @@ def test_a_saved_model_predicts_the_same_in_a_new_process(pictures, picture_mode
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     expected = fair.assign(picture_model, *pictures)
     np.testing.assert_array_equal(np.load(tmp_path / "probs.npy"), expected)
-    assert {p.name for p in (tmp_path / "model").iterdir()} == {"model.json", "weights.safetensors"}
+    assert {p.name for p in (tmp_path / "model").glob("[!.]*")} == {
+        "model.json",
+        "weights.safetensors",
+    }
     description = json.loads((tmp_path / "model" / "model.json").read_text())
     assert (description["format_version"], description["needs_groups"]) == (3, True)
 

@@ -15,7 +15,6 @@ from flax import nnx
 
 from fairjax import fair, metrics, sweeps
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.fair.core.interface import Parts
 
 pytestmark = pytest.mark.long
 
@@ -88,7 +87,7 @@ def test_a_term_is_logged_and_added_at_the_configs_weight(trained):
 def test_a_model_loads_when_given_its_encoder_again(trained, tmp_path):
     x, groups, model, _ = trained
     fair.save(model, tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"model.json", "weights.safetensors"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"model.json", "weights.safetensors"}
     for again in (fair.load(tmp_path, encoder=Net([16, 5])), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(fair.assign(again, x, groups), fair.assign(model, x, groups))
         assert again.config == model.config
@@ -141,26 +140,11 @@ def test_a_run_with_parts_resumes_bit_for_bit_and_knows_other_parts(trained, tmp
 
     with pytest.raises(ZeroDivisionError):
         fit(lambda record: 1 / (record["step"] - 8))
-    for name, part in [("optimizer", optax.adam(0.02)), ("augment", lambda key, x: x)]:
-        with pytest.raises(InputError, match=rf"different run: config\.parts\.{name} was"):
+    for name, part in [("augment", lambda key, x: x), ("terms", {"spread": lambda *_: 0.0})]:
+        with pytest.raises(InputError, match=rf"different run: config\.parts\.{name}\S* was"):
             fit(**{name: part})
-    jax.tree.map(np.testing.assert_array_equal, fit().variables, model.variables)
-
-
-def test_a_description_follows_the_code_and_its_numbers_alone():
-    def scaled(by):
-        return lambda outputs, hyper: by * outputs.probs.mean()
-
-    def describe(by, rate):
-        return Parts(Net([by, 2]), {"a": scaled(by)}, optax.sgd(rate)).describe()
-
-    assert describe(1, 0.1) == describe(1, 0.1)
-    assert all(describe(1, 0.1)[name] != found for name, found in describe(2, 0.2).items())
-    first = Parts(augment=lambda key, x: x + 1).describe()
-    second, other = (
-        Parts(augment=f).describe() for f in (lambda key, x: x + 1, lambda key, x: x - 1)
-    )
-    assert first == second != other
+    with pytest.warns(FairjaxWarning, match="by name only"):
+        jax.tree.map(np.testing.assert_array_equal, fit().variables, model.variables)
 
 
 def test_a_terms_weight_sweeps_in_one_trace(blobs, tmp_path):

@@ -154,7 +154,7 @@ def test_graphs_with_the_same_noisy_weights_give_identical_files(method, tmp_pat
     for name, graph in (("first", LES_MISERABLES), ("second", other)):
         release = hierarchy.release(graph, 1.0, protect="weight")
         write_tree(hierarchy.build(KEY, release, method), 4, tmp_path / name, release)
-        written.append({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()})
+        written.append({path.name: path.read_bytes() for path in (tmp_path / name).glob("[!.]*")})
     assert len(written[0]) == 6
     assert written[0] == written[1]
 

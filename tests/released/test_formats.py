@@ -16,7 +16,6 @@ from flax import linen as nn
 
 from fairjax import fair, hierarchy, io, sweeps
 from fairjax.commands import user_files
-from fairjax.errors import InputError
 from fairjax.experiments import datasets, training
 from fairjax.experiments.reproduction import runner
 from fairjax.schema.declared import Declared
@@ -151,34 +150,13 @@ def stored_table(name):
 
 
 @pytest.mark.filterwarnings("ignore:The run goes on")
-@pytest.mark.parametrize("newer_field", [None, "sharpening", "hold_confidence"])
-def test_a_sweep_opens_and_trains_nothing(newer_field, files_in, tmp_path):
+def test_a_sweep_opens_and_trains_nothing(files_in, tmp_path):
     workdir = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
-    if newer_field:
-        forget(newer_field, workdir / "run.json", *workdir.rglob("model.json"))
     before, trials = files_in(workdir / "trials"), sweeps.plan({"sinkhorn_weight": (0.0, 2.0)})
-    sweep = sweeps.fair_clustering(
-        ARRAYS["vectors"], ARRAYS["groups"], SWEPT, trials, workdir=workdir
-    )
+    data = ARRAYS["vectors"], ARRAYS["groups"]
+    sweep = sweeps.fair_clustering(*data, SWEPT, trials, workdir=workdir)
     assert files_in(workdir / "trials") == before
     assert sweep.table["merit"].tolist() == pytest.approx(stored_table("sweep")["merit"])
-    assert sweep.model.config["hold_confidence"] and sweep.model.config["sharpening"] == 3
-
-
-def forget(field, *paths):
-    """Makes files look as if they were written before a field existed."""
-    for path in paths:
-        content = json.loads(path.read_text())
-        del content["config"][field]
-        path.write_text(json.dumps(content))
-
-
-def test_setting_a_field_that_a_stored_run_lacks_makes_another_run(tmp_path):
-    workdir = shutil.copytree(FOLDER / "workdir", tmp_path / "workdir")
-    forget("sharpening", workdir / "run.json")
-    config = json.loads((workdir / "config.json").read_text()) | {"sharpening": 2.0}
-    with pytest.raises(InputError, match="sharpening was absent, and is now 2"):
-        fair.fit(jax.random.key(0), ARRAYS["vectors"], ARRAYS["groups"], config, workdir=workdir)
 
 
 @pytest.mark.filterwarnings("ignore:The run goes on")

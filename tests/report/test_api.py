@@ -49,7 +49,7 @@ def test_the_picture_of_a_tree(tmp_path):
     report.dendrogram(tree, 4).savefig(tmp_path / "mine.png")
     pictures = (Image.open(tmp_path / name) for name in ("mine.png", "tree/dendrogram.png"))
     np.testing.assert_array_equal(*pictures)
-    with pytest.raises(InputError, match="exactly one of epsilon and no_privacy"):
+    with pytest.raises(InputError, match="exactly one of --epsilon and --no-privacy"):
         commands.tree(EXAMPLES / "contacts.csv", tmp_path / "other")
 
 

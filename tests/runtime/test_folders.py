@@ -8,7 +8,9 @@ from fairjax._runtime import folders
 
 
 def contents(folder):
-    return {path.name: path.read_text() for path in folder.iterdir()}
+    return {
+        path.name: path.read_text() for path in folder.iterdir() if path.name != ".fairjax.lock"
+    }
 
 
 def write(folder, **files):

@@ -31,11 +31,11 @@ UNEQUAL = [[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]]
 
 
 def test_a_shift_is_told_from_unequal_mixes_and_from_chance():
-    assert alignment.measure(*table(UNEQUAL, 600)[:2], 3) > 3 * alignment.LEAST
-    assert alignment.measure(*table(UNEQUAL, 600, shift=0)[:2], 3) < 0.02
+    assert alignment.measure_shift(*table(UNEQUAL, 600)[:2], 3) > 3 * alignment.LEAST_SHIFT
+    assert alignment.measure_shift(*table(UNEQUAL, 600, shift=0)[:2], 3) < 0.02
     noise = np.random.default_rng(0).normal(size=(150, 20))
-    assert alignment.measure(noise, np.arange(150) % 30, 3) < alignment.LEAST
-    assert alignment.measure(np.eye(3)[np.arange(60) % 3], np.arange(60) % 2, 3) == 0
+    assert alignment.measure_shift(noise, np.arange(150) % 30, 3) < alignment.LEAST_SHIFT
+    assert alignment.measure_shift(np.eye(3)[np.arange(60) % 3], np.arange(60) % 2, 3) == 0
 
 
 @pytest.mark.parametrize(

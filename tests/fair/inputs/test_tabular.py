@@ -31,7 +31,10 @@ def test_ids_constants_and_sensitive_columns_are_no_features(tmp_path):
     with pytest.warns(FairjaxWarning) as notes:
         model = fair.fit(KEY, PEOPLE, ["Sex", "band"], {"k": 3, "method": "kmeans"})
     said = " ".join(str(note.message) for note in notes)
-    assert "identifiers: 'CustomerID', 'serial', 'email'" in said and "vary: 'country'" in said
+    assert (
+        "'CustomerID', 'serial', 'email': an identifier" in said
+        and "'country': never varies" in said
+    )
     assert [column.name for column in model.preprocessor.columns] == list(FEATURES)
     assert model.group_names == ("f & 1", "f & 2", "m & 1", "m & 2")
 

@@ -185,5 +185,5 @@ def test_the_usual_size_follows_the_table(rows, k, least):
 
 
 def test_on_credit_new_people_get_the_ratio_at_little_cost(raw_dir, optimized):
-    _, found, cost, _ = balance.run(balance.CASES["Credit, without"], seed=0)
+    _, found, cost, *_ = balance.run(balance.CASES["Credit, without"], seed=0)
     assert found >= 0.8 and cost <= 1.08

@@ -55,10 +55,10 @@ def test_features_match_timms(imagenet_weights, mutable):
 
 
 def test_weights_that_cant_be_had_are_an_error_with_a_remedy(tmp_path, weights_folder, monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", offline)
     content = (weights_folder / "model.safetensors").read_bytes()
     (tmp_path / "cut.safetensors").write_bytes(content[:1_000_000])
     safetensors.numpy.save_file({"conv1.weight": np.zeros(3)}, tmp_path / "other.safetensors")
@@ -69,7 +69,12 @@ def test_weights_that_cant_be_had_are_an_error_with_a_remedy(tmp_path, weights_f
         (tmp_path / "other.safetensors", "not a ResNet-50"),
     ]:
         with pytest.raises(InputError, match=f"{cause}.*Put model.safetensors .* in a folder"):
-            fair.fit(KEY, PHOTOS, GROUPS, {"k": 2, "resnet": {"weights": str(source)}})
+            fair.fit(
+                KEY,
+                PHOTOS,
+                GROUPS,
+                {"k": 2, "method": "resnet", "resnet": {"weights": str(source)}},
+            )
 
 
 def test_a_frozen_model_caches_features_and_outlasts_its_weights(

@@ -149,7 +149,7 @@ def test_a_workdir_takes_one_process_and_spares_other_files(tmp_path):
         (tmp_path / "checkpoints" / "1").mkdir(parents=True)
         (tmp_path / "notes.txt").write_text("mine")
     with workdirs.claim(tmp_path, {"a": 2}, {}, overwrite=True):
-        assert {path.name for path in tmp_path.iterdir()} == {
+        assert {path.name for path in tmp_path.glob("[!.]*")} == {
             "config.json",
             "run.json",
             "notes.txt",

@@ -5,6 +5,7 @@ import jax
 import networkx as nx
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.cluster.hierarchy import is_valid_linkage
 
 from fairjax import hierarchy
@@ -34,7 +35,7 @@ def test_the_optimum_lies_between_the_bound_and_the_rounded_cut(balance, least):
     for seed in range(8):
         weights = random_weights(seed, 12)
         optimum = sparsities(weights, every).min()
-        side = arv.cut(np.random.default_rng(0), weights, balance)
+        side = arv.arv_cut(jax.random.key(0), sparse.csr_array(weights), balance)
         assert least <= side.sum() <= 12 - least
         assert 0.8 * optimum <= arv.relax(weights, balance).bound <= optimum + 1e-9
         ratios.append(sparsities(weights, side) / optimum)

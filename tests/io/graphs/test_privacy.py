@@ -164,8 +164,8 @@ def test_awkward_neighbors_agree_unless_one_is_refused(
 def test_with_the_same_noisy_weights_a_release_is_the_same_bytes(
     run, files_in, tmp_path, monkeypatch, form
 ):
-    def release(graph, **terms):
-        real = secure(graph, **terms)
+    def release(*given, **terms):
+        real = secure(*given, **terms)
         return sealed(dataclasses.replace(real, weights=np.arange(15.0) % 4, release_id="random"))
 
     secure, rows = hierarchy.release, [(*pair, 1) for pair in PAIRS]
