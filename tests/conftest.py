@@ -175,8 +175,9 @@ def refused(run, tmp_path):
         before = sorted(tmp_path.rglob("*"))
         status, out, err = run(*arguments)
         assert (status, out) == (2, "")
-        assert err.startswith("error: ") and err.count("\n") == 1
-        assert cause in err
+        *notes, error = err.splitlines()
+        assert all(note.startswith("note: ") for note in notes)
+        assert error.startswith("error: ") and cause in error
         assert sorted(tmp_path.rglob("*")) == before
 
     return refused

@@ -72,13 +72,14 @@ def html(
     """
     from fairjax.report import page
     from fairjax.schema.declared import Declared
+    from fairjax.schema.fields import Schema
 
     _check(findings)
     if x is not None and model is None and clusters is None:
         raise InputError("To describe the rows, the report needs their model= or clusters=.")
     if model is None:
         told = [own for own in (labels, confidence, clusters) if isinstance(own, str)]
-        declared = Declared(features=features, exclude=told, schema=schema)
+        declared = Declared(features=features, exclude=told, schema=schema and Schema.of(schema))
         found = page.of_table(findings, x, groups, clusters, declared, sample_weight)
     else:
         from fairjax.report import clustering

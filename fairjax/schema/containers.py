@@ -47,7 +47,8 @@ def as_frame(data: Any) -> pd.DataFrame | None:
         return None
     # Arrow has no such integers. As text, they are typed like a file's.
     too_long = [name for name, kind in native.schema.items() if kind in (nw.Int128, nw.UInt128)]
-    return from_arrow(native.with_columns(nw.col(too_long).cast(nw.String)).to_arrow())
+    texts = [nw.col(name).cast(nw.String) for name in too_long]
+    return from_arrow(native.with_columns(texts).to_arrow())
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:

@@ -47,7 +47,8 @@ def test_shuffling_the_labels_changes_no_weight_but_the_seed_does(run, flags, bl
 def test_flags_override_a_config_file(run, data, flags, tmp_path):
     (tmp_path / "config.py").write_text(
         "import ml_collections\n"
-        "def get_config(): return ml_collections.ConfigDict({'dof': 2.0, 'temperature': 0.9, 'encoder': 'mlp'})"
+        "def get_config(): return ml_collections.ConfigDict("
+        "{'dof': 2.0, 'temperature': 0.9, 'encoder': 'mlp'})"
     )
     changes = "--config.temperature=0.4", "--config.augmentation.noise", "0.1"
     out = tmp_path / "out"

@@ -113,7 +113,7 @@ def test_each_group_gives_its_share_but_never_its_last_row():
 
 def test_kept_columns_stay_text_and_are_never_features(cluster, run, people, tmp_path):
     people[:300].assign(cluster="=1+1").to_csv(tmp_path / "few.csv", index=False)
-    cluster("--k=3", "--method=kmeans", "--keep=A,cluster", "--features=a,b,c", data="few.csv")
+    cluster("--k=3", "--method=kmeans", "--keep=A,cluster", "--exclude=number", data="few.csv")
     assert [column.name for column in fair.load(tmp_path / "out").preprocessor.columns] == [
         "b",
         "c",
@@ -174,5 +174,5 @@ def test_mistakes(refused, people, tmp_path, flags, cause):
 
 def test_arrays_have_no_column_to_keep(blobs, tmp_path):
     np.savez(tmp_path / "blobs.npz", x=blobs[0], groups=blobs[1])
-    with pytest.raises(InputError, match="is no table"):
+    with pytest.raises(InputError, match="--keep is for tables"):
         commands.cluster(tmp_path / "blobs.npz", 3, tmp_path / "out", keep="id")

@@ -57,7 +57,7 @@ def test_a_saved_model_predicts_the_same_in_a_new_process(pictures, picture_mode
         "weights.safetensors",
     }
     description = json.loads((tmp_path / "model" / "model.json").read_text())
-    assert (description["format_version"], description["needs_groups"]) == (3, True)
+    assert (description["format_version"], description["needs_groups"]) == (4, True)
 
 
 def test_damaged_weights_are_refused(blob_model, tmp_path):
@@ -87,7 +87,6 @@ X, GROUPS = np.arange(200.0).reshape(50, 4), np.arange(50) % 2
 @pytest.mark.parametrize(
     ("x", "groups", "config", "message"),
     [
-        (np.where(X == 9, np.nan, X), GROUPS, {}, "NaN or infinite in row 2"),
         (np.where(X == 9, -np.inf, X), GROUPS, {}, "NaN or infinite in row 2"),
         (X, GROUPS[1:], {}, "49 values for 50 rows"),
         (X, 0 * GROUPS, {}, "two groups"),

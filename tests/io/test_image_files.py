@@ -58,7 +58,7 @@ def test_a_table_of_paths_starts_from_its_own_folder(folder):
     assert rows.x.shape == (2, 48, 32, 1) and rows.groups["sex"].tolist() == ["f", "m"]
     (folder / "a/cat/gray.png").unlink()
     with pytest.raises(InputError, match=r"line 3: there is no file 'a/cat/gray\.png'"):
-        user_files.for_training(folder / "list.csv", sensitive="sex")
+        user_files.for_training(folder / "list.csv", Declared("sex"))
 
 
 def test_bad_folders(folder, monkeypatch):
@@ -91,7 +91,7 @@ def test_deep_pictures_keep_their_contrast_and_their_scale(run, tmp_path, dtype,
 
     run("cluster", tmp_path / "set", "--k", 2, "--method", "kmeans", "--out", tmp_path / "out")
     (tmp_path / "set" / "a" / "0.tif").unlink()
-    alone = user_files.for_model(tmp_path / "set" / "a", fair.load(tmp_path / "out"))
+    alone = user_files.for_model(tmp_path / "set" / "a", fair.load(tmp_path / "out"), Declared())[0]
     np.testing.assert_array_equal(alone.x[:][0], x[1])
 
 

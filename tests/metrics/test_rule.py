@@ -10,7 +10,7 @@ from scipy import stats
 from benchmarks import audits
 from fairjax import metrics, report
 from fairjax.errors import InputError
-from fairjax.metrics import rule
+from fairjax.metrics import rule, shares
 from fairjax.report import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
@@ -67,7 +67,8 @@ def test_against_the_rule_as_it_is_worded(seed, sizes):
             fails |= stats.fisher_exact(cells, "less").pvalue * 3 * g * (g - 1) < 0.05
             under |= min(sizes[a], sizes[b]) >= 20
     expected = "fail" if fails else "unclear" if under or sorted(sizes)[-2] < 20 else "pass"
-    assert rule.judge(counts, np.ones(3, bool), np.zeros(3, int), 0.8).verdict == expected
+    counts, ungrouped = (shares.Counts(a, a, a) for a in (counts, np.outer(counts.sum(1), [1, 0])))
+    assert rule.judge(counts, np.ones(3, bool), ungrouped, 0.8).verdict == expected
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_against_brute_force_and_scikit_learn(seed, k, num_groups):
         ((PROBS, GROUPS[1:]), "7 values for 8 rows"),
         ((PROBS, np.where(CLUSTERS, np.inf, 0)), "row 4"),
         ((PROBS / 2, GROUPS), "sums to 0.5"),
-        ((PROBS * np.nan, GROUPS), "nan in row 0"),
+        ((PROBS * [1, np.nan], GROUPS), "Row 0 of assignments sums to nan"),
         (([], []), "shape"),
     ],
 )

@@ -21,7 +21,8 @@ def test_the_page_of_a_model(run, tmp_path):
     flags = "--k=3", "--sensitive=sex", "--method=falg", "--out", tmp_path
     status, printed, _ = run("cluster", EXAMPLES / "people.csv", *flags)
     people = io.read_table(EXAMPLES / "people.csv")
-    model = fair.fit(jax.random.key(0), people, "sex", {"k": 3, "method": "falg"})
+    schema = commands.schema(EXAMPLES / "people.csv", tmp_path / "schema.json", sensitive="sex")
+    model = fair.fit(jax.random.key(0), people, "sex", {"k": 3, "method": "falg"}, schema=schema)
     findings = fair.examine(model, people, fitted=True)
     page = report.html(findings, people, model=model, source="people.csv")
     assert page == (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -35,10 +36,11 @@ def test_the_page_of_a_model(run, tmp_path):
 def test_the_page_of_an_audit(tmp_path):
     path = EXAMPLES / "segments.csv"
     findings = commands.audit(path, cluster="segment", sensitive=["sex"], out=tmp_path)
-    table = pd.read_csv(path)
+    table, sex = pd.read_csv(path), {"name": "sex", "type": "string", "role": "group"}
     assert findings == metrics.examine(table["segment"], table["sex"])
     for groups, clusters in [("sex", "segment"), (table["sex"], table["segment"])]:
-        page = report.html(findings, table, groups, clusters=clusters, source=path.name)
+        about = {"source": path.name, "schema": {"fields": [sex]}}
+        page = report.html(findings, table, groups, clusters=clusters, **about)
         assert page == (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

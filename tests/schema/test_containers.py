@@ -116,8 +116,8 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ([f"the parcel came {i} days late" for i in range(N)], "free text: 'extra'.*embed"),
-        ([[1.0] * (1 + i % 2) for i in range(N)], "Left out 'extra'.* one length"),
+        ([f"the parcel came {i} days late" for i in range(N)], "'extra': free text.*embed"),
+        ([[1.0] * (1 + i % 2) for i in range(N)], "'extra'.* one length.* left out"),
         ([{"a": i} for i in range(N)], "Left out 'extra'"),
     ],
 )

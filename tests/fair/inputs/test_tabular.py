@@ -49,7 +49,9 @@ def test_ids_constants_and_sensitive_columns_are_no_features(tmp_path):
 
 def test_every_column_weighs_the_same_whatever_its_unit():
     x = TablePreprocessor.fit(FEATURES)(FEATURES)
-    np.testing.assert_allclose([*x.var(0)[:3], x.var(0)[3:].sum()], 1, rtol=1e-4)
+    np.testing.assert_allclose(
+        [*x.var(0)[:3], x[FEATURES["job"].notna()].var(0)[3:].sum()], 1, rtol=1e-4
+    )
     np.testing.assert_allclose(x.mean(0), 0, atol=1e-5)
     scaled = FEATURES.assign(age=1000 * FEATURES["age"])
     np.testing.assert_allclose(TablePreprocessor.fit(scaled)(scaled), x, atol=1e-6)

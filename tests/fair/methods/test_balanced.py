@@ -86,7 +86,7 @@ def test_the_prices_come_near_the_optimum_of_the_linear_program():
     move, signals = jax.jit(prices.adjust), np.eye(2)[groups][None]
     for _ in range(200):
         multipliers, _, clusters = move(
-            multipliers, distances, signals, groups, prices.Demands(1, 0.9), 1
+            multipliers, distances, signals, groups, np.ones(n), prices.Demands(1, 0.9), 1
         )
         if metrics.audit(clusters, groups)["selection_ratio"] >= 0.9:
             offers.append(distances[np.arange(n), clusters].sum())
