@@ -125,6 +125,8 @@ def _run_1(run: Document) -> Document:
     data = inputs["data"]
     config = _config(old, data["shape"], len(data["groups"]))
     chosen = [name for name in _ADDED_FIELDS if name not in old and name in config]
+    config["one_scale"] = False
+    chosen += ["one_scale", "steps", *["align_groups"] * (config["align_groups"] is not None)]
     chosen += ["features"] * (config["features"] != old["features"])
     chosen += ["displacement_weight", "width", "learning_rate"] * ("caution" not in old)
     for name in [name for name in inputs if name.startswith("trial ")]:

@@ -33,11 +33,12 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "features": ("input", "dinov2", "resnet50"),
     "tokens": tuple(TOKENS),
     "encoder": ("mlp", "cnn", "residual", "resnet50"),
+    "start": ("mixture", "kmeans", "aligned"),
     "dtype": ("bfloat16", "float32"),
 }
 _LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4, "components": 2}
 _POSITIVE = (
-    *("steps", "log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
+    *("log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
     *("sinkhorn_lambda", "kernel_width", "sharpening", "restarts", "rounds"),
 )
 _SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "flip", "min_ratio")
@@ -73,7 +74,9 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
     config.embedding_radius = placeholder(float)  # Scales embeddings; larger is more confident.
     config.dof = 1.0  # Student's t degrees of freedom, the paper's α.
-    config.align_groups = placeholder(bool)  # For tables: if the groups' measurements are shifted.
+    config.start = placeholder(str)  # Of a table's clusters: "mixture", "kmeans" or "aligned".
+    config.align_groups = placeholder(bool)  # True asks for the last of those, False for k-means.
+    config.one_scale = placeholder(bool)  # An array's columns share a unit, as an embedding's do.
     config.use_group = False  # Lets a table's model predict with the group, and not infer it.
     config.keep_ids = False  # Use a table's columns even if they look like identifiers.
 

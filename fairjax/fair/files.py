@@ -46,6 +46,7 @@ def save(model: Model, folder: storage.PathLike) -> None:
         "raw_shape": model.preprocessor.raw_shape,
         "prepared_shape": model.preprocessor.shape,
         "shares": model.shares,
+        "reason": model.reason,
         "config": model.config,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -54,8 +55,6 @@ def save(model: Model, folder: storage.PathLike) -> None:
         description["columns"] = [dataclasses.asdict(c) for c in model.preprocessor.columns]
     if model.pixel_ranges:
         description["pixel_ranges"] = model.pixel_ranges
-    if model.shift is not None:
-        description["shift"] = model.shift
     with outputs.saving(folder, outputs.MODEL) as stage:
         (stage / "weights.safetensors").write_bytes(weights)
         storage.write_json(stage / "model.json", description)
@@ -93,7 +92,7 @@ def load(
             sensitive=tuple(description["sensitive"]),
             pixel_ranges=description.get("pixel_ranges", {}),
             shares=tuple(description.get("shares", ())),
-            shift=description.get("shift"),
+            reason=description.get("reason", ""),
             pricing=jax.device_put(arrays.get("pricing", {})),
             rare_groups=tuple(i for i, name in enumerate(description["groups"]) if name == _RARE),
         )

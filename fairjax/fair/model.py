@@ -16,7 +16,7 @@ from fairjax.fair.core.toolkit import Fitted, from_embeddings
 from fairjax.fair.inputs.arrays import Preprocessor, checked_inputs
 from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.methods import alignment, balanced, corrected
+from fairjax.fair.methods import balanced, corrected
 from fairjax.fair.nets import running
 from fairjax.fair.plan import Plan
 from fairjax.metrics import categories
@@ -41,8 +41,7 @@ class Model:
         sensitive: The names of the columns that gave the groups, if any did.
         pixel_ranges: For "integer" and "float" picture files of over 8 bits, the values that were
             taken for black and for white. New pictures are scaled by the same.
-        shift: If the training rows decided `config["align_groups"]`, the share of their k-means
-            cost that went when each group had its own offset.
+        reason: Why a table's clusters have their start.
         pricing: Any prices on the clusters, for their balance or their least size.
         rare_groups: The places in `group_names` of those with too few rows to name in a file.
         shares: Each cluster's share of the rows that it was fitted on, if that is known.
@@ -55,7 +54,7 @@ class Model:
     centers: Array = dataclasses.field(repr=False)
     sensitive: tuple[str, ...] = ()
     pixel_ranges: dict[str, Sequence[float]] = dataclasses.field(default_factory=dict)
-    shift: float | None = None
+    reason: str = ""
     pricing: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     rare_groups: tuple[int, ...] = ()
     shares: tuple[float, ...] = ()
@@ -92,12 +91,15 @@ class Model:
 
     @property
     def choice(self) -> str:
-        """Whether a table's groups were aligned, and why, and whether the model reads them."""
+        """What a table's clusters start from, and why, and whether the model reads the group."""
         structure, said = self.structure, []
-        if self.shift is not None:
-            said.append(alignment.explained(self.shift))
-        elif self.is_aligned:
-            said.append("The groups were aligned and then clustered, as config.align_groups asks.")
+        if self.reason:
+            kind = "a mixture" if self.config["start"] == "mixture" else "k-means"
+            said.append(f"The clusters start from {kind}. {self.reason}")
+        if self.is_aligned:
+            said.append(
+                "The groups' measurements are shifted against each other, and were aligned."
+            )
         has_use = self.is_aligned or self.plan.method is balanced.METHOD
         if has_use and structure.sees_groups:
             said.append("The model reads each row's group.")

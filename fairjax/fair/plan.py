@@ -19,7 +19,7 @@ from fairjax.fair.methods import METHODS, balanced, contrastive, corrected
 # Every run reads these. A method's `defaults` name the other fields that it does.
 _SHARED = (
     *("k", "method", "fairness", "min_ratio", "seed", "log_every"),
-    *("keep_ids", "features", "image_size", "dof", "embedding_radius"),
+    *("keep_ids", "one_scale", "features", "image_size", "dof", "embedding_radius"),
 )
 # A part is used by the methods that read the first of these fields. It replaces the others.
 _FIELDS_OF_PARTS = {
@@ -41,11 +41,13 @@ class Plan:
         config: The fields that the run reads, as plain JSON. Under "parts" it names any of those.
         parts: The user's own, as far as the method uses them.
         chosen: The names of the fields that the user left open.
+        kept: Those of them that a resumed run has from its beginning.
     """
 
     config: dict[str, Any]
     parts: Parts
     chosen: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
 
     @property
     def method(self) -> Method:
@@ -136,7 +138,8 @@ def resolve(
     parts = _used_parts(offered, method, fields, defaults)
     read = _read_fields(fields, defaults, method, parts, shape)
     chosen = tuple(name for name, value in flat(given).items() if value is None)
-    plan = Plan(read | ({"parts": parts.describe()} if parts.given() else {}), parts, chosen)
+    kept = tuple(name for name, value in flat(earlier or {}).items() if value is not None)
+    plan = Plan(read | ({"parts": parts.describe()} if parts.given() else {}), parts, chosen, kept)
     _check(plan, data_shape, num_groups)
     _tell_ignored(plan, given, defaults)
     return plan
@@ -215,6 +218,8 @@ def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
             f"{method.title or method.name} has no use for the residual encoder. Choose the "
             "encoder 'mlp'."
         )
+    if config.get("steps") == 0 and method is not corrected.METHOD:
+        raise InputError("config.steps is 0. Give a number above zero.")
     if config.get("min_size", 0) * config["k"] > data_shape[0]:
         raise InputError(
             f"{config['k']} clusters of {config['min_size']:,} rows need more than the "

@@ -22,10 +22,10 @@ from fairjax.fair.core import sampling
 from fairjax.fair.core.interface import Hyper, Parts, State, Trainer
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Fitted, Toolkit
-from fairjax.fair.inputs.arrays import Preprocessor, Rows
+from fairjax.fair.inputs.arrays import Preprocessor, Rows, are_embeddings
 from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.methods import alignment, balanced
+from fairjax.fair.methods import balanced, corrected
 from fairjax.fair.model import AnyPreprocessor, Model, probs_of
 from fairjax.fair.nets import running
 from fairjax.fair.plan import Plan
@@ -34,6 +34,15 @@ from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log, Monitor
 from fairjax.images import LazyImages
 from fairjax.schema.declared import Declared
+
+# A user who sets one of these wants the correction to be trained, with a gap or without.
+_OF_TRAINING = {
+    "steps",
+    "learning_rate",
+    "sinkhorn_weight",
+    "entropy_weight",
+    "displacement_weight",
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +54,8 @@ class Problem:
         plan: With nothing left open.
         preprocessor: From those rows to `host_data`.
         host_data: The prepared rows, as NumPy arrays.
-        shift: Of the groups, if it decided `align_groups`.
+        reason: Why the rows have led to this start.
+        settled: The fields that the rows' values decided.
         key: For the start in `data`; by default that of the config's seed.
     """
 
@@ -53,7 +63,8 @@ class Problem:
     plan: Plan
     preprocessor: AnyPreprocessor
     host_data: Data
-    shift: float | None = None
+    reason: str = ""
+    settled: tuple[str, ...] = ()
     key: Array | None = None
 
     @property
@@ -68,9 +79,8 @@ class Problem:
 
     @property
     def chosen(self) -> list[str]:
-        """The fields that the defaults chose, which a resumed run keeps. A shift is measured."""
-        measured = [] if self.shift is None else ["align_groups"]
-        return [n for n in flat(self.config) if n in self.plan.chosen and n not in measured]
+        """The fields that the defaults chose, which a resumed run keeps."""
+        return [n for n in flat(self.config) if n in self.plan.chosen and n not in self.settled]
 
     @functools.cached_property
     def kit(self) -> Toolkit:
@@ -96,7 +106,7 @@ class Problem:
 
     def for_trial(self, plan: Plan) -> "Problem":
         """The problem of a plan that differs only in its seed and its real numbers."""
-        settled = {n: self.config[n] for n in ("align_groups", "embedding_dim") if n in self.config}
+        settled = {n: self.config[n] for n in self.settled}
         return dataclasses.replace(self, plan=plan.updated(**settled))
 
     def model(self, fitted: Fitted) -> Model:
@@ -115,7 +125,7 @@ class Problem:
             pricing=jax.device_put(fitted.pricing),
             sensitive=rows.sensitive,
             pixel_ranges=rows.inputs.pixel_ranges if isinstance(rows.inputs, LazyImages) else {},
-            shift=self.shift,
+            reason=self.reason,
             rare_groups=tuple(rare.tolist()),
         )
 
@@ -124,6 +134,10 @@ def prepare(rows: Rows, plan: Plan) -> Problem:
     """Prepares the rows as the plan says, and settles the fields that depend on their values."""
     inputs, config, num_groups = rows.inputs, plan.config, len(rows.group_names)
     preprocessor: AnyPreprocessor
+    fields, reason = dict[str, Any](), ""
+    if config["one_scale"] is None:
+        is_array = isinstance(inputs, np.ndarray) and inputs.ndim == 2
+        fields["one_scale"] = is_array and are_embeddings(inputs)
     if isinstance(inputs, pd.DataFrame):
         # Rows that are too few for a cluster of their own must not set a column's scale either.
         outliers = min(config.get("min_size", 0), len(inputs) // 100 + 1) - 1
@@ -135,17 +149,22 @@ def prepare(rows: Rows, plan: Plan) -> Problem:
     elif config["features"] != "input":
         preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config)
     else:
-        preprocessor = Preprocessor.fit(inputs, config["image_size"])
+        preprocessor = Preprocessor.fit(
+            inputs, config["image_size"], (config | fields)["one_scale"]
+        )
     data = sampling.make_data(preprocessor(inputs), rows.groups, num_groups, rows.weights)
-    shift = None
-    if config.get("align_groups", False) is None:
-        shift = alignment.measure_shift(np.asarray(data.x), rows.groups, config["k"])
-        plan = plan.updated(align_groups=shift >= alignment.LEAST_SHIFT)
+    data = data._replace(layout=getattr(preprocessor, "layout", None))
+    if plan.method is corrected.METHOD:
+        is_usual = not (plan.parts.given() or config["entropy_weight"] or config["group_norm"])
+        may_rest = is_usual and {*plan.chosen} - {*plan.kept} >= _OF_TRAINING
+        chosen, start, reason = corrected.settle(data, config, may_rest)
+        fields, data = fields | chosen, data._replace(start=start)
     if plan.parts.encoder is not None:
         columns = num_groups if config.get("group_norm") else 1
         size = running.embedding_size(plan.parts.encoder, preprocessor.shape, columns)
-        plan = plan.updated(embedding_dim=size)
-    return Problem(rows, plan, preprocessor, data, shift)
+        fields["embedding_dim"] = size
+    settled = tuple(name for name, value in fields.items() if value != config[name])
+    return Problem(rows, plan.updated(**fields), preprocessor, data, reason, settled)
 
 
 def train(
@@ -163,7 +182,9 @@ def train(
     if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
         return _with_shares(untrained(key, problem), problem.host_data)
     hosts.make_room()
-    job = sharding.place(problem.trainer, key, problem.host_data, problem.hyper, devices)
+    job = sharding.place(
+        problem.trainer, key, problem.host_data._replace(start=None), problem.hyper, devices
+    )
     monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
     with contextlib.closing(monitor):
         fitted = loop.run(job, _first_state(key, problem), monitor, checkpoints)
@@ -208,7 +229,9 @@ def train_together(
 
     hosts.make_room()
     hyper = stacked([problem.hyper for problem in problems])
-    job = sharding.place(first.trainer, stacked(keys), first.host_data, hyper, devices)
+    job = sharding.place(
+        first.trainer, stacked(keys), first.host_data._replace(start=None), hyper, devices
+    )
     with contextlib.closing(Monitor(job, first.config["log_every"], title, None)) as monitor:
         results = loop.run(job, stacked([*map(_first_state, keys, problems)]), monitor, checkpoints)
 

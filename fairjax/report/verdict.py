@@ -247,7 +247,7 @@ def errors(findings: Findings) -> Verdict:
     if not _asks_confidence(findings):
         remedy = ""
     elif fit["is_table"] and not fit["reads_group"]:
-        remedy = "Try --use-group with --config.align_groups=True, or other --features."
+        remedy = "Try --use-group, another --k, or other --features."
     else:
         remedy = "Try another --k, or more --config.steps."
     is_small = _less_chance(findings, "equalized_odds") < _SMALL_ERROR_GAP

@@ -104,13 +104,16 @@ def _refit(key: Array, problem: Problem, seed: int) -> fair.Model:
     groups = np.asarray(data.groups)
     places = np.random.default_rng(seed).integers(data.sizes[groups])
     rows = data.members[data.starts[groups] + places]
+    plan = problem.plan
+    if (
+        plan.method is corrected.METHOD
+    ):  # The correction moves few rows, and takes most of the time.
+        rows, plan = np.unique(rows), plan.updated(steps=0)
     drawn = sampling.make_data(
-        np.asarray(data.x[rows]), groups, len(data.sizes), subset(data.weights, rows)
+        data.x[rows], groups[rows], len(data.sizes), subset(data.weights, rows)
     )
-    other = dataclasses.replace(problem, host_data=drawn)
-    # A correction of k-means moves few rows, and takes most of the time.
-    fit = problems.untrained if other.plan.method is corrected.METHOD else problems.train
-    return fit(key, other)
+    other = dataclasses.replace(problem, plan=plan, host_data=drawn._replace(layout=data.layout))
+    return problems.train(key, other)
 
 
 def _silhouette(x: np.ndarray, clusters: np.ndarray, groups: np.ndarray) -> float:

@@ -62,10 +62,10 @@ def fit(
 
 
 def rough(
-    rng: np.random.Generator, x: np.ndarray, k: int, restarts: int, init: np.ndarray | None = None
+    rng: np.random.Generator, x: np.ndarray, k: int, restarts: int, weights: Any = None
 ) -> Any:
     """A `KMeans` fitted to [n, p] rows, as one step of a larger search."""
-    return _solve(x, k, restarts, rng.integers(2**31), init)
+    return _solve(x, k, restarts, rng.integers(2**31), None, weights)
 
 
 def _best_of_restarts(seed: int, x: np.ndarray, k: int, weights: np.ndarray) -> Any:

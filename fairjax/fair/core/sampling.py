@@ -14,6 +14,25 @@ ROWS_AXIS = "rows"
 _MAX_CANDIDATES = 4096
 
 
+class Layout(NamedTuple):
+    """What each of the [p] entries of a prepared row was.
+
+    Attributes:
+        in_category: Whether it is a level's indicator, which is then above zero.
+        in_vector: Whether it is part of an embedding.
+        zeros: For a number, where its zero has gone.
+    """
+
+    in_category: Any
+    in_vector: Any
+    zeros: Any
+
+    @classmethod
+    def of_vector(cls, size: int) -> "Layout":
+        """That of one embedding."""
+        return cls(np.zeros(size, bool), np.ones(size, bool), np.zeros(size, np.float32))
+
+
 class Data(NamedTuple):
     """A training set. It has no place for labels.
 
@@ -25,6 +44,7 @@ class Data(NamedTuple):
         sizes: [groups] rows in each group.
         start: What the method's `start` made of them on the host. Only `init` reads it.
         weights: [n] with a mean of one, if the rows have any. Rows are drawn in proportion.
+        layout: Of a table's or an array's rows. Only `start` reads it.
     """
 
     x: Array
@@ -34,6 +54,7 @@ class Data(NamedTuple):
     sizes: Array
     start: Any = None
     weights: Any = None
+    layout: Layout | None = None
 
 
 class Batch(NamedTuple):

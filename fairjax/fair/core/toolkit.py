@@ -26,7 +26,7 @@ from fairjax.fair.core.interface import (
     subkey,
 )
 from fairjax.fair.core.sampling import Data
-from fairjax.fair.nets import encoders, running
+from fairjax.fair.nets import encoders, residual, running
 
 LARGEST_SMALL_IMAGE = 64  # Pixels a side. Larger images are taken for photographs.
 
@@ -179,7 +179,10 @@ class Toolkit:
         """[n, d] unscaled embeddings under frozen statistics, so that no row affects another."""
         if self.method.embed:
             return self.method.embed(variables, x, groups)
-        return running.frozen(self.module, variables, x, self.structure.membership(groups))
+        membership = self.structure.membership(groups)
+        if self.structure.encoder == "residual" and not self.structure.steps:
+            return residual.uncorrected(variables, x, membership)
+        return running.frozen(self.module, variables, x, membership)
 
     @property
     def chunk_size(self) -> int:

@@ -11,6 +11,7 @@ import pandas as pd
 from fairjax import limits
 from fairjax._runtime import storage
 from fairjax.errors import InputError, note
+from fairjax.fair.core.sampling import Layout
 from fairjax.images import LazyImages, unit_pixels, white
 from fairjax.metrics import categories, weights
 from fairjax.schema import columns, containers
@@ -21,6 +22,7 @@ _PIXELS_AT_ONCE = 1 << 24
 _FAR, _FARTHEST = 100, 10_000
 
 _ROWS_AT_ONCE = 256
+_LEAST_EMBEDDING = 16
 
 
 def checked_inputs(x: Any) -> Any:
@@ -92,6 +94,18 @@ def check_shape(x: np.ndarray, raw_shape: tuple[int, ...]) -> None:
         )
 
 
+def are_embeddings(x: np.ndarray) -> bool:
+    """Whether [n, p] vectors have many entries of one unit: all centered, or of similar range."""
+    if x.shape[1] < _LEAST_EMBEDDING:
+        return False
+    sample = np.nan_to_num(x[:: -(-len(x) // 10_000)].astype(float))
+    sample = sample[:, np.ptp(sample, axis=0) > 0] / (np.abs(sample).max() or 1)
+    if not sample.size:
+        return False
+    ranges, is_centered = np.ptp(sample, axis=0), np.abs(sample.mean(0)) < sample.std(0) / 4
+    return bool(is_centered.all() or ranges.max() <= 20 * np.quantile(ranges, 0.25))
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Preprocessor:
     """A fixed map from users' rows to the encoder's. Images are resized, vectors z-scored.
@@ -108,9 +122,20 @@ class Preprocessor:
     mean: np.ndarray
     scale: np.ndarray
 
+    @property
+    def layout(self) -> Layout | None:
+        """What each entry of a prepared vector was."""
+        if len(self.shape) > 1 or len(self.scale) == 1 < self.shape[0]:
+            return None
+        neither = np.zeros(self.shape, bool)
+        return Layout(neither, neither, -self.mean / self.scale)
+
     @classmethod
-    def fit(cls, x: np.ndarray, image_size: int | None) -> "Preprocessor":
-        """The map for checked training inputs; `image_size` is the longer side after resizing."""
+    def fit(cls, x: np.ndarray, image_size: int | None, one_scale: bool = False) -> "Preprocessor":
+        """The map for checked training inputs.
+
+        Images get a longer side of `image_size`. With `one_scale`, vectors keep their geometry.
+        """
         if x.ndim == 2 or image_size is None:
             if np.isnan(x.min()):
                 note("A missing value of x counts as its column's mean.")
@@ -121,6 +146,9 @@ class Preprocessor:
                 column = np.isfinite(deviation).argmin()
                 raise InputError(f"Column {column} of x is too large to square. Scale it down.")
             varies = x.min(0) < x.max(0)
+            if one_scale:
+                scale = np.sqrt(np.mean(np.square(deviation * varies))) or 1.0
+                return cls(x.shape[1:], x.shape[1:], mean, np.array([scale]))
             return cls(x.shape[1:], x.shape[1:], mean, np.where(varies, deviation, 1.0))
         shape = resized_shape(x.shape[1:], image_size)
         return cls(x.shape[1:], shape, np.array([0.5]), np.array([1.0]))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax.errors import InputError, listing, note
+from fairjax.fair.core.sampling import Layout
 from fairjax.fair.inputs.arrays import standardized
 from fairjax.metrics import categories
 from fairjax.metrics.weights import resampled
@@ -112,6 +113,16 @@ class TablePreprocessor:
     def shape(self) -> tuple[int, ...]:
         """Shape of one prepared row."""
         return (sum(column.width for column in self.columns),)
+
+    @property
+    def layout(self) -> Layout:
+        """What each entry of a prepared row was."""
+        each = [
+            (c.kind == "category", c.kind == "vector", -np.mean(c.mean) / c.scale)
+            for c in self.columns
+        ]
+        widths = [column.width for column in self.columns]
+        return Layout(*(np.repeat(own, widths) for own in zip(*each, strict=True)))
 
     @classmethod
     def fit(

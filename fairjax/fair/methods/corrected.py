@@ -1,16 +1,20 @@
 """Equalized confidence for tables and vectors: a classical clustering, and a small correction.
 
-It starts as k-means, or as a mixture that aligns the groups. Only the Sinkhorn term then has cause
-to move the encoder away from that start.
+It starts as k-means, or as a mixture that allows for the groups. Only the Sinkhorn term then has
+cause to move the encoder, so it takes no step where the fitted rows show no gap in confidence.
 """
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from flax import linen as nn
 from jax import Array
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from fairjax.errors import InputError
 from fairjax.fair.core import kmeans
@@ -29,10 +33,13 @@ from fairjax.fair.core.interface import (
 )
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Toolkit
-from fairjax.fair.methods import alignment, contrastive
-from fairjax.fair.nets import residual
+from fairjax.fair.methods import contrastive
+from fairjax.fair.methods import kmeans as kmeans_method
+from fairjax.fair.mixture import search
+from fairjax.fair.nets import residual, running
 from fairjax.fair.objective import losses
 from fairjax.fair.objective import sinkhorn as divergences
+from fairjax.metrics import gaps
 
 _LEAST_DISPLACEMENT_WEIGHT = 1e-3
 
@@ -47,6 +54,7 @@ class Settings(EncoderSettings):
     use_group: bool
     hold_confidence: bool
     min_size: int
+    start: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,9 +62,14 @@ class Settings(EncoderSettings):
             raise InputError(
                 "The residual encoder has k outputs. Leave config.embedding_dim unset."
             )
-        if self.align_groups and self.features == "input" and self.image_size:
+        if (
+            self.features == "input"
+            and self.image_size
+            and (self.align_groups or self.start == "mixture")
+        ):
             raise InputError(
-                "Pixels can't be aligned as a table is. Leave config.align_groups unset."
+                "Pixels can't be aligned as a table is. Leave config.align_groups and "
+                "config.start unset."
             )
 
     @property
@@ -64,9 +77,7 @@ class Settings(EncoderSettings):
         return self.group_norm or (self.use_group and self.align_groups)
 
     def module(self) -> nn.Module:
-        if self.align_groups:
-            return residual.Aligned(self.width, self.k, self.num_groups, self.group_norm)
-        return residual.Residual(self.width, self.k)
+        return residual.Residual(self.width, self.k, self.group_norm)
 
 
 def defaults(shape: DataShape) -> dict[str, Any]:
@@ -90,23 +101,81 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         "balanced_batches": is_ours,
         "hold_confidence": is_ours,
         "min_size": usual_min_size(shape) if is_ours else 0,
-        # None leaves it to the rows' shift.
+        "start": None,  # Left to `settle`, like the next.
         "align_groups": None if is_ours and shape.image_size is None else False,
     }
     del chosen["augmentation"]  # No term reads a view.
     return chosen | {"erase_group": is_ours} if shape.frozen_features else chosen
 
 
+def settle(
+    data: Data, config: Mapping[str, Any], may_rest: bool
+) -> tuple[dict[str, Any], Params | None, str]:
+    """Chooses the fields that depend on the rows' values, alike for every key.
+
+    Args:
+        data: The training set.
+        config: Resolved, but for "start" and "align_groups".
+        may_rest: Whether "steps" may become 0, as the user has asked nothing of training.
+
+    Returns:
+        Those fields, any start that was found on the way, and the reason for it.
+    """
+    k, min_size = config["k"], config["min_size"]
+    kind = config["start"] or {True: "aligned", False: "kmeans"}.get(config["align_groups"])
+    fields, found, reason = {"start": kind or "kmeans", "align_groups": kind == "aligned"}, None, ""
+    if kind == "mixture" or (kind is None and k <= search.MOST_CLUSTERS):
+        mixture, fields["align_groups"], reason = search.search(data, k, min_size, bool(kind))
+        if mixture:
+            fields["start"], found = "mixture", _of_mixture(mixture)
+    if may_rest and kind != "aligned":
+        found = found or _of_kmeans(jax.random.key(0), data, k, min_size)
+        reads_group = config["use_group"] and fields["align_groups"]
+        if not _needs_training(found, data, config, reads_group):
+            fields["steps"] = 0
+    return fields, found, reason
+
+
 def start(key: Array, data: Data, settings: Settings) -> Params:
-    """The [p, k] span and the [k, k] unscaled centers of k-means, or of the aligned mixture."""
-    seed, x = kmeans.seed_of(key), np.asarray(data.x)
-    if not settings.align_groups:
-        span, centers = kmeans.fit(seed, x, settings.k, settings.min_size, data.weights)
-        return {"encoder": {"span": span}, "centers": centers}
-    found = alignment.fit(seed, x, np.asarray(data.groups), settings.k)
+    """The fixed part of the encoder, and the [k, k] unscaled centers."""
+    is_drawn = settings.start == "kmeans" and jax.random.key_data(key).any()
+    if data.start and not is_drawn:  # `settle` has done the work.
+        return data.start
+    if settings.start == "kmeans":
+        return _of_kmeans(key, data, settings.k, settings.min_size)
+    if settings.start == "mixture":
+        return _of_mixture(search.search(data, settings.k, settings.min_size, True).mixture)
+    found = search.aligned(data, settings.k)
     span = kmeans.span_of(found.means.astype(float))
     span /= max(np.linalg.norm(span), 1)  # The noise has unit length, as under k-means.
     return {"encoder": {"span": span, "alignment": found._asdict()}, "centers": found.means @ span}
+
+
+def _of_kmeans(key: Array, data: Data, k: int, min_size: int) -> Params:
+    span, centers = kmeans.fit(kmeans.seed_of(key), np.asarray(data.x), k, min_size, data.weights)
+    return {"encoder": {"span": span}, "centers": centers}
+
+
+def _of_mixture(mixture: Any) -> Params:
+    centers = residual.CORNER * np.eye(len(mixture.whiteners), dtype=np.float32)
+    return {"encoder": {"mixture": mixture.to_params()}, "centers": centers}
+
+
+def _needs_training(start: Params, data: Data, config: Mapping[str, Any], sees: bool) -> bool:
+    """Whether a start leaves a cluster too small, or a gap in confidence beyond chance."""
+    groups = np.asarray(data.groups)
+    membership = np.eye(len(data.sizes), dtype=bool)[groups] if sees else np.ones((len(groups), 1))
+    embed = functools.partial(residual.on_host, start["encoder"])
+    places = running.in_chunks(embed, np.asarray(data.x), membership)
+    distances = config["embedding_radius"] ** 2 * cdist(places, start["centers"], "sqeuclidean")
+    probs = softmax(-(config["dof"] + 1) / 2 * np.log1p(distances / config["dof"]), axis=1)
+    if np.bincount(probs.argmax(1), minlength=config["k"]).min() < config["min_size"]:
+        return True
+    clusters = np.unique(probs.argmax(1), return_inverse=True)[1]
+    weights = np.ones(len(groups)) if data.weights is None else np.asarray(data.weights) + 1e-9
+    cells = gaps.Cells(probs.max(1), clusters, groups, weights)
+    found = gaps.of_confidence(np.random.default_rng(0), cells).values()
+    return any(own.chance and own.chance["p_value"] < 0.05 for own in found)
 
 
 def sinkhorn(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
@@ -130,12 +199,14 @@ def displacement(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
 
 def build(kit: Toolkit) -> Trainer:
     """One phase, in which the start is held and only the correction learns."""
+    if not kit.structure.steps:
+        return kmeans_method.build(kit)
     terms: dict[str, Term] = {
         "sinkhorn": functools.partial(sinkhorn, kit.structure),
         "entropy": functools.partial(contrastive.entropy, kit.structure),
         "displacement": functools.partial(displacement, kit.structure),
     }
-    step = kit.step(terms, held=("centers", "span", "alignment"))
+    step = kit.step(terms, held=("centers", "span", "alignment", "mixture"))
     phase = Phase("joint", kit.structure.steps, _scale_centers, step)
     return Trainer(kit.init, (phase,), kit.finish_with_min_size)
 

@@ -1,4 +1,4 @@
-"""Encoders that start as k-means or as an aligned mixture, and learn a small correction."""
+"""An encoder that starts as k-means or as a mixture, and learns a small correction."""
 
 import math
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jax import Array
 
@@ -14,10 +15,89 @@ from fairjax.fair.nets.encoders import MLP
 # The share of a row's noise that it keeps. All of it would carry rows into other clusters, since
 # the shared means lie closer together than one group's own do.
 _NOISE_KEPT = 0.5
+DOF = 10.0  # Of the mixture's Student's t.
+CORNER = 2.5  # A row that is sure of its cluster lies this far along that cluster's axis.
+
+
+class Reading(NamedTuple):
+    """How a mixture reads [n, p] prepared rows.
+
+    Attributes:
+        origins: [p] of the arcsinh that takes the skew out of an entry.
+        units: [p] likewise; zero where the entry stays as it is.
+        mean: [p] after that.
+        basis: [p, d] map to the mixture's dimensions.
+        places: [levels] the entry that shows each level of a category.
+        lows: [levels] above which it does.
+        highs: [levels] up to which it does.
+    """
+
+    origins: Any
+    units: Any
+    mean: Any
+    basis: Any
+    places: Any
+    lows: Any
+    highs: Any
+
+    def bent(self, x: Any) -> Any:
+        """[n, p] rows without their skew."""
+        xp, is_bent = x.__array_namespace__(), self.units > 0
+        return xp.where(is_bent, xp.arcsinh((x - self.origins) / (self.units + ~is_bent)), x)
+
+    def __call__(self, x: Any) -> tuple[Any, Any]:
+        """[n, d] numbers, and [n, levels] indicators."""
+        shown = x[:, self.places.astype(int)]
+        return (self.bent(x) - self.mean) @ self.basis, (self.lows < shown) & (shown <= self.highs)
+
+
+class Mixture(NamedTuple):
+    """What `mixture.search` has found.
+
+    Attributes:
+        reading: Of the rows.
+        whiteners: [k, d, d] of each cluster's noise.
+        cells: [groups, k, d] means, under those.
+        log_weights: [groups, k] of the cells, with the volume of their noise taken out.
+        log_levels: [k, levels] of each level's chance.
+        temperature: [] softens the posteriors, most of which would round to 0 or 1.
+    """
+
+    reading: Reading
+    whiteners: Any
+    cells: Any
+    log_weights: Any
+    log_levels: Any
+    temperature: Any
+
+    def to_params(self) -> dict[str, Any]:
+        """Its arrays by name."""
+        return self._asdict() | {"reading": self.reading._asdict()}
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Mixture":
+        """The inverse of `to_params`."""
+        return cls(**{**params, "reading": Reading(**params["reading"])})
+
+    def embed(self, x: Any, membership: Any) -> Any:
+        """[n, k] softened posteriors times `CORNER`, in NumPy or in JAX as the rows are.
+
+        A one-hot [n, groups] `membership` gives the groups. One column of ones sums over them.
+        """
+        xp, (numbers, indicators) = x.__array_namespace__(), self.reading(x)
+        z, cells = numbers @ self.whiteners, self.cells.swapaxes(0, 1)
+        squares = (z * z).sum(-1)[..., None] + (cells * cells).sum(-1)[:, None] - 2 * z @ cells.mT
+        tails = (DOF + z.shape[-1]) / 2 * xp.log1p(xp.maximum(squares, 0) / DOF)
+        logits = xp.where(membership > 0, self.log_weights.T[:, None] - tails, -1e30)
+        top = logits.max(-1)
+        logits = (top + xp.log(xp.exp(logits - top[..., None]).sum(-1))).T
+        logits = (logits + indicators @ self.log_levels.T) / self.temperature
+        odds = xp.exp(logits - logits.max(1, keepdims=True))
+        return CORNER * odds / odds.sum(1, keepdims=True)
 
 
 class Alignment(NamedTuple):
-    """A fitted `methods.mixture`.
+    """What `mixture.search.aligned` has found.
 
     Attributes:
         basis: [p, d] map from prepared rows to the mixture's dimensions.
@@ -45,12 +125,6 @@ def dimensions(columns: int, k: int) -> int:
     return min(columns, max(32, 2 * k))
 
 
-def shapes(columns: int, k: int, num_groups: int) -> Alignment:
-    """That of each array."""
-    d, g = dimensions(columns, k), num_groups
-    return Alignment((columns, d), (g, d), (g, d), (d, d), (g, d, d), (k, d), (g, k, d), (g,))
-
-
 def positions(alignment: Alignment, x: Array, membership: Array) -> Array:
     """[n, d] places of [n, p] rows: their expected cluster mean, and some of their noise.
 
@@ -71,50 +145,44 @@ def positions(alignment: Alignment, x: Array, membership: Array) -> Array:
 
 
 class Residual(nn.Module):
-    """A fixed linear map onto `size` dimensions, its "span", plus a correction that starts at 0."""
+    """A fixed start, which its parameters must be given, plus a correction that starts at zero."""
 
     width: int
     size: int
-
-    @nn.compact
-    def __call__(self, x: Array, membership: Array) -> Array:
-        span = self.param("span", nn.initializers.zeros, (math.prod(x.shape[1:]), self.size))
-        return onto_span(x, span) + _correction(self.width, self.size, x, membership)
-
-
-class Aligned(nn.Module):
-    """`Residual`, with the groups' shifts undone before the span. Its "alignment" is fixed too."""
-
-    width: int
-    size: int
-    num_groups: int
     group_norm: bool
 
     @nn.compact
     def __call__(self, x: Array, membership: Array) -> Array:
-        sizes = shapes(x.shape[1], self.size, self.num_groups)
-        arrays = self.param("alignment", lambda _: Alignment(*map(jnp.ones, sizes))._asdict())
-        span = self.param("span", nn.initializers.zeros, sizes.means[::-1])
-        seen = membership if self.group_norm else jnp.ones((len(x), 1))
-        start = uncorrected({"span": span, "alignment": arrays}, x, membership)
-        return start + _correction(self.width, self.size, x, seen)
+        hidden = MLP(self.width, name="backbone")(x, membership if self.group_norm else _blind(x))
+        project = nn.Dense(self.size, kernel_init=nn.initializers.zeros, name="projection")
+        # Scaled down, or Adam's first steps would scatter the clusters.
+        correction = project(hidden) / math.sqrt(self.width)
+        if self.is_initializing():
+            return correction
+        return uncorrected(self.variables["params"], x, membership) + correction
 
 
-def _correction(width: int, size: int, x: Array, membership: Array) -> Array:
-    hidden = MLP(width, name="backbone")(x, membership)
-    project = nn.Dense(size, kernel_init=nn.initializers.zeros, name="projection")
-    # Scaled down, or Adam's first steps would scatter the clusters.
-    return project(hidden) / math.sqrt(width)
+def _blind(x: Array) -> Array:
+    return jnp.ones((len(x), 1))
 
 
+@jax.default_matmul_precision("highest")
 def uncorrected(params: Mapping[str, Any], x: Array, membership: Array) -> Array:
-    """[n, d] embeddings that `Residual` or `Aligned` gives before it is trained."""
+    """[n, k] embeddings of the start: a "mixture"; or a "span", after any "alignment"."""
+    if "mixture" in params:
+        return Mixture.of(jax.lax.stop_gradient(params["mixture"])).embed(x, membership)
     if "alignment" in params:
-        alignment = Alignment(**jax.lax.stop_gradient(params["alignment"]))
-        x = positions(alignment, x, membership)
+        x = positions(Alignment(**jax.lax.stop_gradient(params["alignment"])), x, membership)
     return onto_span(x, params["span"])
 
 
 def onto_span(x: Array, span: Array) -> Array:
     """[n, d] image of [n, ...] inputs under a [p, d] linear map that is not trained."""
     return jnp.matmul(x.reshape(len(x), -1), jax.lax.stop_gradient(span), precision="highest")
+
+
+def on_host(params: Mapping[str, Any], x: np.ndarray, membership: np.ndarray) -> np.ndarray:
+    """`uncorrected` in NumPy, which compiles nothing. It takes no "alignment"."""
+    if "mixture" in params:
+        return Mixture.of(params["mixture"]).embed(x, membership)
+    return x.reshape(len(x), -1) @ params["span"]

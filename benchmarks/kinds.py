@@ -1,0 +1,106 @@
+"""The default beside its peers, on tables with true classes from $FAIRJAX_RAW_DIR/kinds.
+
+    python -m benchmarks.kinds [--tables=crabs,olive]
+
+Each seed fits on a random half of every group, and scores the other half without its groups. The
+peers get the columns as fairjax encodes them. Harmony has no rule for new rows, so it corrects all
+rows with their groups, and k-means is then fitted on the same half.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import harmonypy
+import jax
+import numpy as np
+import pandas as pd
+from absl import app, flags
+from sklearn.cluster import KMeans
+from sklearn.mixture import GaussianMixture
+
+from fairjax import fair, io, metrics
+from fairjax.errors import silenced
+from fairjax.report import tables
+
+SEEDS = (0, 1, 2)
+OURS, KMEANS = "fairjax", "k-means"
+
+_TABLES = flags.DEFINE_list("tables", [], "Those to run; by default all.")
+
+
+def half_of_each(groups: np.ndarray, seed: int) -> np.ndarray:
+    """[n] which rows to fit on."""
+    draws = pd.Series(np.random.default_rng(seed).random(len(groups))).groupby(groups)
+    return (draws.rank() <= (draws.transform("size") + 1) // 2).to_numpy()
+
+
+def clusters(
+    x: pd.DataFrame, groups: np.ndarray, train: np.ndarray, k: int, seed: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each method's name, and its clusters of the other rows."""
+    model = fair.fit(jax.random.key(seed), x[train], groups[train], {"k": k})
+    yield OURS, fair.assign(model, x[~train]).argmax(1)
+    z, kmeans = model.prepare(x).astype(float), KMeans(k, n_init=10, random_state=seed)
+    yield KMEANS, kmeans.fit(z[train]).predict(z[~train])
+    for kind in ("tied", "full"):
+        mixture = GaussianMixture(k, covariance_type=kind, n_init=5, random_state=seed)
+        yield f"{kind} Gaussian mixture", mixture.fit(z[train]).predict(z[~train])
+    batches = pd.DataFrame({"group": groups})
+    z = harmonypy.run_harmony(z, batches, "group", verbose=False, random_state=seed).Z_corr
+    yield "Harmony", kmeans.fit(z[train]).predict(z[~train])
+
+
+def scores(path: Path) -> Iterator[dict[str, object]]:
+    """A record for each seed and method."""
+    x = io.read_table(path)
+    groups, labels = (x.pop(name).astype(str).to_numpy() for name in ("group", "label"))
+    for seed in SEEDS:
+        train = half_of_each(groups, seed)
+        for method, found in clusters(x, groups, train, len({*labels}), seed):
+            audit = metrics.examine(found, groups[~train], labels[~train])
+            each = [group["accuracy"] for group in audit["groups"]]
+            run = {"table": path.name.split(".")[0], "method": method, "seed": seed}
+            yield run | {
+                "accuracy": audit["accuracy"],
+                "worst group": min(each),
+                "best group": max(each),
+                "equalized odds": audit["equalized_odds"],
+            }
+
+
+def by_table(runs: pd.DataFrame) -> str:
+    """Accuracy, and that of the worst and the best group beside k-means's."""
+    methods, rows = [*runs["method"].unique()], []
+    for name, own in runs.groupby("table"):
+        each = own.groupby("method")
+        ranges = each[["worst group", "best group"]].mean().loc[[OURS, KMEANS]].to_numpy()
+        accuracies = (tables.mean_and_spread(each.get_group(m)["accuracy"], 2) for m in methods)
+        rows.append([name, *accuracies, *(f"{low:.2f} to {high:.2f}" for low, high in ranges)])
+    return tables.markdown(["accuracy", *methods, "fairjax's groups", "k-means's groups"], rows)
+
+
+def by_method(runs: pd.DataFrame) -> str:
+    """Means over the tables, with their spread over the seeds."""
+    names, rows = ["accuracy", "worst group", "best group", "equalized odds"], []
+    accuracy = runs.pivot_table("accuracy", "table", "method")
+    for method, own in runs.groupby("method", sort=False):
+        means, loss = own.groupby("seed")[names].mean(), (accuracy[KMEANS] - accuracy[method]).max()
+        rows.append([method, *(tables.mean_and_spread(means[n]) for n in names), f"{loss:.3f}"])
+    return tables.markdown(["mean of the tables", *names, "largest loss to k-means"], rows)
+
+
+def main(_: list[str]) -> None:
+    paths = sorted(Path(os.environ.get("FAIRJAX_RAW_DIR", ""), "kinds").glob("*.csv*"))
+    paths = [p for p in paths if not _TABLES.value or p.name.split(".")[0] in _TABLES.value]
+    if not paths:
+        raise SystemExit(
+            "Put the tables in $FAIRJAX_RAW_DIR/kinds; docs/results.md has their sources."
+        )
+    with silenced():
+        runs = pd.DataFrame([record for path in paths for record in scores(path)])
+    print(by_method(runs), by_table(runs), sep="\n\n")
+
+
+if __name__ == "__main__":
+    app.run(main)
