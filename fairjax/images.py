@@ -1,9 +1,14 @@
-"""Images that stay in their files until they are needed."""
+"""Images: those that stay in their files until they are needed, and what they show."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+import scipy
+from PIL import Image
+
+_SIDE, _SHADED = 32, 0.025
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,3 +47,24 @@ def white(images: np.ndarray) -> int:
 def unit_pixels(images: np.ndarray) -> np.ndarray:
     """Checked images as float32 from 0 to 1."""
     return images.astype(np.float32) / white(images)
+
+
+def are_photographs(x: Any) -> bool:
+    """Whether checked rows are images with shaded surfaces, and not marks in one ink on a ground.
+
+    The mid-tones of writing lie on its edges. Those of a photograph also fill even areas.
+    """
+    if len(x.shape) != 4 or min(x.shape[1:3]) < _SIDE:
+        return False
+    sample = unit_pixels(x[np.linspace(0, len(x) - 1, min(len(x), 128)).astype(int)])
+    gray = sample[..., : 3 if x.shape[3] > 2 else 1].mean(-1)
+    small = np.array(
+        [Image.fromarray(own).resize((_SIDE, _SIDE), Image.Resampling.BOX) for own in gray]
+    )
+    small = scipy.ndimage.gaussian_filter(small, (0, 0.7, 0.7))
+    darkest, lightest = np.quantile(small, (0.02, 0.98), axis=(1, 2), keepdims=True)
+    tones = (small - darkest) / (lightest - darkest + 1e-3)
+    is_even = np.hypot(*np.gradient(tones, axis=(1, 2))) < 0.05
+    shaded = np.mean(is_even & (np.abs(tones - 0.5) < 0.3), axis=(1, 2))
+    is_noise = np.mean(np.square(np.diff(gray, axis=2))) > gray.var((1, 2)).mean()
+    return bool(shaded.mean() > _SHADED and not (is_noise and max(x.shape[1:3]) <= 2 * _SIDE))

@@ -115,7 +115,9 @@ def _model_3(model: Document) -> Document:
             {"name": column["name"], "type": kind, "role": "feature", "missingValues": marks}
         )
     schema = {"schema": {"fields": fields, "public": False}} if fields else {}
-    return model | schema | {"config": _config(model["config"])}
+    config = _config(model["config"])
+    config["use_group"] |= config["group_norm"]  # It could not estimate the group.
+    return model | schema | {"config": config}
 
 
 def _run_1(run: Document) -> Document:
@@ -125,9 +127,13 @@ def _run_1(run: Document) -> Document:
     data = inputs["data"]
     config = _config(old, data["shape"], len(data["groups"]))
     chosen = [name for name in _ADDED_FIELDS if name not in old and name in config]
-    config["one_scale"] = False
-    chosen += ["one_scale", "steps", *["align_groups"] * (config["align_groups"] is not None)]
-    chosen += ["features"] * (config["features"] != old["features"])
+    config |= {"one_scale": False, "unequal_sizes": False}
+    chosen += [
+        "one_scale",
+        "unequal_sizes",
+        "steps",
+        *["align_groups"] * (config["align_groups"] is not None),
+    ]
     chosen += ["displacement_weight", "width", "learning_rate"] * ("caution" not in old)
     for name in [name for name in inputs if name.startswith("trial ")]:
         trial = inputs[name] = _with_falg(inputs[name])

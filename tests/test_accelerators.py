@@ -36,7 +36,7 @@ def as_on_a_gpu():
 def test_the_resnet_step_lowers_for_cuda():
     settings = configs.load(Path(__file__).parents[1] / "configs" / "office31_end_to_end.py")
     x = np.zeros((40, 224, 224, 3), np.float32)
-    run = plan.resolve(settings, x.shape, 2)
+    run = plan.resolve(settings, x, 2)
     data, trainer = sampling.make_data(x, np.arange(40) % 2, 2), run.toolkit(x.shape[1:], 2).trainer
     state = jax.eval_shape(trainer.init, KEY, data)
     program = lowered_for_cuda(trainer.phases[-1].step, KEY, state, data, run.hyper)

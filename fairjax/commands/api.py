@@ -76,7 +76,7 @@ def cluster(
         fairness: Make equal the groups' confidence (default), or their rates: balance.
         min_ratio: The least ratio of two groups' rates of getting into a cluster; 0.8 by default.
         min_size: The fewest rows in a cluster; 10 to 50 for a table.
-        use_group: Let a table's model read the sensitive column when it predicts.
+        use_group: Let the model read each row's group when it predicts.
         holdout: The share of rows to judge on and not fit; 0.25, or 0 under 2,000 rows.
         show_pictures: Put some members' pictures in the report.
         seed: For training; 0 by default.

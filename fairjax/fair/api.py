@@ -120,6 +120,4 @@ def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) ->
 def resumable(rows: Rows, config: Config, workdir: storage.PathLike | None) -> Problem:
     """The problem, with the open fields chosen as they were for any run in the workdir."""
     earlier = workdirs.chosen_earlier(workdir)
-    return problems.prepare(
-        rows, resolve(config, rows.inputs.shape, len(rows.group_names), earlier)
-    )
+    return problems.prepare(rows, resolve(config, rows.inputs, len(rows.group_names), earlier))

@@ -77,7 +77,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.start = placeholder(str)  # Of a table's clusters: "mixture", "kmeans" or "aligned".
     config.align_groups = placeholder(bool)  # True asks for the last of those, False for k-means.
     config.one_scale = placeholder(bool)  # An array's columns share a unit, as an embedding's do.
-    config.use_group = False  # Lets a table's model predict with the group, and not infer it.
+    config.use_group = False  # Lets a model predict with the group, and not estimate it.
     config.keep_ids = False  # Use a table's columns even if they look like identifiers.
 
     config.dinov2 = ConfigDict()
@@ -109,7 +109,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     # The default recipe's additions. The paper's recipe leaves them all off.
     config.estimate_mixes = placeholder(bool)  # Allow for groups that hold the classes unequally.
     config.erase_group = placeholder(bool)  # Take the group out of frozen features, linearly.
-    config.group_norm = placeholder(bool)  # Statistics per group, so `assign` needs groups.
+    config.group_norm = placeholder(bool)  # Normalize with each group's own statistics.
     config.group_negatives = placeholder(bool)  # Contrast a point with its own group only.
     config.balanced_batches = placeholder(bool)  # Draw equally from each group.
     config.warmup_fraction = placeholder(float)  # Share of steps that also reconstruct the input.
@@ -119,6 +119,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.cross_group_share = placeholder(float)  # Share of partners from another group.
     config.information_weight = placeholder(float)  # Mutual information of partners' assignments.
     config.hold_confidence = placeholder(bool)  # Don't let the Sinkhorn term win by flattening.
+    config.unequal_sizes = placeholder(bool)  # Look for clusters of pictures that differ in size.
     config.sharpening = 3.0  # Power on the assignments in that term alone.
     config.displacement_weight = placeholder(float)  # Holds the residual encoder near its start.
 

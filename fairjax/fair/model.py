@@ -11,7 +11,7 @@ import pandas as pd
 from jax import Array
 
 from fairjax.errors import InputError
-from fairjax.fair.core.interface import EncoderSettings, Settings
+from fairjax.fair.core.interface import Settings
 from fairjax.fair.core.toolkit import Fitted, from_embeddings
 from fairjax.fair.inputs.arrays import Preprocessor, checked_inputs
 from fairjax.fair.inputs.features import FeaturePreprocessor
@@ -100,14 +100,14 @@ class Model:
             said.append(
                 "The groups' measurements are shifted against each other, and were aligned."
             )
-        has_use = self.is_aligned or self.plan.method is balanced.METHOD
-        if has_use and structure.sees_groups:
+        has_use = self.is_aligned or self.plan.method is balanced.METHOD or structure.sees_groups
+        if has_use and structure.needs_groups:
             said.append("The model reads each row's group.")
         elif has_use:
             said.append(
                 "The model does not read a row's group, but estimates it from the features."
             )
-        elif said and self.config["use_group"] and not structure.sees_groups:
+        elif said and self.config["use_group"]:
             said.append("The model therefore has no use for the group, and predicts without it.")
         return " ".join(said)
 
@@ -132,9 +132,7 @@ def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
 def _prepared(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
     """The prepared rows, and their group indices."""
     inputs, groups = _rows(model, x, groups)
-    # A method without an encoder never looks at a row's group, and so takes one that is new.
-    is_blind = not (isinstance(model.structure, EncoderSettings) or model.structure.sees_groups)
-    group_ids = _group_ids(model, None if is_blind else groups, len(inputs))
+    group_ids = _group_ids(model, groups if model.structure.needs_groups else None, len(inputs))
     return model.preprocessor(inputs), group_ids
 
 
@@ -221,16 +219,9 @@ def _rows(model: Model, x: Any, groups: Any) -> tuple[Any, Any]:
 
 def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     if groups is None:
-        if model.config.get("group_norm"):
-            raise InputError(
-                "This model normalizes each group separately, so it needs every row's group. Give "
-                "groups, or train with config.group_norm=False."
-            )
-        if model.structure.sees_groups:
-            raise InputError(
-                "This model was allowed to use the group, so it needs every row's. Give groups, or "
-                "train without --use-group (config.use_group)."
-            )
+        if model.structure.needs_groups:
+            other = ", or train without --use-group" * model.config.get("use_group", False)
+            raise InputError(f"This model reads each row's group to predict. Give groups{other}.")
         return np.zeros(n, np.int32)
     names, codes = categories.combined(categories.as_written(groups, n))
     # A file may give as text what training had as numbers.
@@ -239,14 +230,12 @@ def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     known |= {texts[place]: i for i, place in enumerate(places)}
     known |= {str(name): i for i, name in enumerate(model.group_names)}
     known |= {name: i for i, name in enumerate(model.group_names)}
-    # A new group may be one that a saved model keeps without its name, and then has no use for.
-    is_unread = model.rare_groups and not model.needs_groups
     spellings = ((name, str(name), columns.folded(name)) for name in names)
-    ids = [next((known[s] for s in own if s in known), 0 if is_unread else -1) for own in spellings]
+    ids = [next((known[s] for s in own if s in known), -1) for own in spellings]
     if -1 in ids:
-        remedy = "Train on data that includes it" if model.needs_groups else "Leave out the groups"
         raise InputError(
             f"The group {names[ids.index(-1)]!r} (row {np.argmax(codes == ids.index(-1))}) is not "
-            f"one of the training data's, {list(model.group_names)}. {remedy}, or remove its rows."
+            f"one of the training data's, {list(model.group_names)}. Train on data that includes "
+            "it, or remove its rows."
         )
     return np.array(ids, np.int32)[codes]

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from flax.core import FrozenDict
 
-from fairjax import limits
+from fairjax import images, limits
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
 from fairjax.fair.config import OWN_ENCODER, Config, filled, flat
 from fairjax.fair.core.interface import DataShape, Hyper, Method, Parts, Settings
-from fairjax.fair.core.toolkit import LARGEST_SMALL_IMAGE, Toolkit
+from fairjax.fair.core.toolkit import Toolkit
 from fairjax.fair.methods import METHODS, balanced, contrastive, corrected
 
 # Every run reads these. A method's `defaults` name the other fields that it does.
@@ -92,15 +92,9 @@ def method_of(fields: Mapping[str, Any], parts: Parts) -> Method:
     return corrected.METHOD if fields["encoder"] == "residual" else contrastive.METHOD
 
 
-def takes_backbone(data_shape: tuple[int, ...], encoder: str | None) -> bool:
-    """Whether data of this shape go through a frozen backbone, unless `features` is set."""
-    are_photographs = len(data_shape) == 4 and max(data_shape[1:3]) > LARGEST_SMALL_IMAGE
-    return are_photographs and encoder not in ("cnn", "resnet50", OWN_ENCODER)
-
-
 def resolve(
     config: Config,
-    data_shape: tuple[int, ...],
+    inputs: Any,
     num_groups: int,
     earlier: Mapping[str, Any] | None = None,
 ) -> Plan:
@@ -108,11 +102,11 @@ def resolve(
 
     Args:
         config: As for `fit`.
-        data_shape: [n, p] or [n, h, w, c].
+        inputs: Checked [n, p] or [n, h, w, c] rows.
         num_groups: In the data.
         earlier: What was chosen when the run began, if it is being resumed.
     """
-    given = configuration.checked(config)
+    given, data_shape = configuration.checked(config), inputs.shape
     offered, n, k = configuration.parts_of(given), data_shape[0], given["k"]
     if k > n:
         raise InputError(f"k is {k}, but there are only {n} rows. Ask for fewer clusters.")
@@ -121,7 +115,7 @@ def resolve(
     limits.check("values", n * k, "The table of each row's probabilities")
 
     fields = filled(given, earlier or {}) | dict(method_of(given, offered).fixed)
-    fields = _with_networks(fields, data_shape, offered)
+    fields = _with_networks(fields, inputs, offered)
     method = method_of(fields, offered)
     shape = DataShape(
         *(n, k, num_groups, fields["image_size"], fields["recipe"]),
@@ -145,11 +139,13 @@ def resolve(
     return plan
 
 
-def _with_networks(fields: dict[str, Any], shape: tuple[int, ...], parts: Parts) -> dict[str, Any]:
+def _with_networks(fields: dict[str, Any], inputs: Any, parts: Parts) -> dict[str, Any]:
     """The config with its `features`, `image_size` and `encoder`."""
-    backbone = "resnet50" if fields["recipe"] == "paper" else "dinov2"
-    usual = backbone if takes_backbone(shape, fields["encoder"]) else "input"
-    features = fields["features"] or usual
+    features, shape = fields["features"], inputs.shape
+    if features is None:
+        needs_pixels = fields["encoder"] in ("cnn", "resnet50", OWN_ENCODER)
+        backbone = "resnet50" if fields["recipe"] == "paper" else "dinov2"
+        features = "input" if needs_pixels or not images.are_photographs(inputs) else backbone
     encoder, is_frozen = fields["encoder"], features != "input"
     is_pretrained = is_frozen or encoder == "resnet50"
 

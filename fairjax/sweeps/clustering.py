@@ -76,7 +76,7 @@ def fair_clustering(
     given = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
     base, earlier = checked(config), workdirs.chosen_earlier(None if overwrite else workdir)
     sections = {s: given[s] for s in SECTIONS if s in given}
-    sizes = rows.inputs.shape, len(rows.group_names)
+    sizes = rows.inputs, len(rows.group_names)
     resolved = [resolve(_changed(base, trial), *sizes, earlier) for trial in trials]
     held_out, labels = (rows, None) if validation is None else _checked_validation(validation, rows)
     names = np.array(held_out.group_names, object)[held_out.groups]

@@ -18,7 +18,7 @@ from fairjax.experiments import datasets, training
 from fairjax.experiments.reproduction.runs import Result, Run, Store
 from fairjax.fair.config import checked, default_config
 from fairjax.fair.methods import METHODS
-from fairjax.fair.plan import takes_backbone
+from fairjax.images import are_photographs
 from fairjax.sweeps import selection
 
 RECIPES = ("default", "paper")
@@ -62,7 +62,7 @@ def usual_arguments() -> dict[str, Any]:
 def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Result:
     """Test scores, and a label-free assessment on the validation split. The seed draws both."""
     train, validation, test = _splits(data, seed)
-    if takes_backbone(train.x.shape, config.get("encoder")):
+    if config.get("encoder") != "resnet50" and are_photographs(train.x):
         config = {"features": "resnet50"} | config  # The paper's.
     try:
         with warnings.catch_warnings():  # Every method is offered the same budget.

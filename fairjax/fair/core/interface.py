@@ -147,8 +147,13 @@ class Settings:
 
     @property
     def sees_groups(self) -> bool:
-        """Whether a prediction reads each row's group."""
+        """Whether the model takes each row's group, or an estimate of it."""
         return False
+
+    @property
+    def needs_groups(self) -> bool:
+        """Whether a prediction reads the true one."""
+        return self.sees_groups
 
     def membership(self, groups: Array) -> Array:
         """What an encoder is given for [n] group indices: one-hot rows, or one column of ones."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -17,11 +18,19 @@ Weights = dict[str, Array]
 _FOLDS, _WIDTH = 4, 32
 _ROUNDS, _STEPS, _BATCH = 12, 40, 512
 _CHECKED_ROWS = 2048
+_SIDE = 28
 
 
 def estimate(weights: Weights, x: Array) -> Array:
     """[n, groups] probabilities for new [n, p] rows."""
     return _each_estimate(weights, x).mean(0)
+
+
+def flattened(x: Array) -> Array:
+    """[n, p] of prepared rows. Large images are made small first."""
+    if x.ndim == 4:
+        x = jax.image.resize(x, (len(x), *np.minimum(x.shape[1:], _SIDE)), "linear")
+    return x.reshape(len(x), -1)
 
 
 @functools.partial(jax.jit, static_argnames="num_groups")

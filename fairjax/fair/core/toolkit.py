@@ -13,7 +13,7 @@ from flax import traverse_util
 from jax import Array
 
 from fairjax.errors import InputError
-from fairjax.fair.core import kmeans, mixes, prices, sampling, steps
+from fairjax.fair.core import kmeans, mixes, prices, proxy, sampling, steps
 from fairjax.fair.core.interface import (
     Hyper,
     Method,
@@ -28,7 +28,7 @@ from fairjax.fair.core.interface import (
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.nets import encoders, residual, running
 
-LARGEST_SMALL_IMAGE = 64  # Pixels a side. Larger images are taken for photographs.
+_LARGEST_LIGHT_IMAGE = 64  # Pixels a side.
 
 _HEAVY_CHUNK = 32  # Rows that a large network takes at once.
 _STATISTICS_CHUNKS = 8
@@ -182,6 +182,8 @@ class Toolkit:
         membership = self.structure.membership(groups)
         if self.structure.encoder == "residual" and not self.structure.steps:
             return residual.uncorrected(variables, x, membership)
+        if "proxy" in variables:
+            membership = proxy.estimate(variables["proxy"], proxy.flattened(x))
         return running.frozen(self.module, variables, x, membership)
 
     @property
@@ -193,12 +195,12 @@ class Toolkit:
     def _is_heavy(self) -> bool:
         if self.parts.encoder is None:
             return getattr(self.structure, "encoder", None) == "resnet50"
-        return math.prod(self.structure.input_shape[:-1]) > LARGEST_SMALL_IMAGE**2
+        return math.prod(self.structure.input_shape[:-1]) > _LARGEST_LIGHT_IMAGE**2
 
     @property
     def needs_groups(self) -> bool:
         """Whether prediction needs each row's group."""
-        return self.structure.sees_groups or self.method.balance is not None
+        return self.structure.needs_groups or self.method.balance is not None
 
 
 @functools.partial(jax.jit, static_argnames="k")

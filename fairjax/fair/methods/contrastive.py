@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from fairjax.errors import InputError
-from fairjax.fair.core import mixes, steps
+from fairjax.fair.core import kmeans, mixes, proxy, sampling, sizes, steps
 from fairjax.fair.core.interface import (
     DataShape,
     EncoderSettings,
@@ -31,7 +31,7 @@ from fairjax.fair.core.interface import (
     usual_min_size,
 )
 from fairjax.fair.core.sampling import Data
-from fairjax.fair.core.toolkit import Toolkit
+from fairjax.fair.core.toolkit import Fitted, Toolkit
 from fairjax.fair.nets.encoders import Decoder
 from fairjax.fair.nets.running import random_params
 from fairjax.fair.objective import losses
@@ -39,12 +39,13 @@ from fairjax.fair.objective.sinkhorn import sinkhorn_loss
 
 _NEIGHBOR_SEARCHES = 10  # How many times in a run all rows are embedded afresh, at most.
 _MIX_ESTIMATES = 20
+_SIZE_ROWS, _PROXY_ROWS = 4500, 8192
 _ALIGNMENT_STEPS, _WARMUP_STEPS = 500, 900
 
 # The paper's recipe: each addition is turned off.
 _PAPER = {
     **dict.fromkeys(("group_norm", "group_negatives", "balanced_batches"), False),
-    **dict.fromkeys(("hold_confidence", "estimate_mixes"), False),
+    **dict.fromkeys(("hold_confidence", "estimate_mixes", "unequal_sizes"), False),
     **dict.fromkeys(("warmup_fraction", "neighbor_fraction", "cross_group_share"), 0.0),
     **dict.fromkeys(("reconstruction_weight", "information_weight"), 0.0),
     **dict.fromkeys(("neighbors", "min_size"), 0),
@@ -63,6 +64,8 @@ class Settings(EncoderSettings):
     hold_confidence: bool
     estimate_mixes: bool
     min_size: int
+    unequal_sizes: bool = False
+    use_group: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +76,10 @@ class Settings(EncoderSettings):
             )
 
     @property
+    def needs_groups(self) -> bool:
+        return self.group_norm and self.use_group
+
+    @property
     def warmup_steps(self) -> int:
         return int(self.steps * self.warmup_fraction)
 
@@ -80,7 +87,7 @@ class Settings(EncoderSettings):
 def defaults(shape: DataShape) -> dict[str, Any]:
     """The recipe's settings for this data."""
     chosen: dict[str, Any] = usual_defaults(shape) | {
-        **dict.fromkeys(("recipe", "sinkhorn_lambda", "kernel_width", "sharpening")),
+        **dict.fromkeys(("recipe", "sinkhorn_lambda", "kernel_width", "sharpening", "use_group")),
         "contrastive_weight": 1.0,
         "temperature": 0.5,
         "sinkhorn_weight": 0.5,
@@ -94,6 +101,7 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         "neighbors": min(max(shape.rows // (500 * shape.k), 2), 4),
         "cross_group_share": 0.2,
         "information_weight": 2.0,
+        "unequal_sizes": shape.image_size is not None and shape.k > 2,
         "min_size": usual_min_size(shape),
     }
     if shape.image_size and chosen["warmup_fraction"] and not shape.equal_mixes:
@@ -143,13 +151,23 @@ def entropy(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
 
 
 def information(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
-    """How much a view's cluster tells of its partner's. `_schedule` makes it a reward."""
+    """How much a view's cluster tells of its partner's. `_schedule` makes it a reward.
+
+    That evens the clusters out. Where they were found to differ in size, each view must instead
+    tell the cluster that its row was found in.
+    """
 
     def sharp(view: Array) -> Array:
         probs = losses.soft_assignment(view, outputs.state.params["centers"], hyper["dof"])
         return losses.sharpen(probs, hyper["sharpening"])
 
-    return losses.mutual_information(sharp(outputs.anchors), sharp(outputs.partners))
+    anchors, memory = sharp(outputs.anchors), outputs.state.memory
+    between = losses.mutual_information(anchors, sharp(outputs.partners))
+    if not structure.unequal_sizes:
+        return between
+    found = memory["unequal_clusters"][outputs.rows]
+    told = jnp.log(jnp.take_along_axis(anchors, found[:, None], 1) + 1e-3).mean()
+    return jnp.where(found[0] < 0, between, told)
 
 
 def build(kit: Toolkit) -> Trainer:
@@ -181,7 +199,7 @@ def build(kit: Toolkit) -> Trainer:
         due = first in estimates, first in searches, first == joint
         enter = functools.partial(_enter, kit, *due) if any(due) else kit.keep
         phases.append(Phase(name, end - first, enter, step_of[name]))
-    return Trainer(functools.partial(_init, kit), tuple(phases), kit.finish_with_min_size)
+    return Trainer(functools.partial(_init, kit), tuple(phases), functools.partial(_finish, kit))
 
 
 def _init(kit: Toolkit, key: Array, data: Data) -> State:
@@ -191,6 +209,8 @@ def _init(kit: Toolkit, key: Array, data: Data) -> State:
         own_key = jax.random.split(subkey(key, "init"))[1]
         more["decoder"] = random_params(decoder, own_key, (structure.embedding_dim,))
     memory = {"members": jnp.asarray(data.members)} if structure.estimate_mixes else {}
+    if structure.unequal_sizes:
+        memory["unequal_clusters"] = jnp.full(len(data.x), -1)
     return kit.init(key, data, **more)._replace(memory=memory)
 
 
@@ -213,8 +233,35 @@ def _enter(
         memory["embeddings"] = embeddings
     if places:
         centers = kit.centers(key, embeddings, drawn, hyper)
+        if kit.structure.unequal_sizes:
+            found = _unequal(subkey(key, "centers", 1), embeddings, drawn, centers, hyper)
+            centers, memory["unequal_clusters"] = found
         state = state._replace(params=state.params | {"centers": centers})
     return state._replace(memory=memory)
+
+
+@jax.jit
+def _unequal(
+    key: Array, embeddings: Array, data: Data, centers: Array, hyper: Hyper
+) -> tuple[Array, Array]:
+    """The centers and the [n] clusters of `sizes.unequal`; or these centers, and -1."""
+    radius = hyper["embedding_radius"]
+    points = embeddings[sampling.representative_rows(data, min(len(data.x), _SIZE_ROWS), False)]
+    clusters, is_better = sizes.unequal(key, points, centers / radius)
+    means = kmeans.means(radius * points, clusters, centers, jnp.ones(len(points)))
+    every = jax.lax.map(lambda row: clusters[(points @ row).argmax()], embeddings, batch_size=1024)
+    return jnp.where(is_better, means, centers), jnp.where(is_better, every, -1)
+
+
+def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
+    """A model that normalizes by group, and may not read it, also learns to estimate it."""
+    fitted = kit.finish_with_min_size(state, data, hyper)
+    if kit.structure.needs_groups or not kit.structure.group_norm:
+        return fitted
+    rows = sampling.representative_rows(data, min(len(data.x), _PROXY_ROWS), True)
+    x, groups = proxy.flattened(data.x[rows]), data.groups[rows]
+    weights, _ = proxy.fit(jax.random.key(0), x, groups, kit.structure.num_groups)
+    return dataclasses.replace(fitted, variables=fitted.variables | {"proxy": weights})
 
 
 def _schedule(structure: Settings, hyper: Hyper, step: Array) -> Hyper:

@@ -39,7 +39,7 @@ from fairjax.fair.mixture import search
 from fairjax.fair.nets import residual, running
 from fairjax.fair.objective import losses
 from fairjax.fair.objective import sinkhorn as divergences
-from fairjax.metrics import gaps
+from fairjax.metrics import gaps, uncertainty
 
 _LEAST_DISPLACEMENT_WEIGHT = 1e-3
 
@@ -87,7 +87,8 @@ def defaults(shape: DataShape) -> dict[str, Any]:
     for_few_rows = np.float32(12 * shape.k * shape.num_groups / shape.rows)
     chosen = usual_defaults(shape) | {
         **dict.fromkeys(("recipe", "sinkhorn_lambda", "kernel_width", "use_group")),
-        "steps": 500,
+        # A step solves a transport problem for each cluster and group.
+        "steps": min(max(50_000 // (shape.k * shape.num_groups), 100), 500),
         # Batches of thousands have accurate gradients, so a narrower network takes longer steps.
         "width": 32 if is_large else 64,
         "learning_rate": 0.015 if is_large else 4e-3,
@@ -174,8 +175,10 @@ def _needs_training(start: Params, data: Data, config: Mapping[str, Any], sees: 
     clusters = np.unique(probs.argmax(1), return_inverse=True)[1]
     weights = np.ones(len(groups)) if data.weights is None else np.asarray(data.weights) + 1e-9
     cells = gaps.Cells(probs.max(1), clusters, groups, weights)
+    if np.sum(cells.sizes >= uncertainty.LEAST_CELL, axis=1).max() < 2:
+        return False
     found = gaps.of_confidence(np.random.default_rng(0), cells).values()
-    return any(own.chance and own.chance["p_value"] < 0.05 for own in found)
+    return any(own.chance and own.chance["p_value"] < 0.05 / len(found) for own in found)
 
 
 def sinkhorn(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:

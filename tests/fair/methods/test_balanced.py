@@ -181,7 +181,7 @@ def test_a_least_size_that_binds_is_met_with_little_to_spare(changes):
     ("rows", "k", "least"), [(3, 3, 0), (150, 12, 3), (600, 4, 10), (10**6, 5, 50)]
 )
 def test_the_usual_size_follows_the_table(rows, k, least):
-    assert plan.resolve({"k": k}, (rows, 2), 2).config["min_size"] == least
+    assert plan.resolve({"k": k}, np.zeros((rows, 2)), 2).config["min_size"] == least
 
 
 def test_on_credit_new_people_get_the_ratio_at_little_cost(raw_dir, optimized):

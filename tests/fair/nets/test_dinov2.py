@@ -69,7 +69,9 @@ def test_weights_of_another_network_are_refused(weights_folder):
 
 def test_only_features_chooses_the_backbone():
     def features(**config):
-        return plan.resolve({"k": 2, **config}, (100, 144, 144, 3), 2).config["features"]
+        return plan.resolve(
+            {"k": 2, **config}, np.random.default_rng(0).random((9, 144, 144, 3)), 2
+        ).config["features"]
 
     assert (features(), features(features="resnet50")) == ("dinov2", "resnet50")
     with pytest.warns(FairjaxWarning, match=r"ignores config\.resnet\.blocks"):
