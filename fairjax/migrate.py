@@ -128,12 +128,7 @@ def _run_1(run: Document) -> Document:
     config = _config(old, data["shape"], len(data["groups"]))
     chosen = [name for name in _ADDED_FIELDS if name not in old and name in config]
     config |= {"one_scale": False, "unequal_sizes": False}
-    chosen += [
-        "one_scale",
-        "unequal_sizes",
-        "steps",
-        *["align_groups"] * (config["align_groups"] is not None),
-    ]
+    chosen += ["one_scale", "unequal_sizes", "features", "steps", "align_groups"]
     chosen += ["displacement_weight", "width", "learning_rate"] * ("caution" not in old)
     for name in [name for name in inputs if name.startswith("trial ")]:
         trial = inputs[name] = _with_falg(inputs[name])

@@ -153,7 +153,10 @@ def _sample(data: Data, rows: np.ndarray, reading: Reading, grain: np.ndarray) -
 
 def _views(x: np.ndarray, sample: em.Sample, reading: Reading) -> dict[str, np.ndarray]:
     """The rows under several metrics, with each group at its own place or all at one."""
-    plain = np.column_stack([sample.numbers, x[:, np.unique(reading.places).astype(int)]])
+    plain = sample.numbers
+    # Any category parts the rows cleanly, so beside many numbers it has no say in the starts.
+    if plain.shape[1] <= 2 * sample.indicators.sum(1).mean():
+        plain = np.column_stack([plain, x[:, np.unique(reading.places).astype(int)]])
     low, high = np.quantile(plain, (0.01, 0.99), axis=0)
     plain = plain.clip(2 * low - high, 2 * high - low)  # A few mistyped values are no cluster.
     if plain.shape[1] > _VIEW_DIMENSIONS:

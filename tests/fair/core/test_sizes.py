@@ -1,0 +1,38 @@
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits, load_sample_images
+
+from fairjax import images, metrics
+from fairjax.fair.core import kmeans, sizes
+
+
+@pytest.mark.parametrize(("counts", "differ"), [([300] * 4, False), ([900, 180, 60, 60], True)])
+def test_kmeans_is_replaced_only_where_it_splits_a_large_class(counts, differ):
+    rng, labels = np.random.default_rng(0), np.repeat(range(4), counts)
+    # A contrastive encoder gives each class room in proportion to its size.
+    spreads = 0.25 * np.array(counts)[labels, None] / 600
+    places = (
+        np.array([[0, 0], [3, 0], [3, 0.5], [3.5, 0.25]])
+        if differ
+        else 2 * np.eye(4, 2) - np.eye(4, 2, -2)
+    )
+    points = np.c_[places[labels] + spreads * rng.normal(size=(1200, 2)), np.full(1200, 9)]
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    centers = kmeans.rough(rng, points, 4, 5).cluster_centers_
+    found = sizes.unequal(jax.random.key(0), points, centers)
+    assert found.is_better == differ
+    assert metrics.audit(np.asarray(found.clusters), np.arange(1200) % 2, labels)["accuracy"] > 0.97
+
+
+@pytest.mark.parametrize("side", [32, 64, 128])
+def test_photographs_are_told_from_writing_at_any_size(side):
+    def resized(x):
+        return np.array([Image.fromarray(own).resize((side, side), Image.BILINEAR) for own in x])
+
+    scenes = [own[top : top + 200, :200] for own in load_sample_images().images for top in (0, 200)]
+    assert images.are_photographs(resized(scenes))
+    assert images.are_photographs(resized(scenes)[..., :1])
+    digits = resized((load_digits().images[:99] * 15.9).astype(np.uint8))[..., None]
+    assert not images.are_photographs(digits) and not images.are_photographs(255 - digits)
