@@ -126,10 +126,11 @@ def _run_1(run: Document) -> Document:
         return run | {"config": _ADDED_TREE_FIELDS | old, "chosen": []}
     data = inputs["data"]
     config = _config(old, data["shape"], len(data["groups"]))
-    chosen = [name for name in _ADDED_FIELDS if name not in old and name in config]
-    config |= {"one_scale": False, "unequal_sizes": False}
-    chosen += ["one_scale", "unequal_sizes", "features", "steps", "align_groups"]
-    chosen += ["displacement_weight", "width", "learning_rate"] * ("caution" not in old)
+    config |= {"one_scale": False, "unequal_sizes": False, "cached_views": 0}
+    config["augmentation"] |= dict.fromkeys(("crop", "color", "solarize"), 0.0)
+    # It did not record which of its values were defaults, so any may have been.
+    chosen = [name for name in config if name not in ("parts", "data", "sweep", "augmentation")]
+    chosen += [f"augmentation.{name}" for name in config["augmentation"]]
     for name in [name for name in inputs if name.startswith("trial ")]:
         trial = inputs[name] = _with_falg(inputs[name])
         if "caution" in trial:

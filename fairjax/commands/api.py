@@ -176,7 +176,7 @@ def predict(
         out, overwrite, lambda path: outputs.are_assignments(path, None if keep else ())
     )
     parts = parts_of(checked(config or {}))
-    loaded = fair.load(model, encoder=parts.encoder, method=parts.method)
+    loaded = fair.load(model, **parts.for_prediction())
     declared = Declared(sensitive, keep=keep, decimal=decimal, encoding=encoding)
     rows, table = user_files.for_model(Path(data), loaded, declared)
     drift.check(loaded, rows, table, allow_drift)

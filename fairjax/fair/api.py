@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import optax
-from flax import linen as nn
 from jax import Array
 
 from fairjax._runtime import storage, workdirs
@@ -32,11 +31,12 @@ def fit(
     log: Log | None = None,
     workdir: storage.PathLike | None = None,
     devices: Sequence[jax.Device] | None = None,
-    encoder: nn.Module | str | None = None,
+    encoder: Any = None,
     terms: Mapping[str, Term] | None = None,
     optimizer: optax.GradientTransformation | None = None,
     augment: Callable[[Array, Array], Array] | None = None,
     method: Method | str | None = None,
+    features: Callable[[Array], Array] | str | None = None,
     fairness: str | None = None,
     min_ratio: float | None = None,
     min_size: int | None = None,
@@ -58,13 +58,15 @@ def fit(
         log: Called every `config.log_every` steps with the step, the phase and the mean losses.
         workdir: Keeps checkpoints. The same call again goes on from the newest.
         devices: Each batch is split over these; by default all, on every host.
-        encoder: A Flax module, called as `module(x, membership)` on prepared rows. What it returns
-            is normalized and scaled to the embeddings.
+        encoder: A Linen or NNX module, called as `module(x, membership)` on prepared rows. What it
+            returns is normalized and scaled to the embeddings.
         terms: Functions of `(outputs, hyper)` by name. Each is added to every step's loss, times
             the config's NAME_weight or else 1, and is logged by its name.
         optimizer: Takes the place of AdamW, and of its schedule.
         augment: `(key, batch)` to one random view of each prepared row, in place of ours.
         method: A method of the user's own. Like the encoder, it may also be a name.
+        features: A frozen backbone: a JAX function from [n, h, w, c] images, from -0.5 to 0.5, to
+            [n, p] vectors. Its results are cached on disk.
         fairness: "confidence" or "balance". It overrules the config's, as the next three do.
         min_ratio: For balance, the least ratio of two groups' rates of getting into a cluster. If
             that is not reached there is a warning, and `model.outcome` tells.
@@ -83,7 +85,13 @@ def fit(
     (5, 3)
     """
     config = with_parts(
-        config, encoder=encoder, terms=terms, optimizer=optimizer, augment=augment, method=method
+        config,
+        encoder=encoder,
+        terms=terms,
+        optimizer=optimizer,
+        augment=augment,
+        method=method,
+        features=features,
     )
     config = checked(
         config, fairness=fairness, min_ratio=min_ratio, min_size=min_size, use_group=use_group

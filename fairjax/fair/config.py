@@ -22,8 +22,8 @@ from fairjax.fair.nets.pretrained import DINOV2, RESNET
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any]
 
-OWN_ENCODER = "own"
-SECTIONS = ("data", "sweep")  # An experiment's config has these as well.
+OWN = "own"
+SECTIONS = ("data", "sweep", "compare")  # An experiment's config has these as well.
 
 _WITH_SECTIONS = tuple(m for m in (*METHODS.values(), balanced.METHOD) if m.settings)
 _CHOICES: dict[str, tuple[str, ...]] = {
@@ -32,7 +32,7 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "recipe": ("default", "paper"),
     "features": ("input", "dinov2", "resnet50"),
     "tokens": tuple(TOKENS),
-    "encoder": ("mlp", "cnn", "residual", "resnet50"),
+    "encoder": ("mlp", "cnn", "residual", "linear", "resnet50"),
     "start": ("mixture", "kmeans", "aligned"),
     "dtype": ("bfloat16", "float32"),
 }
@@ -41,7 +41,8 @@ _POSITIVE = (
     *("log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
     *("sinkhorn_lambda", "kernel_width", "sharpening", "restarts", "rounds"),
 )
-_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "flip", "min_ratio")
+_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "min_ratio")
+_SHARES += ("flip", "crop", "color", "solarize")
 
 
 def default_config(k: int = 10, recipe: str = "default", method: str = "equalized") -> ConfigDict:
@@ -68,7 +69,8 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
 
     # The model.
     config.features = placeholder(str)  # "dinov2" for photographs; or "resnet50", or "input".
-    config.encoder = placeholder(str)  # "mlp", "cnn", "residual", or "resnet50" to train that.
+    config.encoder = placeholder(str)  # "mlp", "cnn", "residual", "linear" or "resnet50".
+    config.cached_views = placeholder(int)  # Of each picture, through a frozen backbone.
     config.image_size = placeholder(int)  # Longer side after resizing.
     config.width = placeholder(int)  # Units in the last hidden layer. The others scale with it.
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
@@ -136,11 +138,12 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
 def with_parts(
     config: Config,
     *,
-    encoder: nn.Module | str | None = None,
+    encoder: Any = None,
     terms: Mapping[str, Term] | None = None,
     optimizer: optax.GradientTransformation | None = None,
     augment: Callable[..., Any] | None = None,
     method: Method | str | None = None,
+    features: Callable[..., Any] | str | None = None,
 ) -> ConfigDict:
     """A copy of a config that carries these arguments of `fit`, for a config file or a sweep.
 
@@ -157,9 +160,13 @@ def with_parts(
         fields["method"], method = method, None
     if isinstance(encoder, str):
         fields["encoder"], encoder = encoder, None
-    new = Parts(encoder, {} if terms is None else terms, optimizer, augment, method)
+    if features is not None:
+        fields["features"], features = (
+            (features, None) if isinstance(features, str) else (OWN, features)
+        )
+    new = Parts(encoder, {} if terms is None else terms, optimizer, augment, method, features)
     parts = _joined(fields.pop("parts", None) or Parts(), new)
-    fields |= {"encoder": OWN_ENCODER} if encoder is not None else {}
+    fields |= {"encoder": OWN} if encoder is not None else {}
     fields |= {"method": method.name} if method else {}
 
     complete, choices = _with_fields_for(parts)
@@ -244,8 +251,8 @@ def _with_fields_for(parts: Parts) -> tuple[ConfigDict, dict[str, tuple[str, ...
             )
         choices["method"] += (method.name,)
         added |= {method.name: dict(method.settings)} if method.settings else {}
-    if parts.encoder is not None:
-        choices["encoder"] += (OWN_ENCODER,)
+    for name in parts.given().keys() & {"encoder", "features"}:
+        choices[name] += (OWN,)
     for name in added.keys() & {*config, *SECTIONS, "parts"}:
         raise InputError(f"config.{name} is in use already. Give your part another name.")
     with config.unlocked():

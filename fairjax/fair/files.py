@@ -61,11 +61,15 @@ def save(model: Model, folder: storage.PathLike) -> None:
 
 
 def load(
-    folder: storage.PathLike, *, encoder: nn.Module | None = None, method: Method | None = None
+    folder: storage.PathLike,
+    *,
+    encoder: nn.Module | None = None,
+    method: Method | None = None,
+    features: Any = None,
 ) -> Model:
     """Reads a model from the folder that `save` wrote, or from a result that holds it as model/.
 
-    A model that was trained with the user's own `encoder` or `method` needs it given again.
+    A model of the user's own `encoder`, `method` or `features` needs it given again.
 
     >>> fair.save(fair.fit(key, x, groups, {"k": 3, "method": "kmeans"}), "model")
     >>> fair.load("model").centers.shape
@@ -76,7 +80,9 @@ def load(
     if not (folder / "model.json").exists() and (folder / "model").is_dir():
         folder /= "model"
     description = storage.read_document(folder / "model.json", "model")
-    parts = _own_parts(description.get("config", {}), Parts(encoder, method=method), folder)
+    parts = _own_parts(
+        description.get("config", {}), Parts(encoder, method=method, features=features), folder
+    )
     try:
         weights = (folder / "weights.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
@@ -86,7 +92,7 @@ def load(
         model = Model(
             plan=Plan(config, parts),
             group_names=tuple(description["groups"]),
-            preprocessor=_preprocessor(description, config, arrays.get("preprocessor", {})),
+            preprocessor=_preprocessor(description, config, arrays.get("preprocessor", {}), parts),
             variables=jax.device_put(arrays.get("variables", {})),
             centers=jax.device_put(arrays["centers"]),
             sensitive=tuple(description["sensitive"]),
@@ -117,9 +123,9 @@ def _group_names(model: Model) -> list[Any]:
 
 
 def _own_parts(config: dict[str, Any], given: Parts, folder: Path) -> Parts:
-    """Of the encoder and the method that were given, those that the model was trained with."""
+    """Of the parts that were given, those that the model was trained with."""
     stored, parts = config.get("parts", {}), {}
-    for name in ("encoder", "method"):
+    for name in ("encoder", "method", "features"):
         if name in stored and name not in given.given():
             raise InputError(
                 f"The model in {folder} has its own {name}, {stored[name]}, and code is not "
@@ -157,7 +163,7 @@ def _arrays_of(preprocessor: AnyPreprocessor) -> dict[str, Any]:
 
 
 def _preprocessor(
-    description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any]
+    description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any], parts: Parts
 ) -> AnyPreprocessor:
     if "columns" in description:
         fields = map(configuration.with_tuples, description["columns"])
@@ -167,5 +173,5 @@ def _preprocessor(
     raw_shape = tuple(description["raw_shape"])
     if config["features"] == "input":
         return Preprocessor(raw_shape, tuple(description["prepared_shape"]), **arrays)
-    backbone = Backbone.of(config, raw_shape, arrays["backbone"])
+    backbone = Backbone.of(config, raw_shape, parts.features, arrays.get("backbone"))
     return FeaturePreprocessor(raw_shape, backbone, arrays["mean"], arrays["basis"])

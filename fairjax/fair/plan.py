@@ -11,7 +11,7 @@ from flax.core import FrozenDict
 from fairjax import images, limits
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
-from fairjax.fair.config import OWN_ENCODER, Config, filled, flat
+from fairjax.fair.config import OWN, Config, filled, flat
 from fairjax.fair.core.interface import DataShape, Hyper, Method, Parts, Settings
 from fairjax.fair.core.toolkit import Toolkit
 from fairjax.fair.methods import METHODS, balanced, contrastive, corrected
@@ -143,7 +143,7 @@ def _with_networks(fields: dict[str, Any], inputs: Any, parts: Parts) -> dict[st
     """The config with its `features`, `image_size` and `encoder`."""
     features, shape = fields["features"], inputs.shape
     if features is None:
-        needs_pixels = fields["encoder"] in ("cnn", "resnet50", OWN_ENCODER)
+        needs_pixels = fields["encoder"] in ("cnn", "resnet50", OWN)
         backbone = "resnet50" if fields["recipe"] == "paper" else "dinov2"
         features = "input" if needs_pixels or not images.are_photographs(inputs) else backbone
     encoder, is_frozen = fields["encoder"], features != "input"
@@ -151,7 +151,7 @@ def _with_networks(fields: dict[str, Any], inputs: Any, parts: Parts) -> dict[st
 
     if len(shape) != 4:
         if is_pretrained or encoder == "cnn":
-            network = "DINOv2" if features == "dinov2" else "ResNet-50"
+            network = {"dinov2": "DINOv2", OWN: "Your backbone"}.get(features, "ResNet-50")
             raise InputError(
                 f"{network if is_pretrained else 'The cnn encoder'} needs images, and the data "
                 "are vectors or a table. Choose another method or encoder."
@@ -164,9 +164,15 @@ def _with_networks(fields: dict[str, Any], inputs: Any, parts: Parts) -> dict[st
             f"The {encoder} encoder needs pixels, and frozen features are vectors. Set "
             "config.features='input', or choose the encoder 'mlp' or 'residual'."
         )
-    side, (least, most) = max(shape[1:3]), (4, 224) if encoder == OWN_ENCODER else (16, 32)
-    usual_size = min(max(2 * side, 64), 224) if is_pretrained else min(max(side, least), most)
+    side, (least, most) = max(shape[1:3]), (4, 224) if OWN in (encoder, features) else (16, 32)
+    usual_size = (
+        min(max(2 * side, 64), 224)
+        if is_pretrained and features != OWN
+        else min(max(side, least), most)
+    )
     size = fields["image_size"] or usual_size
+    if is_frozen and fields["recipe"] == "paper" and fields["method"] == "equalized":
+        encoder = encoder or "linear"
     encoder = encoder or ("cnn" if size >= 20 and not is_frozen else "mlp")
     return fields | {"features": features, "image_size": size, "encoder": encoder}
 
@@ -176,8 +182,9 @@ def _used_parts(
 ) -> Parts:
     names = [name for name, (field, *_) in _FIELDS_OF_PARTS.items() if field in defaults]
     used = {name: part for name, part in parts.given().items() if name in names}
-    if fields["encoder"] != OWN_ENCODER:
+    if fields["encoder"] != OWN:
         used.pop("encoder", None)
+    used["features"] = parts.features if fields["features"] == OWN else None
     return Parts(**used, method=method if method is parts.method else None)
 
 
@@ -216,6 +223,10 @@ def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
         )
     if config.get("steps") == 0 and method is not corrected.METHOD:
         raise InputError("config.steps is 0. Give a number above zero.")
+    if config.get("encoder") == "linear" and config["features"] == "input" and data_shape[2:]:
+        raise InputError(
+            "The linear encoder needs vectors. Set config.features, or another encoder."
+        )
     if config.get("min_size", 0) * config["k"] > data_shape[0]:
         raise InputError(
             f"{config['k']} clusters of {config['min_size']:,} rows need more than the "
@@ -226,7 +237,9 @@ def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
 
 def _tell_ignored(plan: Plan, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
     read, usual, used = flat(plan.config), flat(defaults), plan.parts.given()
-    replaced = {field for name in used.keys() - {"method"} for field in _FIELDS_OF_PARTS[name][1:]}
+    replaced = {
+        field for name in used.keys() & _FIELDS_OF_PARTS for field in _FIELDS_OF_PARTS[name][1:]
+    }
     ignored = [
         f"config.{name}"
         for name, value in sorted(configuration.changes_in(given).items())

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,11 +19,12 @@ from fairjax._runtime import hosts
 from fairjax.errors import note
 from fairjax.fair.config import flat
 from fairjax.fair.core import sampling
+from fairjax.fair.core.augmentation import Augmentation
 from fairjax.fair.core.interface import Hyper, Parts, State, Trainer
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Fitted, Toolkit
 from fairjax.fair.inputs.arrays import Preprocessor, Rows, are_embeddings
-from fairjax.fair.inputs.features import FeaturePreprocessor
+from fairjax.fair.inputs.features import FeaturePreprocessor, View
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.methods import balanced, corrected
 from fairjax.fair.model import AnyPreprocessor, Model, probs_of
@@ -117,7 +118,7 @@ class Problem:
         rows, parts = self.rows, self.plan.parts
         rare = np.flatnonzero(np.bincount(rows.groups) < limits.LEAST_SHOWN)
         return Model(
-            plan=Plan(config, Parts(parts.encoder, method=parts.method)),
+            plan=Plan(config, Parts(**parts.for_prediction())),
             group_names=rows.group_names,
             preprocessor=self.preprocessor,
             variables=jax.device_put(fitted.variables),
@@ -147,13 +148,19 @@ def prepare(rows: Rows, plan: Plan) -> Problem:
         one_hot = config["fairness"] == "balance"
         preprocessor = TablePreprocessor.fit(inputs, declared, rows.weights, outliers, one_hot)
     elif config["features"] != "input":
-        preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config)
+        preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config, plan.parts.features)
     else:
         preprocessor = Preprocessor.fit(
             inputs, config["image_size"], (config | fields)["one_scale"]
         )
     data = sampling.make_data(preprocessor(inputs), rows.groups, num_groups, rows.weights)
     data = data._replace(layout=getattr(preprocessor, "layout", None))
+    if isinstance(preprocessor, FeaturePreprocessor) and config.get("cached_views"):
+        strength = Augmentation(**config["augmentation"])
+        views = [preprocessor(inputs, View(n, strength)) for n in range(config["cached_views"])]
+        data = data._replace(views=np.stack([*views, data.x], axis=1))
+    if config.get("encoder") == "linear":
+        fields["embedding_dim"] = preprocessor.shape[0]
     if plan.method is corrected.METHOD:
         is_usual = not (plan.parts.given() or config["entropy_weight"] or config["group_norm"])
         may_rest = is_usual and {*plan.chosen} - {*plan.kept} >= _OF_TRAINING
@@ -175,8 +182,13 @@ def train(
     checkpoints: Checkpoints | None = None,
     devices: Sequence[jax.Device] | None = None,
     title: str = "",
+    validate: Callable[[Model], dict[str, Any]] | None = None,
 ) -> Model:
-    """`fit`, on a problem that is prepared already. A title is for one of several progress bars."""
+    """`fit`, on a problem that is prepared already.
+
+    A title is for one of several progress bars. At each checkpoint of the last phase, the log also
+    gets what `validate` says of the model so far, as "validation".
+    """
     if progress and not title:
         announce(problem, devices)
     if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
@@ -187,7 +199,13 @@ def train(
     )
     monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
     with contextlib.closing(monitor):
-        fitted = loop.run(job, _first_state(key, problem), monitor, checkpoints)
+        fitted = loop.run(
+            job,
+            _first_state(key, problem),
+            monitor,
+            checkpoints,
+            validate and (lambda own: validate(problem.model(own))),
+        )
     if not _is_finite(fitted):
         raise loop.diverged("The weights", job.steps)
     model = _with_shares(problem.model(fitted), problem.host_data)

@@ -58,7 +58,7 @@ class TrialStore:
         if self.workdir is None or not hosts.is_first():
             return self._models.get(trial)
         folder = self.workdir / "trials" / str(trial)
-        return fair.load(folder, encoder=parts.encoder, method=parts.method)
+        return fair.load(folder, **parts.for_prediction())
 
     def table(self, settings: Sequence[Trial]) -> pd.DataFrame:
         """Each trial's number, the given settings, and its row."""

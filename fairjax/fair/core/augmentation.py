@@ -1,4 +1,4 @@
-"""Random views of an input. None of them swaps dark for light."""
+"""Random views of an input."""
 
 from typing import NamedTuple
 
@@ -24,6 +24,9 @@ class Augmentation(NamedTuple):
         tone: Largest log-odds by which mid-tones are lightened or darkened.
         noise: For vectors, the standard deviation of added noise, in z-scores.
         flip: Chance of mirroring left and right.
+        crop: Largest share of the area that a crop leaves out.
+        color: Largest change in brightness, contrast and saturation; and twice the chance of gray.
+        solarize: Chance that all above mid-gray is inverted.
     """
 
     rotation: ArrayLike = 0.3
@@ -36,6 +39,14 @@ class Augmentation(NamedTuple):
     tone: ArrayLike = 1.5
     noise: ArrayLike = 0.2
     flip: ArrayLike = 0.0
+    crop: ArrayLike = 0.0
+    color: ArrayLike = 0.0
+    solarize: ArrayLike = 0.0
+
+    @classmethod
+    def byol(cls) -> "Augmentation":
+        """The views of Grill et al. (2020), without their blur and their turn of the hue."""
+        return cls(*[0.0] * 9, flip=0.5, crop=0.7, color=0.4, solarize=0.1)._replace(aspect=0.29)
 
 
 def augment(key: Array, x: Array, strength: Augmentation) -> Array:
@@ -44,7 +55,7 @@ def augment(key: Array, x: Array, strength: Augmentation) -> Array:
         return x + strength.noise * jax.random.normal(key, x.shape, x.dtype)
     warp_key, erase_key, tone_key = jax.random.split(key, 3)
     x = _erase(erase_key, _warp(warp_key, x, strength), strength.erase)
-    return _shift_tone(tone_key, x, strength.tone)
+    return _recolor(jax.random.fold_in(key, 3), _shift_tone(tone_key, x, strength.tone), strength)
 
 
 def _warp(key: Array, x: Array, strength: Augmentation) -> Array:
@@ -55,15 +66,20 @@ def _warp(key: Array, x: Array, strength: Augmentation) -> Array:
     rows = jnp.arange(height)[:, None] - (height - 1) / 2
     mirrored = jax.random.bernoulli(jax.random.fold_in(key, 2), strength.flip, (n, 1, 1))
     columns = (jnp.arange(width) - (width - 1) / 2) * jnp.where(mirrored, -1, 1)
-    scale = jnp.exp(strength.zoom * zoom)
+    area, top, left = jax.random.uniform(jax.random.fold_in(key, 3), (3, n, 1, 1))
+    side = jnp.sqrt(1 - strength.crop * area)
+    down, right = (
+        strength.shift * a + (1 - side) * (b - 0.5) for a, b in ((down, top), (right, left))
+    )
+    scale = side * jnp.exp(strength.zoom * zoom)
     v = rows * scale
     u = (columns + strength.shear * shear * rows) * scale * jnp.exp(strength.aspect * aspect)
     cos, sin = jnp.cos(strength.rotation * turn), jnp.sin(strength.rotation * turn)
     warp = strength.elastic * _smooth_field(elastic_key, n, height, width)
     return bilinear(
         x,
-        sin * u + cos * v + (0.5 + strength.shift * down + warp[0]) * (height - 1),
-        cos * u - sin * v + (0.5 + strength.shift * right + warp[1]) * (width - 1),
+        sin * u + cos * v + (0.5 + down + warp[0]) * (height - 1),
+        cos * u - sin * v + (0.5 + right + warp[1]) * (width - 1),
     )
 
 
@@ -81,6 +97,16 @@ def _shift_tone(key: Array, x: Array, largest: ArrayLike) -> Array:
     """Black and white stay as they are, and lighter pixels stay lighter."""
     light = (0.5 + x) * jnp.exp(largest * jax.random.uniform(key, (len(x), 1, 1, 1), minval=-1))
     return light / (light + 0.5 - x) - 0.5
+
+
+def _recolor(key: Array, x: Array, strength: Augmentation) -> Array:
+    draws = jax.random.uniform(key, (5, len(x), 1, 1, 1))
+    brightness, contrast, saturation = 1 + strength.color * (2 * draws[:3] - 1)
+    y = (x + 0.5) * brightness
+    gray, mean = y.mean(3, keepdims=True), y.mean((1, 2, 3), keepdims=True)
+    y = gray + (y - gray) * saturation * (draws[3] >= strength.color / 2)
+    x = jnp.where(strength.color > 0, (mean + (y - mean) * contrast).clip(0, 1) - 0.5, x)
+    return jnp.where(draws[4] < strength.solarize, -jnp.abs(x), x)
 
 
 def _smooth_field(key: Array, n: int, height: int, width: int) -> Array:

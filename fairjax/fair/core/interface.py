@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from fairjax.errors import InputError, name_of
 from fairjax.fair.core.augmentation import Augmentation
 from fairjax.fair.core.sampling import Data
-from fairjax.fair.nets import encoders, pretrained
+from fairjax.fair.nets import encoders, from_nnx, pretrained
 from fairjax.fair.objective import losses
 
 Hyper = Mapping[str, Any]  # The config's real numbers by name; flat, so that it vmaps.
@@ -191,6 +191,8 @@ class EncoderSettings(Settings):
         if self.resnet and self.encoder == "resnet50":
             pooled = encoders.PooledResNet50(self.resnet["dtype"])
             return encoders.Spherical(pooled, self.embedding_dim)
+        if self.encoder == "linear":
+            return encoders.Linear()
         backbone = encoders.CNN if self.encoder == "cnn" else encoders.MLP
         return encoders.Spherical(backbone(self.width), self.embedding_dim)
 
@@ -321,10 +323,13 @@ class Parts:
     optimizer: optax.GradientTransformation | None = None
     augment: Callable[..., Any] | None = None
     method: Method | None = None
+    features: Callable[[Array], Array] | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "encoder", from_nnx.wrapped(self.encoder))
         kinds: dict[str, tuple[Any, str]] = {
-            "encoder": (nn.Module, "an instance of a Linen module (see flax.nnx.bridge.to_linen)"),
+            "encoder": (nn.Module, "an instance of a Flax module"),
+            "features": (Callable, "a function from images to vectors"),
             "terms": (Mapping, "a dict from names to functions of (outputs, hyper)"),
             "optimizer": (optax.GradientTransformation, "one such as optax.sgd(0.1)"),
             "augment": (Callable, "a function of (key, batch)"),
@@ -343,6 +348,10 @@ class Parts:
         """Those that there are, by name."""
         return {name: part for name, part in vars(self).items() if part not in (None, {})}
 
+    def for_prediction(self) -> dict[str, Any]:
+        """Those that a model keeps, and that `load` must be given again."""
+        return {"encoder": self.encoder, "method": self.method, "features": self.features}
+
     def describe(self) -> dict[str, Any]:
         """Each one's name, which is all that is stored of it."""
         names: dict[str, Any] = {name: name_of(part) for name, part in self.given().items()}
@@ -351,7 +360,7 @@ class Parts:
         return names | {"terms": terms} if terms else names
 
     def _key(self) -> Hashable:
-        others = self.encoder, self.optimizer, self.augment, self.method
+        others = self.encoder, self.optimizer, self.augment, self.method, self.features
         return *self.terms, *map(_hashable, (*others, *self.terms.values()))
 
     def __eq__(self, other: object) -> bool:

@@ -45,6 +45,7 @@ class Data(NamedTuple):
         start: What the method's `start` made of them on the host. Only `init` reads it.
         weights: [n] with a mean of one, if the rows have any. Rows are drawn in proportion.
         layout: Of a table's or an array's rows. Only `start` reads it.
+        views: [n, count, p] a frozen backbone's features of random views of each row, if cached.
     """
 
     x: Array
@@ -55,6 +56,7 @@ class Data(NamedTuple):
     start: Any = None
     weights: Any = None
     layout: Layout | None = None
+    views: Any = None
 
 
 class Batch(NamedTuple):

@@ -15,8 +15,9 @@ from fairjax.fair.core import kmeans
 
 _NEIGHBORS, _CELLS_PER_CLUSTER, _TRIES = 25, 4, 8
 # K-means must have cut through a dense region, two of its clusters sharing this much of their
-# links; and the merged cells must lower its normalized cut to this share.
-_DENSE, _BETTER = 0.04, 0.9
+# links. The merged cells must cut only this share of the links that it cuts, and not by splitting
+# off slivers, which would raise the normalized cut.
+_DENSE, _BETTER, _SLIVERS = 0.04, 0.72, 1.15
 
 
 class Partition(NamedTuple):
@@ -42,7 +43,8 @@ def unequal(key: Array, points: Array, centers: Array) -> Partition:
 
     plain = _links(_smoothed(kmeans.distances(points, centers).argmin(1), nearest, k), nearest, k)
     shared = jnp.triu(plain / jnp.sqrt(jnp.outer(plain.sum(1), plain.sum(1)) + 1), 1).max()
-    is_better = _normalized_cut(tables[best]) < _BETTER * _normalized_cut(plain)
+    is_better = _cuts(tables[best]).sum() < _BETTER * _cuts(plain).sum()
+    is_better &= _normalized_cut(tables[best]) < _SLIVERS * _normalized_cut(plain)
     return Partition(tries[best], is_whole[best] & is_better & (shared > _DENSE))
 
 
@@ -82,5 +84,9 @@ def _links(clusters: Array, nearest: Array, k: int) -> Array:
     return counts + counts.T
 
 
+def _cuts(links: Array) -> Array:
+    return links.sum(1) - jnp.diag(links)
+
+
 def _normalized_cut(links: Array) -> Array:
-    return jnp.sum(1 - jnp.diag(links) / jnp.maximum(links.sum(1), 1))
+    return jnp.sum(_cuts(links) / jnp.maximum(links.sum(1), 1))

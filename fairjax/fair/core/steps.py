@@ -1,7 +1,8 @@
 """The one training step, which every method gives its own terms, and its usual optimizer."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,13 +42,25 @@ def step(
     )
     hyper = rules.schedule(hyper, state.step)
     batch = sampling.split_rows(_draw(kit, rules.paired, batch_key, state, data, hyper))
-    views = _views(kit, view_key, batch.x, hyper)
+    if data.views is None:
+        views = _views(kit, view_key, batch.x, hyper)
+    else:  # A row and its partner, which may be the same row, get different ones.
+        count, half = data.views.shape[1], kit.structure.batch_size
+        first, ahead = jax.random.randint(view_key, (2, half), jnp.array([[0], [1]]), count)
+        views = data.views[batch.rows, jnp.append(first, (first + ahead) % count)[: len(batch.x)]]
 
-    def objective(params: Params) -> tuple[Array, Losses]:
+    def objective(params: Params, terms: Mapping[str, Term] = rules.terms) -> tuple[Array, Losses]:
         params = _holding(rules.held, jax.lax.stop_gradient(params), params)
         trained = state._replace(params=params)
         made = outputs(kit, dropout_key, trained, batch, views, hyper, rules.clustering)
-        return total(rules.terms, made, hyper)
+        return total(terms, made, hyper)
+
+    for name, term in kit.parts.terms.items() if rules.clustering else ():
+        if not _has_gradient(functools.partial(objective, terms={name: term}), state.params):
+            raise InputError(
+                f"No gradient of the term {name!r} reaches a parameter that is trained, so its "
+                "weight would change nothing. Make it a smooth function of the embeddings or probs."
+            )
 
     gradients, losses = jax.grad(objective, has_aux=True)(state.params)
     optimizer = kit.parts.optimizer or adamw(hyper["learning_rate"], hyper["weight_decay"])
@@ -58,6 +71,19 @@ def step(
     )
     params = _holding(rules.held, state.params, optax.apply_updates(state.params, updates))
     return State(state.step + 1, params, opt_state, state.memory), losses
+
+
+def _has_gradient(objective: Callable[[Params], tuple[Array, Any]], params: Params) -> bool:
+    """Whether JAX finds any path from the parameters to the loss. It only traces."""
+    tangents, watch = [], jax.custom_jvp(lambda loss: loss)
+
+    def rule(primals: tuple[Array], given: tuple[Any]) -> tuple[Array, Any]:
+        tangents.append(given[0])
+        return primals[0], given[0]
+
+    watch.defjvp(rule, symbolic_zeros=True)
+    jax.eval_shape(jax.grad(lambda own: watch(objective(own)[0].astype(float))), params)
+    return any(not isinstance(own, jax.custom_derivatives.SymbolicZero) for own in tangents)
 
 
 def outputs(

@@ -9,8 +9,9 @@ import functools
 import hashlib
 import math
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,14 +20,15 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from fairjax._runtime import storage
-from fairjax.errors import note
+from fairjax.errors import InputError, note
 from fairjax.fair.core import kmeans
+from fairjax.fair.core.augmentation import Augmentation, augment
 from fairjax.fair.inputs.arrays import check_shape, resized_shape
 from fairjax.fair.nets import backbones, pretrained, running
 from fairjax.fair.nets.backbones import WIDTH, ResNet50
 from fairjax.images import unit_pixels
 
-_PCA_ROWS = 20_000
+_PCA_ROWS, _COMPONENTS = 20_000, 128
 
 TOKENS = {"both": slice(None), "class": slice(WIDTH), "patches": slice(WIDTH, None)}
 
@@ -36,12 +38,30 @@ _CPU_PIXELS = 2 * 224 * 224
 _CACHE_FILE = "features-1.sqlite"  # A change in how features are computed needs a new name.
 
 
+class View(NamedTuple):
+    """One random view of each picture. The pixels seed it, so that every split finds it cached."""
+
+    number: int
+    strength: Augmentation
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        seeds = np.array([zlib.crc32(own.tobytes(), self.number) for own in pixels], np.uint32)
+        return running.in_chunks(functools.partial(_viewed, self.strength), seeds, pixels, size=32)
+
+
+@jax.jit
+def _viewed(strength: Augmentation, seeds: Array, pixels: Array) -> Array:
+    def one(seed: Array, picture: Array) -> Array:
+        return augment(jax.random.key(seed), picture[None] - 0.5, strength)[0] + 0.5
+
+    return jax.vmap(one)(seeds, pixels)
+
+
 @dataclasses.dataclass(frozen=True)
 class ResNetBlocks:
     """The pooled outputs of these residual blocks, from 1 to 16."""
 
     blocks: tuple[int, ...]
-    published = pretrained.RESNET
 
     def __call__(self, variables: dict[str, Any], images: Array) -> Any:
         return ResNet50().apply(variables, images, jnp.ones((len(images), 1)), self.blocks)
@@ -51,11 +71,25 @@ class ResNetBlocks:
 class DinoTokens:
     """The last layer's class token, and the mean of its patch tokens."""
 
-    published = pretrained.DINOV2
-
     def __call__(self, variables: dict[str, Any], images: Array) -> Any:
         tokens = jnp.asarray(backbones.DinoV2().apply(variables, images))
         return tokens[:, 0], tokens[:, 1:].mean(1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class OwnFeatures:
+    """A user's function of images from -0.5 to 0.5."""
+
+    function: Callable[[Array], Array]
+
+    def __call__(self, variables: dict[str, Any], images: Array) -> Any:
+        features = self.function(images)
+        if np.ndim(features) != 2 or len(features) != len(images):
+            raise InputError(
+                f"For images of shape {images.shape}, features returned {np.shape(features)}. Make "
+                "it return one vector for each."
+            )
+        return [features.astype(jnp.float32)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,15 +105,17 @@ class Backbone:
 
     variables: dict[str, Any]
     image_shape: tuple[int, ...]
-    outputs: ResNetBlocks | DinoTokens
+    outputs: ResNetBlocks | DinoTokens | OwnFeatures
     kept: slice = dataclasses.field(default_factory=lambda: slice(None))
 
     @classmethod
     def of(
-        cls, fields: Mapping[str, Any], raw_shape: tuple[int, ...], variables: Any = None
+        cls, fields: Mapping[str, Any], raw_shape: tuple[int, ...], own: Any, variables: Any = None
     ) -> "Backbone":
         """That of a resolved config, with these weights or else those that the config names."""
         shape = resized_shape(raw_shape, fields["image_size"])
+        if own is not None:
+            return cls({}, shape, OwnFeatures(own))
         if fields["features"] == "resnet50":
             weights = variables or pretrained.RESNET.load(fields["resnet"]["weights"])
             return cls(weights, shape, ResNetBlocks(tuple(fields["resnet"]["blocks"])))
@@ -87,14 +123,21 @@ class Backbone:
         sides = (backbones.PATCH * max(round(side / backbones.PATCH), 1) for side in shape[:2])
         return cls(weights, (*sides, shape[2]), DinoTokens(), TOKENS[fields["dinov2"]["tokens"]])
 
-    def __call__(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[rows, features] of checked images: each output at unit length, side by side."""
-        parts, title = [], self.outputs.published.title
+    def __call__(
+        self, images: np.ndarray, rows: np.ndarray, view: View | None = None
+    ) -> np.ndarray:
+        """[rows, features] of checked images, or of a view. Each output has unit length."""
+        parts, title = [], "features" if view is None else f"features of view {view.number + 1}"
+        fingerprint = self._fingerprint + (repr(view).encode() if view else b"")
+
+        def compute(pixels: np.ndarray) -> np.ndarray:
+            return self.compute(view(pixels) if view else pixels)
+
         # Shown only on a terminal, and only when the cache can't answer at once.
         with tqdm(desc=title, total=len(rows), unit="image", disable=None, delay=2) as bar:
             for start in range(0, len(rows), _IMAGES_AT_ONCE):
                 pixels = unit_pixels(images[rows[start : start + _IMAGES_AT_ONCE]])
-                parts.append(cached(self.compute, pixels, self._fingerprint))
+                parts.append(cached(compute, pixels, fingerprint))
                 bar.update(len(pixels))
         return np.concatenate(parts)[:, self.kept]
 
@@ -114,6 +157,9 @@ class Backbone:
 
     @functools.cached_property
     def _fingerprint(self) -> bytes:
+        if isinstance(self.outputs, OwnFeatures):  # Its code and weights are known by their effect.
+            probe = np.random.RandomState(0).random((2, *self.image_shape)).astype(np.float32)
+            return hashlib.sha256(self.compute(probe).tobytes()).digest()
         about = self.image_shape, *dataclasses.astuple(self.outputs)
         digest = hashlib.sha256(repr(about).encode())
         for leaf in jax.tree.leaves(self.variables):
@@ -182,24 +228,26 @@ class FeaturePreprocessor:
 
     @classmethod
     def fit(
-        cls, images: np.ndarray, groups: np.ndarray, fields: Mapping[str, Any]
+        cls, images: np.ndarray, groups: np.ndarray, fields: Mapping[str, Any], own: Any = None
     ) -> "FeaturePreprocessor":
         """The map for checked training images, their [n] group indices and a resolved config."""
-        backbone = Backbone.of(fields, images.shape[1:])
+        backbone = Backbone.of(fields, images.shape[1:], own)
         rows = np.arange(0, len(images), -(-len(images) // _PCA_ROWS))
         features = backbone(images, rows)
-        mean, section = features.mean(0), fields[backbone.outputs.published.section]
-        basis = kmeans.principal_axes(features - mean, section["components"]).T
+        mean, section = features.mean(0), fields.get(fields["features"].removesuffix("50"), {})
+        basis = kmeans.principal_axes(features - mean, section.get("components", _COMPONENTS)).T
         if fields.get("erase_group"):
             basis = basis @ _within_clusters((features - mean) @ basis, groups[rows], fields["k"])
         return cls(images.shape[1:], backbone, mean, np.ascontiguousarray(basis, np.float32))
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """[n, components] of checked images."""
+    def __call__(self, images: np.ndarray, view: View | None = None) -> np.ndarray:
+        """[n, components] of checked images, or of a view of each."""
         check_shape(images, self.raw_shape)
         parts = np.split(np.arange(len(images)), range(_PCA_ROWS, len(images), _PCA_ROWS))
         basis = self.basis.astype(float)
-        x = np.concatenate([(self.backbone(images, rows) - self.mean) @ basis for rows in parts])
+        x = np.concatenate(
+            [(self.backbone(images, rows, view) - self.mean) @ basis for rows in parts]
+        )
         return (x / np.sqrt(np.mean(x**2, axis=1, keepdims=True) + 1e-24)).astype(np.float32)
 
 

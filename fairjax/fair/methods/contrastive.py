@@ -16,6 +16,7 @@ from jax import Array
 
 from fairjax.errors import InputError
 from fairjax.fair.core import kmeans, mixes, proxy, sampling, sizes, steps
+from fairjax.fair.core.augmentation import Augmentation
 from fairjax.fair.core.interface import (
     DataShape,
     EncoderSettings,
@@ -116,7 +117,20 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         neighbors = min(max(shape.rows // (12 * shape.k), 2), 16)
         chosen |= {"temperature": 0.15, "neighbors": neighbors, "cross_group_share": 0.0}
         chosen["erase_group"] = shape.recipe != "paper"
-    return chosen | _PAPER if shape.recipe == "paper" else chosen
+        chosen["cached_views"] = 0
+    return chosen | _PAPER | _for_paper(shape, chosen) if shape.recipe == "paper" else chosen
+
+
+def _for_paper(shape: DataShape, usual: dict[str, Any]) -> dict[str, Any]:
+    """What the paper leaves open. It starts from a pretrained network, and names no views."""
+    if shape.frozen_features or shape.pretrained:
+        chosen = {"augmentation": Augmentation.byol()._asdict(), "embedding_radius": 6.0}
+        chosen |= {"temperature": 0.15, "entropy_weight": 0.1}
+        on_features = {"cached_views": 2, "learning_rate": 1e-3, "batch_size": 256, "steps": 300}
+        return chosen | (on_features if shape.frozen_features else {"embedding_dim": 128})
+    if shape.image_size:  # A small encoder has no weights to start from, so contrast pretrains it.
+        return {"augmentation": usual["augmentation"] | {"solarize": 0.2}, "neighbor_fraction": 0.6}
+    return {}
 
 
 def contrastive(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:

@@ -69,6 +69,14 @@ class Spherical(nn.Module):
         return unit_length(normalize(x.astype(jnp.float32), membership))
 
 
+class Linear(nn.Module):
+    """A linear map that starts as the identity, onto the unit sphere."""
+
+    @nn.compact
+    def __call__(self, x: Array, membership: Array) -> Array:
+        return unit_length(x @ self.param("map", lambda _: jnp.eye(x.shape[1])))
+
+
 class Decoder(nn.Module):
     """Maps embeddings to inputs of `shape`, as [n, p] or [n, pixels, channels]."""
 

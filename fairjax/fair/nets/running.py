@@ -18,6 +18,7 @@ from flax.errors import FlaxError
 from jax import Array
 
 from fairjax.errors import InputError
+from fairjax.fair.nets import from_nnx
 
 Variables = dict[str, Any]
 
@@ -75,6 +76,10 @@ def _switch(
     context: Any,
 ) -> Any:
     layer = context.module  # A copy that lasts for this call of the encoder.
+    if context.method_name == "__call__" and "nnx_class" in vars(layer):  # From `to_linen`.
+        key = layer.make_rng("dropout") if dropout else None
+        mode = functools.partial(from_nnx.call_in_mode, batch_statistics, key)
+        return call(*args, **{"nnx_method": mode} | kwargs)
     if context.method_name != "__call__" or not isinstance(layer, nn.BatchNorm | nn.Dropout):
         return call(*args, **kwargs)
     off, wanted = "deterministic", dropout

@@ -23,10 +23,17 @@ _CHECKPOINTS_IN_A_RUN = 10
 Log = Callable[[dict[str, Any]], None]
 
 
-def run(job: Job, initial: State, monitor: "Monitor", checkpoints: Checkpoints | None) -> Any:
+def run(
+    job: Job,
+    initial: State,
+    monitor: "Monitor",
+    checkpoints: Checkpoints | None,
+    validate: Callable[[Any], dict[str, Any]] | None = None,
+) -> Any:
     """The trainer's `Fitted` on the host, with an axis of trials if the job has one.
 
-    It begins at the newest checkpoint, or else at the `initial` state.
+    It begins at the newest checkpoint, or else at the `initial` state. `validate` turns a
+    `Fitted` into figures for the log.
     """
     shape_at = functools.cache(functools.partial(sharding.shape_at, job, initial))
     saved = checkpoints.newest(shape_at) if checkpoints else None
@@ -56,6 +63,9 @@ def run(job: Job, initial: State, monitor: "Monitor", checkpoints: Checkpoints |
             for done in range(max(start, first) + 1, start + phase.steps + 1):
                 state, losses = job.step(phase, state)
                 monitor.add(phase.name, losses)
+                is_due = done % save_every == 0 and phase.name == job.trainer.phases[-1].name
+                if validate and is_due:
+                    monitor.add_validation(validate, hosts.fetch(job.finish(state)))
                 if checkpoints:
                     keep(done, state, checkpoints)
         if checkpoints and (stop := hosts.largest(max(signals, default=0))):
@@ -111,6 +121,11 @@ class Monitor:
         self._done += 1
         if self._done % self.log_every == 0 or self._done == self._job.steps:
             self._flush()
+
+    def add_validation(self, validate: Callable[[Any], dict[str, Any]], fitted: Any) -> None:
+        """Logs the figures of a model that has not diverged."""
+        self._fetch()
+        self._record({"step": self._done, "validation": validate(fitted)})
 
     def memory(self) -> dict[str, Any]:
         """All that it has seen, as plain JSON."""
