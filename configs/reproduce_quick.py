@@ -32,6 +32,7 @@ def get_config() -> ConfigDict:
     config.trees.draws = 2
     config.trees.epsilons = (0.1, 1.0)
     config.trees.graphs = ("hsbm",)
+    config.trees.variant_graphs = config.trees.small_graphs = ("florentine",)
     config.trees.scales = (1,)
     config.trees.cycle_nodes = (25, 40)
     config.trees.arv_graphs = ("florentine",)

@@ -1,4 +1,4 @@
-"""Trains fair clustering on a benchmark set, and scores it on the test split.
+"""Trains fair clustering on a data set, and scores it on the test split.
 
 python launch/train.py --config=configs/mnist_usps.py --workdir=runs/mnist_usps
 

@@ -35,7 +35,7 @@ _WRITTEN_WITH = {
     "model.json": "|".join(MODEL),
     "metrics.json": "|".join([*CLUSTERS, "clusters.png"]),
     "run.json": r"run\.json|(chosen_)?config\.json|(validation_)?metrics\.json|log\.jsonl"
-    r"|results\.(csv|json|md)|\w+\.png|checkpoints|trials|cells",
+    r"|results\.(csv|json|md)|\w+\.png|checkpoints|trials|cells|tensorboard|predictions\.csv",
 }
 # And a file of such a name, or with such a suffix, must hold this.
 _SIGNATURES = {
@@ -43,6 +43,7 @@ _SIGNATURES = {
     "nodes.csv": rb"\Anode(,cluster)?(,component)?\n",
     HELD_OUT: rb"\Arow\n",
     "results.csv": rb"\A(trial|method,epsilon,draw),",
+    "predictions.csv": rb"\Arow,split,cluster,confidence\n",
     "log.jsonl": rb'\A(\{"step": |\Z)',
     "metrics.json": rb'"confidence_auc_gap"',
     ".html": rb"<footer>Made by fairjax ",
@@ -152,9 +153,9 @@ def is_ours(path: Path) -> bool:
     """Whether an entry is as some release wrote it; for a folder, all that is in it."""
     if path.is_symlink():
         return False
-    if path.name in ("checkpoints", "trials", "cells") and _is_vouched_for(path):
+    if path.name in ("checkpoints", "trials", "cells", "tensorboard") and _is_vouched_for(path):
         # Checkpoints and trials go by their numbers, and a reproduction's runs by a digest.
-        pattern = r"\d+|\w+-[0-9a-f]{16}\.json|\.\w+\.part"
+        pattern = r"\d+|\w+-[0-9a-f]{16}\.json|\.\w+\.part|events\.out\.tfevents\..*"
         return all(re.fullmatch(pattern, entry.name) for entry in contents(path))
     if path.is_dir():
         return all(map(is_ours, contents(path)))

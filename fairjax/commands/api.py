@@ -90,7 +90,8 @@ def cluster(
     Example:
         fairjax cluster people.csv --k 5 --sensitive sex --out result
     """
-    from fairjax.commands import clustering, user_files
+    from fairjax.commands import clustering
+    from fairjax.datasets import user_files
     from fairjax.fair.config import checked
 
     ks = k if isinstance(k, Sequence) else [k]
@@ -166,7 +167,8 @@ def predict(
         fairjax predict result newcomers.csv --out assigned.csv
     """
     from fairjax import fair
-    from fairjax.commands import drift, user_files
+    from fairjax.commands import drift
+    from fairjax.datasets import user_files
     from fairjax.fair.config import checked, parts_of
 
     out = Path(out)
@@ -263,7 +265,7 @@ def tree(
         protect: What to hide, needed with --epsilon: weight; or, with --nodes, event, edge or
             person.
         nodes: A table whose first column lists the public nodes.
-        delta: Under person, allow Gaussian noise, as at 1e-6.
+        delta: Under weight or person, use Gaussian noise, as at 1e-6.
         person: For a tree of items, the column of who had the item.
         item: For a tree of items, the column of the items.
         budget: Spend from this file of `fairjax budget`.
@@ -271,7 +273,7 @@ def tree(
         color_by: A public column of --nodes, for tree.html.
         seed: Makes the noise repeatable, and so NOT private.
         method: denoised (default), shift, input-perturbation or topology.
-        cut: spectral (default), or arv for up to 64 nodes.
+        cut: spectral (default); or arv or agglomerative, for up to 4,096 nodes.
         sensitivity: The total change in weight, or number of events, to hide; 1 by default.
         min_weight: The publicly known least weight; 1 by default.
         overwrite: Replace an earlier result.

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairjax import metrics, report
 from fairjax._runtime import storage
-from fairjax.commands import user_files
+from fairjax.datasets import user_files
 from fairjax.errors import InputError
 from fairjax.io.tables import open_table
 from fairjax.metrics import weights

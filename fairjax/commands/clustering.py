@@ -9,7 +9,7 @@ import numpy as np
 
 from fairjax import fair, report
 from fairjax._runtime import outputs, storage, workdirs
-from fairjax.commands import user_files
+from fairjax.datasets import user_files
 from fairjax.errors import note
 from fairjax.experiments import datasets, training
 from fairjax.fair.config import Config

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax import fair
-from fairjax.commands.user_files import UserData
+from fairjax.datasets.user_files import UserData
 from fairjax.errors import InputError, note, printable
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
 from fairjax.metrics import weights

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from sklearn.cluster import KMeans
 
 from fairjax import fair, hierarchy, metrics
-from fairjax.commands import clustering, trees, user_files
-from fairjax.datasets import image_sets, table_sets
+from fairjax.commands import clustering, trees
+from fairjax.datasets import image_sets, table_sets, user_files
 from fairjax.report import tables
 
 

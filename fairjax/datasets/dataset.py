@@ -3,7 +3,7 @@
 import itertools
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -15,20 +15,27 @@ class Dataset(NamedTuple):
     """Points to cluster.
 
     Attributes:
-        x: [n, ...] vectors or images.
+        x: [n, ...] vectors or images, or a table.
         groups: [n] sensitive groups, or [n, attributes] for their combinations.
         labels: [n] true classes, for scoring only.
         origins: [n] equal for rows made from one original, which a split must keep together.
+        rows: [n] each one's number in the whole set, once some have been taken.
+        schema: How a table's columns were read.
     """
 
-    x: np.ndarray
+    x: Any
     groups: np.ndarray | None
     labels: np.ndarray | None = None
     origins: np.ndarray | None = None
+    rows: np.ndarray | None = None
+    schema: Any = None
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The given rows."""
-        return Dataset(self.x[rows], *(None if c is None else c[rows] for c in self[1:]))
+        x = self.x[rows] if isinstance(self.x, np.ndarray) else self.x.take(rows)
+        others = (None if own is None else own[rows] for own in self[1:4])
+        numbers = rows if self.rows is None else self.rows[rows]
+        return Dataset(x, next(others), next(others), next(others), numbers, self.schema)
 
 
 def raw_folder(name: str) -> Path | None:
@@ -79,7 +86,7 @@ def with_imbalance(
     return dataset.take(np.sort(np.concatenate(kept)))
 
 
-def subsample(dataset: Dataset, max_rows: int, seed: int) -> Dataset:
+def subsample(dataset: Dataset, max_rows: int, seed: int = 0) -> Dataset:
     """At most so many rows, drawn without regard to their group, label or origin."""
     if max_rows < 1:
         raise InputError(f"max_rows is {max_rows}. Give a number above zero.")
@@ -92,9 +99,11 @@ def blur_last_group(dataset: Dataset, sigma: float) -> Dataset:
         raise InputError(f"The blur is {sigma}. Give a width in pixels, zero or more.")
     groups = np.asarray(dataset.groups)
     rows = groups == np.unique(groups)[-1]
-    sharp = dataset.x[rows].astype(np.float32)
+    if dataset.x.ndim != 4:
+        raise InputError("Only pictures can be blurred. Leave config.data.blur out.")
+    x = np.array(dataset.x[:])
+    sharp = x[rows].astype(np.float32)
     blurred = ndimage.gaussian_filter(sharp, sigma, mode="nearest", axes=(1, 2))
-    x = dataset.x.copy()
     x[rows] = blurred.round()
     return dataset._replace(x=x)
 

@@ -7,7 +7,7 @@ from PIL import Image
 from sklearn import datasets
 
 from fairjax.datasets import raw, table_sets
-from fairjax.datasets.dataset import Dataset
+from fairjax.datasets.dataset import Dataset, subsample
 from fairjax.errors import InputError, suggest
 from fairjax.images import white
 
@@ -49,7 +49,7 @@ def mtfl() -> Dataset:
     return raw.mtfl()
 
 
-_BY_NAME: dict[str, Callable[[], Dataset]] = {
+BY_NAME: dict[str, Callable[[], Dataset]] = {
     make.__name__: make for make in (reversed_digits, reversed_mnist, mnist_usps, office31, mtfl)
 }
 
@@ -62,20 +62,22 @@ def load(
     image: str = "image",
     group: str = "group",
     label: str = "label",
+    max_rows: int | None = None,
 ) -> Dataset:
     """One of this module's data sets by the name of its function, or else a prepared TFDS set.
 
     The other arguments are for a TFDS set: where it is, and which split and features to read.
     The group "reversal" joins the images with their color reversal, and the label "" reads none.
+    With `max_rows`, only the rows that `subsample` would keep are read.
     """
-    if name in _BY_NAME:
-        return _BY_NAME[name]()
+    if name in BY_NAME:
+        return BY_NAME[name]()
     from fairjax.datasets import tfds_sources
 
     if (builder := tfds_sources.find(name, data_dir)) is None:
-        known = [*_BY_NAME, *table_sets.BY_NAME]
+        known = [*BY_NAME, *table_sets.BY_NAME]
         raise InputError(
-            f"There is no data set {name!r}. {suggest(name, known)} A TFDS set must be prepared "
+            f"There is no data set or file {name!r}. {suggest(name, known)} A TFDS set must be prepared "
             "first, under $TFDS_DATA_DIR or config.data.data_dir."
         )
     if group not in (*(known := tfds_sources.feature_names(builder)), REVERSAL):
@@ -84,10 +86,15 @@ def load(
             f"{suggest(group, [*known, REVERSAL])}"
         )
     wanted = [image, *([group] if group != REVERSAL else []), *([label] if label else [])]
-    columns = dict(zip(wanted, tfds_sources.read(builder, split, *wanted), strict=True))
-    if group == REVERSAL:
-        return _with_reversal(columns[image], columns.get(label))
-    return Dataset(columns[image], columns[group], columns.get(label))
+    n = tfds_sources.size(builder, split)
+    numbers = np.arange(n * (1 + (group == REVERSAL)))
+    numbers = numbers if max_rows is None else subsample(Dataset(numbers, None), max_rows).x
+    rows, origins = np.unique(numbers % n, return_inverse=True)
+    columns = dict(zip(wanted, tfds_sources.read(builder, split, *wanted, rows=rows), strict=True))
+    if group != REVERSAL:
+        return Dataset(columns[image], columns[group], columns.get(label), rows=numbers)
+    both = _with_reversal(columns[image], columns.get(label))
+    return both.take(origins + len(rows) * (numbers >= n))._replace(rows=numbers)
 
 
 def _with_reversal(images: np.ndarray, labels: np.ndarray | None) -> Dataset:

@@ -27,24 +27,33 @@ def feature_names(builder: tfds.core.DatasetBuilder) -> list[str]:
     return list(_features(builder))
 
 
-def read(builder: tfds.core.DatasetBuilder, split: str, *names: str) -> list[np.ndarray]:
-    """The named features of a whole split. Pictures get one shape, and classes their names."""
+def size(builder: tfds.core.DatasetBuilder, split: str) -> int:
+    """The number of rows in a split."""
+    if split not in (known := builder.info.splits):
+        raise InputError(f"{builder.name} has no split {split!r}. {suggest(split, known)}")
+    return known[split].num_examples
+
+
+def read(
+    builder: tfds.core.DatasetBuilder, split: str, *names: str, rows: Any = None
+) -> list[np.ndarray]:
+    """The named features of a split, or of some sorted rows of it.
+
+    Pictures get one shape, and classes their names.
+    """
     features = _features(builder)
-    for what, name, known in (
-        ("split", split, builder.info.splits),
-        *(("feature", name, features) for name in names),
-    ):
-        if name not in known:
-            raise InputError(f"{builder.name} has no {what} {name!r}. {suggest(name, known)}")
+    rows = np.arange(size(builder, split)) if rows is None else rows
+    for name in {*names} - {*features}:
+        raise InputError(f"{builder.name} has no feature {name!r}. {suggest(name, features)}")
 
     parser = example_parser.ExampleParserNp(builder.info.features.get_serialized_info())
     columns: list[list[Any]] = [[] for _ in names]
     try:
-        for record in _records(builder, split):
+        for record in _records(builder, split, rows.tolist()):
             example = traverse_util.flatten_dict(parser.parse_example(record), sep="/")
             for column, name in zip(columns, names, strict=True):
                 column.append(example[name])
-        if len(columns[0]) != builder.info.splits[split].num_examples:
+        if len(columns[0]) != len(rows):
             raise EOFError("records are missing")
     except Exception as error:  # Each of TFDS's formats fails with errors of its own.
         raise InputError(
@@ -66,25 +75,35 @@ def _features(builder: tfds.core.DatasetBuilder) -> dict[str, Any]:
     return dict(leaves(builder.info.features, ""))
 
 
-def _records(builder: tfds.core.DatasetBuilder, split: str) -> Iterator[bytes]:
+def _records(builder: tfds.core.DatasetBuilder, split: str, rows: list[int]) -> Iterator[bytes]:
     if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):
-        for path in builder.info.splits[split].filepaths:
-            yield from _tfrecords(Path(path))
+        places = (
+            own for path in builder.info.splits[split].filepaths for own in _places(Path(path))
+        )
+        wanted = {*rows}
+        for number, (file, length) in zip(range(rows[-1] + 1), places, strict=False):
+            if number in wanted:
+                yield file.read(length)
         return
     raw = tfds.decode.DeserializeMethod.RAW_BYTES
     source = builder.as_data_source(split, deserialize_method=raw)
-    for start in range(0, len(source), 4096):
-        yield from source.__getitems__(range(start, min(start + 4096, len(source))))
+    for start in range(0, len(rows), 4096):
+        yield from source.__getitems__(rows[start : start + 4096])
 
 
-def _tfrecords(path: Path) -> Iterator[bytes]:
-    """TFDS's usual format, which it reads only through TensorFlow: length, sum, record, sum."""
+def _places(path: Path) -> Iterator[tuple[Any, int]]:
+    """TFDS's usual format, which it reads only through TensorFlow: length, sum, record, sum.
+
+    It yields the open file at the start of each record, and that record's length.
+    """
     with path.open("rb") as file:
         while header := file.read(12):
             length, _ = struct.unpack("<QI", header)
-            if length + 4 > path.stat().st_size - file.tell():
+            end = file.tell() + length + 4
+            if end > path.stat().st_size:
                 raise EOFError(path)
-            yield file.read(length + 4)[:length]
+            yield file, length
+            file.seek(end)
 
 
 def _decode(feature: Any, values: list[Any], source: str) -> np.ndarray:

@@ -1,14 +1,15 @@
 """The `data` section of an experiment's config, and the three splits that it describes."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 from ml_collections.config_dict import placeholder
 
 from fairjax._runtime import hosts
-from fairjax.datasets import image_sets, table_sets
+from fairjax.datasets import image_sets, table_sets, user_files
 from fairjax.datasets.dataset import (
     Dataset,
     blur_last_group,
@@ -16,7 +17,11 @@ from fairjax.datasets.dataset import (
     with_binary_labels,
     with_imbalance,
 )
-from fairjax.errors import InputError, note
+from fairjax.errors import InputError, name_of, note
+from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.metrics import categories
+from fairjax.schema import containers
+from fairjax.schema.declared import Declared
 
 _PAPERS = (0.64, 0.16, 0.2)
 _HOLDOUT, _LEAST_ROWS = 0.25, 2000
@@ -67,11 +72,17 @@ def to_fit(groups: np.ndarray, share: float | None, seed: int) -> np.ndarray:
     return order.argsort() - (sizes.cumsum() - sizes)[groups] >= held[groups]
 
 
-def default_config(name: str) -> ConfigDict:
-    """Names one of our data sets, or a prepared TFDS set, and how to change it."""
+def default_config(name: Any) -> ConfigDict:
+    """Names the data, and how to change it.
+
+    Args:
+        name: One of our sets; a prepared TFDS set; the path of a table, an .npz or a folder of
+            pictures; or a function that returns `(x, groups)` or `(x, groups, labels)`.
+    """
     config = ConfigDict()
-    config.name = name
-    config.binary = False  # Two classes: digits 0-4 against 5-9. Set k to 2 as well.
+    config.name = name_of(name) if callable(name) else str(name)
+    config.load = FieldReference(name if callable(name) else None, object)
+    config.binary = False  # Two classes: digits 0-4 against 5-9. It needs k = 2.
     config.imbalance = placeholder(float)  # One group has this many times the upper classes.
     config.exclusive = False  # Under an imbalance, an image or its reversal is kept, never both.
     config.max_rows = placeholder(int)  # A random sample of this many.
@@ -80,12 +91,13 @@ def default_config(name: str) -> ConfigDict:
     config.shares = placeholder(tuple)  # Of training, validation and test: (0.64, 0.16, 0.2).
     config.fold = 0  # Moves the split along by this many test parts, for cross-validation.
 
-    # For a TFDS set only.
+    # For a table or a TFDS set.
+    config.group = "group"  # A column, or a feature such as "attributes/Eyeglasses"; or "reversal".
+    config.label = "label"  # "" for none.
+    config.schema = placeholder(str)  # A file from `fairjax schema`, in place of those two.
     config.data_dir = placeholder(str)  # $TFDS_DATA_DIR or ~/tensorflow_datasets by default.
     config.split = "train"
     config.image = "image"
-    config.group = "group"  # A feature such as "attributes/Eyeglasses", or "reversal".
-    config.label = "label"  # "" for none.
     return config.lock()
 
 
@@ -95,31 +107,20 @@ def load(config: ConfigDict) -> Splits:
         raise InputError("The config names no data set. Start from one such as mnist_usps.py.")
     if (seed := split_seed(config)) < 0:
         raise InputError(f"config.data.split_seed is {seed}. Give 0 or more.")
-    arguments = source(config.data)
+    if config.data.binary and config.get("k", 2) != 2:
+        raise InputError(
+            f"config.data.binary leaves two classes, which can match only two of {config.k} "
+            "clusters. Set config.k to 2."
+        )
     if jax.process_count() > 1:  # Hosts may share a cache, so the first fills it alone.
-        hosts.on_first(lambda: len(whole(**arguments).x))
-    return parts(change(whole(**arguments), config.data), config.data, seed)
-
-
-def whole(name: str, **arguments: Any) -> Dataset:
-    """A data set as it comes. The arguments are those of `image_sets.load`."""
-    make = table_sets.BY_NAME.get(name)
-    return make() if make else image_sets.load(name, **arguments)
-
-
-def parts(dataset: Dataset, config: ConfigDict, seed: int) -> Splits:
-    """Splits a changed set as its config says."""
-    return split(dataset, seed, config.get("shares"), config.get("fold", 0))
+        hosts.on_first(lambda: len(whole(config.data).x))
+    shares, fold = config.data.get("shares"), config.data.get("fold", 0)
+    return split(change(whole(config.data), config.data), seed, shares, fold)
 
 
 def split_seed(config: ConfigDict) -> int:
     """The seed that draws an experiment's split."""
     return config.seed if config.data.split_seed is None else config.data.split_seed
-
-
-def source(config: ConfigDict) -> dict[str, Any]:
-    """The config's arguments to `whole`."""
-    return {name: config[name] for name in ("name", "data_dir", "split", "image", "group", "label")}
 
 
 def change(dataset: Dataset, config: ConfigDict) -> Dataset:
@@ -129,6 +130,45 @@ def change(dataset: Dataset, config: ConfigDict) -> Dataset:
     if config.imbalance is not None:
         imbalance, exclusive = config.imbalance, config.exclusive
         dataset = with_imbalance(dataset, imbalance, config.max_rows, _SAMPLING_SEED, exclusive)
-    if config.max_rows is not None:
+    if config.max_rows is not None and config.max_rows < len(dataset.x):
         dataset = subsample(dataset, config.max_rows, _SAMPLING_SEED)
     return blur_last_group(dataset, config.blur) if config.blur else dataset
+
+
+def whole(config: ConfigDict) -> Dataset:
+    """The data that a section names, as it comes."""
+    name, path = config.name, Path(config.name)
+    if callable(config.get("load")):
+        return _of_user(user_files.UserData(*config.load()))
+    if config.get("load"):
+        raise InputError(
+            f"The data came from the function {name}. Use the config file that has it."
+        )
+    if name in table_sets.BY_NAME:
+        return table_sets.BY_NAME[name]()
+    if name not in image_sets.BY_NAME and name and path.exists():
+        is_table = path.is_file() and path.suffix.lower() != ".npz"
+        columns = Declared(config.group, config.label or None) if is_table else Declared()
+        declared = Declared(schema=config.schema) if config.get("schema") else columns
+        return _of_user(user_files.for_training(path, declared))
+    about = {field: config[field] for field in ("data_dir", "split", "image", "group", "label")}
+    return image_sets.load(name, **about, max_rows=None if config.imbalance else config.max_rows)
+
+
+def _of_user(rows: user_files.UserData) -> Dataset:
+    x, groups, labels = containers.aligned(x=rows.x, groups=rows.groups, labels=rows.labels)
+    x = checked_inputs(x)
+    names, codes = categories.encode_groups(groups, len(x))
+    if labels is not None:
+        classes = categories.encode_labels(labels, len(x))
+        labels = classes if classes.min() >= 0 else np.where(classes < 0, np.nan, classes)
+    if rows.schema:
+        rows.schema.tell()
+    if rows.weights is not None:
+        note("An experiment counts every row alike, and ignores the weights.")
+    return Dataset(x, np.array(names)[codes], labels, schema=rows.schema)
+
+
+def described(config: ConfigDict) -> dict[str, Any]:
+    """A section as plain JSON, with the name of any function."""
+    return config.to_dict() | {"load": config.get("load") and config.name}

@@ -45,9 +45,9 @@ def default_config() -> ConfigDict:
     config.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
     config.sensitivity = 1.0
     config.protect = "weight"  # Or "event", "edge" or "person".
-    config.delta = 0.0  # Under "person".
+    config.delta = 0.0  # Above zero, the noise is Gaussian, under "weight" or "person".
     config.methods = (*hierarchy.METHODS, CONTROL)  # Names, or denoisers of your own.
-    config.cut = FieldReference("spectral", object)  # Or "arv", or a function of your own.
+    config.cut = FieldReference("spectral", object)  # "arv", "agglomerative", or a function.
     config.mechanism = placeholder(object)  # Under "weight": a function in place of Laplace noise.
     config.graph = "sbm"  # One of `poster_graphs.NAMES`, "les_miserables", or a graph file.
     config.nodes = placeholder(str)  # A file of public nodes; by default the graph's own.

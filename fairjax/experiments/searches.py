@@ -71,10 +71,18 @@ def _run_clustering(
     checked(config)
     train, validation, test = datasets.load(config)
     # All trials share one split, or some would be chosen on the rows that others are tested on.
-    settings["data"]["split_seed"] = datasets.split_seed(config)
+    settings["data"] = datasets.described(config.data) | {"split_seed": datasets.split_seed(config)}
+    if config.data.binary and any(trial.get("k", 2) != 2 for trial in trials):
+        raise InputError("config.data.binary needs k = 2 in every trial. Leave k out of the sweep.")
     how: Any = {"chunk_size": chunk_size, "workdir": workdir, "overwrite": overwrite}
     sweep = sweeps.fair_clustering(
-        *train[:2], settings, trials, validation=validation[:3], progress=True, **how
+        *train[:2],
+        settings,
+        trials,
+        validation=validation[:3],
+        progress=True,
+        schema=train.schema,
+        **how,
     )
 
     def test_the_choice() -> Any:

@@ -1,6 +1,10 @@
-"""Trains fair clustering on a benchmark set, and scores it on held-out data."""
+"""Trains fair clustering on one split of a data set, and scores it on the others."""
 
+import contextlib
+import functools
+import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +16,41 @@ from fairjax import fair, metrics
 from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.datasets.dataset import Dataset
 from fairjax.experiments import datasets
+from fairjax.experiments.datasets import Splits
 from fairjax.fair import problems
 from fairjax.fair.api import resumable
 from fairjax.fair.config import checked
-from fairjax.fair.inputs.arrays import checked_rows
+from fairjax.fair.inputs.arrays import checked_rows, checksum_of
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
 from fairjax.metrics.findings import Scores
 
-_RESULTS = ("metrics.json", "validation_metrics.json", "model")
+PREDICTIONS, TENSORBOARD = "predictions.csv", "tensorboard"
+
+_RESULTS = ("metrics.json", "validation_metrics.json", "model", PREDICTIONS, TENSORBOARD)
+_WATCHED_ROWS = 4096
 
 
-def default_config(name: str, k: int) -> ConfigDict:
-    """`fair.default_config`, and a `data` section from `datasets.default_config`."""
+def default_config(name: Any, k: int) -> ConfigDict:
+    """`fair.default_config`, and a `data` section from `datasets.default_config(name)`."""
     config = fair.default_config(k)
     with config.unlocked():
         config.data = datasets.default_config(name)
     return config.lock()
+
+
+def paper_config(name: Any, k: int) -> ConfigDict:
+    """The paper's recipe on a pretrained ResNet-50, which an accelerator trains end to end.
+
+    A CPU trains a linear map on its cached features of each picture and of some views.
+    """
+    config = default_config(name, k)
+    config.recipe = "paper"
+    if jax.default_backend() == "cpu":
+        config.features = "resnet50"
+    else:
+        config.update(encoder="resnet50", batch_size=64, steps=3000)
+    return config
 
 
 def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> Scores:
@@ -37,26 +59,71 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
     If the workdir holds the same run, it goes on from the newest checkpoint.
     """
     checked(config)
-    workdir = Path(workdir)
-    train, validation, test = datasets.load(config)
-    problem = resumable(checked_rows(train.x, train.groups), config, None if overwrite else workdir)
-    settings = problem.config | {"data": config.data.to_dict()}
-    inputs = {"data": problem.rows.describe(), "held-out data": describe_held_out(validation, test)}
+    train(config, datasets.load(config), Path(workdir), overwrite)
+    return hosts.on_first(lambda: json.loads(Path(workdir, "metrics.json").read_bytes()))
+
+
+def train(
+    config: ConfigDict, splits: Splits, workdir: Path | None = None, overwrite: bool = False
+) -> fair.Model:
+    """The model of a config on these splits. A workdir gets its checkpoints, logs and results."""
+    rows = checked_rows(splits.train.x, splits.train.groups, schema=splits.train.schema)
+    problem, key = (
+        resumable(rows, config, None if overwrite else workdir),
+        jax.random.key(config.seed),
+    )
+    if workdir is None:
+        return problems.train(key, problem)
+    settings = problem.config | {"data": datasets.described(config.data)}
+    inputs = {"data": rows.describe(), "held-out data": describe_held_out(*splits[1:])}
     checkpoints = Checkpoints(workdir / workdirs.CHECKPOINTS)
+    watched = splits.validation.take(np.arange(min(len(splits.validation.x), _WATCHED_ROWS)))
+    with (
+        workdirs.claim(workdir, settings, inputs, _RESULTS, overwrite, problem.chosen),
+        _logging(workdir) as log,
+    ):
+        validate = functools.partial(score, part=watched)
+        model = problems.train(key, problem, True, log, checkpoints, validate=validate)
+        hosts.on_first(lambda: _write(model, splits, workdir, checkpoints.resumed_from_step))
+    return model
 
-    def write(model: fair.Model) -> Scores:
-        scores = score(model, test) | {"resumed_from_step": checkpoints.resumed_from_step}
-        with folders.staged(workdir) as stage:
-            fair.save(model, stage / "model")
-            storage.write_json(stage / "metrics.json", scores)
-            storage.write_json(stage / "validation_metrics.json", score(model, validation))
-        return scores
 
-    with workdirs.claim(workdir, settings, inputs, _RESULTS, overwrite, problem.chosen):
-        # The log is written as training goes, to be followed and to outlive a failure.
-        key, log = jax.random.key(config.seed), log_to(workdir / workdirs.LOG)
-        model = problems.train(key, problem, True, log, checkpoints)
-        return hosts.on_first(lambda: write(model))
+def _write(model: fair.Model, splits: Splits, workdir: Path, resumed_from_step: int) -> None:
+    lines, scores = [], {}
+    for name, part in splits._asdict().items():
+        probs = fair.assign(model, part.x, part.groups)
+        scores[name] = metrics.audit(probs, part.groups, part.labels)
+        lines += zip(part.rows, itertools.repeat(name), probs.argmax(1), probs.max(1))
+    with folders.staged(workdir) as stage:
+        fair.save(model, stage / "model")
+        storage.write_json(stage / "validation_metrics.json", scores["validation"])
+        test = scores["test"] | {"resumed_from_step": resumed_from_step}
+        storage.write_json(stage / "metrics.json", test)
+        storage.write_csv(
+            stage / PREDICTIONS, ("row", "split", "cluster", "confidence"), sorted(lines)
+        )
+
+
+@contextlib.contextmanager
+def _logging(workdir: Path) -> Iterator[Log | None]:
+    """Losses go to log.jsonl and TensorBoard as they come, and validation curves to the latter."""
+    if not (write_line := log_to(workdir / workdirs.LOG)):
+        yield None
+        return
+    from tensorboardX import SummaryWriter
+
+    folders.remove(workdir, [TENSORBOARD])  # A resumed run logs all its records again.
+    with SummaryWriter(str(workdir / TENSORBOARD), flush_secs=5) as board:
+
+        def log(record: dict[str, Any]) -> None:
+            part = "validation" if "validation" in record else "train"
+            for name, value in record.get("validation", record).items():
+                if isinstance(value, float):
+                    board.add_scalar(f"{part}/{name}", value, record["step"])
+            if part == "train":
+                write_line(record)
+
+        yield log
 
 
 def log_to(path: Path) -> Log | None:
@@ -80,6 +147,9 @@ def score(model: fair.Model, part: Dataset) -> Scores:
 
 def describe_held_out(*parts: Dataset) -> dict[str, Any]:
     """Enough to tell that the rows or labels that a run is scored on have changed."""
-    columns = [np.asarray(c) for part in parts for c in part[:3] if c is not None]
+    columns = []
+    for x, *others in (part[:3] for part in parts):
+        columns.append(x if isinstance(x, np.ndarray) else np.array(checksum_of(x)))
+        columns += [np.asarray(own) for own in others if own is not None]
     plain = (column.astype(str) if column.dtype == object else column for column in columns)
     return {"rows": [len(part.x) for part in parts], "checksum": storage.digest(*plain)[:16]}

@@ -8,6 +8,7 @@ from fairjax.hierarchy.api import (
     tree_from_cuts,
 )
 from fairjax.hierarchy.cuts.arv import arv_cut
+from fairjax.hierarchy.cuts.dense import agglomerative_cut, output_perturbation
 from fairjax.hierarchy.denoisers.methods import METHODS, shifted
 from fairjax.hierarchy.graph import Baskets, Graph, as_baskets, as_graph
 from fairjax.hierarchy.not_private import (

@@ -14,7 +14,7 @@ from scipy import sparse
 from fairjax._runtime import hosts
 from fairjax.errors import InputError, name_of, suggest
 from fairjax.hierarchy import merges
-from fairjax.hierarchy.cuts import arv, regraft, spectral
+from fairjax.hierarchy.cuts import arv, dense, regraft, spectral
 from fairjax.hierarchy.cuts.spectral import BALANCE, Cuts, seed_of
 from fairjax.hierarchy.denoisers.methods import Method, Working, checked_method, working_graph
 from fairjax.hierarchy.edges import Edges, node_capacity
@@ -50,7 +50,7 @@ def build(
         refine: Whether to regraft subtrees after cutting. By default the poster's two methods
             don't, and all others do.
         cut: A function from a key and a connected cluster's [n, n] SciPy sparse weights to [n]
-            booleans, or a name: "spectral" for `spectral_cut`, or "arv" for `arv_cut`.
+            booleans, or the name of one of ours: "spectral", "arv" or "agglomerative".
 
     >>> release = hierarchy.simulate_release(key, graph, epsilon=1.0)
     >>> tree = hierarchy.build(key, release, lambda release: release.weights.clip(1))
@@ -119,7 +119,11 @@ def spectral_cut(key: Array, weights: Any, balance: float = BALANCE) -> np.ndarr
     return _sparsest_prefix(key, Working.of(topology, upper.data), balance)
 
 
-_CUTS: dict[str, Callable[..., Any]] = {"spectral": spectral_cut, "arv": arv.arv_cut}
+_CUTS: dict[str, Callable[..., Any]] = {
+    "spectral": spectral_cut,
+    "arv": arv.arv_cut,
+    "agglomerative": dense.agglomerative_cut,
+}
 
 
 def checked_cut(cut: Cut, n: int) -> Callable[..., Any]:
@@ -127,8 +131,8 @@ def checked_cut(cut: Cut, n: int) -> Callable[..., Any]:
     if not callable(cut) and cut not in tuple(_CUTS):
         raise InputError(f"There is no cut {cut!r}. {suggest(str(cut), _CUTS)}")
     split = _CUTS[cut] if isinstance(cut, str) else cut
-    if split is arv.arv_cut:
-        arv.check_usable(n)
+    if split in (arv.arv_cut, dense.agglomerative_cut):
+        dense.check_size(n)
     return split
 
 

@@ -8,7 +8,7 @@ from jax import Array
 from fairjax.errors import InputError
 from fairjax.hierarchy import api
 from fairjax.hierarchy import merges as merge_lists
-from fairjax.hierarchy.cuts import arv
+from fairjax.hierarchy.cuts import relaxation
 from fairjax.hierarchy.denoisers import associations
 from fairjax.hierarchy.denoisers.methods import Working
 from fairjax.hierarchy.graph import Baskets, Graph, as_graph, from_edges, nodes_as_given
@@ -44,8 +44,8 @@ def sparsest_cut_bound(graph: Graph, *, balance: float = api.BALANCE) -> float:
     """
     graph = as_graph(graph)
     api.check_balance(len(graph.topology.nodes), balance)
-    arv.check_usable(len(graph.topology.nodes))
-    return arv.relax(graph.topology.matrix(graph.weights).toarray(), balance).bound
+    relaxation.check_usable(len(graph.topology.nodes))
+    return relaxation.relax(graph.topology.matrix(graph.weights).toarray(), balance).bound
 
 
 def dasgupta_cost(tree: Tree | np.ndarray, graph: Graph | Baskets) -> float:

@@ -133,10 +133,8 @@ def checked_terms(
         raise InputError(f"There is no unit {unit!r} to protect. {suggest(str(unit), UNITS)}")
     check_epsilon(epsilon, sensitivity)
     delta = checked_delta(delta)
-    if delta and unit != "person":
-        raise InputError(
-            f"--delta is for --protect person. The unit {unit} needs none, so leave it out."
-        )
+    if delta and unit not in ("person", "weight"):
+        raise InputError(f"--delta is for --protect person or weight. Under {unit}, leave it out.")
     if 1e-4 < delta <= _MOST_DELTA:
         note(
             f"δ = {delta:g} is large. It should be far below 1 / the number of people, as 1e-6 is."
@@ -151,6 +149,8 @@ def checked_terms(
             f"--protect {unit} hides {UNITS[unit].hides}, so it takes no --sensitivity. Leave "
             "it out."
         )
+    if delta and isinstance(epsilon, jax.core.Tracer):
+        raise InputError("With a delta, ε can't be traced. Loop over its values.")
     if not isinstance(epsilon, jax.core.Tracer):
         epsilon = float(np.asarray(epsilon))
     return Terms(unit, epsilon, float(sensitivity), delta)

@@ -109,6 +109,18 @@ def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.nd
     return _in_threads(mechanism, np.asarray(values, np.float64))
 
 
+def add_gaussian(values: np.ndarray, deviation: float) -> np.ndarray:
+    """OpenDP's Gaussian mechanism on real numbers, on the finest grid, so that none is rounded."""
+    domains, measurements, metrics = _opendp()
+    space = (
+        domains.vector_domain(domains.atom_domain(T=float, nan=False)),
+        metrics.l2_distance(T=float),
+    )
+    return _in_threads(
+        lambda _: measurements.make_gaussian(*space, deviation), np.asarray(values, float)
+    )
+
+
 def _opendp() -> tuple[Any, Any, Any]:
     from opendp import domains, measurements, metrics, mod  # The prelude takes seconds to load.
 

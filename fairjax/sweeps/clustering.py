@@ -49,6 +49,7 @@ def fair_clustering(
     workdir: storage.PathLike | None = None,
     overwrite: bool = False,
     devices: Sequence[jax.Device] | None = None,
+    schema: Any = None,
 ) -> Sweep:
     """Trains a model for each trial, and chooses among them without labels.
 
@@ -60,6 +61,7 @@ def fair_clustering(
         groups: Their groups, likewise.
         config: What the trials have in common, with any parts from `fair.with_parts`.
         trials: Each trial's changes to it; from `plan`.
+        schema: As for `fair.fit`.
         validation: (x, groups) or (x, groups, labels) to score and choose on; by default the
             training rows. Labels fill the table and the figure, and reach nothing else.
         chunk_size: The most trials at once. By default as many as fit in memory.
@@ -72,7 +74,7 @@ def fair_clustering(
         InputError: Before any training, if the data or any trial's settings can't be used.
         DivergenceError: If every trial diverges. One that does is only marked in the table.
     """
-    rows, trials = checked_rows(x, groups), plans.checked_trials(trials)
+    rows, trials = checked_rows(x, groups, schema=schema), plans.checked_trials(trials)
     given = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
     base, earlier = checked(config), workdirs.chosen_earlier(None if overwrite else workdir)
     sections = {s: given[s] for s in SECTIONS if s in given}

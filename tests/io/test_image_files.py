@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageOps, features
 
 from fairjax import fair, limits
-from fairjax.commands import user_files
+from fairjax.datasets import user_files
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.io import image_files
 from fairjax.schema.declared import Declared

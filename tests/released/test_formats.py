@@ -15,7 +15,7 @@ import pytest
 from flax import linen as nn
 
 from fairjax import fair, hierarchy, io, sweeps
-from fairjax.commands import user_files
+from fairjax.datasets import user_files
 from fairjax.experiments import datasets, training
 from fairjax.experiments.reproduction import runner
 from fairjax.schema.declared import Declared

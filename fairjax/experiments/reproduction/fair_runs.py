@@ -1,20 +1,15 @@
 """The runs of the fair clustering paper, and which of them make its tables and figure."""
 
-import functools
 import itertools
-import json
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax import fair, metrics
-from fairjax.datasets.dataset import Dataset
-from fairjax.errors import DivergenceError
-from fairjax.experiments import datasets, training
+from fairjax.datasets.dataset import with_binary_labels
+from fairjax.experiments import comparison, datasets, training
 from fairjax.experiments.reproduction.runs import Result, Run, Store
 from fairjax.fair.config import checked, default_config
 from fairjax.fair.methods import METHODS
@@ -39,6 +34,8 @@ OWN_ABLATIONS = ("additions", "additions_usps")  # Of the default recipe, at its
 FIGURES = {"figure2": "per-group normalization", "figure2_classes": "class mixes"}
 ITEMS = (*COMPARISONS, *ABLATIONS, *OWN_ABLATIONS, *FIGURES)
 
+# The two-class tables also show these tables' runs, with each cluster given a class.
+_WITH_TEN, TEN = {"table2": "table1", "table5": "table4"}, ", k = 10, with labels"
 _TERMS = {term: f"{term.lower()}_weight" for term in ("contrastive", "Sinkhorn", "entropy")}
 ADDITIONS: dict[str, dict[str, Any]] = {
     "per-group normalization": {"group_norm": False},
@@ -61,42 +58,35 @@ def usual_arguments() -> dict[str, Any]:
 
 def clustering(data: dict[str, Any], config: dict[str, Any], seed: int) -> Result:
     """Test scores, and a label-free assessment on the validation split. The seed draws both."""
-    train, validation, test = _splits(data, seed)
-    if config.get("encoder") != "resnet50" and are_photographs(train.x):
+    _, validation, test = splits = splits_of(data, seed)
+    if config.get("encoder") != "resnet50" and are_photographs(test.x):
         config = {"features": "resnet50"} | config  # The paper's.
-    try:
-        with warnings.catch_warnings():  # Every method is offered the same budget.
-            warnings.filterwarnings("ignore", "The method .* ignores")
-            model = fair.fit(jax.random.key(seed), train.x, np.asarray(train.groups), config)
-    except DivergenceError:
+    model = comparison.trial(fair.with_parts(config | {"seed": seed}), splits)
+    if model is None:
         return {"test": None, "flaws": ["diverged"], "merit": None}
-    groups = np.asarray(validation.groups)
-    probs = fair.assign(model, validation.x, groups)
-    assessment = selection.assess(probs, model.preprocessor(validation.x), groups)
-    return {"test": training.score(model, test), **assessment._asdict()}
+    probs = fair.assign(model, validation.x, validation.groups)
+    assessment = selection.assess(probs, model.preprocessor(validation.x), validation.groups)
+    found = {"test": training.score(model, test), **assessment._asdict()}
+
+    # This one figure reads labels: each cluster takes the commoner class of its validation rows.
+    is_upper = with_binary_labels(validation).labels
+    votes = np.bincount(probs.argmax(1), 2 * is_upper - 1, probs.shape[1])
+    probs, classes = fair.assign(model, test.x, test.groups), np.eye(2)[(votes > 0) * 1]
+    scores = metrics.audit(
+        classes[probs.argmax(1), 1], test.groups, with_binary_labels(test).labels
+    )
+    return found | {"two_classes": scores}
 
 
 def majority(data: dict[str, Any], seed: int) -> Result:
     """Test scores of one cluster for all, whose accuracy is the share of the commonest class."""
-    test = _splits(data, seed).test
+    test = splits_of(data, seed).test
     return {"test": metrics.audit(np.zeros(len(test.x), int), test.groups, test.labels)}
 
 
-def dataset(data: dict[str, Any]) -> Dataset:
-    """The set that a `data` section describes. Each source is read once in a process."""
-    config = ConfigDict(data)
-    source = datasets.source(config)
-    return datasets.change(_source(json.dumps(source, sort_keys=True)), config)
-
-
-def _splits(data: dict[str, Any], seed: int) -> datasets.Splits:
-    config = ConfigDict({"data": data, "seed": seed})
-    return datasets.parts(dataset(data), config.data, datasets.split_seed(config))
-
-
-@functools.cache
-def _source(arguments: str) -> Dataset:
-    return datasets.whole(**json.loads(arguments))
+def splits_of(data: dict[str, Any], seed: int) -> datasets.Splits:
+    """Those of a `data` section."""
+    return datasets.load(ConfigDict({"data": data, "seed": seed}))
 
 
 class Setting(NamedTuple):
@@ -150,6 +140,8 @@ class Plan:
             yield from (self.setting(item).run(seed, method="resnet") for seed in self._seeds)
         for recipe in _recipes(item):
             yield from self.candidates(item, recipe)
+        if item in _WITH_TEN:
+            yield from self.first_round(_WITH_TEN[item])
 
     def second_round(self, item: str) -> Iterator[Run]:
         """The runs of every row."""
@@ -163,7 +155,7 @@ class Plan:
     def can_be_shown(self, item: str) -> bool:
         """Whether an item lacks at most some baselines, as one stored before they existed does."""
         return self._has(self.first_round(item)) and all(
-            name.partition(" @ ")[0] in BASELINES or self._has(runs)
+            name.partition(" @ ")[0] in BASELINES or name.endswith(TEN) or self._has(runs)
             for name, runs in self.rows(item).items()
         )
 
@@ -194,11 +186,8 @@ class Plan:
             methods = {recipe: ours(recipe) for recipe in RECIPES}
             methods |= {method: {"method": method} for method in BASELINES}
         elif item in ABLATIONS:
-            for recipe in RECIPES:
-                methods[recipe] = ours(recipe)
-                methods |= {
-                    f"{recipe} - {term}": ours(recipe, **{w: 0.0}) for term, w in _TERMS.items()
-                }
+            methods = {recipe: ours(recipe) for recipe in RECIPES}
+            methods |= {f"paper - {term}": ours("paper", **{w: 0.0}) for term, w in _TERMS.items()}
         elif item in OWN_ABLATIONS:
             methods = {"default": {"recipe": "default"}}
             for name in self._config.turned_off[item]:
@@ -217,6 +206,9 @@ class Plan:
         if item in COMPARISONS:
             splits = ({"data": setting.data, "seed": seed} for seed in self._seeds)
             rows["majority"] = [Run(majority, split) for split in splits]
+        if item in _WITH_TEN:
+            ten = self.rows(_WITH_TEN[item])
+            rows |= {name + TEN: runs for name, runs in ten.items() if name != "majority"}
         return rows
 
     def _repeat(self, setting: Setting, changes: Mapping[str, Any]) -> list[Run]:
@@ -226,10 +218,14 @@ class Plan:
         """An item's part of the results file."""
         setting, recipes = self.setting(item), _recipes(item)
         rows = {name: runs for name, runs in self.rows(item).items() if self._has(runs)}
+        scores = {
+            name: [self._store[run].get("two_classes" if TEN in name else "test") for run in runs]
+            for name, runs in rows.items()
+        }
         return setting._asdict() | {
             "picked": {recipe: self.picked(item, recipe) for recipe in recipes},
             "candidates": {recipe: [*self._assessed(item, recipe)] for recipe in recipes},
-            "rows": {name: [self._store[run]["test"] for run in rows[name]] for name in rows},
+            "rows": {name: own for name, own in scores.items() if any(own) or TEN not in name},
         }
 
     def _assessed(self, item: str, recipe: str) -> Iterator[dict[str, Any]]:

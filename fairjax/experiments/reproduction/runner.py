@@ -18,7 +18,7 @@ from fairjax.experiments.reproduction import fair_runs, pages, tree_runs
 from fairjax.experiments.reproduction.runs import Run, Store
 from fairjax.fair.config import checked
 from fairjax.fair.nets import pretrained
-from fairjax.hierarchy.cuts import arv
+from fairjax.hierarchy.cuts import relaxation
 from fairjax.privacy.guarantee import check_epsilon
 
 ITEMS = (*fair_runs.ITEMS, *tree_runs.ITEMS)
@@ -40,14 +40,10 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     config.imbalances = (1.0, 2.0, 4.0, 8.0)
     config.figure2_k = 10  # For Figure 2's second form, which keeps the classes as they come.
 
-    # What `sweeps.selection` picks from. The paper's recipe goes flat without enough entropy.
+    # What `sweeps.selection` picks from.
     config.candidates = ConfigDict()
     config.candidates.default = tuple({"sinkhorn_weight": weight} for weight in (0.5, 0.1, 2.0))
-    config.candidates.paper = tuple(
-        {"sinkhorn_weight": sinkhorn, "entropy_weight": entropy}
-        for sinkhorn, entropy in ((0.5, 0.5), (0.1, 0.5), (0.5, 1.0))
-    )
-
+    config.candidates.paper = config.candidates.default
     # The additions to turn off in turn. Balanced batches matter only where groups differ in size,
     # and class mixes only in Figure 2.
     config.turned_off = ConfigDict()
@@ -60,6 +56,8 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     config.trees.draws = 5
     config.trees.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
     config.trees.graphs = poster_graphs.NAMES
+    config.trees.variant_graphs = ("sbm", "hsbm", "iris", "wine")
+    config.trees.small_graphs = ("florentine", "two_blocks")  # Every cut of these can be listed.
     config.trees.scales = (1, 2, 4, 6, 10)  # Times the block model's 150 nodes.
     config.trees.cycle_nodes = (25, 50, 100, 200, 400)
     config.trees.arv_graphs = ("florentine", "karate", "grid", "blocks", "random")
@@ -150,7 +148,7 @@ def _check(config: ConfigDict, items: Sequence[str]) -> None:
     for epsilon in config.trees.epsilons:
         check_epsilon(epsilon, 1.0)
     if "arv" in items:
-        arv.check_usable(0)
+        relaxation.check_usable(0)
 
 
 def _check_sources(plan: fair_runs.Plan, items: Sequence[str], overwrite: bool) -> None:
@@ -158,6 +156,6 @@ def _check_sources(plan: fair_runs.Plan, items: Sequence[str], overwrite: bool) 
     for item in items:
         if item in fair_runs.ITEMS and (overwrite or not plan.is_finished(item)):
             setting = plan.setting(item)
-            fair_runs.dataset(setting.data)
+            fair_runs.splits_of(setting.data, 0)
             if item not in (*fair_runs.OWN_ABLATIONS, *fair_runs.FIGURES):
                 pretrained.RESNET.load(checked(setting.shared)["resnet"]["weights"])

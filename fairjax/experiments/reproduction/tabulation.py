@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairjax.experiments import comparison
 from fairjax.experiments.private_trees import NO_PRIVACY
 from fairjax.experiments.reproduction import fair_runs
 from fairjax.fair import METHODS
@@ -50,6 +51,10 @@ TITLES = {
     "scaling": "Time against size",
     "lower_bound": "The lower bound",
     "arv": "How near the cuts are to the relaxation's bound",
+    "arv_trees": "The poster's algorithm with its own cut",
+    "output_perturbation": "Output perturbation",
+    "gaussian": "Gaussian noise",
+    "agglomerative": "Agglomerative clustering of the release",
 }
 KEY = (
     "Each figure is the mean ± the standard deviation on test data. In brackets is the paper's, "
@@ -61,8 +66,12 @@ _HIGHER_IS_BETTER = ("accuracy", "nmi", "balance")
 
 def row_name(row: str) -> str:
     """What a reader calls a row such as "paper - Sinkhorn"."""
-    method, _, missing = row.partition(" - ")
-    return _METHODS[method] + (f", no {missing}" if missing else "")
+    method, _, missing = row.removesuffix(fair_runs.TEN).partition(" - ")
+    return (
+        _METHODS[method]
+        + f", no {missing}" * bool(missing)
+        + fair_runs.TEN * (fair_runs.TEN in row)
+    )
 
 
 def graph_name(name: str) -> str:
@@ -107,8 +116,8 @@ def markdown(name: str, item: Any) -> str:
         table = _imbalances(item) if name in fair_runs.FIGURES else _scores(name, item)
         has_picks = name not in ("table7", "table9", *fair_runs.OWN_ABLATIONS)
         return f"{table}\n\n{_picks(item)}" if has_picks else table
-    by_name = {"poster": _costs, "scaling": _times, "lower_bound": _growth, "arv": _cuts}
-    return by_name[name](item)
+    by_name = {"scaling": _times, "lower_bound": _growth, "arv": _cuts}
+    return by_name.get(name, _costs)(item)
 
 
 def budget(results: dict[str, Any]) -> str:
@@ -143,9 +152,8 @@ def _entry(runs: Sequence[dict[str, Any] | None], metric: str, theirs: float | N
     values = [run[metric] for run in runs if run and run[metric] is not None]
     if not values:
         return "-" if all(runs) else "diverged"
-    text = f"{np.mean(values):.1f}" if metric == "empty_cells" else tables.mean_and_spread(values)
-    if len(values) < len(runs):
-        text += f" [{len(values)} of {len(runs)}]"
+    text = comparison.entry([run and run[metric] for run in runs])
+    text = f"{np.mean(values):.1f}" if metric == "empty_cells" else text
     if theirs is None:
         return text
     digits = 3 if metric in _QUALITY else 2  # Compared as finely as the paper prints.

@@ -16,7 +16,30 @@ from fairjax.datasets import poster_graphs
 from fairjax.experiments import private_trees
 from fairjax.experiments.reproduction.runs import Result, Run
 
-ITEMS = ("poster", "scaling", "lower_bound", "arv")
+# For each of these tables, its columns: arguments of `_tree`. The first is for comparison.
+VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
+    "arv_trees": {
+        "shift, spectral": {"method": "shift"},
+        "shift, ARV": {"method": "shift", "cut": "arv"},
+        "input-perturbation, ARV": {"method": "input-perturbation", "cut": "arv"},
+    },
+    "output_perturbation": {
+        name: {"method": name}
+        for name in ("denoised", "shift", "input-perturbation", "output-perturbation")
+    },
+    "gaussian": {
+        "Laplace": {"method": "denoised"},
+        **{f"Gaussian, δ = {d:g}": {"method": "denoised", "delta": d} for d in (1e-3, 1e-6)},
+    },
+    "agglomerative": {
+        "denoised, spectral, regrafted": {"method": "denoised"},
+        **{
+            f"{name}, average linkage": {"method": name, "cut": "agglomerative", "refine": False}
+            for name in ("denoised", "shift", "input-perturbation")
+        },
+    },
+}
+ITEMS = ("poster", "scaling", "lower_bound", "arv", *VARIANTS)
 
 _NOISY_METHODS = ("denoised", "shift", "input-perturbation")
 
@@ -27,6 +50,10 @@ def runs(item: str, config: ConfigDict) -> list[Run]:
     if item == "poster":
         arguments = {"epsilons": epsilons, "draws": draws}
         return [Run(costs, {"graph": name, **arguments}) for name in config.graphs]
+    if item in VARIANTS:
+        graphs = config.small_graphs if item == "output_perturbation" else config.variant_graphs
+        arguments = {"table": item, "epsilons": epsilons, "draws": draws}
+        return [Run(variant_costs, {"graph": name, **arguments}) for name in graphs]
     if item == "scaling":
         return [Run(timings, {"scale": scale, "draws": draws}) for scale in config.scales]
     if item == "lower_bound":
@@ -45,6 +72,25 @@ def costs(graph: str, epsilons: list[float], draws: int) -> Result:
         "epsilons": epsilons,
         "no_privacy": private_trees.costs_of(trials, private_trees.NO_PRIVACY, None),
         "costs": {m: [private_trees.costs_of(trials, m, e) for e in epsilons] for m in methods},
+    }
+
+
+def variant_costs(graph: str, table: str, epsilons: list[float], draws: int) -> Result:
+    """As `costs`, for the columns of one of the `VARIANTS`, at the least ε and that nearest 1."""
+    data = poster_graphs.load(graph) if graph in poster_graphs.NAMES else _small_graph(graph, 0)
+    epsilons = sorted({min(epsilons), min(epsilons, key=lambda epsilon: abs(np.log(epsilon)))})
+
+    def each(epsilon: float, **how: Any) -> list[float]:
+        trees = (_tree(jax.random.key(d), data, epsilon=epsilon, **how) for d in range(draws))
+        return [hierarchy.dasgupta_cost(tree, data) for tree in trees]
+
+    return {
+        "graph": graph,
+        "epsilons": epsilons,
+        "no_privacy": each(1.0, method=private_trees.NO_PRIVACY),
+        "costs": {
+            name: [each(e, **how) for e in epsilons] for name, how in VARIANTS[table].items()
+        },
     }
 
 
@@ -93,6 +139,10 @@ def cut_quality(graph: str, draws: int) -> Result:
 
 
 def _small_graph(name: str, seed: int) -> hierarchy.Graph:
+    if name == "two_blocks":
+        return poster_graphs.block_model(
+            seed, [7, 9], poster_graphs.planted_probabilities(2, 0.7, 0.1)
+        )
     if name == "random":
         return poster_graphs.block_model(seed, [40], [[0.3]])
     if name == "blocks":
@@ -106,9 +156,19 @@ def _small_graph(name: str, seed: int) -> hierarchy.Graph:
     return hierarchy.as_graph(nx.to_scipy_sparse_array(named[name]()))
 
 
-def _tree(key: jax.Array, graph: hierarchy.Graph, method: str, epsilon: float) -> hierarchy.Tree:
+def _tree(
+    key: jax.Array,
+    graph: hierarchy.Graph,
+    method: str,
+    epsilon: float,
+    delta: float = 0.0,
+    **how: Any,
+) -> hierarchy.Tree:
     noise_key, search_key = jax.random.split(key)
     if method == private_trees.NO_PRIVACY:
         return hierarchy.build_without_privacy(search_key, graph)
-    release = hierarchy.simulate_release(noise_key, graph, epsilon)
-    return hierarchy.build(search_key, release, method)
+    if method == "output-perturbation":
+        cut = hierarchy.output_perturbation(epsilon)
+        return hierarchy.build_without_privacy(noise_key, graph, refine=False, cut=cut)
+    release = hierarchy.simulate_release(noise_key, graph, epsilon, delta=delta)
+    return hierarchy.build(search_key, release, method, **how)

@@ -198,20 +198,22 @@ class Rows:
     def describe(self) -> dict[str, Any]:
         """Enough to tell these rows from any others, and to say how they differ."""
         x = self.inputs
-        if isinstance(x, pd.DataFrame):
-            hashes = pd.util.hash_pandas_object(_hashable(x), index=False).to_numpy()
-            digest = storage.digest(np.array([*map(str, x.columns)]), hashes)
-        else:
-            starts = range(0, len(x), _ROWS_AT_ONCE)
-            parts = [storage.digest(x[start : start + _ROWS_AT_ONCE]) for start in starts]
-            digest = storage.digest(np.array(parts))
         more = {} if self.weights is None else {"weights": storage.digest(self.weights)[:16]}
         return more | {
             "shape": x.shape,
             "groups": [*map(str, self.group_names)],
-            "checksum of the rows": digest[:16],
+            "checksum of the rows": checksum_of(x),
             "checksum of their groups": storage.digest(self.groups.astype(np.int32))[:16],
         }
+
+
+def checksum_of(x: Any) -> str:
+    """That of checked inputs."""
+    if isinstance(x, pd.DataFrame):
+        hashes = pd.util.hash_pandas_object(_hashable(x), index=False).to_numpy()
+        return storage.digest(np.array([*map(str, x.columns)]), hashes)[:16]
+    parts = (x[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
+    return storage.digest(np.array([*map(storage.digest, parts)]))[:16]
 
 
 def _hashable(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The one place where true data become releasable. docs/privacy.md has the proofs."""
 
 import dataclasses
+import functools
 import secrets
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -57,7 +58,7 @@ def release(
             "edge", with its weight; or any one "person", in a tree of items. It has no default.
         nodes: The public list of nodes, which every unit but "weight" needs, unless the data were
             read with it.
-        delta: Under "person", a δ above zero brings Gaussian noise in place of Laplace's.
+        delta: Under "weight" or "person", a δ above zero brings Gaussian noise for Laplace's.
         person: As for `as_baskets`.
         item: Likewise.
         budget: An account, or its file. It is charged before any noise is drawn.
@@ -74,7 +75,11 @@ def release(
     if budget is not None:
         (budget if isinstance(budget, Budget) else Budget(budget)).spend(terms, release_id)
     if isinstance(data, Graph) and protect == "weight":
-        noisy = noise.add_laplace(data.weights, terms.epsilon, terms.sensitivity)
+        if terms.delta:  # A change's L2 length is at most its L1 length.
+            deviation = terms.sensitivity * noise.gaussian_deviation(terms.epsilon, terms.delta)
+            noisy = noise.add_gaussian(data.weights, deviation)
+        else:
+            noisy = noise.add_laplace(data.weights, terms.epsilon, terms.sensitivity)
         made = _of_weights(noisy, data, terms, noise.SECURE_NOISE)
     else:
         made = _of_hidden_ties(noise.Secure(), data, terms)
@@ -119,7 +124,8 @@ def simulate_release(
     if not (isinstance(data, Graph) and protect == "weight"):
         return _of_hidden_ties(noise.Seeded(np.asarray(jax.random.key_data(key))), data, terms)
 
-    noisy: Any = (mechanism or laplace)(key, data.weights.copy(), terms.epsilon / terms.sensitivity)
+    usual = functools.partial(_gaussian, terms) if terms.delta else laplace
+    noisy: Any = (mechanism or usual)(key, data.weights.copy(), terms.epsilon / terms.sensitivity)
     noisy = noisy if isinstance(noisy, jax.core.Tracer) else np.asarray(noisy, np.float64)
     name = None if mechanism in (None, laplace) else name_of(mechanism)
     if name and (noisy.shape != data.weights.shape or not (is_traced or np.isfinite(noisy).all())):
@@ -145,6 +151,11 @@ def laplace(key: Array, weights: np.ndarray, epsilon: Any) -> Any:
     return rounded + jax.lax.optimization_barrier(rest)
 
 
+def _gaussian(terms: Terms, key: Array, weights: np.ndarray, _: Any) -> Any:
+    deviation = terms.sensitivity * noise.gaussian_deviation(terms.epsilon, terms.delta)
+    return weights + deviation * jax.random.normal(key, weights.shape)
+
+
 def check_size(terms: Terms, n: int) -> None:
     """Refuses, on public facts alone, a release of n nodes that would be too large to hold."""
     if terms.unit == "edge":
@@ -155,7 +166,13 @@ def check_size(terms: Terms, n: int) -> None:
 
 def _of_weights(noisy: Any, graph: Graph, terms: Terms, source: str) -> Release:
     return Release(
-        noisy, terms.epsilon, graph.topology, terms.sensitivity, graph.min_weight, source
+        noisy,
+        terms.epsilon,
+        graph.topology,
+        terms.sensitivity,
+        graph.min_weight,
+        source,
+        delta=terms.delta,
     )
 
 

@@ -14,7 +14,7 @@ from fairjax.hierarchy.topology import DENSE_NODES, Topology, pair_count, pair_n
 from fairjax.hierarchy.units.edge import Degrees, Responses
 from fairjax.hierarchy.units.event import NoisyCounts
 from fairjax.hierarchy.units.person import NoisyShares
-from fairjax.privacy import guarantee
+from fairjax.privacy import guarantee, noise
 from fairjax.privacy.guarantee import Terms
 
 Channel = NoisyCounts | Responses | Degrees | NoisyShares
@@ -66,10 +66,11 @@ class Release:
         terms = Terms(self.unit, self.epsilon, self.sensitivity, self.delta)
         promise = guarantee.statement(terms, self.noise_source, self.is_intact, self.release_id)
         of_weights = self.unit == "weight"
+        scale = float(self.noise_scale) * (2**0.5 if self.delta else 1)  # A Gaussian's is its σ.
         return promise | {
             "mechanism": self.mechanism or promise["mechanism"],
             "min_weight": self.min_weight if of_weights else None,
-            "noise_scale": float(self.noise_scale) if of_weights and not self.mechanism else None,
+            "noise_scale": scale if of_weights and not self.mechanism else None,
             "method": method,
             "event_log_warning": guarantee.EVENTS_WARNING if self.topology.from_events else None,
         }
@@ -89,7 +90,16 @@ class Release:
 
     @property
     def noise_scale(self) -> float | Array:
-        """The scale of Laplace noise that gives this ε at this sensitivity."""
+        """The scale of Laplace noise that gives this ε at this sensitivity.
+
+        With a δ, it is that of Laplace noise with the variance of the Gaussian that was added.
+        """
+        if self.delta:
+            return (
+                self.sensitivity
+                * noise.gaussian_deviation(float(self.epsilon), self.delta)
+                / 2**0.5
+            )
         return self.sensitivity / self.epsilon
 
 
