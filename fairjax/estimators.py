@@ -11,7 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin as NamedOutputs
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairjax import fair, hierarchy
+from fairjax import fair, hierarchy, segments
 from fairjax.errors import InputError
 from fairjax.hierarchy.api import checked_cut
 from fairjax.hierarchy.denoisers.methods import checked_method
@@ -45,6 +45,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         min_ratio: For balance.
         min_size: The fewest rows in a cluster.
         use_group: Whether prediction may read the group.
+        separately: Balance each attribute on its own.
 
     Attributes:
         model_: The `fair.Model`, which `fair.save` and `report.html` take.
@@ -72,6 +73,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
     min_ratio: float | None = None
     min_size: int | None = None
     use_group: bool | None = None
+    separately: bool | None = None
 
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
@@ -85,7 +87,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
             )
         config = {**(self.config or {}), "k": self.n_clusters, "seed": seed}
         names = "method", "encoder", "terms", "optimizer", "augment"
-        settings = "fairness", "min_ratio", "min_size", "use_group"
+        settings = "fairness", "min_ratio", "min_size", "use_group", "separately"
         parts = {name: getattr(self, name) for name in (*names, *settings)}
         self.model_ = fair.fit(
             jax.random.key(seed),
@@ -227,6 +229,54 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.non_deterministic = True
         return tags
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class PrivateSegments(ClusterMixin, BaseEstimator):
+    """Differentially private segments of a table: `segments.publish` as an estimator.
+
+    Every fit spends `epsilon` again. It keeps no `labels_`, since those would tell of each row.
+
+    Args:
+        n_clusters: The number of segments.
+        schema: As for `segments.publish`, and so are the others.
+        epsilon: The privacy loss.
+        delta: Its δ.
+        sensitive: The names of the columns to balance.
+        budget: An account to charge.
+
+    Attributes:
+        publication_: What `segments.save` takes.
+        model_: Its scorecard.
+    """
+
+    n_clusters: int = 5
+    _: dataclasses.KW_ONLY
+    schema: Any = None
+    epsilon: float = 1.0
+    delta: float = 1e-6
+    sensitive: Any = None
+    budget: Any = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Releases the segments. `y` is never read."""
+        if self.schema is None:
+            raise InputError("Private segments need a public schema of the columns. Give schema=.")
+        terms = self.schema, self.n_clusters, self.epsilon, self.delta
+        self.publication_ = segments.publish(
+            X, *terms, sensitive=self.sensitive, budget=self.budget
+        )
+        self.model_ = self.publication_.model
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """[n] each row's segment, which is as private as the row."""
+        check_is_fitted(self)
+        return fair.assign(self.model_, X).argmax(1)
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """`fit`, and then `predict`."""
+        return self.fit(X).predict(X)
 
 
 def _seed(random_state: RandomState) -> int:

@@ -126,7 +126,7 @@ def _run_1(run: Document) -> Document:
         return run | {"config": _ADDED_TREE_FIELDS | old, "chosen": []}
     data = inputs["data"]
     config = _config(old, data["shape"], len(data["groups"]))
-    config |= {"one_scale": False, "unequal_sizes": False, "cached_views": 0}
+    config |= {"one_scale": False, "unequal_sizes": False, "cached_views": 0, "rule": "networks"}
     config["augmentation"] |= dict.fromkeys(("crop", "color", "solarize"), 0.0)
     # It did not record which of its values were defaults, so any may have been.
     chosen = [name for name in config if name not in ("parts", "data", "sweep", "augmentation")]

@@ -19,13 +19,22 @@ from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError, listing, note
 
 TREE = ("linkage.csv", "nodes.csv", "tree.nwk", folders.SEAL, "dendrogram.png", "tree.html")
-HELD_OUT = "held_out.csv"
-CLUSTERS = ("assignments.csv", "metrics.json", "report.html", "model", "log.jsonl", HELD_OUT)
+HELD_OUT, PROFILES = "held_out.csv", "profiles.csv"
+CLUSTERS = (
+    "assignments.csv",
+    "metrics.json",
+    "report.html",
+    "model",
+    "log.jsonl",
+    PROFILES,
+    HELD_OUT,
+)
 AUDIT = ("metrics.json", "report.html")
+PUBLISHED = (*TREE[:-1], "model", "verdict.json", "scorecard.csv", PROFILES, "report.html")
 DEMO = ("cluster", "table", "tree")
 MODEL = ("model.json", "weights.safetensors")
 
-ASSIGNED = ("row", "cluster", "confidence")
+ASSIGNED, REASONS = ("row", "cluster", "confidence"), ("reason_1", "reason_2", "reason_3")
 
 _MANIFEST = ".fairjax.manifest"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # What looking at a folder leaves in it.
@@ -41,6 +50,7 @@ _WRITTEN_WITH = {
 _SIGNATURES = {
     "linkage.csv": rb"\Aleft,right,height,size\n",
     "nodes.csv": rb"\Anode(,cluster)?(,component)?\n",
+    PROFILES: rb"\Acluster,name,column,value,",
     HELD_OUT: rb"\Arow\n",
     "results.csv": rb"\A(trial|method,epsilon,draw),",
     "predictions.csv": rb"\Arow,split,cluster,confidence\n",
@@ -70,6 +80,7 @@ def writing(
     with folders.held(folder):
         was_private = is_private(folder)
         earlier = [*names, *(TREE if was_private else ())]
+        earlier += PUBLISHED if was_private and (folder / "verdict.json").exists() else ()
         if private:
             earlier += [name for name in _present(folder, CLUSTERS) if is_ours(folder / name)]
         check_replaceable(folder, earlier, overwrite)
@@ -113,6 +124,11 @@ def check_file(path: Path, overwrite: bool, is_alike: Callable[[Path], bool]) ->
             raise _foreign(path.parent, [path.name])
         if not overwrite:
             raise _taken(path.parent, [path.name])
+
+
+def is_query(path: Path) -> bool:
+    """Whether a file is one of `fairjax export`."""
+    return path.read_bytes().startswith(b"SELECT t.*, (\n  SELECT CASE WHEN blank")
 
 
 def is_schema(path: Path) -> bool:
@@ -179,7 +195,8 @@ def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
         return False
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         header = next(csv.reader([file.readline(1 << 16).replace("\0", "")]), [])
-    return tuple(header[:3]) == ASSIGNED and (kept is None or header[3:] in ([], ["file"], [*kept]))
+    rest = [name for name in header[3:] if name not in REASONS]
+    return tuple(header[:3]) == ASSIGNED and (kept is None or rest in ([], ["file"], [*kept]))
 
 
 def is_private(folder: Path) -> bool:

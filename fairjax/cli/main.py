@@ -20,7 +20,18 @@ from fairjax.cli import runtime
 from fairjax.io.graphs.flags import Flags
 from fairjax.schema.declared import Declared
 
-_COMMANDS = ("demo", "cluster", "schema", "predict", "audit", "tree", "budget", "cost")
+_COMMANDS = (
+    "demo",
+    "cluster",
+    "schema",
+    "predict",
+    "export",
+    "audit",
+    "publish",
+    "tree",
+    "budget",
+    "cost",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,7 +69,8 @@ _VALUES: dict[str, tuple[Callable[[str], Any], str]] = {
     **dict.fromkeys(("label", "cluster", "confidence", "person", "item", "color_by"), (str, "COL")),
     **dict.fromkeys(("source", "target", "weight"), (str, "COL")),
     **dict.fromkeys(("sensitive", "features", "keep", "exclude", "categorical"), (str, "COL,...")),
-    **dict.fromkeys(("nodes", "budget", "config", "schema"), (str, "FILE")),
+    **dict.fromkeys(("nodes", "budget", "config", "schema", "sql"), (str, "FILE")),
+    "like": (str, "DIR"),
     "missing": (str, "CODE,..."),
     "selected": (str, "CLUSTER,..."),
     "int | Sequence[int]": (_ks, "K|LOW:HIGH"),
@@ -115,7 +127,7 @@ def _add_flags(parser: Any, function: Callable[..., Any]) -> None:
         elif kind == "bool":
             action = argparse.BooleanOptionalAction if default is None else "store_true"
             parser.add_argument(flag, action=action, help=text)
-        elif kind == "PathLike" and is_required and name != "out":
+        elif kind == "PathLike" and is_required and name not in ("out", "sql", "schema"):
             parser.add_argument(name, metavar=name.upper(), help=text)
         else:
             read, metavar = _VALUES.get(name) or _VALUES.get(kind) or (str, "NAME")
@@ -149,11 +161,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run(name: str, flags: dict[str, Any]) -> None:
     out = flags.get("out")
-    written = dict[str, Any](audit=outputs.AUDIT, tree=outputs.TREE).get(name)
+    written = dict[str, Any](audit=outputs.AUDIT, tree=outputs.TREE, publish=outputs.PUBLISHED).get(
+        name
+    )
     if name == "cluster":
         findings = commands.cluster(**flags, progress=True)
         runtime.show(report.text(findings))
-        written = outputs.CLUSTERS[: None if findings["held_out"] else -1]
+        written = [own for own in outputs.CLUSTERS if Path(flags["out"], own).exists()]
+    elif name == "export":
+        commands.export(**flags)
+        out, written = flags["sql"], ["the query"]
     elif name == "predict":
         written = [f"{len(commands.predict(**flags, show=runtime.show))} assignments"]
     elif name == "schema":
@@ -164,11 +181,14 @@ def _run(name: str, flags: dict[str, Any]) -> None:
         findings = commands.audit(**flags)
         plain = report.text(findings, by_cluster=True)
         runtime.show(json.dumps(findings, indent=2) if as_json else plain)
+    elif name == "publish":
+        from fairjax.segments import files
+
+        publication = commands.publish(**flags)
+        runtime.show(files.summary(publication))
+        _explain(publication.privacy)
     elif name == "tree":
         _explain(commands.tree(**flags, progress=True).privacy)
-        if flags["budget"]:
-            left = commands.budget(flags["budget"]).left[0]
-            runtime.tell(f"The budget {flags['budget']} has ε = {left:g} left.")
     elif name == "budget":
         runtime.show(commands.budget(**flags).describe())
     elif name == "cost":
@@ -180,8 +200,13 @@ def _run(name: str, flags: dict[str, Any]) -> None:
         _explain(private.privacy)
         pages = ("cluster/report.html", "table/report.html", "tree/tree.html")
         runtime.show("\n  ".join(["\nLook at:", *(str(Path(flags["out"], p)) for p in pages)]))
+    if flags.get("budget"):
+        left = commands.budget(flags["budget"]).left[0]
+        runtime.tell(f"The budget {flags['budget']} has ε = {left:g} left.")
     if out and written:
         runtime.tell(f"Wrote {', '.join(written)} to {out}")
+    if name == "cluster" and not (findings["fit"]["balance"] or {"reached": True})["reached"]:
+        sys.exit(1)
     if name == "audit" and check and findings["four_fifths"] != "pass":
         sys.exit(1 if findings["four_fifths"] == "fail" else 3)
 
@@ -197,9 +222,10 @@ def _explain(privacy: dict[str, Any]) -> None:
             "spends ε again."
         )
     elif privacy["unit"]:
+        public = "The schema is" if privacy["unit"] == guarantee.ROW else "The listed names are"
         runtime.show(
-            f"Noise at ε = {privacy['epsilon']:g} hides {guarantee.hidden(privacy)}. The listed "
-            "names are public, and each further release spends ε again."
+            f"Noise at ε = {privacy['epsilon']:g} hides {guarantee.hidden(privacy)}. {public} "
+            "public, and each further release spends ε again."
         )
     for warning in guarantee.warnings(privacy):
         runtime.tell(f"warning: {warning}")

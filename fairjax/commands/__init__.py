@@ -1,3 +1,14 @@
 """Each subcommand of `fairjax` as a function, from files to an output folder."""
 
-from fairjax.commands.api import audit, budget, cluster, cost, demo, predict, schema, tree
+from fairjax.commands.api import (
+    audit,
+    budget,
+    cluster,
+    cost,
+    demo,
+    export,
+    predict,
+    publish,
+    schema,
+    tree,
+)

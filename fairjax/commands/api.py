@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fairjax.hierarchy import Tree
     from fairjax.privacy.budget import Statement
     from fairjax.schema.fields import Schema
+    from fairjax.segments import Publication
 
 
 def demo(
@@ -58,6 +59,8 @@ def cluster(
     min_ratio: float | None = None,
     min_size: int | None = None,
     use_group: bool = False,
+    separately: bool = False,
+    like: PathLike | None = None,
     holdout: float | None = None,
     show_pictures: bool = False,
     seed: int | None = None,
@@ -75,8 +78,10 @@ def cluster(
         method: Ours, equalized (default); or dfc, fcmi, kmeans, resnet or falg.
         fairness: Make equal the groups' confidence (default), or their rates: balance.
         min_ratio: The least ratio of two groups' rates of getting into a cluster; 0.8 by default.
-        min_size: The fewest rows in a cluster; 10 to 50 for a table.
+        min_size: The fewest rows in a cluster; for balance, enough to keep the ratio on new rows.
         use_group: Let the model read each row's group when it predicts.
+        separately: Balance and audit each sensitive column on its own, not their combinations.
+        like: An earlier result, whose clusters and their numbers to start from.
         holdout: The share of rows to judge on and not fit; 0.25, or 0 under 2,000 rows.
         show_pictures: Put some members' pictures in the report.
         seed: For training; 0 by default.
@@ -90,9 +95,10 @@ def cluster(
     Example:
         fairjax cluster people.csv --k 5 --sensitive sex --out result
     """
+    from fairjax import fair
     from fairjax.commands import clustering
     from fairjax.datasets import user_files
-    from fairjax.fair.config import checked
+    from fairjax.fair.config import checked, parts_of
 
     ks = k if isinstance(k, Sequence) else [k]
     if not ks:
@@ -100,10 +106,19 @@ def cluster(
     if holdout is not None and not 0 <= holdout < 1:
         raise InputError(f"--holdout is {holdout}. Give a share from 0 to below 1, such as 0.25.")
     config = checked(config or {}, k=ks[0], method=method, seed=seed, use_group=use_group or None)
-    config = checked(config, fairness=fairness, min_ratio=min_ratio, min_size=min_size)
+    config = checked(
+        config,
+        fairness=fairness,
+        min_ratio=min_ratio,
+        min_size=min_size,
+        separately=separately or None,
+    )
+    if like is not None and len(ks) > 1:
+        raise InputError("--like keeps the earlier model's clusters. Give its k, and no range.")
+    earlier = None if like is None else fair.load(like, **parts_of(config).for_prediction())
     with outputs.writing(out, outputs.CLUSTERS, overwrite) as stage:
         rows = user_files.for_training(Path(data), Declared(**columns))
-        how = progress, holdout, ks, show_pictures
+        how = progress, holdout, ks, show_pictures, earlier
         with user_files.explained(rows.schema, only_errors=progress):
             return clustering.write(rows, Path(data).resolve().name, config, stage, *how)[1]
 
@@ -125,7 +140,10 @@ def schema(table: PathLike, out: PathLike, *, overwrite: bool = False, **columns
 
     out, declared = Path(out), Declared(**columns)
     outputs.check_file(out, overwrite, outputs.is_schema)
-    found, _ = inference.settle(open_table(table, declared.decimal, declared.encoding), declared)
+    found, frame = inference.settle(
+        open_table(table, declared.decimal, declared.encoding), declared
+    )
+    found = inference.with_constraints(found, frame)
     with folders.staged_file(out) as part:
         storage.write_json(part, found.to_json())
     return found
@@ -141,6 +159,7 @@ def predict(
     decimal: str | None = None,
     encoding: str | None = None,
     config: Config | None = None,
+    explain: bool = False,
     allow_drift: bool = False,
     overwrite: bool = False,
     show: Callable[[str], None] | None = None,
@@ -148,7 +167,7 @@ def predict(
     """Assigns new rows with a saved model.
 
     Args:
-        model: The folder that `fairjax cluster` wrote.
+        model: The folder that `fairjax cluster` or `publish` wrote.
         data: Rows in the form of the training data.
         out: The CSV file to write.
         keep: Names, such as ids, to copy to the output.
@@ -156,6 +175,7 @@ def predict(
         decimal: The decimal mark of numbers such as 1,500: point or comma.
         encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
         config: If the model has its own encoder or method: the config that carries it.
+        explain: Add the three columns that most favored each row's cluster over the runner-up.
         allow_drift: Go on though a feature is lost, or seems to be in another unit.
         overwrite: Replace an earlier result.
 
@@ -183,13 +203,41 @@ def predict(
     rows, table = user_files.for_model(Path(data), loaded, declared)
     drift.check(loaded, rows, table, allow_drift)
     probs, kept = user_files.assigned(loaded, rows), user_files.renamed(rows.kept)
+    theirs = [*kept]
+    if explain:
+        reasons = fair.reasons(loaded, rows.x, rows.groups)
+        reasons[user_files.are_blank(rows.x)] = ""
+        kept = {**dict(zip(outputs.REASONS, reasons.T, strict=True)), **kept}
     with folders.staged_file(out) as part:
         user_files.write_assignments(part, probs, kept)
         # Another command may have come first.
-        outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, [*kept]))
+        outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, theirs))
     if show:
         show(drift.summary(loaded, rows, probs))
     return probs
+
+
+def export(
+    model: PathLike, *, sql: PathLike, table: str = "people", overwrite: bool = False
+) -> str:
+    """Writes a scorecard or k-means model as one SELECT, for SQLite, DuckDB or PostgreSQL.
+
+    Args:
+        model: The folder that `fairjax cluster` or `publish` wrote.
+        sql: The file to write.
+        table: The name of the table in the database; people by default.
+        overwrite: Replace an earlier query.
+
+    Example:
+        fairjax export result --sql segments.sql --table customers
+    """
+    from fairjax import fair
+
+    outputs.check_file(Path(sql), overwrite, outputs.is_query)
+    query = fair.to_sql(fair.load(model), table)
+    with folders.staged_file(Path(sql)) as part:
+        part.write_text(query, encoding="utf-8", newline="")
+    return query
 
 
 def audit(
@@ -199,6 +247,7 @@ def audit(
     confidence: str | None = None,
     selected: Names = None,
     min_ratio: float = 0.8,
+    separately: bool = False,
     out: PathLike | None = None,
     overwrite: bool = False,
     **columns: Any,
@@ -211,6 +260,7 @@ def audit(
         confidence: The column of the probability of each row's cluster.
         selected: Apply the rule to these favorable clusters only.
         min_ratio: The least ratio of two groups' rates of getting into a cluster; 0.8 by default.
+        separately: Judge each sensitive column on its own, not their combinations.
         out: Where to write the report.
         overwrite: Replace an earlier result there.
         **columns: As for `cluster`. Only `features` that are named give costs and profiles.
@@ -227,7 +277,7 @@ def audit(
     check_ratio(min_ratio)
     writing = outputs.writing(out, outputs.AUDIT, overwrite) if out else contextlib.nullcontext()
     with writing as folder:
-        how = Declared(**columns), cluster, confidence, min_ratio, selected
+        how = Declared(**columns), cluster, confidence, min_ratio, selected, separately
         return auditing.write(Path(table), folder, *how)
 
 
@@ -346,6 +396,52 @@ def tree(
             result = hierarchy.build(search_key, release, method, cut=cut)
         trees.write_tree(result, k, stage, release, colors)
     return result
+
+
+def publish(
+    table: PathLike,
+    *,
+    schema: PathLike,
+    k: int,
+    epsilon: float,
+    delta: float,
+    out: PathLike,
+    sensitive: Names = None,
+    min_ratio: float = 0.8,
+    budget: PathLike | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+) -> Publication:
+    """Releases a table's segments privately, and balanced across groups.
+
+    Args:
+        table: CSV or Parquet, with one row for each person.
+        schema: Public, with each number's bounds and each category's values.
+        k: The number of segments.
+        epsilon: The privacy loss; small is safer.
+        delta: Far below 1 / the number of rows, such as 1e-6.
+        out: Where to write. All of it may be published.
+        sensitive: The column of groups to balance. Several mean their combinations.
+        min_ratio: For the verdict; 0.8 by default.
+        budget: Spend from this file of `fairjax budget`.
+        encoding: Of a CSV file, if it is not UTF-8.
+        overwrite: Replace an earlier result.
+
+    Example:
+        fairjax publish people.csv --schema public.json --k 5 --epsilon 1 --delta 1e-6 --out release
+    """
+    from fairjax import segments
+    from fairjax.segments import api, files, reading
+
+    api.checked_terms(k, epsilon, delta, min_ratio)
+    public = reading.public_of(schema, sensitive)
+    with outputs.writing(out, outputs.PUBLISHED, overwrite, private=True) as stage:
+        x = reading.open_rows(Path(table), public, encoding)
+        found = segments.publish(
+            x, public.schema, k, epsilon, delta, min_ratio=min_ratio, budget=budget
+        )
+        files.write(found, stage)
+    return found
 
 
 def budget(file: PathLike, *, total: float | None = None, delta: float | None = None) -> Statement:

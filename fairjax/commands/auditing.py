@@ -1,5 +1,6 @@
 """The work of `fairjax audit`. It loads JAX only to encode features."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from fairjax.datasets import user_files
 from fairjax.errors import InputError
 from fairjax.io.tables import open_table
 from fairjax.metrics import weights
+from fairjax.metrics.findings import separately
 from fairjax.schema import inference, numerals
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
@@ -25,6 +27,7 @@ def write(
     confidence: str | None,
     min_ratio: float,
     selected: Names,
+    is_separate: bool,
 ) -> dict[str, Any]:
     """Examines a table's clusters, and fills any folder with the findings and their page."""
     table = open_table(path, declared.decimal, declared.encoding)
@@ -42,16 +45,17 @@ def write(
         features = TablePreprocessor.fit(
             rows.x, Declared(schema=schema), weights.checked(rows.weights, len(rows.x))
         )(rows.x)
-    findings = metrics.examine(
+    examine = functools.partial(
+        metrics.examine,
         clusters,
-        rows.groups,
-        rows.labels,
+        labels=rows.labels,
         confidence=_probabilities(table, told[-1]) if confidence else None,
         min_ratio=min_ratio,
         features=features,
         selected=selected,
         sample_weight=rows.weights,
     )
+    findings = separately(examine, rows.groups) if is_separate else examine(rows.groups)
     if folder:
         about: Any = {"source": path.name, "schema": schema, "sample_weight": rows.weights}
         page = report.html(

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairjax import fair, report
+from fairjax import fair
 from fairjax._runtime import outputs, storage, workdirs
 from fairjax.datasets import user_files
 from fairjax.errors import note
@@ -16,6 +16,7 @@ from fairjax.fair.config import Config
 from fairjax.fair.inputs.arrays import checked_inputs, subset
 from fairjax.metrics import categories, weights
 from fairjax.metrics.findings import Findings
+from fairjax.report import clustering, page
 
 
 def write(
@@ -27,6 +28,7 @@ def write(
     holdout: float | None = None,
     ks: Sequence[int] = (),
     show_pictures: bool = False,
+    like: fair.Model | None = None,
 ) -> tuple[np.ndarray, Findings]:
     """Fills a folder with the results of `cluster`. Returns the [n, k] assignments and audit."""
     x, groups, labels = checked_inputs(rows.x), rows.groups, rows.labels
@@ -48,7 +50,7 @@ def write(
             if log:
                 log(record)
     else:
-        model = fair.fit(*arguments, progress=progress, log=log, **more)
+        model = fair.fit(*arguments, progress=progress, log=log, like=like, **more)
     if model.choice:
         note(model.choice)
 
@@ -58,6 +60,12 @@ def write(
     )
     for part in filter(None, (findings, findings["held_out"])):
         part |= {"k_choice": table, "kept": [*kept]}
+    if like:
+        moved = user_files.assigned(like, rows._replace(x=x)).argmax(1) != probs.argmax(1)
+        findings["like"] = {
+            "moved": int(moved.sum()),
+            "share": np.average(moved, weights=rows.weights).item(),
+        }
     empty = model.config["k"] - sum(not own.get("set_aside") for own in findings["clusters"])
     if empty:
         note(f"{empty} of the {model.config['k']} clusters ended with no member.")
@@ -66,7 +74,11 @@ def write(
     user_files.write_assignments(folder / "assignments.csv", probs, kept)
     if findings["held_out"]:
         storage.write_csv(folder / outputs.HELD_OUT, ["row"], np.argwhere(~fitted).tolist())
-    shown: Any = {"source": source, "show_pictures": show_pictures, "sample_weight": rows.weights}
-    page = report.html(findings, x, groups, labels, model=model, clusters=probs, **shown)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    _, contents = clustering.contents(
+        findings, model, x, groups, labels, probs, rows.weights, show_pictures
+    )
+    (folder / "report.html").write_text(page.render(findings, source, contents), encoding="utf-8")
+    if contents.profiles:
+        header, *lines = ([*map(storage.as_plain_text, line)] for line in contents.profiles)
+        storage.write_csv(folder / outputs.PROFILES, header, lines)
     return probs, findings

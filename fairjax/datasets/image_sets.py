@@ -77,8 +77,8 @@ def load(
     if (builder := tfds_sources.find(name, data_dir)) is None:
         known = [*BY_NAME, *table_sets.BY_NAME]
         raise InputError(
-            f"There is no data set or file {name!r}. {suggest(name, known)} A TFDS set must be prepared "
-            "first, under $TFDS_DATA_DIR or config.data.data_dir."
+            f"There is no data set or file {name!r}. {suggest(name, known)} A TFDS set must be "
+            "prepared first, under $TFDS_DATA_DIR or config.data.data_dir."
         )
     if group not in (*(known := tfds_sources.feature_names(builder)), REVERSAL):
         raise InputError(

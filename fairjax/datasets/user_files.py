@@ -195,7 +195,7 @@ def renamed(kept: Kept | None) -> Kept:
     found: dict[str, Sequence[str]] = {}
     for given, values in (kept or {}).items():
         name = storage.as_plain_text(given)
-        while name.lower() in outputs.ASSIGNED or name in found:
+        while name.lower() in (*outputs.ASSIGNED, *outputs.REASONS) or name in found:
             name = f"kept_{name}"
         if name != given:
             note(f"The kept column {given!r} is written as {name!r}.")

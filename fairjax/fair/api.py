@@ -10,11 +10,12 @@ import optax
 from jax import Array
 
 from fairjax._runtime import storage, workdirs
+from fairjax.errors import InputError
 from fairjax.fair import problems
 from fairjax.fair.config import Config, checked, with_parts
 from fairjax.fair.core.interface import Method, Term
 from fairjax.fair.inputs.arrays import Rows, checked_rows
-from fairjax.fair.model import Model
+from fairjax.fair.model import Model, assign
 from fairjax.fair.plan import resolve
 from fairjax.fair.problems import Problem
 from fairjax.fair.train.checkpoints import Checkpoints
@@ -43,6 +44,8 @@ def fit(
     use_group: bool | None = None,
     sample_weight: Any = None,
     schema: Any = None,
+    separately: bool | None = None,
+    like: Model | None = None,
 ) -> Model:
     """Learns clusters whose confidence is equal across groups, balanced ones, or a baseline's.
 
@@ -74,6 +77,8 @@ def fit(
         use_group: Whether the model may read a row's group when it predicts.
         sample_weight: [n] survey weights, or the name of that column.
         schema: A file from `fairjax schema`, or its content. By default a table's is inferred.
+        separately: Balance and audit each sensitive attribute on its own, not their combinations.
+        like: An earlier model. The fit starts from its clusters, and keeps their numbers.
 
     Raises:
         InputError: Before training starts, if the data or the config can't be used, or are not
@@ -94,11 +99,19 @@ def fit(
         features=features,
     )
     config = checked(
-        config, fairness=fairness, min_ratio=min_ratio, min_size=min_size, use_group=use_group
+        config,
+        fairness=fairness,
+        min_ratio=min_ratio,
+        min_size=min_size,
+        use_group=use_group,
+        separately=separately,
     )
     if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
-    problem = resumable(checked_rows(x, groups, sample_weight, schema), config, workdir)
+    if like and len(like.centers) != config["k"]:
+        raise InputError(f"The earlier model has {len(like.centers)} clusters. Give that k.")
+    rows = checked_rows(x, groups, sample_weight, schema)
+    problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
     if workdir is None:
         return problems.train(key, problem, progress, log, None, devices)
     inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
@@ -125,7 +138,11 @@ def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) ->
     return dataclasses.replace(resumable(checked_rows(x, groups), config, None), key=key)
 
 
-def resumable(rows: Rows, config: Config, workdir: storage.PathLike | None) -> Problem:
+def resumable(
+    rows: Rows, config: Config, workdir: storage.PathLike | None, like: Any = None
+) -> Problem:
     """The problem, with the open fields chosen as they were for any run in the workdir."""
     earlier = workdirs.chosen_earlier(workdir)
-    return problems.prepare(rows, resolve(config, rows.inputs, len(rows.group_names), earlier))
+    return problems.prepare(
+        rows, resolve(config, rows.inputs, len(rows.group_names), earlier), like
+    )

@@ -15,7 +15,7 @@ from fairjax.fair.model import Model, assign, with_groups
 from fairjax.fair.nets import running
 from fairjax.fair.objective.losses import soft_assignment
 from fairjax.metrics import categories, quality
-from fairjax.metrics.findings import Findings
+from fairjax.metrics.findings import Findings, separately
 from fairjax.metrics.weights import checked
 
 _KMEANS_ROWS = 50_000
@@ -56,7 +56,7 @@ def examine(
     plain = None if plain is None else np.where(np.isnan(probs), np.nan, plain)
     fit = _about(model) | {"rows": None if fitted is None else int(seen.sum())}
 
-    def of(rows: Any) -> Findings:
+    def of(groups: Any, rows: Any) -> Findings:
         own, weight = (subset(groups, rows), subset(labels, rows)), subset(weights, rows)
         # Squared distance between pixels says little.
         features = prepared[rows] if prepared.ndim == 2 else None
@@ -72,11 +72,14 @@ def examine(
             beside = _beside(probs[rows], plain[rows], features, *own, weight)
         return found | beside | {"fit": fit, "held_out": None}
 
-    findings = of(slice(None))
-    if seen.any() and not seen.all():
-        with silenced():  # All rows have had their notes.
-            findings["held_out"] = of(np.flatnonzero(~seen))
-    return findings
+    def of_all(groups: Any) -> Findings:
+        findings = of(groups, slice(None))
+        if seen.any() and not seen.all():
+            with silenced():  # All rows have had their notes.
+                findings["held_out"] = of(groups, np.flatnonzero(~seen))
+        return findings
+
+    return separately(of_all, groups) if model.config.get("separately") else of_all(groups)
 
 
 def least_cell(clusters: np.ndarray, groups: Any) -> int:

@@ -29,6 +29,7 @@ _WITH_SECTIONS = tuple(m for m in (*METHODS.values(), balanced.METHOD) if m.sett
 _CHOICES: dict[str, tuple[str, ...]] = {
     "method": tuple(METHODS),
     "fairness": ("confidence", "balance"),
+    "rule": ("scorecard", "networks"),
     "recipe": ("default", "paper"),
     "features": ("input", "dinov2", "resnet50"),
     "tokens": tuple(TOKENS),
@@ -65,7 +66,9 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.seed = 0  # Read by the command and the launch scripts; `fit` takes a key.
     config.fairness = "confidence"  # What ours makes equal; or "balance", the groups' rates.
     config.min_ratio = 0.8  # The least ratio of those rates, for balance and for the verdict.
-    config.min_size = placeholder(int)  # The fewest rows in a cluster; for a table, 10 to 50.
+    config.separately = False  # Balance and audit each sensitive attribute on its own.
+    config.rule = placeholder(str)  # For balance: a "scorecard", or "networks", which cost less.
+    config.min_size = placeholder(int)  # The fewest rows in a cluster.
 
     # The model.
     config.features = placeholder(str)  # "dinov2" for photographs; or "resnet50", or "input".

@@ -126,10 +126,10 @@ class Model:
 
 def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     """[n, d] embeddings, in the space of `model.centers`. The arguments are those of `assign`."""
-    return _embedded(model, *_prepared(model, x, groups))
+    return _embedded(model, *prepared_rows(model, x, groups))
 
 
-def _prepared(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+def prepared_rows(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
     """The prepared rows, and their group indices."""
     inputs, groups = _rows(model, x, groups)
     group_ids = _group_ids(model, groups if model.structure.needs_groups else None, len(inputs))
@@ -178,7 +178,7 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
                 f"{method.title} balances the groups of the rows that it assigns. Give groups."
             )
         return method.balance(embed(model, x, groups), model.centers, groups, model.config)
-    return probs_of(model, *_prepared(model, x, groups))
+    return probs_of(model, *prepared_rows(model, x, groups))
 
 
 _assign = jax.jit(from_embeddings)

@@ -18,7 +18,7 @@ from fairjax.fair.methods import METHODS, balanced, contrastive, corrected
 
 # Every run reads these. A method's `defaults` name the other fields that it does.
 _SHARED = (
-    *("k", "method", "fairness", "min_ratio", "seed", "log_every"),
+    *("k", "method", "fairness", "min_ratio", "separately", "seed", "log_every"),
     *("keep_ids", "one_scale", "features", "image_size", "dof", "embedding_radius"),
 )
 # A part is used by the methods that read the first of these fields. It replaces the others.

@@ -34,6 +34,7 @@ from fairjax.fair.train import loop, sharding
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log, Monitor
 from fairjax.images import LazyImages
+from fairjax.metrics import quality
 from fairjax.schema.declared import Declared
 
 # A user who sets one of these wants the correction to be trained, with a gap or without.
@@ -131,8 +132,11 @@ class Problem:
         )
 
 
-def prepare(rows: Rows, plan: Plan) -> Problem:
-    """Prepares the rows as the plan says, and settles the fields that depend on their values."""
+def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
+    """Prepares the rows as the plan says, and settles the fields that depend on their values.
+
+    `like` has each row's cluster under an earlier model, for a search to start from.
+    """
     inputs, config, num_groups = rows.inputs, plan.config, len(rows.group_names)
     preprocessor: AnyPreprocessor
     fields, reason = dict[str, Any](), ""
@@ -161,6 +165,20 @@ def prepare(rows: Rows, plan: Plan) -> Problem:
         data = data._replace(views=np.stack([*views, data.x], axis=1))
     if config.get("encoder") == "linear":
         fields["embedding_dim"] = preprocessor.shape[0]
+    if like is not None:
+        members, x = (
+            np.eye(config["k"], dtype=np.float32)[like],
+            np.reshape(data.x, (len(like), -1)),
+        )
+        means = members.T @ x / np.maximum(members.sum(0), 1)[:, None]
+        data = data._replace(like=sampling.Earlier(like, means))
+    if plan.method is balanced.METHOD:
+        if config["separately"]:
+            data = data._replace(
+                margins=np.eye(rows.attributes.max() + 1, dtype=np.float32)[rows.attributes]
+            )
+        if "min_size" in {*plan.chosen} - {*plan.kept}:
+            fields["min_size"] = balanced.sure_min_size(data, config)
     if plan.method is corrected.METHOD:
         is_usual = not (plan.parts.given() or config["entropy_weight"] or config["group_norm"])
         may_rest = is_usual and {*plan.chosen} - {*plan.kept} >= _OF_TRAINING
@@ -281,9 +299,17 @@ def shortfalls(model: Model, plan: Plan) -> Sequence[str]:
 
 
 def _with_shares(model: Model, data: Data) -> Model:
+    """Its clusters also get the numbers that most of their rows had under any earlier model."""
     clusters = probs_of(model, np.asarray(data.x), np.asarray(data.groups)).argmax(1)
-    shares = np.bincount(clusters, data.weights, len(model.centers)) / len(clusters)
-    return dataclasses.replace(model, shares=tuple(shares.round(3).tolist()))
+    order = np.arange(k := len(model.centers))
+    shares = np.bincount(clusters, data.weights, k) / len(clusters)
+    if data.like:
+        order = quality.best_matching(np.eye(k)[data.like.clusters].T @ np.eye(k)[clusters])
+        moved = {n: own[order] for n, own in model.pricing.items() if n in ("prices", "counts")}
+        model = dataclasses.replace(
+            model, centers=model.centers[order], pricing=model.pricing | moved
+        )
+    return dataclasses.replace(model, shares=tuple(shares[order].round(3).tolist()))
 
 
 def _first_state(key: Array, problem: Problem) -> State:

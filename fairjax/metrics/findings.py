@@ -1,8 +1,10 @@
 """Every metric of a clustering; and in a full audit, how sure each is, and its parts."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairjax import limits
@@ -326,3 +328,30 @@ def _parts(
         found[f"{name}_margin"] = np.ma.array(margins, mask=n < 1.5)
     lists = (column.tolist() for column in found.values())
     return [dict(zip(found, part, strict=True)) for part in zip(*lists, strict=True)]
+
+
+def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
+    """The findings of the attribute that fares worst, with every attribute's as "separately".
+
+    Args:
+        examine: From one attribute's [n] groups to their findings.
+        groups: [n, attributes].
+    """
+    frame = pd.DataFrame(categories.as_columns(groups))
+    each = {str(name): examine(values) for name, values in frame.items()}
+
+    def rank(name: str) -> tuple[int, float]:
+        own = each[name].get("held_out") or each[name]
+        return ["fail", "unclear", "pass"].index(own["four_fifths"]), own["judged"][
+            "selection_ratio"
+        ]
+
+    worst = min(each, key=rank)
+    return each[worst] | {"attribute": worst, "separately": each}
+
+
+def examined_groups(findings: Mapping[str, Any], groups: Any) -> Any:
+    """Of all the attributes, those that the findings are about."""
+    if "attribute" not in findings or groups is None:
+        return groups
+    return pd.DataFrame(categories.as_columns(groups)).rename(columns=str)[[findings["attribute"]]]

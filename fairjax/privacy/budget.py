@@ -121,7 +121,7 @@ class Budget:
         now = self.statement()
         if now.releases and (now.unit, now.sensitivity) != (terms.unit, terms.sensitivity):
             raise BudgetError(
-                f"{self.path} counts releases under --protect {now.unit} at sensitivity "
+                f"{self.path} counts releases under the unit {now.unit} at sensitivity "
                 f"{now.sensitivity:g}, and this one is under {terms.unit} at "
                 f"{terms.sensitivity:g}. Such promises don't add up. Use the budget's terms."
             )
@@ -169,7 +169,7 @@ def _parsed(content: dict[str, Any]) -> Statement:
     for epsilon, delta in (found[:2], *(charge[1:3] for charge in found.releases)):
         guarantee.check_epsilon(epsilon, 1.0)
         guarantee.checked_delta(float(delta) if isinstance(delta, int | float) else "")
-    if found.releases:
+    if found.releases and (found.unit, found.sensitivity) != (guarantee.ROW, 1):
         guarantee.checked_terms(str(found.unit), 1.0, found.sensitivity)
     return found
 

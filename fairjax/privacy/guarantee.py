@@ -9,6 +9,7 @@ import numpy as np
 from fairjax.errors import InputError, note, suggest
 from fairjax.privacy.noise import SECURE_NOISE
 
+ROW = "row"  # The unit of a table's segments.
 _NODES = "nodes and their names"
 _MOST_EPSILON, _MOST_DELTA = 30, 1e-3
 
@@ -105,7 +106,20 @@ UNITS = {
         ),
         "discrete Laplace on every pair of items",
     ),
+    ROW: Unit(
+        "everything about any one row, including whether it is in the table",
+        "Two tables are neighbors if one has one row more than the other.",
+        ("all values of any one row, and whether it is there",),
+        ("the schema: the columns, their bounds and their categories",),
+        (
+            "The schema. Its columns, bounds and categories are shown as they were given.",
+            "What many people have in common. That is what the segments are meant to show.",
+            "Someone who has several rows. Each row is protected on its own.",
+        ),
+        "discrete Gaussian on counts and clipped sums",
+    ),
 }
+_OF_GRAPHS = tuple(name for name in UNITS if name != ROW)
 
 
 class Terms(NamedTuple):
@@ -129,8 +143,8 @@ def checked_terms(
             "  edge    whether any two people are tied at all; needs --nodes\n"
             "  person  all about any one person, in a tree of items; needs --nodes"
         )
-    if unit not in tuple(UNITS):
-        raise InputError(f"There is no unit {unit!r} to protect. {suggest(str(unit), UNITS)}")
+    if unit not in _OF_GRAPHS:
+        raise InputError(f"There is no unit {unit!r} to protect. {suggest(str(unit), _OF_GRAPHS)}")
     check_epsilon(epsilon, sensitivity)
     delta = checked_delta(delta)
     if delta and unit not in ("person", "weight"):

@@ -63,10 +63,7 @@ class Secure(Noise):
         return _in_threads(lambda _: measurements.make_laplace(*space, scale=float(scale)), zeros)
 
     def gaussian(self, count: int, scale: float) -> np.ndarray:
-        domains, measurements, metrics = _opendp()
-        space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T=float)
-        zeros = np.zeros(count, np.int64)
-        return _in_threads(lambda _: measurements.make_gaussian(*space, scale=float(scale)), zeros)
+        return _in_threads(lambda _: whole_gaussian(scale), np.zeros(count, np.int64))
 
     def below(self, count: int, bound: int) -> np.ndarray:
         if bound == 1:
@@ -91,6 +88,13 @@ class Seeded(Noise):
 
     def below(self, count: int, bound: int) -> np.ndarray:
         return self._rng.integers(bound, size=count)
+
+
+def whole_gaussian(scale: float) -> Any:
+    """OpenDP's measurement that adds discrete Gaussian noise to a list of whole numbers."""
+    domains, measurements, metrics = _opendp()
+    space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T=float)
+    return measurements.make_gaussian(*space, scale=float(scale))
 
 
 def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.ndarray:

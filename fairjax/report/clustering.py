@@ -4,18 +4,20 @@ Each dot of the map stands for several like people, and none for one person.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairjax import fair, metrics
+from fairjax.fair import scorecards
 from fairjax.fair.inputs.arrays import subset
 from fairjax.fair.model import with_groups
 from fairjax.metrics import categories
+from fairjax.metrics.findings import examined_groups
 from fairjax.metrics.weights import checked
-from fairjax.report import disclosure, page, profiles
+from fairjax.report import disclosure, page, profiles, tables
 from fairjax.report.disclosure import LEAST
 from fairjax.schema import kinds
 from fairjax.schema.table import Table
@@ -40,6 +42,8 @@ def contents(
     sentence = method.optimizes or f"These clusters come from the method {method.name}."
     found = page.Contents(model.sensitive, sentence, choice=model.choice, schema=model.schema)
     found = found._replace(shows_mixes=model.config.get("estimate_mixes") or model.is_aligned)
+    if model.outcome and (card := scorecards.find(model)):
+        found = found._replace(scorecard=scorecard_lines(card, model.group_names))
     if x is None:
         return findings, found
     x, groups, labels, weights = with_groups(model, x, groups, labels, weights)
@@ -48,15 +52,25 @@ def contents(
         full = fair.examine(model, x, groups, labels, probs=probs, sample_weight=weights)
         findings = full | {name: value for name, value in findings.items() if value is not None}
     clusters = categories.encode(categories.likeliest(probs), "clusters", len(probs))[1]
-    names, group_ids = categories.encode_groups(groups, len(probs))
+    every_group, groups = groups, examined_groups(findings, groups)
+    group_ids = categories.encode_groups(groups, len(probs))[1]
     shown, k = page.shown_clusters(findings, clusters, group_ids), len(findings["clusters"])
 
     if x.ndim == 2:
         frame = model.schema.read(Table.of(x)) if model.schema else _named(x)
         if any(kinds.kind_of(values) != "vector" for _, values in frame.items()):
+            rows = frame, shown, k, checked(weights, len(x))
+            found = found._replace(traits=profiles.traits(*rows))
             found = found._replace(
-                traits=profiles.traits(frame, shown, k, checked(weights, len(x)))
+                profiles=_profiles(findings, found.traits, profiles.every_trait(*rows), frame)
             )
+            if model.outcome:
+                plain = fair.assign(dataclasses.replace(model, pricing={}), x, every_group).argmax(
+                    1
+                )
+                names = [str(own["cluster"]) for own in findings["clusters"]]
+                nearest = pd.Index(names).get_indexer(plain.astype(str))
+                found = found._replace(moves=profiles.moves(frame, shown, nearest, *rows[2:]))
     elif show_pictures:
         told = np.where(disclosure.withheld(findings)[clusters, group_ids], -1, group_ids)
         # The page warns of its pictures, so a set of a handful need not go without.
@@ -65,15 +79,46 @@ def contents(
     if model.is_aligned and not model.config["group_norm"]:
         uses_group = not model.config["use_group"]
         other = dataclasses.replace(model, plan=model.plan.updated(use_group=uses_group))
-        theirs = np.where(np.isnan(probs), np.nan, fair.assign(other, x, groups))
+        theirs = np.where(np.isnan(probs), np.nan, fair.assign(other, x, every_group))
         moved = np.average(theirs.argmax(1) != probs.argmax(1), weights=weights)
         audit = metrics.examine(theirs, groups, labels, sample_weight=weights)
         found = found._replace(counterpart=page.Counterpart(uses_group, audit, float(moved)))
 
     def embed(rows: np.ndarray) -> np.ndarray:
-        return fair.embed(model, subset(x, rows), np.array(names)[group_ids[rows]])
+        return fair.embed(model, subset(x, rows), subset(every_group, rows))
 
     return findings, found._replace(map=dots(embed, clusters, group_ids))
+
+
+def scorecard_lines(card: scorecards.Scorecard, groups: Sequence[Any] = ()) -> list[list[str]]:
+    """Each line's column, the value that it is for, and every cluster's points in hundredths."""
+    lines: list[tuple[str, str, np.ndarray]] = [("everyone", "", card.base)]
+    for index, column in enumerate(card.columns):
+        if column.kind == "category":
+            each = zip([*column.levels, "any other"], card.of_levels(index), strict=False)
+            lines += [(column.name, level, points) for level, points in each]
+            continue
+        step, mean = float(f"{column.scale:.0e}"), tables.amount(np.mean(column.mean), column.kind)
+        value = f"for each {tables.amount(step)}{' days' * (column.kind == 'date')} over {mean}"
+        lines.append((column.name, value, card.slopes[index][0] * step / column.scale))
+    if card.by_group is not None:
+        lines += [("the group", str(n), own) for n, own in zip(groups, card.by_group, strict=True)]
+    return [[name, value, *(f"{round(100 * p):+,}" for p in own)] for name, value, own in lines]
+
+
+def _profiles(
+    findings: Mapping[str, Any],
+    telling: Any,
+    every: list[list[profiles.Trait]],
+    frame: pd.DataFrame,
+) -> Iterator[list[str]]:
+    """The lines of profiles.csv. A column of which nothing may be shown gets one too."""
+    yield ["cluster", "name", "column", "value", "in_cluster", "overall"]
+    for cluster, best, own in zip(findings["clusters"], telling, every, strict=True):
+        for column in frame if not cluster.get("set_aside") else ():
+            lines = [[t.level or "", t.inside, t.overall] for t in own if t.column == column]
+            for line in lines or [["", "withheld", ""]]:
+                yield [str(cluster["cluster"]), profiles.name_of(best), column, *line]
 
 
 def _named(x: Any) -> pd.DataFrame:

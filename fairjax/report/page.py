@@ -9,7 +9,7 @@ import pandas as pd
 from fairjax import __version__
 from fairjax.errors import InputError
 from fairjax.metrics import categories, rule
-from fairjax.metrics.findings import Findings
+from fairjax.metrics.findings import Findings, examined_groups
 from fairjax.metrics.weights import checked, without_weights
 from fairjax.report import disclosure, profiles, tables, verdict
 from fairjax.schema import containers
@@ -40,6 +40,9 @@ class Contents(NamedTuple):
         shows_mixes: Whether it estimated how each group holds the classes.
         counterpart: The same model, with the group if it has none, and else without.
         schema: Of a table.
+        scorecard: The lines of a model's, each a column, a value, and the clusters' points.
+        moves: For each cluster, who is in it because of the prices.
+        profiles: The rows of profiles.csv.
     """
 
     sensitive: tuple[str, ...]
@@ -51,11 +54,17 @@ class Contents(NamedTuple):
     shows_mixes: bool = False
     counterpart: Counterpart | None = None
     schema: Schema | None = None
+    scorecard: list[list[str]] | None = None
+    moves: list[profiles.Move | None] | None = None
+    profiles: Any = None
 
 
 def render(findings: Findings, source: str, contents: Contents) -> str:
     """The page for the result of `metrics.examine` on the data of this name."""
     # From here on, nothing can see a small cell.
+    attributes = verdict.by_attribute(
+        {n: disclosure.censored(own) for n, own in findings.get("separately", {}).items()}
+    )
     findings = disclosure.censored(findings)
     judged = verdict.judged_on(findings)
     if other := contents.counterpart:
@@ -77,6 +86,8 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         least_group=rule.LEAST_GROUP,
         schema_table=contents.schema and contents.schema.lines(disclosure.LEAST, is_brief=True),
         k_table=tables.k_choice(findings["k_choice"]),
+        names=[profiles.name_of(own) for own in contents.traits or ()],
+        attributes=attributes,
         not_balance=verdict.NOT_BALANCE,
         real=[name for name in judged["chance"] if verdict.beyond_chance(judged, name)],
         colors=tables.palette(len(findings["groups"])),
@@ -122,7 +133,7 @@ def of_table(
     frame = pd.DataFrame(x).add_prefix("column ") if frame is None else frame
     frame, weights = without_weights(frame, weights)
     frame, groups = categories.without_groups(frame, groups)
-    table = Table.of(frame)
+    table, groups = Table.of(frame), examined_groups(findings, groups)
     if isinstance(clusters, str):
         clusters = table.frame[table.find(clusters)]
     elif np.ndim(clusters) == 2:

@@ -18,16 +18,43 @@ from fairjax.schema import kinds
 from fairjax.schema.table import Table
 
 _TRAITS, _LEAST_DISTANCE = 4, 0.2
+_ALIKE, _COMPARED_ROWS = 0.7, 5000  # The rank correlation from which two traits say the same.
 _PICTURES, _THUMBNAIL = 12, 64
 
 
 class Trait(NamedTuple):
     """One way in which a cluster differs from all rows, by `distance` standard deviations."""
 
-    feature: str
+    column: str
+    level: str | None
     inside: str
     overall: str
     distance: float
+
+    @property
+    def feature(self) -> str:
+        return self.column if self.level is None else f"{self.column} = {self.level}"
+
+    @property
+    def strength(self) -> float:
+        """A level tells of a cluster only by being common in it."""
+        return abs(self.distance) if self.level is None else self.distance
+
+
+class Move(NamedTuple):
+    """The members that prices have put in a cluster.
+
+    Attributes:
+        rows: How many, or None for a few.
+        share: Of the cluster.
+        sources: The clusters that they are nearest to, each with their number.
+        traits: How they differ from the other members, whose figure is `overall`.
+    """
+
+    rows: int | None
+    share: float
+    sources: list[tuple[int, int]]
+    traits: list[Trait]
 
 
 _ByCluster = Iterator[tuple[Any, Trait]]
@@ -47,23 +74,97 @@ def traits(
 
     Rows whose cluster is given as -1 are left out, of the figures for all rows too.
     """
+    found, sizes = (
+        every_trait(frame, clusters, k, weights),
+        np.bincount(clusters + 1, minlength=k + 1),
+    )
+    sample = frame.iloc[:: len(frame) // _COMPARED_ROWS + 1]
+    return [
+        _telling(own, sample) if size else None for own, size in zip(found, sizes[1:], strict=True)
+    ]
+
+
+def every_trait(
+    frame: pd.DataFrame, clusters: np.ndarray, k: int, weights: np.ndarray
+) -> list[list[Trait]]:
+    """As `traits`, with every number and every level that enough of a cluster's members have."""
     found: list[list[Trait]] = [[] for _ in range(k)]
     kept = (clusters >= 0) & (weights > 1e-3)
     frame, clusters, weights = frame[kept], clusters[kept], weights[kept]
     for name, values in frame.items() if len(frame) else ():
-        kind = kinds.kind_of(values)
-        if kind == "vector":  # Its entries have no names to tell.
-            continue
-        if kind != "category" and values.nunique() <= 2:  # The mean of a flag is a share.
-            values, kind = Table.of(values.to_frame("flag")).categories("flag", ()), "category"
-        describe = _category if kind == "category" else _number
-        for cluster, trait in describe(str(name), values, clusters, weights):
-            if abs(trait.distance) >= _LEAST_DISTANCE:
+        if kinds.kind_of(values) != "vector":  # Its entries have no names to tell.
+            values = _as_shown(values)
+            describe = _category if kinds.kind_of(values) == "category" else _number
+            for cluster, trait in describe(str(name), values, clusters, weights):
                 found[cluster].append(trait)
-    return [
-        sorted(own, key=lambda trait: -abs(trait.distance))[:_TRAITS] if size else None
-        for own, size in zip(found, np.bincount(clusters, minlength=k), strict=True)
-    ]
+    return found
+
+
+def _as_shown(values: pd.Series) -> pd.Series:
+    """The mean of a flag is a share, so it is a category."""
+    is_flag = kinds.kind_of(values) != "category" and values.nunique() <= 2
+    return Table.of(values.to_frame("flag")).categories("flag", ()) if is_flag else values
+
+
+def _telling(found: list[Trait], sample: pd.DataFrame) -> list[Trait]:
+    """The strongest, of which no two are of one column or say nearly the same."""
+    chosen: dict[Trait, pd.Series] = {}
+    for trait in sorted(found, key=lambda own: -own.strength):
+        if trait.strength < _LEAST_DISTANCE or len(chosen) == _TRAITS:
+            break
+        values = _as_shown(sample[trait.column])
+        numbers = (
+            kinds.as_floats(values)
+            if kinds.kind_of(values) != "category"
+            else categories.as_text(values) == trait.level
+        )
+        ranks = pd.Series(np.asarray(numbers, float)).rank()
+        with np.errstate(all="ignore"):
+            if not any(
+                own.column == trait.column or abs(ranks.corr(chosen[own])) > _ALIKE
+                for own in chosen
+            ):
+                chosen[trait] = ranks
+    return [*chosen]
+
+
+def name_of(found: list[Trait] | None) -> str:
+    """A short name for a cluster with these traits."""
+    words = (
+        own.feature
+        if own.level is not None
+        else f"{'high' if own.distance > 0 else 'low'} {own.column}"
+        for own in (found or ())[:2]
+    )
+    return ", ".join(words) or ("" if found is None else "near the average")
+
+
+def moves(
+    frame: pd.DataFrame, clusters: np.ndarray, nearest: np.ndarray, k: int, weights: np.ndarray
+) -> list[Move | None]:
+    """For each cluster, its members that are `nearest` to another; None if it has no rows."""
+    found: list[Move | None] = []
+    for cluster in range(k):
+        is_member = clusters == cluster
+        is_moved = is_member & (nearest != cluster)
+        moved, others = is_moved.sum(), is_member.sum() - is_moved.sum()
+        if min(moved, others) < LEAST:
+            found.append(Move(None, float(moved > others), [], []) if is_member.any() else None)
+            continue
+        counts = pd.Series(nearest[is_moved]).value_counts()
+        sides = np.where(is_member, ~is_moved, -1)
+        theirs, rest = every_trait(frame, sides, 2, weights)
+        figures = {own[:2]: own.inside for own in rest}
+        sample = frame.iloc[:: len(frame) // _COMPARED_ROWS + 1]
+        apart = [own._replace(distance=own.distance * (1 + moved / others)) for own in theirs]
+        differences = [
+            own._replace(overall=figures.get(own[:2], "few")) for own in _telling(apart, sample)
+        ]
+        share = weights[is_moved].sum() / weights[is_member].sum()
+        found.append(
+            Move(int(moved), share, [*counts[counts >= LEAST].items()][:3], differences[:3])
+        )
+    return found
 
 
 def _number(name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray) -> _ByCluster:
@@ -90,7 +191,7 @@ def _number(name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndar
     for cluster in np.unique(clusters):
         own = np.average(numbers[clusters == cluster], weights=weights[clusters == cluster])
         inside = f"mostly {written(usual[cluster])}" if cluster in usual else written(own)
-        yield cluster, Trait(name, inside, written(mean), (own - mean) / deviation)
+        yield cluster, Trait(name, None, inside, written(mean), (own - mean) / deviation)
 
 
 def _category(
@@ -109,13 +210,10 @@ def _category(
     shares, overall = mass / np.maximum(sizes, 1e-30), mass.sum(0) / sizes.sum()
     # The floor keeps a rare value from standing out by a handful of rows.
     distances = is_some * (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.05))
-    for i, level in enumerate(distances.argmax(1)):
-        if is_some[i, level]:
-            inside = "most" if is_all[i, level] else tables.percent(shares[i, level])
-            elsewhere = (
-                tables.percent(overall[level]) if is_some[:, level].sum() > 1 else "few more"
-            )
-            yield i, Trait(f"{name} = {commonest[level]}", inside, elsewhere, distances[i, level])
+    for i, level in np.argwhere(is_some):
+        inside = "most" if is_all[i, level] else tables.percent(shares[i, level])
+        elsewhere = tables.percent(overall[level]) if is_some[:, level].sum() > 1 else "few more"
+        yield i, Trait(name, commonest[level], inside, elsewhere, distances[i, level])
 
 
 def thumbnails(

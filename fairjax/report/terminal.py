@@ -13,6 +13,8 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
     for found in verdict.verdicts(findings):
         lines = (_filled(text, "  ") for text in (found.detail, found.remedy) if text)
         parts.append("\n".join([f"{found.question}: {found.answer}.", *lines]))
+    for name, answer, detail in verdict.by_attribute(findings.get("separately", {})):
+        parts.append(f"By {printable(name)}: {answer}.\n{_filled(detail, '  ')}")
     if rows := findings.get("k_choice"):
         parts.append(f"Each k, on the fitted rows:\n{tables.markdown(*tables.k_choice(rows))}")
     parts.append(_metrics(findings))

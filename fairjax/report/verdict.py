@@ -83,13 +83,26 @@ def overall(findings: Findings) -> tuple[str, str]:
     return " ".join(filter(None, sentences)), grade
 
 
+def by_attribute(each: dict[str, Findings]) -> list[list[str]]:
+    """For attributes that were examined separately: each one's name, verdict and detail."""
+    return [[name, *four_fifths(own)[1:3]] for name, own in each.items()]
+
+
 def remarks(findings: Findings) -> list[str]:
     """Which rows the verdicts rest on, and what a search for balance has to say."""
     worth = findings["effective_rows"]
     weighted = (
         worth and f"All shares are weighted. Tests count the rows as about {worth:,.0f} equal ones."
     )
-    said = [_basis(findings), weighted, rows.in_words(findings["set_aside"])]
+    attribute = findings.get("attribute") and (
+        f"Each attribute was judged on its own. The details are of “{findings['attribute']}”, "
+        "which fares worst."
+    )
+    like = findings.get("like") and (
+        f"The clusters are numbered after the earlier model's, and "
+        f"{tables.percent(findings['like']['share'], 1)} of the rows have moved to another."
+    )
+    said = [attribute, like, _basis(findings), weighted, rows.in_words(findings["set_aside"])]
     return [*filter(None, said), *(_fit(findings).get("balance") or {}).get("warnings", ())]
 
 

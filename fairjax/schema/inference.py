@@ -1,12 +1,14 @@
 """Settles a table's schema, once: by the flags, then any schema file, and then the values."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.schema import columns, kinds, missing, roles
 from fairjax.schema.declared import Declared, Names
@@ -144,3 +146,26 @@ def _declared_fields(table: Table, declared: Declared) -> list[Field]:
         change([*fields], missing=marks_in(declared.missing))
     change([*fields] if table.decimal else [], decimal=None)
     return [*fields.values()]
+
+
+def with_constraints(schema: Schema, frame: pd.DataFrame) -> Schema:
+    """Suggests the bounds and the categories that `publish` needs, where a field has none."""
+    fields = []
+    for field in schema.fields:
+        found: dict[str, Any] = {}
+        values = frame[field.name].dropna() if field.role in ("feature", "group") else ()
+        if len(values) and field.kind == "category":
+            counts = values.value_counts()
+            found = {"enum": sorted(counts.index[counts >= limits.LEAST_SHOWN][:200])}
+        elif len(values) and field.kind == "date":
+            found = {
+                "minimum": f"{values.min().year}-01-01",
+                "maximum": f"{values.max().year}-12-31",
+            }
+        elif len(values) and field.kind == "number":
+            step = 10.0 ** math.floor(math.log10(float(values.max() - values.min()) or 1) - 0.5)
+            ends = step * math.floor(values.min() / step), step * math.ceil(values.max() / step)
+            found = {"minimum": float(f"{ends[0]:.12g}"), "maximum": float(f"{ends[1]:.12g}")}
+        is_new = not field.constraints and any(found.values())
+        fields.append(dataclasses.replace(field, constraints=found) if is_new else field)
+    return Schema(tuple(fields), schema.is_public and tuple(fields) == schema.fields)

@@ -28,7 +28,7 @@ def seed_of(key: Array) -> Array:
 
 
 def fit(
-    seed: Any, x: np.ndarray, k: int, min_size: int = 0, weights: Any = None
+    seed: Any, x: np.ndarray, k: int, min_size: int = 0, weights: Any = None, like: Any = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A [p, k] projection of [n, ...] prepared inputs, and the [k, k] centers that it gives.
 
@@ -37,10 +37,16 @@ def fit(
     in many dimensions. The unit is the root mean square distance from a point to its center.
 
     A cluster of under `min_size` rows is taken for outliers, and the search is made without them.
+    With `Data.like`, it first goes on from those clusters.
     """
     x, seed = np.asarray(x).reshape(len(x), -1), int(seed)
     weights = np.ones(len(x), x.dtype) if weights is None else np.asarray(weights)
-    found, fewest = _best_of_restarts(seed, x, k, weights), (1 - _MOST_TRIMMED) * len(x)
+    found = (
+        _best_of_restarts(seed, x, k, weights)
+        if like is None
+        else _solve(x, k, 1, seed, like.means, weights)
+    )
+    fewest = (1 - _MOST_TRIMMED) * len(x)
     for _ in range(_TRIMS):
         kept = np.bincount(found.labels_)[found.labels_] >= min_size
         if kept.all() or kept.sum() < max(fewest, k):

@@ -4,6 +4,9 @@ Demands on clusters' sizes and on groups' rates are linear in the assignment. So
 multipliers give a rule: row i takes the cluster c whose distance plus signals[i] · prices[c] is
 least. The signal is its group, one-hot, or an estimate of that.
 
+Rates are compared within each attribute. There is one, whose values are the groups, unless several
+are balanced separately. `margins` is [groups, attributes, values], one-hot in its last axis.
+
 The multipliers follow the *hard* assignment of the *true* groups, since a soft one can meet demands
 that the hard one misses. That has no gradient, so each moves by the sign of its violation, in steps
 that grow while the sign holds (Riedmiller and Braun's Rprop, 1993). A cluster of far outliers needs
@@ -31,7 +34,7 @@ _RISK_PRICE = 0.2  # The share of the cost that one cluster's sure passing on ne
 _MARGIN_PRICE = 5.0  # Well above the share of the cost that a unit of ratio usually takes.
 
 Pricing = dict[str, Any]
-"""A model's "prices", with any "proxy" of the group; and of its fit, "counts" and maybe "cost"."""
+"""A model's "prices", any "linear" or "proxy" estimate of the group, and its fit's "counts"."""
 
 _SIZE_MOVES = 300
 
@@ -53,7 +56,7 @@ class Demands(NamedTuple):
 
 
 class Multipliers(NamedTuple):
-    """[k, 1 + groups²] each: for a cluster's size, and then for every ordered pair of groups."""
+    """[k, 1 + attributes × values²] each: for a cluster's size, and for each ordered pair."""
 
     values: Array
     steps: Array
@@ -67,10 +70,10 @@ class Candidate(NamedTuple):
     penalized_cost: Array
 
 
-def start(k: int, num_groups: int) -> tuple[Multipliers, Candidate]:
+def start(k: int, margins: Any) -> tuple[Multipliers, Candidate]:
     """No prices at all."""
-    zeros = jnp.zeros((k, 1 + num_groups**2))
-    free = Candidate(jnp.zeros((k, num_groups)), jnp.float32(jnp.inf))
+    zeros = jnp.zeros((k, 1 + margins[0].size * margins.shape[2]))
+    free = Candidate(jnp.zeros((k, len(margins))), jnp.float32(jnp.inf))
     return Multipliers(zeros, zeros + _FIRST_STEP, zeros), free
 
 
@@ -80,9 +83,15 @@ def charges(signals: Array, prices: Array) -> Array:
     return jnp.matmul(signals, prices.T, precision="highest")
 
 
-def counted(sizes: Any, k: int) -> Array:
-    """[groups] which are large enough to be balanced. The two largest always are."""
-    return sizes >= jnp.clip(jnp.sort(sizes)[-2:][0], 1, LEAST_CELL * k)
+def counted(sizes: Any, k: int) -> Any:
+    """[..., values] which are large enough to be balanced. The two largest always are."""
+    xp = sizes.__array_namespace__()
+    return sizes >= xp.clip(xp.sort(sizes)[..., -2:][..., :1], 1, LEAST_CELL * k)
+
+
+def by_attribute(counts: Any, margins: Any) -> Any:
+    """[..., attributes, values] sums of [..., groups] counts."""
+    return (counts[..., None, None] * margins).sum(-3)
 
 
 def count(clusters: Array, groups: Array, k: int, num_groups: int, weights: Any = None) -> Array:
@@ -93,20 +102,21 @@ def count(clusters: Array, groups: Array, k: int, num_groups: int, weights: Any 
 
 
 def demands(sizes: Array, k: int, rows: int, min_size: int, ratio: Any, margin: Any) -> Demands:
-    """Those on a sample with groups of these sizes, from so many rows in all."""
-    sampled = sizes.sum() / rows
+    """Those on a sample of these [attributes, values] sizes, from so many rows in all."""
+    sampled = sizes[0].sum() / rows
     safe = sampled * min_size + 4 * jnp.sqrt(sampled * (1 - sampled) * min_size)
     # In a smaller cluster, the rarest group would be absent or abundant whatever the prices.
-    roomy = sizes.sum() * jnp.minimum(LEAST_CELL / _rarest(sizes, k)[0], 1 / (2 * k))
+    roomy = sizes[0].sum() * jnp.minimum(LEAST_CELL / _rarest(sizes, k).min(), 1 / (2 * k))
     size = jnp.maximum(jnp.minimum(safe, min_size), jnp.ceil(roomy))
     return Demands(size, ratio, margin, sampled)
 
 
-def sure_size(sizes: Array, k: int, demands: Demands) -> Array:
+def sure_size(sizes: Any, k: int, demands: Demands) -> Any:
     """The size from which a cluster has room for a sure margin, up to half of an even share."""
-    variance = demands.sampled * jnp.sum(sizes.sum() / _rarest(sizes, k))
-    needed = variance * jnp.square(jnp.minimum(demands.margin, SURE) / jnp.log(demands.ratio))
-    return jnp.maximum(jnp.fmin(needed, sizes.sum() / (2 * k)), demands.size)
+    xp, n = sizes.__array_namespace__(), sizes[0].sum()
+    variance = demands.sampled * xp.sum(n / _rarest(sizes, k), axis=-1).max()
+    needed = variance * xp.square(xp.minimum(demands.margin, SURE) / xp.log(demands.ratio))
+    return xp.maximum(xp.fmin(needed, n / (2 * k)), demands.size)
 
 
 def adjust(
@@ -115,6 +125,7 @@ def adjust(
     signals: Array,
     groups: Array,
     weights: Array,
+    margins: Array,
     demands: Demands,
     aimed_size: Any,
 ) -> tuple[Multipliers, Candidate, Array]:
@@ -127,18 +138,22 @@ def adjust(
             new rows, and gets the margin. The last is as the model has it for these.
         groups: [n] the true ones.
         weights: [n] with a mean of one.
+        margins: What the groups are made of.
         demands: What a candidate is judged by.
         aimed_size: What the multipliers strive for in place of `demands.size`.
     """
     (n, k), num_groups = distances.shape, signals.shape[-1]
-    sizes = jnp.bincount(groups, weights, length=num_groups)
-    prices = _prices(multipliers.values, sizes / n, demands.ratio)
+    sizes = by_attribute(jnp.bincount(groups, weights, length=num_groups), margins)
+    prices = _prices(multipliers.values, sizes / n, margins)
     clusters = (distances + charges(signals, prices)).argmin(-1)
     counts = jax.vmap(lambda own: count(own, groups, k, num_groups, weights))(clusters)
 
-    members, rates = counts.sum(-1).min(0), counts / jnp.maximum(sizes, 1) + 1e-9
+    members, rates = (
+        counts.sum(-1).min(0),
+        by_attribute(counts, margins) / jnp.maximum(sizes, 1) + 1e-9,
+    )
     large = counted(sizes, k)
-    pairs = large[:, None] & large & ~jnp.eye(num_groups, dtype=bool)
+    pairs = large[..., None] & large[:, None] & ~jnp.eye(large.shape[1], dtype=bool)
     ratios = jnp.where(pairs, rates[..., None] / rates[..., None, :], jnp.inf)
     errors = _standard_errors(members, sizes) * jnp.sqrt(
         demands.sampled * jnp.square(weights).mean()
@@ -147,7 +162,7 @@ def adjust(
     parity = jnp.maximum(jnp.exp(-0.15 * errors), jnp.sqrt(demands.ratio))
     aims = jnp.minimum(demands.ratio * jnp.exp(demands.margin * errors), parity)
     missed = ratios[-1] < demands.ratio
-    low = missed | ((ratios[0] < aims) & ~missed.swapaxes(1, 2))
+    low = missed | ((ratios[0] < aims) & ~missed.mT)
     signs = jnp.where(jnp.column_stack([members < aimed_size, low.reshape(k, -1)]), 1.0, -1.0)
 
     cost = (weights[:, None] * jnp.take_along_axis(distances, clusters[-1, :, None], 1)).mean()
@@ -163,23 +178,25 @@ def better(first: Any, second: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(is_better, b, a), first, second)
 
 
-def _rarest(sizes: Array, k: int) -> Array:
-    """[2] sizes of the smallest groups that are balanced."""
-    return jnp.sort(jnp.where(counted(sizes, k), sizes, jnp.inf))[:2]
+def _rarest(sizes: Any, k: int) -> Any:
+    """[attributes, 2] sizes of the smallest groups that are balanced."""
+    xp = sizes.__array_namespace__()
+    return xp.sort(xp.where(counted(sizes, k), sizes, xp.inf))[:, :2]
 
 
-def _prices(values: Array, shares: Array, ratio: Array) -> Array:
+def _prices(values: Array, shares: Array, margins: Array) -> Array:
     """The pair (g, h) pays group g to join, and charges h. Over all rows that comes to nothing."""
-    pairs = values[:, 1:].reshape(len(values), len(shares), -1)
-    pairs *= jnp.minimum(shares[:, None], shares)
-    return (pairs.sum(1) - pairs.sum(2)) / jnp.maximum(shares, 1e-9) - values[:, :1]
+    pairs = values[:, 1:].reshape(len(values), *shares.shape, -1)
+    pairs *= jnp.minimum(shares[..., None], shares[:, None])
+    each = (pairs.sum(-2) - pairs.sum(-1)) / jnp.maximum(shares, 1e-9)
+    return jnp.einsum("kav,gav->kg", each, margins, precision="highest") - values[:, :1]
 
 
 def _standard_errors(members: Array, sizes: Array) -> Array:
-    """[k, groups, groups] of the logarithm of two rates' ratio, where the rates are alike."""
-    rates = (jnp.maximum(members, 1) / sizes.sum())[:, None]
+    """[k, attributes, values, values] of the log of two rates' ratio, where they are alike."""
+    rates = (jnp.maximum(members, 1) / sizes[0].sum())[:, None, None]
     variances = (1 - rates + 1e-6) / (rates * jnp.maximum(sizes, 1))
-    return jnp.sqrt(variances[:, :, None] + variances[:, None])
+    return jnp.sqrt(variances[..., None] + variances[..., None, :])
 
 
 def _shortcomings(members: Array, ratios: Array, errors: Array, demands: Demands) -> Array:
@@ -188,7 +205,7 @@ def _shortcomings(members: Array, ratios: Array, errors: Array, demands: Demands
     short = jnp.maximum(demands.ratio - ratios[-1].min(), 0)
     # The chance that each pair misses the ratio among as many new rows.
     risks = ndtr(jnp.log(demands.ratio / ratios.min(0) + 1e-9) / (2**0.5 * errors))
-    risk = _RISK_PRICE * risks.sum((1, 2)).clip(max=1).sum()
+    risk = _RISK_PRICE * risks.sum((1, 2, 3)).clip(max=1).sum()
     return 100 * (jnp.sign(missing) + missing) + 10 * (jnp.sign(short) + short) + risk
 
 
@@ -204,6 +221,8 @@ def charges_of(pricing: Pricing, x: Array, groups: Array) -> Array:
     """[n, k] what prepared rows pay for each cluster, in unscaled squared distance."""
     if "proxy" in pricing:
         signals = proxy.estimate(pricing["proxy"], x.reshape(len(x), -1))
+    elif "linear" in pricing:
+        signals = proxy.linear_estimate(pricing["linear"], x.reshape(len(x), -1))
     else:  # Prices for size alone have one column, which is every group's.
         columns = pricing["prices"].shape[1]
         signals = jax.nn.one_hot(groups % columns, columns)
@@ -223,16 +242,18 @@ def for_sizes(embeddings: Array, centers: Array, min_size: int) -> Pricing:
     distances, k = squared_distances(embeddings, centers), len(centers)
     signals, groups = jnp.ones((1, len(distances), 1)), jnp.zeros(len(distances), jnp.int32)
 
+    margins = jnp.ones((1, 1, 1))
+
     def counts(candidate: Candidate) -> Array:
         return count((distances + candidate.prices.T).argmin(1), groups, k, 1)
 
     def move(turn: int, state: tuple[Any, Candidate]) -> tuple[Any, Candidate]:
         wanted = Demands(min_size)
         multipliers, candidate, _ = adjust(
-            state[0], distances, signals, groups, signals[0, :, 0], wanted, min_size
+            state[0], distances, signals, groups, signals[0, :, 0], margins, wanted, min_size
         )
         return multipliers, better(state[1], candidate)
 
-    first = start(k, 1)
+    first = start(k, margins)
     _, best = jax.lax.fori_loop(0, _SIZE_MOVES * (counts(first[1]).min() < min_size), move, first)
     return {"prices": best.prices, "counts": counts(best)}

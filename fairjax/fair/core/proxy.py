@@ -1,7 +1,8 @@
 """An estimate of each row's group from its features, for a rule that may not read the group.
 
-It is the mean of a few small networks, each of which was kept from a share of the training rows.
-Prices are set on the estimates of the network that did not see a row, as none has seen a new one.
+It is the mean of a few small networks or linear regressions, each of which was kept from a share of
+the training rows. Prices are set on the estimates of the one that did not see a row, as none has
+seen a new one.
 """
 
 import functools
@@ -19,6 +20,7 @@ _FOLDS, _WIDTH = 4, 32
 _ROUNDS, _STEPS, _BATCH = 12, 40, 512
 _CHECKED_ROWS = 2048
 _SIDE = 28
+_RIDGE_ROWS = 10
 
 
 def estimate(weights: Weights, x: Array) -> Array:
@@ -70,6 +72,28 @@ def fit(key: Array, x: Array, groups: Array, num_groups: int) -> tuple[Weights, 
     weights = jax.tree.map(lambda leaf: leaf[losses.argmin()], history)
     each = _each_estimate(weights, x)
     return weights, jnp.stack([each[order.argsort() % _FOLDS, jnp.arange(n)], each.mean(0)])
+
+
+def linear_estimate(weights: Weights, x: Array) -> Array:
+    """[n, groups] for new [n, p] rows. They add up to one, and may lie outside 0 to 1."""
+    return jnp.matmul(x, weights["slopes"], precision="highest") + weights["bias"]
+
+
+@jax.default_matmul_precision("highest")
+def fit_linear(x: Array, groups: Array, num_groups: int) -> tuple[Weights, Array]:
+    """As `fit`, by ridge regression."""
+    targets, folds = jax.nn.one_hot(groups, num_groups), jnp.arange(len(x)) % _FOLDS
+    mean, shares = x.mean(0), targets.mean(0)
+
+    def solve(fold: Array) -> Array:
+        seen = (x - mean) * (folds != fold)[:, None]
+        ridge = (_RIDGE_ROWS + 1e-3 * len(x)) * jnp.eye(x.shape[1])
+        return jnp.linalg.solve(seen.T @ seen + ridge, seen.T @ (targets - shares))
+
+    slopes = jax.lax.map(solve, jnp.arange(_FOLDS))
+    each = (x - mean) @ slopes + shares
+    weights = {"slopes": slopes.mean(0), "bias": shares - mean @ slopes.mean(0)}
+    return weights, jnp.stack([each[folds, jnp.arange(len(x))], each.mean(0)])
 
 
 def _held(places: Array) -> Array:

@@ -33,6 +33,13 @@ class Layout(NamedTuple):
         return cls(np.zeros(size, bool), np.ones(size, bool), np.zeros(size, np.float32))
 
 
+class Earlier(NamedTuple):
+    """[n] clusters of the rows, and the [k, p] means of those."""
+
+    clusters: Any
+    means: Any
+
+
 class Data(NamedTuple):
     """A training set. It has no place for labels.
 
@@ -46,6 +53,8 @@ class Data(NamedTuple):
         weights: [n] with a mean of one, if the rows have any. Rows are drawn in proportion.
         layout: Of a table's or an array's rows. Only `start` reads it.
         views: [n, count, p] a frozen backbone's features of random views of each row, if cached.
+        margins: [groups, attributes, values] one-hot, if those are to be balanced separately.
+        like: An earlier model's clusters, for a search to start from.
     """
 
     x: Array
@@ -57,6 +66,8 @@ class Data(NamedTuple):
     weights: Any = None
     layout: Layout | None = None
     views: Any = None
+    margins: Any = None
+    like: Earlier | None = None
 
 
 class Batch(NamedTuple):

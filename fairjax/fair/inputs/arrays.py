@@ -19,7 +19,7 @@ from fairjax.schema.fields import Schema
 
 _PIXELS_AT_ONCE = 1 << 24
 # In standard deviations: what gets a note, and what float32 can still tell distances apart at.
-_FAR, _FARTHEST = 100, 10_000
+_FAR, FARTHEST = 100, 10_000
 
 _ROWS_AT_ONCE = 256
 _LEAST_EMBEDDING = 16
@@ -77,7 +77,7 @@ def standardized(x: np.ndarray, mean: Any, scale: Any, what: str, first_row: int
             f"from 0), {what} lies far outside the fitted range: over {_FAR} standard deviations "
             "from the mean. Such a row gets the nearest cluster, which says little. Check it."
         )
-    return scores.clip(-_FARTHEST, _FARTHEST)
+    return scores.clip(-FARTHEST, FARTHEST)
 
 
 def resized_shape(shape: tuple[int, ...], image_size: int) -> tuple[int, ...]:
@@ -186,6 +186,7 @@ class Rows:
         sensitive: The names of the columns that gave the groups, if any did.
         weights: [n] with a mean of one, if any were given.
         schema: What the user declared of a table's columns.
+        attributes: [groups, attributes] index of each group's value of each.
     """
 
     inputs: Any
@@ -194,6 +195,7 @@ class Rows:
     sensitive: tuple[str, ...]
     weights: np.ndarray | None = None
     schema: Schema | None = None
+    attributes: Any = None
 
     def describe(self) -> dict[str, Any]:
         """Enough to tell these rows from any others, and to say how they differ."""
@@ -246,7 +248,11 @@ def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = N
     inputs, sample_weight = weights.without_weights(checked_inputs(x), sample_weight)
     if isinstance(inputs, pd.DataFrame):
         inputs, groups = categories.without_groups(inputs, groups)
-    names, group_ids = categories.encode_groups(groups, len(inputs))
+    each = categories.attributes(groups, len(inputs))
+    names, group_ids = categories.combined(each)
+    attributes = np.column_stack([codes for _, codes in each])[
+        np.unique(group_ids, return_index=True)[1]
+    ]
     sensitive = categories.column_names(groups)
     if missing := categories.are_missing(names)[group_ids].sum():
         note(
@@ -255,4 +261,6 @@ def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = N
         )
     categories.check_groups(names, np.bincount(group_ids))
     own = None if sample_weight is None else weights.checked(sample_weight, len(inputs))
-    return Rows(inputs, group_ids, tuple(names), sensitive, own, schema and Schema.of(schema))
+    return Rows(
+        inputs, group_ids, tuple(names), sensitive, own, schema and Schema.of(schema), attributes
+    )

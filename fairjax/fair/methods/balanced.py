@@ -45,10 +45,11 @@ _LEAST_SURE = 2.0  # Standard errors between parity and the ratio, below which c
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings(interface.Settings):
-    """Whether the rule reads the group, and the fewest rows in a cluster."""
+    """Whether the rule reads the group, the fewest rows in a cluster, and the kind of rule."""
 
     use_group: bool
     min_size: int
+    rule: str = "networks"
 
     @property
     def sees_groups(self) -> bool:
@@ -56,12 +57,13 @@ class Settings(interface.Settings):
 
 
 class Sample(NamedTuple):
-    """[n, p] rows, with the other three arguments that `prices.adjust` takes."""
+    """[n, p] rows, with the other four arguments that `prices.adjust` takes."""
 
     x: Array
     signals: Array
     groups: Array
     weights: Array
+    margins: Array
 
 
 class Rule(NamedTuple):
@@ -100,7 +102,23 @@ class BalanceState(NamedTuple):
 
 def defaults(shape: DataShape) -> dict[str, Any]:
     """It trains no encoder, and so reads few fields."""
-    return {"embedding_radius": kmeans.RADIUS, "min_size": usual_min_size(shape), "use_group": None}
+    chosen = {"embedding_radius": kmeans.RADIUS, "min_size": usual_min_size(shape)}
+    return chosen | {"rule": "scorecard", "use_group": None}
+
+
+def sure_min_size(data: Data, config: Mapping[str, Any]) -> int:
+    """The size from which chance seldom undoes a cluster's ratio, up to half of an even share."""
+    sizes = prices.by_attribute(np.bincount(data.groups, data.weights), _margins(data))
+    spread = 1 if data.weights is None else np.mean(np.square(data.weights))
+    demands = Demands(config["min_size"], config["min_ratio"], prices.SURE, spread)
+    with np.errstate(divide="ignore"):
+        return int(prices.sure_size(sizes, config["k"], demands))
+
+
+def _margins(data: Data) -> Any:
+    return (
+        np.eye(len(data.sizes), dtype=np.float32)[:, None] if data.margins is None else data.margins
+    )
 
 
 def build(kit: Toolkit) -> Trainer:
@@ -123,21 +141,25 @@ def _init(settings: Settings, key: Array, data: Data) -> State:
     rows, estimates = data.x.reshape(len(data.x), -1), {}
     if settings.use_group:
         signals = jax.nn.one_hot(data.groups, num_groups)[None]
+    elif settings.rule == "scorecard":
+        estimates["linear"], signals = proxy.fit_linear(rows, data.groups, num_groups)
     else:
         estimates["proxy"], signals = proxy.fit(subkey(key, "init"), rows, data.groups, num_groups)
     x = _sample(data, signals, _SEARCH_ROWS).x
 
-    def start(key: Array, aims_large: Array) -> tuple[Search, Array]:
+    def start(key: Array, aims_large: Array) -> tuple[Search, Array, Array]:
         centers = kmeans.greedy_centers(key, jnp.where(aims_large, x.clip(-_CLIP, _CLIP), x), k)
-        multipliers, free = prices.start(k, num_groups)
+        multipliers, free = prices.start(k, _margins(data))
         cost = kmeans.distances(x, centers).min(1).mean()
-        return Search(centers, multipliers, Rule(centers, *free)), cost
+        first = centers if data.like is None else data.like.means
+        return Search(first, multipliers, Rule(first, *free)), centers, cost
 
     keys = jax.random.split(subkey(key, "centers"), restarts)
     aims_large = jnp.arange(restarts) % 2 == 1
-    searches, costs = jax.lax.map(lambda pair: start(*pair), (keys, aims_large))
-    plain = searches.centers[costs.argmin()]
-    memory = BalanceState(aims_large, plain, searches, signals, unit=costs.min() + 1e-6)
+    searches, plain, costs = jax.lax.map(lambda pair: start(*pair), (keys, aims_large))
+    memory = BalanceState(
+        aims_large, plain[costs.argmin()], searches, signals, unit=costs.min() + 1e-6
+    )
     return State(jnp.int32(0), estimates, (), memory)
 
 
@@ -147,6 +169,7 @@ def _step(
     memory: BalanceState = state.memory
     sample = _sample(data, memory.signals, most)
     sizes = jnp.bincount(sample.groups, sample.weights, length=settings.num_groups)
+    sizes = prices.by_attribute(sizes, sample.margins)
     ratio, margin = hyper["min_ratio"], hyper["balance.margin"]
     demands = prices.demands(sizes, settings.k, len(data.x), settings.min_size, ratio, margin)
     large = prices.sure_size(sizes, settings.k, demands)
@@ -189,7 +212,7 @@ def _keep_best(key: Array, state: State, data: Data, hyper: Hyper) -> State:
 def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     memory, k = state.memory, kit.structure.k
     rule = jax.tree.map(lambda leaf: leaf[0], memory.searches.best)
-    x, _, _, weights = _sample(data, memory.signals, len(data.x))
+    x, _, _, weights, _ = _sample(data, memory.signals, len(data.x))
     apart = kmeans.distances(x, rule.centers)
     clusters = (apart / memory.unit + prices.charges(memory.signals[-1], rule.prices)).argmin(1)
     cost, plain = (
@@ -207,6 +230,7 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
         "counts": prices.count(clusters, data.groups, k, kit.structure.num_groups, data.weights),
         "cost": (cost + 1e-6) / (kmeans.cost(x, plain, k, weights) + 1e-6),
     }
+    pricing |= {} if data.margins is None else {"margins": data.margins}
     centers *= hyper["embedding_radius"] / jnp.sqrt(unit)
     return Fitted({"span": axes / jnp.sqrt(unit)}, centers, dict(hyper), kit, pricing)
 
@@ -215,10 +239,14 @@ def _sample(data: Data, signals: Array, most: int) -> Sample:
     x = data.x.reshape(len(data.x), -1)
     if len(x) <= most:
         return Sample(
-            x, signals, data.groups, jnp.ones(len(x)) if data.weights is None else data.weights
+            x,
+            signals,
+            data.groups,
+            jnp.ones(len(x)) if data.weights is None else data.weights,
+            _margins(data),
         )
     rows = sampling.representative_rows(data, most, False)
-    return Sample(x[rows], signals[:, rows], data.groups[rows], jnp.ones(most))
+    return Sample(x[rows], signals[:, rows], data.groups[rows], jnp.ones(most), _margins(data))
 
 
 METHOD = Method(
@@ -257,24 +285,35 @@ def of_balance(
 ) -> Outcome:
     """That of a model with these prices, settings and groups."""
     counts, price = np.asarray(pricing["counts"]), float(pricing["cost"])
-    wanted, k, sizes, members = config["min_ratio"], len(counts), counts.sum(0), counts.sum(1)
-    large, unknown = np.asarray(prices.counted(sizes, k)), categories.are_missing([*names])
-    judged = large & ~unknown if np.sum(large & ~unknown) > 1 else large
-    rates = counts[:, judged] / sizes[judged]
-    ratio = float(np.min(rates.min(1) / np.maximum(rates.max(1), 1e-12)))
+    wanted, k, members = config["min_ratio"], len(counts), counts.sum(1)
+    margins = np.asarray(pricing.get("margins", np.eye(len(names))[:, None]))
+    cells = prices.by_attribute(counts, margins)
+    sizes = cells.sum(0)
+    unknown = prices.by_attribute(~categories.are_missing([*names]), margins) == 0
+    large = prices.counted(sizes, k)
+    judged = np.where(np.sum(large & ~unknown, 1, keepdims=True) > 1, large & ~unknown, large)
+    rates = cells / np.maximum(sizes, 1e-12)
+    ratio = float(
+        np.min(rates.min(2, where=judged, initial=1) / rates.max(2, where=judged, initial=1e-12))
+    )
     reached = bool(ratio >= wanted - 1e-6 and members.min() >= max(config["min_size"], 1))
 
     said = too_small(pricing, max(config["min_size"], 1))
     if ratio < wanted - 1e-6:
         other = "" if config["use_group"] else "--use-group, "
+        other += "--config.rule=networks, " * (other != "" and config.get("rule") == "scorecard")
         said.append(
             f"The ratio {wanted:g} was not reached. The best that was found is "
             f"{math.floor(100 * ratio) / 100:.2f} on the fitted rows, at {price:.2f} times the "
             f"cost of k-means. Try {other}a smaller --k or other --features."
         )
     elif reached and 0 < wanted < 1:
-        said += _unsure(members, sizes[judged], wanted)
-    if left := [name for name, is_left in zip(names, ~large & ~unknown, strict=True) if is_left]:
+        said += _unsure(members, np.where(judged, sizes, np.inf), wanted)
+    left = []
+    for attribute, value in np.argwhere(~large & ~unknown):
+        name = names[margins[:, attribute, value].argmax()]
+        left.extend(str(name).split(" & ")[attribute:][:1] if "margins" in pricing else [name])
+    if left:
         said.append(f"Too small to be balanced over {k} clusters: {listing(left)}.")
     return Outcome(reached, ratio, price, tuple(said))
 
@@ -291,7 +330,7 @@ def too_small(pricing: Mapping[str, Any], min_size: int) -> list[str]:
 
 def _unsure(members: np.ndarray, sizes: np.ndarray, ratio: float) -> list[str]:
     """Even at exact parity, a small cluster's ratio among new people is a matter of chance."""
-    one_error = np.sum(members.sum() / np.sort(sizes)[:2]) / math.log(ratio) ** 2
+    one_error = np.sum(members.sum() / np.sort(sizes)[:, :2], 1).max() / math.log(ratio) ** 2
     if not len(small := np.flatnonzero(members < _LEAST_SURE**2 * one_error)):
         return []
     needed = 10 * math.ceil(prices.SURE**2 * one_error / 10)

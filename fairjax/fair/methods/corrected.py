@@ -153,7 +153,9 @@ def start(key: Array, data: Data, settings: Settings) -> Params:
 
 
 def _of_kmeans(key: Array, data: Data, k: int, min_size: int) -> Params:
-    span, centers = kmeans.fit(kmeans.seed_of(key), np.asarray(data.x), k, min_size, data.weights)
+    span, centers = kmeans.fit(
+        kmeans.seed_of(key), np.asarray(data.x), k, min_size, data.weights, data.like
+    )
     return {"encoder": {"span": span}, "centers": centers}
 
 

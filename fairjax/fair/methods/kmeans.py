@@ -21,7 +21,9 @@ def defaults(shape: DataShape) -> dict[str, Any]:
 
 def start(key: Array, data: Data, settings: Settings) -> Params:
     """All the work: the [p, k] span of the centers, and the [k, k] centers in it."""
-    span, centers = kmeans.fit(kmeans.seed_of(key), np.asarray(data.x), settings.k, 0, data.weights)
+    span, centers = kmeans.fit(
+        kmeans.seed_of(key), np.asarray(data.x), settings.k, 0, data.weights, data.like
+    )
     return {"encoder": {"span": span}, "centers": centers}
 
 

@@ -60,7 +60,10 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
         ],
         "coo",
     )
-    partitions = [*_partitions(views, sample, k)]
+    if data.like is None:
+        partitions = [*_partitions(views, sample, k)]
+    else:
+        partitions = [(True, np.eye(k)[data.like.clusters[_rows(data, max(_SEARCH_ROWS, 30 * k))]])]
     found = _fitted(sample, [own for _, own in partitions], links, even=False)
     least = min_size * len(x) / len(data.x)
     roomy = [own for own in found if own.fit.posteriors.sum(0).min() >= least]

@@ -1,0 +1,95 @@
+"""Private segments of Adult and Credit: their cost and their balance on rows that were held out.
+
+    python -m benchmarks.segments [--draws=10] [--epsilons=1]
+
+Each draw takes a random half, and simulated noise at δ = 1e-6. Costs are the squared distances to
+each segment's mean, on z-scored columns with categories one-hot, over those of scikit-learn's
+k-means. The schemas have the tables' own ranges, rounded outward, which stand for public ones.
+diffprivlib gets the true z-scores and their ranges for nothing, and spends no δ.
+"""
+
+import itertools
+import sys
+import warnings
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+import pandas as pd
+from absl import app, flags
+from sklearn.cluster import KMeans
+
+from benchmarks import census
+from fairjax import fair, metrics, segments
+from fairjax.cli import runtime
+from fairjax.report import tables
+
+DELTA = 1e-6
+GROUPS = {"Adult": "sex", "Credit": "SEX"}
+
+_DRAWS = flags.DEFINE_integer("draws", 10, "Of the split and the noise.")
+_EPSILONS = flags.DEFINE_list("epsilons", ["0.1", "0.5", "1", "4"], "Each gets a row.")
+
+
+def schema_of(table: pd.DataFrame, group: str) -> dict[str, Any]:
+    """Bounds of two digits for each number, and the values of the other columns."""
+    fields = []
+    for name, values in table.items():
+        if name == group or values.dtype.kind not in "if":
+            kind, constraints = "string", {"enum": sorted({*values} - {"?"})}
+        else:
+            step = 10 ** max(int(np.log10(np.ptp(values))) - 1, 0)
+            low, high = int(values.min() // step * step), int(-(-values.max() // step) * step)
+            kind, constraints = "number", {"minimum": low, "maximum": high}
+        fields.append({"name": name, "type": kind, "constraints": constraints})
+    return {"fields": fields}
+
+
+def peer(points: np.ndarray, train: np.ndarray, k: int, epsilon: float, seed: int) -> np.ndarray:
+    """The held-out rows' clusters by diffprivlib's k-means."""
+    # Its forests, which are not needed here, no longer load with scikit-learn.
+    sys.modules.setdefault("diffprivlib.models.forest", mock.Mock())
+    from diffprivlib.models import KMeans as PrivateKMeans
+
+    model = PrivateKMeans(
+        k, epsilon=epsilon, bounds=(points.min(0), points.max(0)), random_state=seed
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(points[train]).predict(points[~train])
+
+
+def draw(name: str, k: int, epsilons: list[float], seed: int) -> list[list[float]]:
+    """For each ε: the peer's cost, ours, ours with balance, and that one's selection ratio."""
+    table, group = census.read(name), GROUPS[name]
+    x, train = table.drop(columns=group), census.half(len(table), seed)
+    points, key, rows = census.encoded(x), jax.random.key(seed), []
+    plain = KMeans(k, n_init=10, random_state=seed).fit(points[train]).predict(points[~train])
+    for epsilon in epsilons:
+        found = [peer(points.to_numpy(), train, k, epsilon, seed)]
+        for own, sensitive in ((x, None), (table, group)):
+            schema = schema_of(own, group)
+            made = segments.simulate(
+                key, own[train], schema, k, epsilon, DELTA, sensitive=sensitive
+            )
+            found.append(fair.assign(made.model, x[~train]).argmax(1))
+        costs = [census.cost(points[~train], c) / census.cost(points[~train], plain) for c in found]
+        rows.append([*costs, metrics.audit(found[-1], table[group][~train])["selection_ratio"]])
+    return rows
+
+
+def main(_: list[str]) -> None:
+    runtime.cache_compiled_code()
+    epsilons, rows = [*map(float, _EPSILONS.value)], []
+    for name, k in itertools.product(GROUPS, (5, 10)):
+        found = np.array([draw(name, k, epsilons, seed) for seed in range(_DRAWS.value)])
+        for epsilon, figures in zip(epsilons, found.transpose(1, 2, 0), strict=True):
+            reached = f"{np.sum(figures[-1] >= 0.8)} of {_DRAWS.value}"
+            spreads = (tables.mean_and_spread(own, 2) for own in figures)
+            rows.append([f"{name}, k = {k}", f"{epsilon:g}", *spreads, reached])
+    header = ["cost / k-means's", "ε", "diffprivlib", "fairjax", "balanced by sex", "its ratio"]
+    print(tables.markdown([*header, "draws at 0.8"], rows))
+
+
+if __name__ == "__main__":
+    app.run(main)
