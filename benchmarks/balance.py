@@ -6,6 +6,7 @@ Each seed draws a half to fit on. Costs are on z-scored columns with categories 
 of scikit-learn's k-means with 10 starts, on the same rows.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from sklearn.cluster import KMeans
 from benchmarks import census
 from fairjax import fair, metrics
 from fairjax.cli import runtime
+from fairjax.metrics.findings import separately
 from fairjax.report import tables
 
 _SPLITS = flags.DEFINE_integer("splits", 3, "How many seeds to run.")
@@ -24,7 +26,7 @@ _ONLY = flags.DEFINE_list("only", [""], "Run the rows whose names hold one of th
 
 
 class Case(NamedTuple):
-    """A table, its sensitive column, its features (None for all), and changes to the config."""
+    """A table, its sensitive columns, its features (None for all), and changes to the config."""
 
     table: str
     sensitive: str
@@ -34,39 +36,46 @@ class Case(NamedTuple):
 
 
 _FIVE, _THREE = census.ADULT_NUMBERS, ["age", "balance", "duration"]
-_WITH, _LARGE = {"use_group": True}, {"min_size": 1500}
+_WITH, _NETWORKS = {"use_group": True}, {"rule": "networks"}
 CASES = {
+    "Adult, all columns": Case("Adult", "sex", None, {}),
+    "Adult, five columns": Case("Adult", "sex", _FIVE, {}),
+    "Credit": Case("Credit", "SEX", None, {}),
+    "Adult by sex and by white or not, separately": Case(
+        "Adult", "sex,white", None, {"separately": True}
+    ),
+    "Adult, all columns, networks": Case("Adult", "sex", None, _NETWORKS),
+    "Credit, networks": Case("Credit", "SEX", None, _NETWORKS),
     "Adult, five columns, with the group": Case("Adult", "sex", _FIVE, _WITH),
-    "Adult, five columns, without": Case("Adult", "sex", _FIVE, {}),
-    "Adult, five columns, with, `--min-size 1500`": Case("Adult", "sex", _FIVE, _WITH | _LARGE),
-    "Adult, five columns, without, `--min-size 1500`": Case("Adult", "sex", _FIVE, _LARGE),
-    "Adult, all columns, without": Case("Adult", "sex", None, {}),
-    "Credit, without": Case("Credit", "SEX", None, {}),
     "Adult, five columns, with, k = 10, ratio 0.98, fitted rows": Case(
         "Adult", "sex", _FIVE, _WITH | {"k": 10, "min_ratio": 0.98}, held_out=False
     ),
-    "Bank by marital status, three columns, with": Case("Bank", "marital", _THREE, _WITH),
-    "Bank by marital status, all columns, without": Case("Bank", "marital", None, {}),
-    "Adult by race, all columns, with": Case("Adult", "race", None, _WITH),
-    "Adult by race, all columns, without": Case("Adult", "race", None, {}),
+    "Bank by marital status, three columns, with the group": Case("Bank", "marital", _THREE, _WITH),
+    "Bank by marital status, all columns": Case("Bank", "marital", None, {}),
+    "Adult by race, all columns, with the group": Case("Adult", "race", None, _WITH),
+    "Adult by race, all columns": Case("Adult", "race", None, {}),
 }
 
 
 def run(case: Case, seed: int) -> list[float]:
     """K-means's ratio, ours, our relative cost, and whether the rule passes, or fails."""
     table = census.read(case.table)
-    groups, x = table[case.sensitive], table.drop(columns=case.sensitive)
+    if "white" in (names := case.sensitive.split(",")):
+        table["white"] = table.pop("race") == "White"
+    groups, x = table[names], table.drop(columns=names)
     x = x[case.columns or x.columns]
     train = census.half(len(x), seed) if case.held_out else np.ones(len(x), bool)
     test, points = ~train if case.held_out else train, census.encoded(x)
 
-    config = {"k": 5, "fairness": "balance", **case.changes}
+    config = {"k": 5, "fairness": "balance", "keep_ids": True, **case.changes}
     model = fair.fit(jax.random.key(seed), x[train], groups[train], config)
     ours = fair.assign(model, x[test], groups[test]).argmax(1)
     plain = (
         KMeans(config["k"], n_init=10, random_state=seed).fit(points[train]).predict(points[test])
     )
-    theirs, found = (metrics.examine(c, groups[test]) for c in (plain, ours))
+    theirs, found = (
+        separately(functools.partial(metrics.examine, c), groups[test]) for c in (plain, ours)
+    )
     cost = census.cost(points[test], ours) / census.cost(points[test], plain)
     return [
         theirs["selection_ratio"],

@@ -34,6 +34,8 @@ class Section(NamedTuple):
 SECTIONS = {
     "fair": Section("fair_results --workdir={workdir}/fair"),
     "tables": Section("tables --only=fairness,choices"),
+    "kinds": Section("kinds"),
+    "segments": Section("segments"),
     "scale": Section("tables --only=scale", is_timed=True),
     "balance": Section("balance --splits=6"),
     "audits": Section("audits", is_timed=True),

@@ -46,7 +46,12 @@ def fairness() -> str:
         train = census.half(len(x), seed)
         plain: dict[str, float] = {}
         for name, changes in RUNS.items():  # K-means comes first, and sets the unit of cost.
-            model = fair.fit(jax.random.key(seed), x[train], groups[train], {"k": 10, **changes})
+            model = fair.fit(
+                jax.random.key(seed),
+                x[train],
+                groups[train],
+                {"k": 10, "keep_ids": True, **changes},
+            )
             for part, own in (("fitted", train), ("held out", ~train)):
                 probs = fair.assign(model, x[own], groups[own])
                 scores = metrics.examine(probs, groups[own])
@@ -86,12 +91,26 @@ def choices() -> str:
             gaps = [each["confidence_difference"] for each in scores]
             limit = scores[1]["chance"]["confidence_difference"]["limit"]
             found.append(
-                [ours.config["align_groups"], ours.shift, costs[1] / costs[0], *gaps, limit]
+                [
+                    ours.config["start"] == "mixture",
+                    ours.config["steps"] > 0,
+                    costs[1] / costs[0],
+                    *gaps,
+                    limit,
+                ]
             )
-        aligned, *figures = np.array(found, float).T
-        title, count = f"{name}, by {sensitive.lower()}", f"{aligned.sum():.0f} of {len(SEEDS)}"
-        rows.append([title, count, *map(tables.mean_and_spread, figures)])
-    header = ["table", "aligned", "shift", "cost / k-means's", "k-means's confidence difference"]
+        mixtures, trained, *figures = np.array(found, float).T
+        counts = (f"{own.sum():.0f} of {len(SEEDS)}" for own in (mixtures, trained))
+        rows.append(
+            [f"{name}, by {sensitive.lower()}", *counts, *map(tables.mean_and_spread, figures)]
+        )
+    header = [
+        "table",
+        "mixture",
+        "corrected",
+        "cost / k-means's",
+        "k-means's confidence difference",
+    ]
     return tables.markdown([*header, "ours", "chance's limit"], rows)
 
 

@@ -26,6 +26,8 @@ _BALANCED |= {"profiles": 0.05, "audit": 0.08}
 _FINE_ROUNDS, _COARSE_ROUNDS, _ESTIMATE_STEPS = 4, 3, 12
 _BLOCKS, _BLOCK_ROUNDS, _FROZEN_ROUNDS, _AVERAGED_ROUNDS = 6, 4, 24, 16
 _COUNT_SHARE = 0.15  # Of a round of Lloyd's; the sums get the rest.
+_WEAK = 0.1  # The share of the group's variance at which its estimate is half taken out.
+_SLACK = 0.1  # The relative excess of a group in a large cluster that is left alone.
 _CLOSED = 1e4  # The bias of a cell that takes no row.
 
 
@@ -100,26 +102,21 @@ def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> R
     rounds = _FINE_ROUNDS + _COARSE_ROUNDS
     share, least = shares["lloyd"] / rounds, _least_size(known, k)
     centers, is_open = _first_cells(key, known, k, public.widths)
+    closed, sizes = jnp.where(is_open, 0, _CLOSED)[:, None] * np.array([0, 1]), jnp.zeros(3 * k)
     for turn in range(rounds):
-        rule = _rule(
-            centers, known.mean, proxy, jnp.where(is_open, 0, _CLOSED)[:, None] * np.array([0, 1])
-        )
-        sizes, deviation = count(rule, _COUNT_SHARE * share, 0)
-        sizes = jnp.maximum(sizes[:, 0], 0) * is_open
-        centers = _moved(
-            centers,
-            *shifts(rule, centers, sizes, (1 - _COUNT_SHARE) * share),
-            known,
-            proxy,
-            public.widths,
-        )
+        rule = _rule(centers, known.mean, proxy, closed[: len(centers)])
+        table, deviation = count(rule, _COUNT_SHARE * share, 0)
+        # Small cells change little, and are known better from two counts than from one.
+        is_small = (sizes < 5 * deviation) & (turn > 0)
+        sizes = jnp.maximum(jnp.where(is_small, (2 * sizes + table[:, 0]) / 3, table[:, 0]), 0)
+        found = shifts(rule, centers, jnp.maximum(sizes, 2 * deviation), (1 - _COUNT_SHARE) * share)
+        centers = _moved(centers, *found, known, proxy, public.widths)
         if turn + 1 == _FINE_ROUNDS:
-            centers, is_open = (
-                _merged(centers, sizes, jnp.maximum(least, 2 * deviation), k),
-                jnp.ones(k, bool),
+            centers, sizes = _merged(
+                centers, sizes * is_open, jnp.maximum(least, 1.5 * deviation), k
             )
         elif _FINE_ROUNDS <= turn < rounds - 1:
-            centers = _refilled(jax.random.fold_in(key, turn), centers, sizes, deviation)
+            centers = _refilled(jax.random.fold_in(key, turn), centers, sizes, deviation / 2)
 
     zeros = jnp.zeros((k, len(proxy.along) + 1))
     prices, history = _Prices(zeros, zeros + 0.025 * known.variance, zeros), [zeros]
@@ -164,7 +161,9 @@ def _estimate(rows: Rows, known: Scales, radius: Array, answer: Answer, share: f
     between = (slopes.T @ covariance + covariance.T @ slopes) / 2
     values, axes = jnp.linalg.eigh(between)
     inverse = (axes * jnp.where(values > 0.1, 1 / values, 0)) @ axes.T
-    return _Proxy(slopes, inverse @ covariance.T)
+    # Where the features tell little of the group, most of the rows' spread along them can stay.
+    explained = jnp.sum(jnp.square(deviations)) / (1 - shares @ shares)
+    return _Proxy(slopes, explained / (explained + _WEAK) * inverse @ covariance.T)
 
 
 def _least_size(known: Scales, k: int) -> Array:
@@ -174,7 +173,7 @@ def _least_size(known: Scales, k: int) -> Array:
     rarest = jnp.sort(jnp.where(known.group_sizes > 10 * known.noise, known.group_sizes, jnp.inf))[
         :2
     ]
-    return jnp.minimum(0.6 * known.rows / k, 320 * jnp.sum(known.rows / rarest) + 10 * known.noise)
+    return jnp.minimum(0.6 * known.rows / k, 200 * jnp.sum(known.rows / rarest) + 4 * known.noise)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
@@ -218,13 +217,13 @@ def _moved(
 
 
 @functools.partial(jax.jit, static_argnums=3)
-def _merged(centers: Array, sizes: Array, least: Array, k: int) -> Array:
-    """Ward's merges down to k cells, beginning with those under the least size."""
+def _merged(centers: Array, sizes: Array, least: Array, k: int) -> tuple[Array, Array]:
+    """The centers and sizes after Ward's merges down to k. Cells under the least size go first."""
 
     def merge(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         centers, sizes = state
         costs = kmeans.distances(centers, centers) / (1 / sizes + 1 / sizes[:, None])
-        costs *= jnp.where(jnp.minimum(sizes, sizes[:, None]) < least, 0.25, 1)
+        costs *= jnp.minimum(jnp.minimum(sizes, sizes[:, None]) / least, 1) ** 2
         is_pair = jnp.triu(jnp.outer(sizes > 0, sizes > 0), 1)
         a, b = jnp.divmod(jnp.where(is_pair, costs, jnp.inf).argmin(), len(sizes))
         both = sizes[a] + sizes[b]
@@ -232,7 +231,8 @@ def _merged(centers: Array, sizes: Array, least: Array, k: int) -> Array:
         return centers, sizes.at[a].set(both).at[b].set(0)
 
     centers, sizes = jax.lax.fori_loop(0, len(sizes) - k, merge, (centers, sizes + 1e-3))
-    return centers[jnp.argsort(-sizes)[:k]]
+    kept = jnp.argsort(-sizes)[:k]
+    return centers[kept], sizes[kept]
 
 
 @jax.jit
@@ -249,6 +249,8 @@ def _repriced(prices: _Prices, table: Array, noise: Array, known: Scales, least:
     members = jnp.maximum(table[:, :-1].sum(1, keepdims=True), noise)
     expected = members * known.group_sizes / known.group_sizes.sum()
     excess = (table[:, :-1] - expected) * expected / (jnp.square(expected) + 9 * noise**2)
+    slack = jnp.maximum(_SLACK - 1.5 / jnp.sqrt(expected), 0)
+    excess -= excess.clip(-slack, slack)
     lack = jnp.minimum(table.sum(1, keepdims=True) / least - 1, 0.3)
     gaps = jnp.hstack([excess, jnp.where((prices.values[:, -1:] < 0) | (lack < 0), lack, 0)]).clip(
         -1, 1

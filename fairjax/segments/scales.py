@@ -87,7 +87,7 @@ def _edges(bounds: np.ndarray) -> np.ndarray:
     return np.pad(steps, (0, _BINS + 1 - len(steps)), "edge")
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@functools.partial(jax.jit, static_argnums=4)
 def _from_counts(
     counts: Array, noise: Array, bin_noise: Array, edges: Array, widths: tuple[int, ...]
 ) -> Scales:
