@@ -1,6 +1,6 @@
 """The paper's three terms on 20,000 rows of reversed MNIST, with the small encoder.
 
-    python launch/train.py --config=configs/paper_reversed_mnist.py --workdir=runs/paper_reversed_mnist
+    python launch/train.py --config=configs/paper_reversed_mnist.py --workdir=runs/paper_reversed
 
 About 2 minutes on a CPU.
 """

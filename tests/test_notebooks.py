@@ -60,6 +60,10 @@ def test_the_first_cell_installs_only_what_is_missing_and_only_from_the_source(
     assert (present.returncode, present.stdout, present.stderr) == (0, "", "")
     assert first_cell("mine.whl", "-S").stdout.startswith("-m pip install --quiet mine.whl\n")
     assert "Set SOURCE" in first_cell("", "-S").stderr
+    (tmp_path / "fairjax" / "fair").mkdir()
+    assert f"install --quiet {tmp_path}\n" in first_cell("", "-S").stdout
+    (tmp_path / "fairjax-0.1.0-py3-none-any.whl").touch()
+    assert "fairjax-0.1.0-py3-none-any.whl\n" in first_cell("", "-S").stdout
 
 
 def test_the_first_cell_keeps_a_gpu_plugin_in_step_with_jax(first_cell, tmp_path):

@@ -149,7 +149,14 @@ def open_rows(path: Path, public: Public, encoding: str | None = None) -> pd.Dat
     if text.suffix(path) in (".parquet", ".pq"):
         return open_table(path).frame
     remedy = "Save it as CSV with one line for each row, or as Parquet."
-    content = text.decode(text.read_bytes(path), path, encoding or "utf-8-sig")
+    try:
+        content = text.read_bytes(path).decode(encoding or "utf-8-sig")
+    except (UnicodeError, LookupError):
+        raise InputError(
+            f"{path} is no text in {encoding or 'UTF-8'}. Name its --encoding, or save it as CSV in "
+            "UTF-8 or as Parquet."
+        ) from None
+    content = content.replace("\r\n", "\n").replace("\r", "\n")
     text.check_lines(content, "rows", path)
     names, first = [field.name for field in public.schema.fields], content.partition("\n")[0]
     headers = {

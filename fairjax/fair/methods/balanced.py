@@ -112,7 +112,7 @@ def sure_min_size(data: Data, config: Mapping[str, Any]) -> int:
     spread = 1 if data.weights is None else np.mean(np.square(data.weights))
     demands = Demands(config["min_size"], config["min_ratio"], prices.SURE, spread)
     with np.errstate(divide="ignore"):
-        return int(prices.sure_size(sizes, config["k"], demands))
+        return int(prices.sure_size(sizes, config["k"], demands) + 1e-3)
 
 
 def _margins(data: Data) -> Any:

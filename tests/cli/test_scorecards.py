@@ -1,0 +1,217 @@
+"""Balanced segments: their rule, its explanation, its SQL, and a refit."""
+
+import html
+import json
+import os
+import sqlite3
+
+import duckdb
+import jax
+import numpy as np
+import pandas as pd
+import psycopg
+import pytest
+
+from fairjax import commands, fair, metrics
+from fairjax.fair import scorecards
+
+pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+
+QUICK = {"balance": {"restarts": 2, "rounds": 15}}
+ODD = 'the "boss\'s" pay'
+
+
+def people(seed, n=4000):
+    rng = np.random.default_rng(seed)
+    is_male, is_old = rng.random((2, n)) < 0.5
+    frame = pd.DataFrame(
+        {"sex": np.where(is_male, "m", "f"), "band": np.where(is_old, "old", "young")}
+    )
+    frame[ODD] = (30 + 8 * is_male + 8 * rng.normal(size=n)).round(1)
+    frame["hours"], frame["days"] = (
+        rng.normal(30 + 4 * is_old, 6).round(),
+        rng.normal(5, 1, n).round(2),
+    )
+    frame["minutes"] = 60 * frame["hours"] + rng.integers(60, size=n)
+    frame["job"] = rng.choice(["cook's mate", 'a "nurse"', "Pilot", "?"], n)
+    frame["joined"] = (
+        pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.integers(2000, size=n), "D")
+    ).astype(str)
+    frame.loc[:40, "days"], frame.loc[41:90, "hours"] = np.nan, -99
+    return frame
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("segments")
+    people(0).to_csv(folder / "people.csv", index=False)
+    how = {"sensitive": "sex,band", "fairness": "balance", "separately": True, "config": QUICK}
+    commands.cluster(folder / "people.csv", 3, folder / "out", **how)
+    return folder
+
+
+def test_each_attribute_is_balanced_on_new_rows_by_a_linear_rule(result):
+    model, new = fair.load(result / "out"), people(1)
+    clusters, card = fair.assign(model, new).argmax(1), scorecards.find(model)
+    for name in ("sex", "band"):
+        assert metrics.examine(clusters, new[name])["four_fifths"] == "pass"
+    points = card.base + model.prepare(new) @ np.vstack(card.slopes)
+    np.testing.assert_array_equal(points.argmax(1), clusters)
+    findings = json.loads((result / "out/metrics.json").read_text())
+    assert [*findings["separately"]] == ["sex", "band"] and model.config["min_size"] == 500
+
+
+def test_the_page_tells_who_was_moved_and_the_profiles_have_every_column(result):
+    page = html.unescape((result / "out/report.html").read_text())
+    assert "set with an estimate of each person's group" in page and "Who was moved" in page
+    model, rows = fair.load(result / "out"), people(0)
+    nearest = np.square(fair.embed(model, rows)[:, None] - model.centers).sum(-1).argmin(1)
+    clusters = fair.assign(model, rows).argmax(1)
+    assert f"{np.bincount(clusters[clusters != nearest]).max():,} members" in page
+    profiles = pd.read_csv(result / "out/profiles.csv")
+    assert {*profiles["column"]} == {*rows} - {"sex", "band"}
+    assert not any("hours" in name and "minutes" in name for name in profiles["name"])
+
+
+def test_reasons_are_the_columns_of_the_largest_lead(result, run, tmp_path):
+    assert (
+        run(
+            "predict",
+            result / "out",
+            result / "people.csv",
+            "--explain",
+            "--out",
+            tmp_path / "a.csv",
+        )[0]
+        == 0
+    )
+    found, model = pd.read_csv(tmp_path / "a.csv")[:200], fair.load(result / "out")
+    card, x = scorecards.find(model), model.prepare(people(0)[:200])
+    ends = np.cumsum([c.width for c in card.columns])[:-1]
+    each = np.stack([own @ s for own, s in zip(np.split(x, ends, 1), card.slopes, strict=True)], 1)
+    for row, points in enumerate(each):
+        second, first = np.argsort(card.base + points.sum(0))[-2:]
+        assert (
+            found["reason_1"][row]
+            == card.columns[np.argmax(points[:, first] - points[:, second])].name
+        )
+
+
+def connect(engine):
+    if engine != "postgres":
+        return {"sqlite": sqlite3, "duckdb": duckdb}[engine].connect(":memory:")
+    if "FAIRJAX_POSTGRES" not in os.environ:
+        pytest.skip("needs a server, whose address is in $FAIRJAX_POSTGRES")
+    return psycopg.connect(os.environ["FAIRJAX_POSTGRES"])
+
+
+def by_sql(engine, frame, query):
+    database, mark = connect(engine), "%s" if engine == "postgres" else "?"
+    frame = frame.assign(place=range(len(frame)))
+    kinds = {"f": "DOUBLE PRECISION", "i": "INTEGER"}
+    names = ['"' + name.replace('"', '""') + '"' for name in frame]
+    types = [
+        "DATE" if n == "joined" else kinds.get(own.dtype.kind, "TEXT") for n, own in frame.items()
+    ]
+    cursor = database.cursor()
+    columns = ", ".join(map(" ".join, zip(names, types, strict=True)))
+    cursor.execute(f'CREATE TEMP TABLE "my people" ({columns})')
+    if engine == "duckdb":
+        cursor.execute('INSERT INTO "my people" SELECT * FROM frame')
+    else:
+        rows = frame.astype(object).where(frame.notna(), None).values.tolist()
+        cursor.executemany(
+            f'INSERT INTO "my people" VALUES ({", ".join([mark] * len(names))})', rows
+        )
+    cursor.execute(query)
+    found = pd.DataFrame(cursor.fetchall(), columns=[own[0] for own in cursor.description])
+    database.close()
+    assert [*found] == [*frame, "cluster"]
+    return found.sort_values("place")["cluster"].to_numpy(float, na_value=np.nan)
+
+
+ENGINES = pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
+
+
+@ENGINES
+@pytest.mark.parametrize(
+    "changes", [None, {"method": "kmeans"}, {"fairness": "balance", "use_group": True}]
+)
+def test_sql_gives_the_segments_of_predict(result, engine, changes, tmp_path):
+    folder, new = result / "out", people(2, 600)
+    if changes:
+        folder, config = tmp_path / "other", QUICK if "fairness" in changes else {}
+        commands.cluster(
+            result / "people.csv", 3, folder, sensitive="sex,band", config=config, **changes
+        )
+    new.loc[100:150, "job"] = ["PILOT", "astronaut", None] * 17
+    new.loc[160, ODD], new.loc[161:170, "joined"], new.loc[171:175, "joined"] = (
+        1e12,
+        None,
+        "2020-02-29",
+    )
+    new.loc[200, [*new][2:]] = None
+    new.to_csv(tmp_path / "new.csv", index=False)
+    commands.predict(folder, tmp_path / "new.csv", tmp_path / "new_out.csv", allow_drift=True)
+    query = commands.export(folder, sql=tmp_path / "rule.sql", table="my people")
+    expected = pd.read_csv(tmp_path / "new_out.csv")["cluster"]
+    assert expected.isna().sum() == 1 and expected.nunique() == 3
+    np.testing.assert_array_equal(by_sql(engine, new, query), expected)
+
+
+@ENGINES
+def test_sql_on_adult(raw_dir, engine):
+    adult = pd.read_csv(raw_dir / "tables/adult.csv.gz", skipinitialspace=True).drop(
+        columns="income"
+    )
+    model = fair.fit(
+        jax.random.key(0), adult[:8000], "sex", {"k": 5, "fairness": "balance", **QUICK}
+    )
+    found = by_sql(engine, adult, fair.to_sql(model, "my people"))
+    np.testing.assert_array_equal(found, fair.assign(model, adult).argmax(1))
+
+
+def test_a_model_that_is_no_scorecard_says_which_are(blob_model, refused, tmp_path):
+    fair.save(blob_model, tmp_path / "model")
+    refused(
+        "--fairness balance, --method kmeans",
+        "export",
+        tmp_path / "model",
+        "--sql",
+        tmp_path / "a.sql",
+    )
+
+
+def test_a_refit_keeps_the_numbers_and_says_how_many_moved(result, tmp_path):
+    people(3).to_csv(tmp_path / "next.csv", index=False)
+    how = {"sensitive": "sex,band", "fairness": "balance", "separately": True, "config": QUICK}
+    found = commands.cluster(
+        tmp_path / "next.csv", 3, tmp_path / "out", like=result / "out", seed=5, **how
+    )
+    before, after = (
+        fair.assign(fair.load(f / "out"), people(3)).argmax(1) for f in (result, tmp_path)
+    )
+    assert found["like"]["moved"] == np.sum(before != after) < 0.2 * len(after)
+
+
+def test_a_ratio_that_no_rule_reaches_exits_1(run, tmp_path):
+    sex = np.arange(400) % 2
+    pd.DataFrame({"sex": sex, "a": 3.0 * sex}).to_csv(tmp_path / "a.csv", index=False)
+    flags = "--k=2", "--sensitive=sex", "--fairness=balance", "--config.balance.restarts=2"
+    status, printed, _ = run("cluster", tmp_path / "a.csv", *flags, "--out", tmp_path / "out")
+    assert status == 1 and "not reached" in printed and (tmp_path / "out/model").exists()
+
+
+def test_an_audit_of_each_attribute_fails_if_one_does(run, tmp_path):
+    frame = people(0).assign(segment=lambda own: (own[ODD] > 34) * 1)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    flags = (
+        "--cluster=segment",
+        "--sensitive=band,sex",
+        "--separately",
+        "--check",
+        "--out",
+        tmp_path / "out",
+    )
+    status, printed, _ = run("audit", tmp_path / "a.csv", *flags)
+    assert status == 1 and "By band: Pass" in printed and "By sex: Fail" in printed

@@ -1,0 +1,195 @@
+"""Private segments: their sensitivity by replay, their account, and their folder."""
+
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from fairjax import fair, hierarchy, metrics, segments
+from fairjax.errors import FairjaxError, InputError
+from fairjax.estimators import PrivateSegments
+from fairjax.privacy import gaussian, noise
+from fairjax.segments import files, lloyd, queries, reading
+
+pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+
+KEY = jax.random.key(0)
+SCHEMA = {
+    "fields": [
+        {"name": "age", "type": "number", "constraints": {"minimum": 0, "maximum": 100}},
+        {"name": "pay", "type": "number", "constraints": {"minimum": 0, "maximum": 1e6}},
+        {
+            "name": "joined",
+            "type": "date",
+            "constraints": {"minimum": "2000-01-01", "maximum": "2030-01-01"},
+        },
+        {"name": "job", "type": "string", "constraints": {"enum": ["cook", "nurse", "=pilot"]}},
+        {
+            "name": "team",
+            "type": "string",
+            "constraints": {"enum": ["a", "b", "c"]},
+            "role": "group",
+        },
+    ]
+}
+PUBLIC = reading.public_of(SCHEMA)
+
+
+def people(seed, n=16_000):
+    rng = np.random.default_rng(seed)
+    team, kind = rng.integers(3, size=(2, n))
+    days = pd.to_timedelta(rng.integers(3000, size=n), "D")
+    return pd.DataFrame(
+        {
+            "age": rng.normal(25 + 15 * kind + 5 * team, 6).round(),
+            "pay": rng.normal(30_000 + 9000 * team, 9000).round(),
+            "joined": (pd.Timestamp("2010-01-01") + days).astype(str),
+            "job": np.array(["cook", "nurse", "=pilot"])[kind],
+            "team": np.array(["a", "b", "c"])[team],
+        }
+    )
+
+
+def transcript(frame, epsilon, replayed=None):
+    """Each query's true sum, its stated sensitivity and its answer; and the release."""
+    source, asked = gaussian.Simulated(KEY, epsilon, 1e-6), []
+
+    def answer(chunks, sensitivity, share):
+        reply = replayed[len(asked)][2] if replayed else source(chunks, sensitivity, share)
+        asked.append((np.asarray(chunks).sum(0, np.int64), float(sensitivity), reply, share))
+        return reply
+
+    rows = jax.device_put(queries.chunked(reading.rows_of(frame, PUBLIC)))
+    return asked, lloyd.release(KEY, rows, PUBLIC, 3, answer)
+
+
+WORST = [
+    {"age": 1e300, "pay": 1e300, "joined": "2999-01-01", "job": "spy", "team": "a"},
+    {"age": -5, "pay": 0, "joined": "1900-01-01T00:00+09:00", "job": "cook", "team": "c"},
+    {"age": "old", "pay": "1,5", "joined": "13/01/2020", "job": None, "team": "nobody's"},
+    {"age": 44, "pay": 60_000, "joined": "2014-01-01", "job": "NURSE", "team": "b"},
+]
+
+
+def longest_change(row, epsilon):
+    """The most that a row moves any sum, over that query's sensitivity."""
+    frame = people(0)
+    asked, released = transcript(frame, epsilon)
+    again, same = transcript(pd.concat([pd.DataFrame([row]), frame]), epsilon, asked)
+    jax.tree.map(np.testing.assert_array_equal, same, released)
+    assert [own[1] for own in again] == [own[1] for own in asked]
+    assert sum(own[3] for own in asked) == pytest.approx(1)
+    return max(np.linalg.norm(a[0] - b[0]) / a[1] for a, b in zip(asked, again, strict=True))
+
+
+@pytest.mark.parametrize("epsilon", [0.01, 2.0])
+@pytest.mark.parametrize("row", WORST)
+def test_every_query_keeps_its_sensitivity_and_the_same_answers_give_the_same_release(row, epsilon):
+    assert 0.9 < longest_change(row, epsilon) <= 1
+
+
+def test_the_replay_catches_a_row_that_is_not_clipped(monkeypatch):
+    unclipped = queries.sums
+    monkeypatch.setattr(queries, "sums", lambda *given: unclipped(*given[:-1], 60.0))
+    assert longest_change(WORST[0], 2.0) > 2
+
+
+def test_the_account_holds_delta_and_refuses_to_overspend():
+    account = gaussian.Secure(1.0, 1e-6)
+    assert 1 <= (2 * account.rho) ** -0.5 / noise.gaussian_deviation(1.0, 1e-6) < 1.1
+    found, deviation = account(np.full((2, 4000), 5, np.int32), 3, 0.6)
+    assert deviation == pytest.approx(3 / np.sqrt(1.2 * account.rho), rel=1e-5)
+    assert (
+        not (found % 1).any()
+        and stats.kstest(found + np.linspace(-0.5, 0.5, 4000), "norm", (10, deviation)).pvalue
+        > 1e-6
+    )
+    with pytest.raises(FairjaxError, match="more than their privacy budget"):
+        account(np.zeros((1, 1), np.int32), 1, 0.41)
+
+
+def test_three_groups_are_balanced_on_new_rows_and_the_model_is_the_released_rule():
+    found, new = segments.simulate(KEY, people(0), SCHEMA, 3, 2.0, 1e-6), people(1)
+    assert (
+        metrics.audit(fair.assign(found.model, new).argmax(1), new["team"])["selection_ratio"] > 0.8
+    )
+    sizes = np.bincount(fair.assign(found.model, people(0)).argmax(1))
+    np.testing.assert_allclose(sizes, found.sizes, atol=100)
+    assert files.findings(found)["four_fifths"] == "pass" and not found.privacy["private"]
+
+
+def test_a_simulation_vmaps_over_keys_and_epsilons():
+    schema = {"fields": SCHEMA["fields"][:1]}
+
+    def deviation(key, epsilon):
+        return segments.simulate_arrays(key, people(0), schema, 2, epsilon, 1e-6).count_deviation
+
+    each = jax.vmap(deviation)(jax.random.split(KEY), np.array([0.5, 4.0]))
+    np.testing.assert_allclose(each, [deviation(KEY, 0.5), deviation(KEY, 4.0)], rtol=0.01)
+
+
+@pytest.fixture
+def publish(run, tmp_path):
+    people(0).to_csv(tmp_path / "people.csv", index=False, sep=";")
+    (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
+    files = tmp_path / "people.csv", "--schema", tmp_path / "schema.json", "--out", tmp_path / "out"
+    return "publish", *files, "--k=3", "--delta=1e-6"
+
+
+def test_the_folder_is_whole_and_charged_and_predicts(publish, run, tmp_path):
+    hierarchy.Budget.open(tmp_path / "budget.json", 2.01, 2e-6)
+    assert run(*publish, "--epsilon=2", "--budget", tmp_path / "budget.json")[0] == 0
+    tree, account = (
+        hierarchy.load(tmp_path / "out"),
+        hierarchy.Budget(tmp_path / "budget.json").statement(),
+    )
+    assert (tree.privacy["private"], tree.privacy["unit"], len(tree.nodes)) == (True, "row", 3)
+    assert (
+        account.spent == (2, 1e-6) and account.releases[0].release_id == tree.privacy["release_id"]
+    )
+    assert "'=pilot" in (tmp_path / "out/profiles.csv").read_text()
+    assert (
+        run("predict", tmp_path / "out", tmp_path / "people.csv", "--out", tmp_path / "a.csv")[0]
+        == 0
+    )
+    assert run("export", tmp_path / "out", "--sql", tmp_path / "a.sql")[0] == 0
+    assert run(*publish, "--epsilon=1", "--overwrite", "--budget", tmp_path / "budget.json")[0] == 2
+    status, printed, _ = run(*publish, "--epsilon=0.002", "--overwrite")
+    assert status == 0 and printed.startswith("This ε is too small")
+    assert "too small for this table" in (tmp_path / "out/report.html").read_text()
+
+
+def test_an_inferred_schema_is_refused_until_it_is_marked_public(publish, run, refused, tmp_path):
+    (tmp_path / "schema.json").unlink()
+    run("schema", tmp_path / "people.csv", "--sensitive=team", "--out", tmp_path / "schema.json")
+    refused('set "public": true', *publish, "--epsilon=1")
+    marked = json.loads((tmp_path / "schema.json").read_text()) | {"public": True}
+    assert reading.public_of(marked).group_names == ("a", "b", "c")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [('1;2;2020-01-01;"cook;a\n1;2;2020-01-01;cook";a\n', "spans lines"), ("1;2\n", "fewer cells")],
+)
+def test_a_line_that_could_change_others_is_refused(publish, refused, tmp_path, line, cause):
+    with (tmp_path / "people.csv").open("a") as file:
+        file.write(line)
+    refused(cause, *publish, "--epsilon=1")
+
+
+def test_a_schema_must_have_bounds_and_categories():
+    for field, cause in (
+        ({"type": "number"}, "public bounds for 'a'"),
+        ({}, "list the values of 'a'"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            segments.publish({"a": [1]}, {"fields": [{"name": "a", **field}]}, 2, 1.0, 1e-6)
+
+
+def test_the_estimator_takes_even_an_empty_table_and_keeps_nothing_of_a_row():
+    estimator = PrivateSegments(3, schema=SCHEMA).fit(people(0)[:0])
+    assert estimator.predict(people(1)[:5]).shape == (5,) and not hasattr(estimator, "labels_")
+    assert files.findings(estimator.publication_)["is_mostly_noise"]
