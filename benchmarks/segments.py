@@ -35,6 +35,7 @@ _EPSILONS = flags.DEFINE_list("epsilons", ["0.1", "0.5", "1", "4"], "Each gets a
 def schema_of(table: pd.DataFrame, group: str) -> dict[str, Any]:
     """Bounds of two digits for each number, and the values of the other columns."""
     fields = []
+    constraints: dict[str, Any]
     for name, values in table.items():
         if name == group or values.dtype.kind not in "if":
             kind, constraints = "string", {"enum": sorted({*values} - {"?"})}
@@ -59,7 +60,7 @@ def peer(points: np.ndarray, train: np.ndarray, k: int, epsilon: float, seed: in
         return model.fit(points[train]).predict(points[~train])
 
 
-def draw(name: str, k: int, epsilons: list[float], seed: int) -> list[list[float]]:
+def draw(name: str, k: int, epsilons: list[float], seed: int) -> list[list[Any]]:
     """For each ε: the peer's cost, ours, ours with balance, and that one's selection ratio."""
     table, group = census.read(name), GROUPS[name]
     x, train = table.drop(columns=group), census.half(len(table), seed)

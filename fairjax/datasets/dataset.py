@@ -24,8 +24,8 @@ class Dataset(NamedTuple):
     """
 
     x: Any
-    groups: np.ndarray | None
-    labels: np.ndarray | None = None
+    groups: Any
+    labels: Any = None
     origins: np.ndarray | None = None
     rows: np.ndarray | None = None
     schema: Any = None

@@ -89,7 +89,7 @@ def train(
 
 
 def _write(model: fair.Model, splits: Splits, workdir: Path, resumed_from_step: int) -> None:
-    lines, scores = [], {}
+    lines, scores = list[tuple[Any, ...]](), {}
     for name, part in splits._asdict().items():
         probs = fair.assign(model, part.x, part.groups)
         scores[name] = metrics.audit(probs, part.groups, part.labels)

@@ -42,8 +42,10 @@ _POSITIVE = (
     *("log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
     *("sinkhorn_lambda", "kernel_width", "sharpening", "restarts", "rounds"),
 )
-_SHARES = ("warmup_fraction", "neighbor_fraction", "cross_group_share", "min_ratio")
-_SHARES += ("flip", "crop", "color", "solarize")
+_SHARES = (
+    *("warmup_fraction", "neighbor_fraction", "cross_group_share", "min_ratio"),
+    *("flip", "crop", "color", "solarize"),
+)
 
 
 def default_config(k: int = 10, recipe: str = "default", method: str = "equalized") -> ConfigDict:

@@ -211,6 +211,10 @@ def train(
         announce(problem, devices)
     if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
         return _with_shares(untrained(key, problem), problem.host_data)
+
+    def watch(fitted: Fitted) -> dict[str, Any]:
+        return validate(problem.model(fitted)) if validate else {}
+
     hosts.make_room()
     job = sharding.place(
         problem.trainer, key, problem.host_data._replace(start=None), problem.hyper, devices
@@ -222,7 +226,7 @@ def train(
             _first_state(key, problem),
             monitor,
             checkpoints,
-            validate and (lambda own: validate(problem.model(own))),
+            watch if validate else None,
         )
     if not _is_finite(fitted):
         raise loop.diverged("The weights", job.steps)

@@ -32,7 +32,7 @@ def figure(value: float | None) -> str:
     return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
 
 
-def amount(value: float, kind: str = "number") -> str:
+def amount(value: Any, kind: str = "number") -> str:
     """A number of a user's to about three digits, or a "date" from its days."""
     if kind == "date":
         return str(np.datetime64(round(value), "D"))

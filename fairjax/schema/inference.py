@@ -153,7 +153,7 @@ def with_constraints(schema: Schema, frame: pd.DataFrame) -> Schema:
     fields = []
     for field in schema.fields:
         found: dict[str, Any] = {}
-        values = frame[field.name].dropna() if field.role in ("feature", "group") else ()
+        values: Any = frame[field.name].dropna() if field.role in ("feature", "group") else ()
         if len(values) and field.kind == "category":
             counts = values.value_counts()
             found = {"enum": sorted(counts.index[counts >= limits.LEAST_SHOWN][:200])}

@@ -52,7 +52,7 @@ class Publication:
         (known, centers, rule, *_), table = self.released, _preprocessor(self.public, self.released)
         k, points = len(centers), np.asarray(centers - known.mean, float)
         span = kmeans.span_of(points)
-        unit = max(np.sqrt(known.variance * k / len(span)), 1e-3)
+        unit = float(known.variance * k / len(span)) ** 0.5
         # The prices are what the rule adds to the squared distance from each center.
         places, bias = points @ span, rule.bias + known.mean @ rule.slopes
         slopes, bias = rule.slopes + 2 * span @ places.T, bias - np.square(places).sum(1)

@@ -41,7 +41,7 @@ def write(publication: Publication, folder: Path) -> None:
         for own in lines
     ]
     storage.write_csv(folder / "scorecard.csv", ["column", "value", *map(str, range(k))], points)
-    rows = ([c, *map(storage.as_plain_text, own[:5])] for c, *own in profiles)
+    rows = ([c, *(storage.as_plain_text(str(text)) for text in own[:5])] for c, *own in profiles)
     storage.write_csv(
         folder / outputs.PROFILES,
         ["cluster", "column", "value", "in_cluster", "margin", "overall"],
@@ -93,7 +93,7 @@ def findings(publication: Publication) -> dict[str, Any]:
     return found | (_rule(released.counts, deviation, publication.min_ratio) if names else blank)
 
 
-def _rule(counts: np.ndarray, deviation: float, min_ratio: float) -> dict[str, Any]:
+def _rule(counts: Any, deviation: float, min_ratio: float) -> dict[str, Any]:
     """Pass if the rows' own ratio reaches the rule whatever the noise was, at 95%. Fail if a pair
     misses it by more than noise and chance explain. A group that is lost in the noise bars a Pass.
     """
@@ -161,7 +161,7 @@ def _profiles(publication: Publication) -> Iterator[tuple[int, str, str, str, st
             else:
                 mean, overall = (
                     tables.amount(
-                        np.clip(column.mean + z * column.scale, *column.limits), column.kind
+                        np.clip(np.add(column.mean, z * column.scale), *column.limits), column.kind
                     )
                     for z in (own, 0)
                 )

@@ -153,8 +153,8 @@ def open_rows(path: Path, public: Public, encoding: str | None = None) -> pd.Dat
         content = text.read_bytes(path).decode(encoding or "utf-8-sig")
     except (UnicodeError, LookupError):
         raise InputError(
-            f"{path} is no text in {encoding or 'UTF-8'}. Name its --encoding, or save it as CSV in "
-            "UTF-8 or as Parquet."
+            f"{path} is no text in {encoding or 'UTF-8'}. Name its --encoding, or save it as CSV "
+            "in UTF-8 or as Parquet."
         ) from None
     content = content.replace("\r\n", "\n").replace("\r", "\n")
     text.check_lines(content, "rows", path)

@@ -103,14 +103,14 @@ def _refit(key: Array, problem: Problem, seed: int) -> fair.Model:
     data = problem.host_data
     groups = np.asarray(data.groups)
     places = np.random.default_rng(seed).integers(data.sizes[groups])
-    rows = data.members[data.starts[groups] + places]
+    rows = np.asarray(data.members[data.starts[groups] + places])
     plan = problem.plan
     if (
         plan.method is corrected.METHOD
     ):  # The correction moves few rows, and takes most of the time.
         rows, plan = np.unique(rows), plan.updated(steps=0)
     drawn = sampling.make_data(
-        data.x[rows], groups[rows], len(data.sizes), subset(data.weights, rows)
+        np.asarray(data.x[rows]), groups[rows], len(data.sizes), subset(data.weights, rows)
     )
     other = dataclasses.replace(problem, plan=plan, host_data=drawn._replace(layout=data.layout))
     return problems.train(key, other)

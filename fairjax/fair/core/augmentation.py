@@ -46,7 +46,8 @@ class Augmentation(NamedTuple):
     @classmethod
     def byol(cls) -> "Augmentation":
         """The views of Grill et al. (2020), without their blur and their turn of the hue."""
-        return cls(*[0.0] * 9, flip=0.5, crop=0.7, color=0.4, solarize=0.1)._replace(aspect=0.29)
+        none = cls._make([0.0] * len(cls._fields))
+        return none._replace(aspect=0.29, flip=0.5, crop=0.7, color=0.4, solarize=0.1)
 
 
 def augment(key: Array, x: Array, strength: Augmentation) -> Array:
@@ -105,7 +106,7 @@ def _recolor(key: Array, x: Array, strength: Augmentation) -> Array:
     y = (x + 0.5) * brightness
     gray, mean = y.mean(3, keepdims=True), y.mean((1, 2, 3), keepdims=True)
     y = gray + (y - gray) * saturation * (draws[3] >= strength.color / 2)
-    x = jnp.where(strength.color > 0, (mean + (y - mean) * contrast).clip(0, 1) - 0.5, x)
+    x = jnp.where(strength.color != 0, (mean + (y - mean) * contrast).clip(0, 1) - 0.5, x)
     return jnp.where(draws[4] < strength.solarize, -jnp.abs(x), x)
 
 

@@ -309,7 +309,7 @@ def of_balance(
         )
     elif reached and 0 < wanted < 1:
         said += _unsure(members, np.where(judged, sizes, np.inf), wanted)
-    left = []
+    left: list[Any] = []
     for attribute, value in np.argwhere(~large & ~unknown):
         name = names[margins[:, attribute, value].argmax()]
         left.extend(str(name).split(" & ")[attribute:][:1] if "margins" in pricing else [name])

@@ -131,7 +131,7 @@ def settle(
             fields["start"], found = "mixture", _of_mixture(mixture)
     if may_rest and kind != "aligned":
         found = found or _of_kmeans(jax.random.key(0), data, k, min_size)
-        reads_group = config["use_group"] and fields["align_groups"]
+        reads_group = bool(config["use_group"] and fields["align_groups"])
         if not _needs_training(found, data, config, reads_group):
             fields["steps"] = 0
     return fields, found, reason

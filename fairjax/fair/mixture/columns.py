@@ -1,6 +1,7 @@
 """How the mixture reads prepared rows: which entries are categories, and which are skewed."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import scipy
@@ -16,7 +17,7 @@ _HEAP_VARIANCE = 0.1
 
 def reading_of(x: np.ndarray, layout: Layout, k: int, plain: bool) -> tuple[Reading, np.ndarray]:
     """That of [n, p] rows, and their `em.Sample.grain`. If `plain`, all is linear numbers."""
-    p, levels = x.shape[1], []
+    p, levels = x.shape[1], list[tuple[Any, ...]]()
     origins, units, is_number = np.zeros(p), np.zeros(p), np.ones(p, bool)
     for place in () if plain else np.flatnonzero(~layout.in_vector):
         values = np.unique(x[:, place])
@@ -71,4 +72,4 @@ def _grain(numbers: np.ndarray) -> float:
     """The variance of a number's rounding, by Sheppard's rule; and more if it has heaps."""
     values, counts = np.unique(numbers, return_counts=True)
     step = np.median(np.diff(values)) if len(values) > 1 else 0.0
-    return max(step**2 / 12, _HEAP_VARIANCE * (counts @ (counts - 1)) / len(numbers) ** 2)
+    return float(max(step**2 / 12, _HEAP_VARIANCE * (counts @ (counts - 1)) / len(numbers) ** 2))

@@ -141,7 +141,7 @@ def _rows(data: Data, most: int) -> np.ndarray:
     """Up to so many row numbers, group by group. A small group gives all that it has."""
     sizes = np.asarray(data.sizes)
     totals = np.minimum.outer(np.arange(most + 1), sizes).sum(1)
-    taken = np.minimum(sizes, max(np.searchsorted(totals, most, "right") - 1, 1))
+    taken = np.minimum(sizes, max(int(np.searchsorted(totals, most, "right")) - 1, 1))
     ranges = map(np.arange, np.asarray(data.starts), np.asarray(data.starts) + taken)
     return np.asarray(data.members)[np.concatenate([*ranges])]
 

@@ -21,13 +21,13 @@ def wrapped(module: Any) -> Any:
 
 
 class _Wrapper(nn.Module):
-    copy: Callable[[], Any]
+    make: Callable[[], Any]
 
     @nn.compact
     def __call__(self, x: Array, membership: Array) -> Array:
         from flax import nnx
 
-        module, kept = self.copy(), []
+        module, kept = self.make(), []
         for path, leaf in nnx.iter_graph(module):
             name = ".".join(map(str, path))
             if isinstance(leaf, nnx.Param):

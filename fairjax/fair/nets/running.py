@@ -118,7 +118,7 @@ def embedding_size(module: nn.Module, input_shape: tuple[int, ...], columns: int
 
 
 def in_chunks(
-    function: Callable[..., Array], *arrays: np.ndarray, size: int = ROWS, threads: int = 1
+    function: Callable[..., Any], *arrays: np.ndarray, size: int = ROWS, threads: int = 1
 ) -> np.ndarray:
     """Always calls with one shape, so that it compiles once and rounds every row alike."""
 
