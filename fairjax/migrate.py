@@ -129,7 +129,7 @@ def _run_1(run: Document) -> Document:
     config |= {"one_scale": False, "unequal_sizes": False, "cached_views": 0, "rule": "networks"}
     config["augmentation"] |= dict.fromkeys(("crop", "color", "solarize"), 0.0)
     # It did not record which of its values were defaults, so any may have been.
-    chosen = [name for name in config if name not in ("parts", "data", "sweep", "augmentation")]
+    chosen = [name for name, value in config.items() if not isinstance(value, dict)]
     chosen += [f"augmentation.{name}" for name in config["augmentation"]]
     for name in [name for name in inputs if name.startswith("trial ")]:
         trial = inputs[name] = _with_falg(inputs[name])

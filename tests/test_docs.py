@@ -1,17 +1,20 @@
+import contextlib
 import doctest
 import importlib
 import json
 import pkgutil
 import re
 import shutil
+import sqlite3
 from pathlib import Path
 
 import jax
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
-from fairjax import fair, hierarchy, io, metrics, sweeps
+from fairjax import fair, hierarchy, io, metrics, segments, sweeps
 from fairjax.cli import configs
 from fairjax.cli.main import make_parser
 from fairjax.fair.config import checked
@@ -66,9 +69,7 @@ def test_a_recipe_is_one_file_that_the_command_takes(recipe, parts, logged, run,
 
 def test_shell_examples_use_flags_files_and_fields_that_exist():
     text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", "")
-    commands = re.findall(
-        r"(?m)^fairjax ((?:cluster|predict|audit|tree|budget|cost) [^#\n]*--[^#\n]*)", text
-    )
+    commands = re.findall(r"(?m)^fairjax ([a-z]+ [^#\n]*--[^#\n]*)", text)
     launches = re.findall(r"launch/\w+\.py.*? --config=(configs/\w+\.py)(.*)", text)
     assert len(commands) > 5 and len(launches) > 5
     for command in commands:
@@ -103,7 +104,7 @@ def test_docstring_examples_run(name, blobs, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     given = {"key": jax.random.key(0), "x": blobs[0], "groups": blobs[1], "jax": jax, "np": np}
     given |= {"graph": hierarchy.as_graph(nx.karate_club_graph()), "hierarchy": hierarchy}
-    given |= {"fair": fair, "io": io, "metrics": metrics, "sweeps": sweeps}
+    given |= {"fair": fair, "io": io, "metrics": metrics, "sweeps": sweeps, "segments": segments}
     failed, tried = doctest.testmod(importlib.import_module(name), extraglobs=given)
     assert tried and not failed
 
@@ -127,20 +128,25 @@ def test_the_analysts_guide_ends_in_a_passed_check(run, tmp_path, monkeypatch, o
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "segments.md").read_text()
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
-    made, checked, scored = (
-        run(*line.split()) for line in re.findall(r"(?m)^fairjax (.* --.*)", page)[:3]
+    made, scored, exported, checked, refit = (
+        run(*line.split()) for line in re.findall(r"(?m)^fairjax (.* --.*)", page)
     )
-    assert (made[0], checked[0], scored[0]) == (0, 0, 0)
+    assert [own[0] for own in (made, scored, exported, checked, refit)] == [0] * 5
     assert all("The four-fifths rule: Pass" in said for _, said, _ in (made, checked))
-    assert Path("scored.csv").read_text().splitlines()[1].endswith(",A49000")
+    scores, query = pd.read_csv("scored.csv"), Path("segments.sql").read_text()
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        pd.read_csv("next_quarter.csv").to_sql("applicants", database)
+        assert pd.read_sql(query, database)["cluster"].tolist() == scores["cluster"].tolist()
+    assert np.mean(pd.read_csv("refit/assignments.csv")["cluster"] == scores["cluster"]) > 0.9
 
 
 def test_the_data_holders_guide_ends_in_private_trees(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     page = (ROOT / "docs" / "publishing.md").read_text()
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
-    assert [run(*line.split())[0] for line in re.findall(r"(?m)^fairjax (.*)", page)] == [0] * 4
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]), {})
+    assert [run(*line.split())[0] for line in re.findall(r"(?m)^fairjax (.*)", page)] == [0] * 5
+    assert json.loads(Path("release/verdict.json").read_text())["four_fifths"] == "pass"
     assert hierarchy.Budget("study.json").statement().left == (2, 0)
     people, products = map(hierarchy.load, ("published", "products"))
     assert (people.privacy["unit"], people.privacy["private"]) == ("edge", True)

@@ -64,7 +64,7 @@ def test_flags_override_a_config_file(run, data, flags, tmp_path):
         ("--k 241", "only 240 rows"),
         ("--k 3 --config.stpes=5", "Did you mean 'steps'"),
         ("--k 3 --config.steps=many", "many"),
-        ("--k 3 --config.steps=0", "above zero"),
+        ("--k 3 --method=dfc --config.steps=0", "above zero"),
         ("--k 3 --config missing.py", "no config file"),
     ],
 )

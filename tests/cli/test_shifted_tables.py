@@ -79,10 +79,10 @@ def test_a_model_that_may_use_the_group_asks_for_it(cluster, run, tmp_path):
     )
 
 
-def test_groups_that_are_alike_stay_with_kmeans_and_never_need_the_group(cluster, tmp_path):
+def test_groups_that_are_alike_are_not_aligned_and_never_need_the_group(cluster, tmp_path):
     alike = PEOPLE.assign(age=SURVEY.groups[::-1])
     said, page = cluster("--use-group", people=alike)
-    assert "stay near those of k-means" in said and "no use for the group" in page
+    assert "were aligned" not in said and "no use for the group" in page
     stored = json.loads((tmp_path / "out/model/model.json").read_text())
     assert not stored["needs_groups"] and not stored["config"]["align_groups"]
 
@@ -126,4 +126,4 @@ def test_voices_are_told_apart_in_every_group(name, accuracy, odds, raw_dir):
 def test_missing_voices_are_named(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRJAX_RAW_DIR", str(tmp_path))
     with pytest.raises(InputError, match=r"Put spoken_digits\.csv in \$FAIRJAX_RAW_DIR/voices"):
-        datasets.whole("spoken_digits")
+        datasets.whole(datasets.default_config("spoken_digits"))

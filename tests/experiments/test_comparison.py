@@ -56,7 +56,11 @@ def test_a_sweep_takes_a_table_too(table, tmp_path):
     config = searches.with_sweep(table[1], grid={"k": (2, 3)})
     config.method = "kmeans"
     searches.run(config, tmp_path / "sweep")
-    assert [c.name for c in fair.load(tmp_path / "sweep").preprocessor.columns] == [*table[0]][:-2]
+    assert [c.name for c in fair.load(tmp_path / "sweep").preprocessor.columns] == [
+        "x0",
+        "x1",
+        "x2",
+    ]
 
 
 @pytest.mark.parametrize("kind", ["npz", "folder", "function"])

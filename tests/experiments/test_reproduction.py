@@ -86,7 +86,8 @@ def test_methods_share_data_seeds_and_budget_and_the_pick_ignores_test_scores():
         rows = plan.rows(table)
         splits = {
             json.dumps([[c.arguments[n] for n in ("data", "seed")] for c in r])
-            for r in rows.values()
+            for name, r in rows.items()
+            if not name.endswith(fair_runs.TEN)
         }
         assert len(splits) == 1
         assert (

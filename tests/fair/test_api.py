@@ -21,7 +21,7 @@ def pictures():
 
 @pytest.fixture(scope="module")
 def picture_model(pictures, quick):
-    return fair.fit(KEY, *pictures, quick | {"steps": 6, "neighbor_fraction": 0.0})
+    return fair.fit(KEY, *pictures, quick | {"steps": 6, "neighbor_fraction": 0.0}, use_group=True)
 
 
 def test_finds_blobs_without_needing_groups_afterwards(blobs, blob_model):
@@ -121,7 +121,7 @@ def test_bad_input_at_prediction(pictures, picture_model):
     x, groups = pictures
     with pytest.raises(InputError, match=r"group 3 \(row 2\)"):
         fair.assign(picture_model, x, groups + 1)
-    with pytest.raises(InputError, match="needs every row's group"):
+    with pytest.raises(InputError, match="reads each row's group"):
         fair.assign(picture_model, x)
     with pytest.raises(InputError, match="trained on"):
         fair.assign(picture_model, x[:, 1:], groups)

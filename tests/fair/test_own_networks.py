@@ -79,5 +79,5 @@ def test_a_term_without_a_gradient_is_refused_by_name(blobs, term):
 
 
 def test_solarized_views_of_a_picture_and_its_reversal_are_alike():
-    x, only = np.random.default_rng(0).random((2, 8, 8, 1)) - 0.5, Augmentation(*[0.0] * 12, 1.0)
+    x, only = jax.random.uniform(KEY, (2, 8, 8, 1)) - 0.5, Augmentation(*[0.0] * 12, 1.0)
     np.testing.assert_allclose(augment(KEY, x, only), augment(KEY, -x, only), atol=1e-5)

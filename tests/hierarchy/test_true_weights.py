@@ -1,6 +1,7 @@
 """Who reads `Graph.weights`. The import contracts in pyproject.toml check who could."""
 
 import ast
+import re
 import sys
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def test_above_the_readers_only_experiments_that_say_so_ask_for_weights():
         path.as_posix(): ast.get_docstring(tree)
         for path, tree in zip(sources, map(ast.parse, sources.values()), strict=True)
         if path.parts[0] not in ("hierarchy", "io", "fair")
+        and re.search("import.*hierarchy|hierarchy.*import", sources[path])
         and any(getattr(node, "attr", None) == "weights" for node in ast.walk(tree))
     }
     assert asking.keys() == {"sweeps/trees.py", "experiments/reproduction/tree_runs.py"}

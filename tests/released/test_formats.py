@@ -184,10 +184,10 @@ def test_a_reproduction_gives_its_tables_again_and_computes_nothing(
     small.update(steps=4, batch_size=16, width=8, image_size=16, neighbors=0)
     small.update(warmup_fraction=0.0, neighbor_fraction=0.0, data={"max_rows": 200})
     small.resnet.update(blocks=(2,), components=4)
-    names = json.loads((workdir / "config.json").read_text())["datasets"]
-    config = runner.default_config(dict.fromkeys(names, small))
+    earlier = json.loads((workdir / "config.json").read_text())
+    config = runner.default_config(dict.fromkeys(earlier["datasets"], small))
     config.update(workers=1, repetitions=1)
-    config.candidates.update({name: first[:1] for name, first in config.candidates.items()})
+    config.candidates.update({name: tuple(own) for name, own in earlier["candidates"].items()})
     config.trees.update(draws=1, epsilons=(1.0,), cycle_nodes=(25,))
 
     items = runner.run(config, workdir, ["lower_bound"])["items"]

@@ -74,8 +74,9 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
         evens = _fitted(sample, [own for is_fit, own in partitions if is_fit], links, even=True)
     needed = max(own.fit.likelihood for own in found) - _EVEN_COST
     is_even = any(own.shift >= _FAR_SHIFTED and own.fit.likelihood >= needed for own in evens)
-    chosen = sorted(evens if is_even else roomy or found, key=lambda own: -own.score)[:_AVERAGED]
-    posteriors, shift = _averaged(chosen), chosen[0].shift
+    chosen = sorted(evens if is_even else roomy or found, key=lambda own: -own.score)
+    # Fits that match the groups' classes in different ways have no useful average.
+    posteriors, shift = _averaged(chosen[: 1 if is_even else _AVERAGED]), chosen[0].shift
 
     is_heaped = columns.heaped_share(x, _layout(data)) >= _MOST_HEAPED
     if is_heaped and shift < _FAR_SHIFTED and not insist:
@@ -90,12 +91,11 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
         sample = _sample(data, _rows(data, _FINAL_ROWS), reading, sample.grain)
         posteriors = softmax(em.expect(sample, parameters)[0], axis=1)
         parameters = em.run(sample, posteriors, 2, tied=False, even=is_even).parameters
-    reason = f"They average the best of {len(found) + len(evens)} fits."
-    if is_even:
-        reason += " Each cluster is taken to hold an even share of every group, as the rows allow."
+    reason = _EVEN if is_even else f"They average the best of {len(found)} fits."
     return Result(_mixture(data, sample, reading, parameters), shift >= _SHIFTED, reason)
 
 
+_EVEN = "Each cluster is taken to hold an even share of every group, as the rows allow."
 _HEAPED = (
     "Most columns are categories or have many equal values, and a mixture would only have split "
     "the rows on those."

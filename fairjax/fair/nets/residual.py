@@ -89,11 +89,9 @@ class Mixture(NamedTuple):
         squares = (z * z).sum(-1)[..., None] + (cells * cells).sum(-1)[:, None] - 2 * z @ cells.mT
         tails = (DOF + z.shape[-1]) / 2 * xp.log1p(xp.maximum(squares, 0) / DOF)
         logits = xp.where(membership > 0, self.log_weights.T[:, None] - tails, -1e30)
-        top = logits.max(-1)
-        logits = (top + xp.log(xp.exp(logits - top[..., None]).sum(-1))).T
-        logits = (logits + indicators @ self.log_levels.T) / self.temperature
-        odds = xp.exp(logits - logits.max(1, keepdims=True))
-        return CORNER * odds / odds.sum(1, keepdims=True)
+        logits = xp.logaddexp.reduce(logits, axis=-1).T + indicators @ self.log_levels.T
+        logits /= self.temperature
+        return CORNER * xp.exp(logits - xp.logaddexp.reduce(logits, axis=1, keepdims=True))
 
 
 class Alignment(NamedTuple):

@@ -28,7 +28,7 @@ ROWS = 512
 def first_params(module: nn.Module, key: Array, x: Array, membership: Array) -> Variables:
     """Random parameters for inputs of this shape."""
     with _switched(batch_statistics=True, dropout=False):
-        return nn.unbox(module.init(key, x, membership).get("params", {}))
+        return nn.unbox(module.init(_streams(key), x, membership).get("params", {}))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
@@ -44,7 +44,7 @@ def on_batch(
 
     Those are made afresh at each call, and from one key, so that any constants stay the same.
     """
-    rngs = {"params": jax.random.key(0)} | ({} if key is None else {"dropout": key})
+    rngs = _streams(jax.random.key(0)) | ({} if key is None else {"dropout": key})
     with _switched(batch_statistics=True, dropout=key is not None):
         embeddings, made = module.apply(
             {"params": params}, x, membership, rngs=rngs, mutable=nn.DenyList("params")
@@ -57,6 +57,10 @@ def frozen(module: nn.Module, variables: Variables, x: Array, membership: Array)
     """Embeddings under stored statistics, and with no randomness. They agree across devices."""
     with _switched(batch_statistics=False, dropout=False):
         return module.apply(variables, x, membership)
+
+
+def _streams(key: Array) -> dict[str, Array]:
+    return {"params": key, "default": key}  # An NNX module under `to_linen` needs the second.
 
 
 def _is_sown(collection: Variables) -> bool:

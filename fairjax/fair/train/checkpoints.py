@@ -49,6 +49,9 @@ class Checkpoints:
             return None
         step, tree = found["step"], found["tree"]
         arrays = migrate.checkpoint_arrays(found["format_version"], tree, shape_at(step))
+        for place, leaf in enumerate(jax.tree.leaves(shape_at(step))):
+            if not leaf.size:
+                arrays.insert(place, np.zeros(leaf.shape, leaf.dtype))
         self.resumed_from_step = step
         return Checkpoint(step, arrays, found["log"])
 
@@ -78,7 +81,8 @@ class Checkpoints:
         return None
 
     def _write(self, checkpoint: Checkpoint) -> None:
-        step, leaves = checkpoint.step, checkpoint.arrays
+        # Orbax takes no empty array.
+        step, leaves = checkpoint.step, [leaf for leaf in checkpoint.arrays if leaf.size]
         tree = {f"{index:06}": leaf for index, leaf in enumerate(leaves)}
         about = storage.header("checkpoint") | {"step": step, "trials": self._trials}
         about |= {"sha256": storage.digest(*leaves), "log": checkpoint.log}

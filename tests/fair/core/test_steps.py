@@ -55,7 +55,7 @@ def test_a_trainer_vmaps_over_keys_and_numbers_and_is_traced_once(blobs, changes
     alone = [probs(key, weight) for key, weight in zip(keys, weights, strict=True)]
     np.testing.assert_allclose(jax.vmap(probs)(keys, weights), alone, atol=2e-4)
     assert np.abs(probs(keys[0], weights[1]) - alone[0]).max() > 2e-3
-    assert len(traces) == kinds_of_step
+    assert len(traces) == kinds_of_step + 1  # One more looks for its gradient.
 
 
 def test_a_model_keeps_the_numbers_that_it_was_trained_with(blobs):

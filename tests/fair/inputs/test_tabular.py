@@ -89,11 +89,11 @@ def test_on_adult_the_sinkhorn_term_halves_the_gap_at_little_cost(adult, kmeans_
     assert kmeans_cost(x, equal) <= 1.05 * kmeans_cost(x, plain)
 
 
-def test_without_the_sinkhorn_term_a_table_model_is_kmeans(blobs, quick):
+def test_without_the_sinkhorn_term_a_start_from_kmeans_stays_so(blobs, quick):
     x, groups, _ = blobs
     ours, plain = (
         fair.fit(KEY, x, groups, quick | c)
-        for c in ({"sinkhorn_weight": 0.0}, {"method": "kmeans"})
+        for c in ({"sinkhorn_weight": 0.0, "start": "kmeans"}, {"method": "kmeans"})
     )
     np.testing.assert_allclose(fair.assign(ours, x), fair.assign(plain, x), atol=1e-3)
 

@@ -82,11 +82,12 @@ def test_the_prices_come_near_the_optimum_of_the_linear_program():
     whole = np.kron(np.eye(n), np.ones(k))
     best = optimize.linprog(distances.ravel(), limits, np.zeros(2 * k), whole, np.ones(n)).fun
 
-    multipliers, offers = prices.start(k, 2)[0], []
+    margins = np.eye(2)[:, None]
+    multipliers, offers = prices.start(k, margins)[0], []
     move, signals = jax.jit(prices.adjust), np.eye(2)[groups][None]
     for _ in range(200):
         multipliers, _, clusters = move(
-            multipliers, distances, signals, groups, np.ones(n), prices.Demands(1, 0.9), 1
+            multipliers, distances, signals, groups, np.ones(n), margins, prices.Demands(1, 0.9), 1
         )
         if metrics.audit(clusters, groups)["selection_ratio"] >= 0.9:
             offers.append(distances[np.arange(n), clusters].sum())
@@ -185,5 +186,5 @@ def test_the_usual_size_follows_the_table(rows, k, least):
 
 
 def test_on_credit_new_people_get_the_ratio_at_little_cost(raw_dir, optimized):
-    _, found, cost, *_ = balance.run(balance.CASES["Credit, without"], seed=0)
+    _, found, cost, *_ = balance.run(balance.CASES["Credit"], seed=0)
     assert found >= 0.8 and cost <= 1.08

@@ -113,13 +113,14 @@ def test_the_cache_tells_networks_apart_and_may_be_damaged(tmp_path, monkeypatch
 
 def test_photographs_get_frozen_features_and_small_images_do_not():
     def chosen(side, **changes):
-        fields = plan.resolve({"k": 2, **changes}, (100, side, side, 3), 2).config
+        images = np.broadcast_to(np.linspace(0, 1, side)[:, None], (100, side, side, 3))
+        fields = plan.resolve({"k": 2, **changes}, images, 2).config
         return fields["features"], fields.get("encoder", "mlp"), fields["image_size"]
 
     assert chosen(28) == ("input", "cnn", 28)
     assert chosen(28, method="resnet") == ("resnet50", "mlp", 64)
     assert chosen(144) == chosen(144, method="dfc") == ("dinov2", "mlp", 224)
-    assert chosen(144, recipe="paper") == ("resnet50", "mlp", 224)
+    assert chosen(144, recipe="paper") == ("resnet50", "linear", 224)
     assert chosen(144, encoder="resnet50") == ("input", "resnet50", 224)
     assert chosen(144, method="kmeans")[::2] == chosen(144, encoder="cnn")[::2] == ("input", 32)
 
