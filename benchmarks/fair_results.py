@@ -1,4 +1,4 @@
-"""Runs the fair clustering configs for three seeds, with the Sinkhorn term and without it.
+"""Runs the fair clustering configs for three seeds, and some also without the Sinkhorn term.
 
     python -m benchmarks.fair_results --workdir=runs [--only=reversed_digits,mnist_usps]
 
@@ -34,12 +34,15 @@ TITLES = {
     "reversed_mnist": "reversed MNIST",
     "imbalanced_mnist": "MNIST, mixes at 4 to 1",
     "blurred_mnist": "MNIST, one group blurred",
+    "unequal_digits": "MNIST, class sizes from 10 to 1",
     "mnist_usps": "MNIST-USPS",
     "peterson_barney": "Peterson-Barney vowels",
     "spoken_digits": "spoken digits, with the group",
     "office31": "Office-31",
+    "small_photographs": "eight of its classes, at 64 pixels",
     "mtfl": "MTFL",
 }
+ABLATED = "reversed_digits", "imbalanced_mnist", "blurred_mnist", "office31", "mtfl"
 POOLED, FOLDS = ("office31",), 5  # One test split of these is too small to judge.
 
 _WORKDIR = flags.DEFINE_string("workdir", "runs", "Holds a folder for each run.")
@@ -58,16 +61,22 @@ class Job(NamedTuple):
     def folder(self) -> Path:
         return Path(_WORKDIR.value, self.name, f"{self.seed}-{self.fold}-{self.sinkhorn}".lower())
 
+    @property
+    def config(self) -> tuple[str, list[str]]:
+        """Its file, and the flags that change it."""
+        name, *changes = VARIANTS.get(self.name, [self.name])
+        changes += [f"seed={self.seed}", f"data.fold={self.fold}"]
+        changes += [] if self.sinkhorn else ["sinkhorn_weight=0"]
+        return f"{ROOT}/configs/{name}.py", [f"--config.{change}" for change in changes]
+
 
 def train(job: Job, core: int) -> None:
     """Also stores the run's time, start-up included, and its peak memory."""
     if (job.folder / "usage.json").exists():
         return
-    config, *changes = VARIANTS.get(job.name, [job.name])
-    changes += [f"seed={job.seed}", f"data.fold={job.fold}"]
-    changes += [] if job.sinkhorn else ["sinkhorn_weight=0"]
-    command = [f"{ROOT}/launch/train.py", f"--config={ROOT}/configs/{config}.py", "--overwrite"]
-    command += [f"--workdir={job.folder}", *(f"--config.{change}" for change in changes)]
+    config, changes = job.config
+    command = [f"{ROOT}/launch/train.py", f"--config={config}", "--overwrite"]
+    command += [f"--workdir={job.folder}", *changes]
     os.sched_setaffinity(0, {core})  # This thread's, which the child inherits.
     # A set's first run finds no compiled code, and only its time is shown.
     cache = {"JAX_COMPILATION_CACHE_DIR": str(job.folder.with_name("compiled").resolve())}
@@ -78,7 +87,8 @@ def train(job: Job, core: int) -> None:
 
 def held_out(job: Job) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The test rows' probabilities, groups and classes from 0."""
-    test = datasets.load(configs.load(job.folder / "config.json")).test
+    config, changes = job.config
+    test = datasets.load(configs.override(configs.load(config), changes)).test
     probs = fair.assign(fair.load(job.folder), test.x, test.groups)
     return probs, np.asarray(test.groups), np.asarray(test.labels)
 
@@ -150,22 +160,22 @@ def _train_all(jobs: list[Job]) -> None:
 def main(_: list[str]) -> None:
     uncertainty.LEAST_CELL = 0  # The paper's metrics are of every cell, so chance must be too.
     names = _ONLY.value
-    jobs = [Job(name, seed, on) for on in (True, False) for seed in SEEDS for name in names]
+    jobs = [Job(name, seed) for seed in SEEDS for name in names]
+    jobs += [job._replace(sinkhorn=False) for job in jobs if job.name in ABLATED]
     folded = [name for name in POOLED if name in names]
     _train_all(jobs + [Job(n, s, fold=f) for n in folded for s in SEEDS for f in range(1, FOLDS)])
 
     first: list[Any] = []
     second = []
     for name in names:
-        on, off = (
-            [metrics.examine(*held_out(Job(name, seed, sinkhorn))) for seed in SEEDS]
-            for sinkhorn in (True, False)
-        )
+        on = [metrics.examine(*held_out(Job(name, seed))) for seed in SEEDS]
         used = json.loads((Job(name, SEEDS[0]).folder / "usage.json").read_text())
         first.append([*errors(TITLES[name], on), f"{used['processor_seconds']:.0f}"])
         if name in POOLED:
             first.append([*errors(f"{TITLES[name]}, pooled", [pooled(name, s) for s in SEEDS]), ""])
-        second += [[TITLES[name], *term("off", off)], ["", *term("on", on)]]
+        if name in ABLATED:
+            off = [metrics.examine(*held_out(Job(name, seed, False))) for seed in SEEDS]
+            second += [[TITLES[name], *term("off", off)], ["", *term("on", on)]]
     header = ["accuracy", "equalized odds", "by chance", "each group's accuracy"]
     print(tables.markdown(["", *header, "least cluster", "empty cells", "seconds"], first))
     header = ["confidence difference", "by chance", "AUC gap", "mean confidence"]
