@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/pip install
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test lint install test-installs
+.PHONY: demo test test-all lint install test-installs
 
 demo: install
 	$(BIN)/fairjax demo --overwrite
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not long'
+
+test-all: test
+	$(PYTEST) -m long
 
 test-installs: $(VENV)/.dev
 	FAIRJAX_INSTALLS=wheel,git,oldest $(BIN)/pytest tests/test_install.py

@@ -7,11 +7,12 @@ and the training runs that have finished. Only tables change, so read the words 
 `papers` stands for every table and figure of the papers' page, and each can be named alone.
 """
 
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from absl import app, flags
 
@@ -20,8 +21,9 @@ from fairjax._runtime import folders
 from fairjax.experiments.reproduction import pages, runner
 
 ROOT = Path(__file__).parents[1]
-PAGES = ROOT / "docs" / "results.md", ROOT / "docs" / "metrics.md"
+PAGES = (ROOT / "docs" / "results.md",)
 PAPERS = "papers"
+PAPERS_RESULTS = ROOT / "benchmarks" / "results" / "papers.json"
 
 
 class Section(NamedTuple):
@@ -73,12 +75,24 @@ def filled(texts: list[str], name: str, output: str) -> list[str]:
 
 
 def papers(items: list[str], workdir: Path) -> None:
-    """Some of the papers' tables and pictures, and the results.json behind them."""
+    """Some of the papers' tables and pictures, and the results behind them."""
     script, folder = ROOT / "launch" / "reproduce.py", ROOT / "docs" / PAPERS
     timing.run_python(str(script), f"--workdir={workdir}", f"--only={','.join(items)}")
-    old, new = (runner.read_results(place / "results.json") for place in (folder, workdir))
+    old, new = map(runner.read_results, (PAPERS_RESULTS, workdir / "results.json"))
     new["items"] = old["items"] | new["items"]  # Its totals stay those of this workdir alone.
     pages.write(new, folder, (folder / "results.md").read_text(encoding="utf-8"))
+    _write(PAPERS_RESULTS, by_rows(new) + "\n")
+
+
+def by_rows(value: Any, depth: int = 0) -> str:
+    """JSON with a line for each row of a table, and for each graph."""
+    inner = "\n" + " " * (depth + 1)
+    if isinstance(value, dict) and value and depth < 4:
+        rows = (f"{json.dumps(name)}: {by_rows(own, depth + 1)}" for name, own in value.items())
+        return "{" + inner + f",{inner}".join(rows) + "}"
+    if isinstance(value, list) and depth < 3:
+        return "[" + inner + f",{inner}".join(map(json.dumps, value)) + "]"
+    return json.dumps(value)
 
 
 def _write(path: Path, text: str) -> None:

@@ -53,12 +53,6 @@ def pytest_configure(config):
     runtime.cache_compiled_code()
 
 
-def pytest_collection_modifyitems(items):
-    """The files with long tests go first, so that both workers end together."""
-    long_files = {item.path for item in items if item.get_closest_marker("long")}
-    items.sort(key=lambda item: item.path not in long_files)
-
-
 @pytest.fixture(scope="session")
 def raw_dir():
     folder = Path(os.environ.get("FAIRJAX_RAW_DIR", "unset"))

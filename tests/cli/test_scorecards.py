@@ -58,7 +58,8 @@ def test_each_attribute_is_balanced_on_new_rows_by_a_linear_rule(result):
     points = card.base + model.prepare(new) @ np.vstack(card.slopes)
     np.testing.assert_array_equal(points.argmax(1), clusters)
     findings = json.loads((result / "out/metrics.json").read_text())
-    assert [*findings["separately"]] == ["sex", "band"] and model.config["min_size"] == 500
+    assert [*findings["separately"]] == ["sex", "band"]
+    assert model.config["min_size"] == findings["fit"]["rows"] // 6  # Half of an even share.
 
 
 def test_the_page_tells_who_was_moved_and_the_profiles_have_every_column(result):
@@ -159,14 +160,16 @@ def test_sql_gives_the_segments_of_predict(result, engine, changes, tmp_path):
     np.testing.assert_array_equal(by_sql(engine, new, query), expected)
 
 
+@pytest.fixture(scope="module")
+def adult_model(raw_dir):
+    adult = pd.read_csv(raw_dir / "tables/adult.csv.gz", skipinitialspace=True)
+    adult, config = adult.drop(columns="income"), {"k": 5, "fairness": "balance", **QUICK}
+    return adult, fair.fit(jax.random.key(0), adult[:8000], "sex", config)
+
+
 @ENGINES
-def test_sql_on_adult(raw_dir, engine):
-    adult = pd.read_csv(raw_dir / "tables/adult.csv.gz", skipinitialspace=True).drop(
-        columns="income"
-    )
-    model = fair.fit(
-        jax.random.key(0), adult[:8000], "sex", {"k": 5, "fairness": "balance", **QUICK}
-    )
+def test_sql_on_adult(adult_model, engine):
+    adult, model = adult_model
     found = by_sql(engine, adult, fair.to_sql(model, "my people"))
     np.testing.assert_array_equal(found, fair.assign(model, adult).argmax(1))
 

@@ -38,6 +38,7 @@ def test_each_config_loads_and_gives_its_own_command(path):
         assert len(sweeps.plan(config.sweep.grid)) >= 8
 
 
+@pytest.mark.long
 def test_a_short_run_on_mnist_usps_mixes_the_groups(launch, raw_dir, optimized, tmp_path):
     flags = "--config.steps=600", "--config.image_size=16", "--config.data.max_rows=10000"
     done = launch("train", "configs/mnist_usps.py", tmp_path, *flags)

@@ -75,16 +75,18 @@ _BLOCK = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def write(results: dict[str, Any], folder: storage.PathLike, page: str | None = None) -> str:
-    """Writes results.json, a picture for each figure, and results.md, whose text it returns.
+    """Writes a picture for each figure, and results.md, whose text it returns.
 
     Args:
         results: From `runner.run`.
         folder: Where to write.
-        page: Text around the tables, as for `fill`. By default they have only their titles.
+        page: Text around the tables, as for `fill`. By default they have only their titles, and
+            results.json is written too.
     """
     text = fill(page or _plain_page(results), results)
     with folders.staged(folder) as stage:
-        storage.write_json(stage / "results.json", results)
+        if page is None:
+            storage.write_json(stage / "results.json", results)
         (stage / "results.md").write_text(text, encoding="utf-8")
         for name in results["items"].keys() & BY_ITEM.keys():
             BY_ITEM[name](results["items"][name]).savefig(Path(stage, f"{name}.png"))

@@ -84,14 +84,14 @@ def defaults(shape: DataShape) -> dict[str, Any]:
     """The recipe's settings for this data."""
     is_ours, is_large = shape.recipe != "paper", shape.rows >= 4096
     # A gap between two cells is the likelier to be chance, the fewer rows they have.
-    for_few_rows = np.float32(12 * shape.k * shape.num_groups / shape.rows)
+    for_few_rows = np.float32(3 * shape.k * shape.num_groups / shape.rows)
     chosen = usual_defaults(shape) | {
         **dict.fromkeys(("recipe", "sinkhorn_lambda", "kernel_width", "use_group")),
         # A step solves a transport problem for each cluster and group.
-        "steps": min(max(50_000 // (shape.k * shape.num_groups), 100), 500),
+        "steps": min(max(30_000 // (shape.k * shape.num_groups), 100), 300),
         # Batches of thousands have accurate gradients, so a narrower network takes longer steps.
         "width": 32 if is_large else 64,
-        "learning_rate": 0.015 if is_large else 4e-3,
+        "learning_rate": 0.02 if is_large else 6e-3,
         "embedding_dim": shape.k,
         "embedding_radius": kmeans.RADIUS,
         # Each row of a batch takes k² numbers.

@@ -77,7 +77,7 @@ def _descend(key: Array, weights: Array, n: Array, farthest: Array) -> Array:
         return (normalized(state[0] + updates), moments), None
 
     start = normalized(jax.random.normal(key, (size, _RANK)))
-    schedule = jax.random.split(key, _STEPS), jnp.geomspace(3, 3000, _STEPS)
+    schedule = jax.random.split(key, _STEPS), jnp.geomspace(3, 30_000, _STEPS)
     return jax.lax.scan(step, (start, optimizer.init(start)), schedule)[0][0]
 
 
