@@ -259,3 +259,51 @@ def test_a_tree_of_hidden_ties_and_its_budget_open_and_go_on(run, tmp_path):
     where = "--budget", results / "budget.json", "--out", results / "tree"
     assert run("tree", tmp_path / "ties.csv", *flags, *where)[0] == 0
     assert len(hierarchy.load(results / "tree").nodes) == 3 and budget.statement().left == (0, 0)
+
+
+FOURTH = FOLDER.with_name("version_4")
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+@pytest.mark.parametrize(
+    "name", ["models/mixture", "models/scorecard", "models/images", "published"]
+)
+def test_a_model_that_reads_no_group_assigns_as_it_did(name):
+    rows = ARRAYS["images"] if "images" in name else io.read_table(FOURTH / "table.csv")
+    expected = json.loads((FOURTH / "probs.json").read_text())[Path(name).name]
+    np.testing.assert_allclose(
+        fair.assign(fair.load(FOURTH / name), rows[:20]), expected, atol=1e-4
+    )
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+def test_a_run_from_a_mixture_goes_on(tmp_path, must_resume):
+    workdir, x = shutil.copytree(FOURTH / "workdir", tmp_path / "workdir"), ARRAYS["vectors"]
+    config = RUNS["corrected"]
+    model = fair.fit(jax.random.key(0), x, ARRAYS["groups"], config, workdir=workdir)
+    expected = json.loads((FOURTH / "probs.json").read_text())["workdir"]
+    np.testing.assert_allclose(fair.assign(model, x[:20]), expected, atol=1e-3)
+
+
+def test_a_schema_reads_its_table_as_it_did(run, tmp_path):
+    flags = "--schema", FOURTH / "schema.json", "--k=2", "--method=kmeans", "--out", tmp_path
+    assert run("cluster", FOURTH / "table.csv", *flags)[0] == 0
+    model = fair.load(tmp_path)
+    assert model.sensitive == ("sex",) and "'-99.0' (6)" in model.schema.describe()
+
+
+def test_published_segments_have_their_tree_and_their_charge(tmp_path):
+    tree = hierarchy.load(FOURTH / "published")
+    statement = hierarchy.Budget(shutil.copy(FOURTH / "budget.json", tmp_path)).statement()
+    assert (len(tree.nodes), tree.privacy["unit"]) == (2, "row")
+    assert (statement.unit, statement.spent) == ("row", (30, 1e-6))
+
+
+def test_a_second_reproduction_computes_nothing(files_in, tmp_path):
+    shutil.copytree(FOURTH / "reproduction" / "cells", tmp_path / "cells")
+    names = "mnist_usps reversed_mnist office31 mtfl figure2 additions additions_usps".split()
+    config = runner.default_config({name: training.default_config(name, 2) for name in names})
+    config.trees.update(draws=1, epsilons=(1.0,), cycle_nodes=(25,))
+    items = runner.run(config, tmp_path, ["lower_bound"])["items"]
+    assert items == runner.read_results(FOURTH / "reproduction" / "results.json")["items"]
+    assert files_in(tmp_path / "cells") == files_in(FOURTH / "reproduction" / "cells")
