@@ -66,8 +66,9 @@ def to_sql(model: Model, table: str = "people") -> str:
         f"    CASE WHEN {is_blank} THEN 1 ELSE 0 END AS blank",
         "    FROM (SELECT",
         ",\n".join(f"      {own} AS v{index}" for index, own in enumerate(read)),
-        "    ) AS v",
-        "  ) AS p",
+        # Without the limits, PostgreSQL would compute each value again wherever it is used.
+        "    LIMIT 1) AS v",
+        "  LIMIT 1) AS p",
         ") AS cluster",
         f"FROM {'.'.join(map(_quoted, table.split('.')))} AS t",
     ]

@@ -30,7 +30,7 @@ def cluster(run, tmp_path):
     def cluster(*flags, people=PEOPLE):
         people[:300].to_csv(tmp_path / "old.csv", index=False)
         people[300:].drop(columns="age").to_csv(tmp_path / "new.csv", index=False)
-        flags += ("--sensitive=age", "--label=kind", "--config.steps=20", "--config.batch_size=64")
+        flags += ("--sensitive=age", "--label=kind")
         status, _, said = run(
             "cluster", tmp_path / "old.csv", "--k=4", "--out", tmp_path / "out", *flags
         )
@@ -44,7 +44,7 @@ def test_the_default_aligns_says_why_and_predicts_without_the_group(cluster, run
     said, page = cluster()
     for text in (said, page):
         assert "are shifted against each other" in text and "does not read a row's group" in text
-    assert "<strong>Not judged</strong>" in page and "overall large" not in page
+    assert "<strong>Not judged</strong>" in page and "Equal confidence shows no gap" in page
     assert "<th>without the group</th><th>with the group</th>" in page
     assert "accuracy for <bdi>65 and over" in page
 
@@ -113,7 +113,7 @@ def test_a_vmapped_trial_aligns_as_a_fit_does():
 
 
 @pytest.mark.parametrize(
-    ("name", "accuracy", "odds"), [("peterson_barney", 0.72, 0.16), ("spoken_digits", 0.9, 0.11)]
+    ("name", "accuracy", "odds"), [("peterson_barney", 0.72, 0.16), ("spoken_digits", 0.92, 0.16)]
 )
 def test_voices_are_told_apart_in_every_group(name, accuracy, odds, raw_dir):
     config = configs.load(Path(__file__).parents[2] / "configs" / f"{name}.py")

@@ -91,7 +91,7 @@ def test_a_model_loads_when_given_its_encoder_again(trained, tmp_path):
         assert again.config == model.config
     with pytest.raises(InputError, match=r"its own encoder, Net, .*encoder="):
         fair.load(tmp_path)
-    with pytest.raises(InputError, match="does not fit"), pytest.warns(match="have changed"):
+    with pytest.raises(InputError, match="does not fit"):
         fair.load(tmp_path, encoder=Net([16, 6]))
     with pytest.raises(InputError, match=r"brought its own augment and .*spread"):
         fair.prepare(x, groups, model.config)

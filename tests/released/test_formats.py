@@ -287,9 +287,8 @@ def test_a_run_from_a_mixture_goes_on(tmp_path, must_resume):
 
 def test_a_schema_reads_its_table_as_it_did(run, tmp_path):
     flags = "--schema", FOURTH / "schema.json", "--k=2", "--method=kmeans", "--out", tmp_path
-    assert run("cluster", FOURTH / "table.csv", *flags)[0] == 0
-    model = fair.load(tmp_path)
-    assert model.sensitive == ("sex",) and "'-99.0' (6)" in model.schema.describe()
+    status, _, said = run("cluster", FOURTH / "table.csv", *flags)
+    assert status == 0 and "'-99.0' (6)" in said and fair.load(tmp_path).sensitive == ("sex",)
 
 
 def test_published_segments_have_their_tree_and_their_charge(tmp_path):
@@ -300,7 +299,7 @@ def test_published_segments_have_their_tree_and_their_charge(tmp_path):
 
 
 def test_a_second_reproduction_computes_nothing(files_in, tmp_path):
-    shutil.copytree(FOURTH / "reproduction" / "cells", tmp_path / "cells")
+    shutil.copytree(FOURTH / "reproduction", tmp_path, dirs_exist_ok=True)
     names = "mnist_usps reversed_mnist office31 mtfl figure2 additions additions_usps".split()
     config = runner.default_config({name: training.default_config(name, 2) for name in names})
     config.trees.update(draws=1, epsilons=(1.0,), cycle_nodes=(25,))

@@ -70,7 +70,7 @@ def _descend(key: Array, weights: Array, n: Array, farthest: Array) -> Array:
         broken = jnp.square(jax.nn.relu(shortcuts)).mean() + jnp.square(lonely).sum() / n
         return jnp.log(cost + 1e-6) + penalty * broken
 
-    optimizer = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS))
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.02, _STEPS))
 
     def step(state: tuple[Array, Any], given: tuple[Array, Array]) -> tuple[Any, None]:
         updates, moments = optimizer.update(jax.grad(loss)(state[0], *given), state[1])
