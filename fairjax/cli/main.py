@@ -151,6 +151,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)
     with runtime.plain_messages():
         if name not in ("audit", "budget", "schema"):  # They compile nothing, and need no JAX.
+            runtime.compile_quickly()
             runtime.cache_compiled_code()
         if overrides or flags.get("config"):
             from fairjax.cli import configs

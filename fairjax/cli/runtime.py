@@ -1,6 +1,8 @@
 """Process-wide set-up that the command and the launch scripts share, and the library never does."""
 
 import contextlib
+import importlib.metadata
+import importlib.util
 import io
 import logging
 import os
@@ -54,6 +56,18 @@ def plain_messages() -> Iterator[None]:
         except KeyboardInterrupt:
             tell("interrupted")
             sys.exit(130)
+
+
+def compile_quickly() -> None:
+    """Has XLA compile for a CPU in about half the time, into code that is about as fast.
+
+    It must come before JAX's first computation. The user's own flags and accelerators are left be.
+    """
+    if "XLA_FLAGS" in os.environ or any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))):
+        return
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort at this flag.
+        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 
 def cache_compiled_code() -> None:

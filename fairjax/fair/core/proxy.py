@@ -6,7 +6,7 @@ seen a new one.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,14 @@ _ROUNDS, _STEPS, _BATCH = 12, 40, 512
 _CHECKED_ROWS = 2048
 _SIDE = 28
 _RIDGE_ROWS = 10
+_CERTAIN = 2e-3  # A cross-entropy on unseen rows at which there is nothing left to learn.
+
+
+class _Search(NamedTuple):
+    rounds: Array
+    state: tuple[Weights, optax.OptState]
+    best: Weights
+    best_loss: Array
 
 
 def estimate(weights: Weights, x: Array) -> Array:
@@ -60,16 +68,24 @@ def fit(key: Array, x: Array, groups: Array, num_groups: int) -> tuple[Weights, 
         updates, moments = optimizer.update(gradients, state[1])
         return (optax.apply_updates(state[0], updates), moments), None
 
-    def train(state: tuple, keys: Array) -> tuple[tuple, Any]:
-        state, _ = jax.lax.scan(step, state, keys)
+    def unseen_loss(weights: Weights) -> Array:
         places = jnp.arange(min(n, _FOLDS * _CHECKED_ROWS))
-        unseen = jax.vmap(loss, (0, None, 0))(state[0], order[places], _held(places))
-        return state, (state[0], unseen.sum())
+        return jax.vmap(loss, (0, None, 0))(weights, order[places], _held(places)).sum()
+
+    def goes_on(search: _Search) -> Array:
+        return (search.rounds < _ROUNDS) & (search.best_loss > _CERTAIN)
+
+    def train(search: _Search) -> _Search:
+        state, _ = jax.lax.scan(step, search.state, keys[search.rounds])
+        found = state[0], unseen_loss(state[0])
+        keep = functools.partial(jnp.where, found[1] < search.best_loss)
+        best = jax.tree.map(keep, found, (search.best, search.best_loss))
+        return _Search(search.rounds + 1, state, *best)
 
     stacked = jax.tree.map(lambda leaf: jnp.stack([leaf] * _FOLDS), start)
     keys = jax.random.split(batch_key, (_ROUNDS, _STEPS))
-    _, (history, losses) = jax.lax.scan(train, (stacked, optimizer.init(stacked)), keys)
-    weights = jax.tree.map(lambda leaf: leaf[losses.argmin()], history)
+    first = _Search(jnp.int32(0), (stacked, optimizer.init(stacked)), stacked, jnp.float32(jnp.inf))
+    weights = jax.lax.while_loop(goes_on, train, first).best
     each = _each_estimate(weights, x)
     return weights, jnp.stack([each[order.argsort() % _FOLDS, jnp.arange(n)], each.mean(0)])
 
