@@ -8,7 +8,7 @@ import pandas as pd
 
 ADULT_NUMBERS = ["age", "final-weight", "education-num", "capital-gain", "hours-per-week"]
 
-# What an analyst would otherwise run, given Adult and a number of starts. It gives no audit.
+# What an analyst would otherwise run, given a table, a number of starts and k. It gives no audit.
 KMEANS = """
 import sys, pandas as pd
 from sklearn.cluster import KMeans
@@ -16,7 +16,7 @@ table = pd.read_csv(sys.argv[1]).drop(columns="sex")
 x = pd.get_dummies(table, dtype="float32").astype("float32")
 numeric = table.select_dtypes("number").columns
 x[numeric] = (x[numeric] - x[numeric].mean()) / x[numeric].std()
-KMeans(10, n_init=int(sys.argv[2]), random_state=0).fit(x)
+KMeans(int(sys.argv[3]), n_init=int(sys.argv[2]), random_state=0).fit(x)
 """
 
 # Each file, its separator, and the columns that are an outcome or an identifier.

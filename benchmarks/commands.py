@@ -12,9 +12,10 @@ from benchmarks import census
 from benchmarks.timing import Comparison, run_python
 
 ROOT = Path(__file__).parents[1]
-FIRST_RELEASE = "35ab765"
+FIRST_RELEASE, LAST_RELEASE = "35ab765", "b584b7b"
 TRIALS, TRIAL_STEPS = 16, 100
 
+_PLAIN = "pandas, and k-means with 10 starts"
 _SWEEP_CONFIG = f"""
 from fairjax.experiments import searches, training
 
@@ -31,11 +32,37 @@ def _fairjax(source: Path, cache: str, *arguments: str) -> float:
     return run_python("-P", "-m", "fairjax.cli", *arguments, **variables).seconds
 
 
+def _unpack(release: str, folder: str) -> None:
+    """A release's package. This needs the clone's history."""
+    archive = subprocess.check_output(["git", "archive", release, "fairjax"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+
+
 def _in_turns(name: str, peer: str, *sides: Callable[[], float], turns: int) -> Comparison:
     """The medians, after a first turn that compiles."""
     first, *later = ([side() for side in sides] for _ in range(1 + turns))
     ours, theirs = np.median(later, axis=0)
     return Comparison(name, peer, ours, theirs, first[0] - ours)
+
+
+def first_runs() -> Iterator[Comparison]:
+    """Every run starts with an empty cache."""
+    people = f"{ROOT}/examples/people.csv"
+    with tempfile.TemporaryDirectory() as folder:
+
+        def cold(source: Path, *arguments: str) -> float:
+            own = tempfile.mkdtemp(dir=folder)
+            return _fairjax(source, own, *arguments, f"--out={own}/out")
+
+        def plain() -> float:
+            return run_python("-c", census.KMEANS, people, "10", "4").seconds
+
+        example = functools.partial(cold, ROOT, "cluster", people, "--k=4", "--sensitive=sex")
+        ours, theirs = np.median([[example(), plain()] for _ in range(3)], axis=0)
+        yield Comparison("the README's `cluster` example, first run", _PLAIN, ours, theirs)
+        _unpack(LAST_RELEASE, folder)
+        demos = (cold(source, "demo") for source in (ROOT, Path(folder)))
+        yield Comparison("`fairjax demo`, first run", "the last release", *demos)
 
 
 def adult() -> Iterator[Comparison]:
@@ -47,20 +74,20 @@ def adult() -> Iterator[Comparison]:
             return _fairjax(ROOT, folder, "cluster", path, *flags)
 
         def plain() -> float:
-            return run_python("-c", census.KMEANS, path, "10").seconds
+            return run_python("-c", census.KMEANS, path, "10", "10").seconds
 
-        name, peer = "`fairjax cluster` on Adult, k = 10", "pandas, and k-means with 10 starts"
-        yield (ten := _in_turns(name, peer, functools.partial(cluster, 10), plain, turns=3))
+        name = "`fairjax cluster` on Adult, k = 10"
+        ten = _in_turns(name, _PLAIN, functools.partial(cluster, 10), plain, turns=3)
+        yield ten
         cold, warm = cluster(100), cluster(100)
         yield Comparison("the same, k = 100", "itself at k = 10", warm, ten.ours, cold - warm)
 
 
 def start_up() -> Iterator[Comparison]:
-    """Each side predicts with a model that it made itself. This needs the clone's history."""
+    """Each side predicts with a model that it made itself."""
     people, segments = (f"{ROOT}/examples/{name}.csv" for name in ("people", "segments"))
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "fairjax"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        _unpack(FIRST_RELEASE, folder)
         audits, predictions = [], []
         for source in (ROOT, Path(folder)):
             own = tempfile.mkdtemp(dir=folder)
@@ -92,4 +119,4 @@ def sweep() -> Iterator[Comparison]:
     yield Comparison(name, peer, warm, TRIALS * np.mean(alone[1:]), cold - warm)
 
 
-MEASURES = (adult, start_up, sweep)
+MEASURES = (first_runs, adult, start_up, sweep)

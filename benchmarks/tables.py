@@ -126,7 +126,7 @@ def scale() -> str:
                 table.to_csv(path, mode="a", header=not copy, index=False)
             options = *given.split(), "--sensitive=sex", f"--out={folder}/out"
             _, seconds, memory = run_python("-m", "fairjax.cli", "cluster", path, *options)
-            _, peer_seconds, peer_memory = run_python("-c", census.KMEANS, path, "1")
+            _, peer_seconds, peer_memory = run_python("-c", census.KMEANS, path, "1", "10")
         figures = (
             f"{seconds:.0f}",
             f"{seconds / peer_seconds:.1f}",

@@ -17,6 +17,7 @@ from fairjax.fair.objective.losses import squared_distances
 
 _BINS = 32
 _TRACE_MASS = 1e-6  # In every bin, since the gradient passes through the masses.
+_GRID_TOLERANCE, _GRID_ITERATIONS = 1e-4, 200
 
 
 class SinkhornLoss(NamedTuple):
@@ -194,15 +195,37 @@ def histogram_sinkhorn_loss(counts: Array, lam: ArrayLike, kernel_width: ArrayLi
         kernel_width: Standard deviation of the Gaussian kernel.
     """
     levels = jnp.linspace(0, 1, _BINS)[:, None]
-    cost = 1 + kernel_cost(levels, levels, kernel_width)
+    # The floor keeps the scalings within float32. Up to λ = 87 at width 1, it changes nothing.
+    gibbs = jnp.maximum(jnp.exp(-lam * (1 + kernel_cost(levels, levels, kernel_width))), 1e-15)
 
     def masses(counts: Array) -> Array:
-        shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(), 1) + _TRACE_MASS
-        return shares / shares.sum()
+        shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(-1, keepdims=True), 1)
+        return (shares + _TRACE_MASS) / (shares + _TRACE_MASS).sum(-1, keepdims=True)
 
-    def solve(own: Array, whole: Array) -> Array:
-        return divergence(jnp.stack([cost] * 3), masses(own), masses(whole), lam, 1e-4, 200)[0]
-
-    divergences = jax.vmap(jax.vmap(solve, (0, None)))(counts, counts.sum(1))
+    a, b = jnp.broadcast_arrays(masses(counts), masses(counts.sum(1, keepdims=True)))
+    ab, aa, bb = _grid_transport(gibbs, jnp.stack([a, a, b]), jnp.stack([b, a, b]))
     present = counts.sum(-1) > 0.5
-    return jnp.sum(divergences * present) / jnp.maximum(present.sum(), 1)
+    return jnp.sum((2 * ab - aa - bb) * present) / jnp.maximum(present.sum(), 1)
+
+
+@jax.default_matmul_precision("highest")
+def _grid_transport(gibbs: Array, a: Array, b: Array) -> Array:
+    """W, up to a constant, between [..., bins] masses that share one symmetric kernel exp(-λ cost).
+
+    With one kernel, a Sinkhorn iteration of all the problems is two matrix products. That runs
+    and compiles several times faster than ott's solver. The gradient is that of the dual, at its
+    optimum.
+    """
+    kernel, rows, columns = jax.lax.stop_gradient((gibbs, a, b))
+
+    def goes_on(state: tuple[Array, Array, Array]) -> Array:
+        return (state[0] < _GRID_ITERATIONS) & (state[2] > _GRID_TOLERANCE)
+
+    def iterate(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        count, u, _ = state
+        sums = (columns / ((rows * u) @ kernel)) @ kernel
+        return count + 1, 1 / sums, jnp.abs(rows * (u * sums - 1)).sum(-1).max()
+
+    _, u, _ = jax.lax.while_loop(goes_on, iterate, (0, jnp.ones_like(rows), jnp.inf))
+    v = 1 / ((rows * u) @ kernel)
+    return jnp.sum(a * jnp.log(u) + b * jnp.log(v) - ((a * u) @ gibbs) * (b * v), axis=-1)

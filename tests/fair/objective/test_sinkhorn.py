@@ -9,6 +9,7 @@ from scipy import optimize, special
 from scipy.spatial import distance
 
 from fairjax.fair import sinkhorn_loss
+from fairjax.fair.objective import sinkhorn
 
 precise = jax.jit(
     functools.partial(sinkhorn_loss, tolerance=1e-9, max_iterations=20_000), static_argnums=2
@@ -129,3 +130,26 @@ def test_vmaps_over_lambda():
     totals = jax.vmap(lambda lam: sinkhorn_loss(jnp.asarray(probs), groups, 2, lam).total)
     expected = [np.sum(divergences(probs, groups, lam)) for lam in (2, 30)]
     np.testing.assert_allclose(totals(jnp.array([2.0, 30.0])), expected, rtol=5e-3)
+
+
+@pytest.mark.parametrize("lam", [2.0, 20.0, 80.0])
+def test_the_histograms_own_solver_gives_otts_value_and_gradient(lam):
+    rng, levels = np.random.default_rng(0), np.linspace(0, 1, 32)[:, None]
+    confidence = np.r_[rng.beta(8, 3, 300), rng.beta(4, 3, 500)]
+    cost = 1 + sinkhorn.kernel_cost(levels, levels, 1.0)
+
+    def ours(counts):
+        return sinkhorn.histogram_sinkhorn_loss(counts[None], lam, 1.0)
+
+    def otts(counts):
+        def solve(own):
+            a, b = ((c / c.sum() + 1e-6) / (1 + 32e-6) for c in (own, counts.sum(0)))
+            return sinkhorn.divergence(jnp.stack([cost] * 3), a, b, lam, 1e-5, 500)[0]
+
+        return jax.vmap(solve)(counts).mean()
+
+    counts = sinkhorn.histograms(confidence, 1 * (np.arange(800) >= 300), 2) + 0.01
+    found, expected = (jax.jit(jax.value_and_grad(f))(counts) for f in (ours, otts))
+    np.testing.assert_allclose(found[0], expected[0], rtol=2e-3)
+    np.testing.assert_allclose(found[1], expected[1], atol=0.01 * np.abs(expected[1]).max())
+    assert np.isfinite(jax.grad(sinkhorn.histogram_sinkhorn_loss)(counts[None], 1e5, 1.0)).all()
