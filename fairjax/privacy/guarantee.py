@@ -174,8 +174,8 @@ def check_private(terms: Terms) -> None:
     """Refuses terms so weak that a release under them may not be called private."""
     if terms.epsilon > _MOST_EPSILON:
         raise InputError(
-            f"ε = {terms.epsilon:g} protects nothing. Give {_MOST_EPSILON} or less, such as 1. A tree "
-            "that needs no privacy has --no-privacy."
+            f"ε = {terms.epsilon:g} protects nothing. Give {_MOST_EPSILON} or less, such as 1. A "
+            "tree that needs no privacy has --no-privacy."
         )
     if terms.delta > _MOST_DELTA:
         raise InputError(

@@ -300,7 +300,15 @@ def test_published_segments_have_their_tree_and_their_charge(tmp_path):
 
 def test_a_second_reproduction_computes_nothing(files_in, tmp_path):
     shutil.copytree(FOURTH / "reproduction", tmp_path, dirs_exist_ok=True)
-    names = "mnist_usps reversed_mnist office31 mtfl figure2 additions additions_usps".split()
+    names = [
+        "mnist_usps",
+        "reversed_mnist",
+        "office31",
+        "mtfl",
+        "figure2",
+        "additions",
+        "additions_usps",
+    ]
     config = runner.default_config({name: training.default_config(name, 2) for name in names})
     config.trees.update(draws=1, epsilons=(1.0,), cycle_nodes=(25,))
     items = runner.run(config, tmp_path, ["lower_bound"])["items"]
