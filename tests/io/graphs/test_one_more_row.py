@@ -1,5 +1,6 @@
 """Add one row of arbitrary bytes: the file is refused, or the data move by one unit at most."""
 
+import functools
 import itertools
 
 import hypothesis
@@ -106,7 +107,8 @@ def seen(tmp_path_factory, edges):
             io.read_graph(path, nodes=None if unit == "weight" else NODES, protect=unit, **flags)
         )
 
-    return seen
+    known = functools.cache(lambda lines, unit, flags: seen(lines, unit, dict(flags)))
+    return lambda lines, unit, flags: known(tuple(lines), unit, tuple(flags.items()))
 
 
 def check(seen, unit, lines, flags, row, place):
