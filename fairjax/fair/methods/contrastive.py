@@ -125,8 +125,8 @@ def _for_paper(shape: DataShape, usual: dict[str, Any]) -> dict[str, Any]:
     """What the paper leaves open. It starts from a pretrained network, and names no views."""
     if shape.frozen_features or shape.pretrained:
         chosen = {"augmentation": Augmentation.byol()._asdict(), "embedding_radius": 6.0}
-        chosen |= {"temperature": 0.15, "entropy_weight": 0.1}
-        on_features = {"cached_views": 2, "learning_rate": 1e-3, "batch_size": 256, "steps": 300}
+        chosen |= {"temperature": 1.0, "entropy_weight": 0.1}
+        on_features = {"cached_views": 2, "learning_rate": 4e-3, "batch_size": 256, "steps": 300}
         return chosen | (on_features if shape.frozen_features else {"embedding_dim": 128})
     if shape.image_size:  # A small encoder has no weights to start from, so contrast pretrains it.
         return {"augmentation": usual["augmentation"] | {"solarize": 0.2}, "neighbor_fraction": 0.6}
