@@ -196,7 +196,7 @@ def histogram_sinkhorn_loss(counts: Array, lam: ArrayLike, kernel_width: ArrayLi
     """
     levels = jnp.linspace(0, 1, _BINS)[:, None]
     # The floor keeps the scalings within float32. Up to λ = 87 at width 1, it changes nothing.
-    gibbs = jnp.maximum(jnp.exp(-lam * (1 + kernel_cost(levels, levels, kernel_width))), 1e-15)
+    gibbs = jnp.maximum(jnp.exp(-(1 + kernel_cost(levels, levels, kernel_width)) * lam), 1e-15)
 
     def masses(counts: Array) -> Array:
         shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(-1, keepdims=True), 1)
@@ -226,6 +226,7 @@ def _grid_transport(gibbs: Array, a: Array, b: Array) -> Array:
         sums = (columns / ((rows * u) @ kernel)) @ kernel
         return count + 1, 1 / sums, jnp.abs(rows * (u * sums - 1)).sum(-1).max()
 
-    _, u, _ = jax.lax.while_loop(goes_on, iterate, (0, jnp.ones_like(rows), jnp.inf))
+    first = jnp.int32(0), jnp.ones_like(rows), jnp.array(jnp.inf, rows.dtype)
+    _, u, _ = jax.lax.while_loop(goes_on, iterate, first)
     v = 1 / ((rows * u) @ kernel)
     return jnp.sum(a * jnp.log(u) + b * jnp.log(v) - ((a * u) @ gibbs) * (b * v), axis=-1)
