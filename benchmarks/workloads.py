@@ -54,6 +54,7 @@ class Steps:
         """`rows` are images and their groups; by default the reversed digits."""
         digits, self.key = image_sets.reversed_digits(), jax.random.key(0)
         usual = {"k": 10, "batch_size": BATCH, "warmup_fraction": 0.0, "neighbors": 0}
+        usual["unequal_sizes"] = False  # The peer has only the usual information term.
         x, groups = rows or (digits.x, digits.groups)
         self.problem = problem = fair.prepare(x, groups, usual | settings)
         keys, hyper = self.key, problem.hyper
