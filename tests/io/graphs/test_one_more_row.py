@@ -99,16 +99,16 @@ def seen(tmp_path_factory, edges):
     """What the mechanism is given: each pair's weight, or each person's items."""
     path = tmp_path_factory.mktemp("rows") / "data.csv"
 
-    def seen(lines, unit, flags):
-        path.write_bytes(b"\n".join(lines) + b"\n")
+    @functools.cache  # Many cases share the file as it was before their row.
+    def read(content, unit, **flags):
+        path.write_bytes(content)
         if unit == "person":
             return [tuple(row) for row in io.read_baskets(path, NODES, **flags).holdings.toarray()]
         return edges(
             io.read_graph(path, nodes=None if unit == "weight" else NODES, protect=unit, **flags)
         )
 
-    known = functools.cache(lambda lines, unit, flags: seen(lines, unit, dict(flags)))
-    return lambda lines, unit, flags: known(tuple(lines), unit, tuple(flags.items()))
+    return lambda lines, unit, flags: read(b"\n".join(lines) + b"\n", unit, **flags)
 
 
 def check(seen, unit, lines, flags, row, place):
