@@ -1,6 +1,5 @@
 """The audit of a model: on rows that it was not fitted on, and beside plain k-means."""
 
-import functools
 import math
 from typing import Any
 
@@ -12,15 +11,11 @@ from fairjax.errors import InputError, silenced
 from fairjax.fair.core import kmeans
 from fairjax.fair.inputs.arrays import subset
 from fairjax.fair.model import Model, assign, with_groups
-from fairjax.fair.nets import running
-from fairjax.fair.objective.losses import soft_assignment
 from fairjax.metrics import categories, quality
 from fairjax.metrics.findings import Findings, separately
 from fairjax.metrics.weights import checked
 
 _KMEANS_ROWS = 50_000
-
-_soften = jax.jit(soft_assignment)
 
 
 def examine(
@@ -112,8 +107,7 @@ def _plain_probs(
     span, centers = kmeans.fit(
         kmeans.seed_of(jax.random.key(model.config["seed"])), x[rows], k, 0, weights[rows]
     )
-    soften = functools.partial(_soften, centers=kmeans.RADIUS * centers, dof=model.config["dof"])
-    return running.in_chunks(soften, kmeans.RADIUS * (x @ span))
+    return kmeans.soften(x @ span, centers, kmeans.RADIUS, model.config["dof"])
 
 
 def _beside(

@@ -210,15 +210,18 @@ def train(
     if progress and not title:
         announce(problem, devices)
     if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
-        return _with_shares(untrained(key, problem), problem.host_data)
+        model = untrained(key, problem)
+        return _with_shares(model, problem.host_data, _clusters(model, problem.host_data))
 
     def watch(fitted: Fitted) -> dict[str, Any]:
         return validate(problem.model(fitted)) if validate else {}
 
+    # Prices for a least size are slow to compile and seldom needed, so they wait for the sizes.
+    kit, data = problem.kit, problem.host_data._replace(start=None)
+    prices_wait = kit.trainer.finish == kit.finish_with_min_size
+    trainer = kit.trainer._replace(finish=kit.finish) if prices_wait else kit.trainer
     hosts.make_room()
-    job = sharding.place(
-        problem.trainer, key, problem.host_data._replace(start=None), problem.hyper, devices
-    )
+    job = sharding.place(trainer, key, data, problem.hyper, devices)
     monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
     with contextlib.closing(monitor):
         fitted = loop.run(
@@ -230,7 +233,11 @@ def train(
         )
     if not _is_finite(fitted):
         raise loop.diverged("The weights", job.steps)
-    model = _with_shares(problem.model(fitted), problem.host_data)
+    clusters = _clusters(model := problem.model(fitted), data)
+    sizes = np.bincount(clusters, minlength=kit.structure.k)
+    if prices_wait and sizes.min() < kit.structure.min_size:
+        clusters = _clusters(model := problem.model(kit.with_min_size(fitted, data)), data)
+    model = _with_shares(model, data, clusters)
     for warning in shortfalls(model, problem.plan):
         note(warning)
     return model
@@ -302,9 +309,12 @@ def shortfalls(model: Model, plan: Plan) -> Sequence[str]:
     return balanced.too_small(model.pricing, model.config["min_size"])
 
 
-def _with_shares(model: Model, data: Data) -> Model:
+def _clusters(model: Model, data: Data) -> np.ndarray:
+    return probs_of(model, np.asarray(data.x), np.asarray(data.groups)).argmax(1)
+
+
+def _with_shares(model: Model, data: Data, clusters: np.ndarray) -> Model:
     """Its clusters also get the numbers that most of their rows had under any earlier model."""
-    clusters = probs_of(model, np.asarray(data.x), np.asarray(data.groups)).argmax(1)
     order = np.arange(k := len(model.centers))
     shares = np.bincount(clusters, data.weights, k) / len(clusters)
     if data.like:

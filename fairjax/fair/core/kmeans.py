@@ -4,14 +4,17 @@ On the host it is scikit-learn's, which `fit` and `rough` call. The functions of
 those are for use between the steps of a run, where k-means must jit and vmap.
 """
 
+import functools
 import warnings
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
 
+from fairjax._runtime import storage
 from fairjax.fair.objective.losses import squared_distances
 
 RADIUS = 2.0  # What the unit of `fit` is scaled to by default.
@@ -74,12 +77,25 @@ def rough(
     return _solve(x, k, restarts, rng.integers(2**31), None, weights)
 
 
+def soften(places: np.ndarray, centers: np.ndarray, radius: float, dof: float) -> np.ndarray:
+    """`soft_assignment` of [n, d] unscaled places in NumPy, which compiles nothing."""
+    squares = radius**2 * scipy.spatial.distance.cdist(places, centers, "sqeuclidean")
+    return scipy.special.softmax(-(dof + 1) / 2 * np.log1p(squares / dof), axis=1)
+
+
+@functools.lru_cache(maxsize=4)
+def _slot(*question: Any) -> list[Any]:
+    """Keeps an answer, since an audit asks for the same k-means that its model started from."""
+    return []
+
+
 def _best_of_restarts(seed: int, x: np.ndarray, k: int, weights: np.ndarray) -> Any:
     sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
-    found = _solve(x[sample], k, _RESTARTS, seed, None, weights[sample])
-    return (
-        found if len(sample) == len(x) else _solve(x, k, 1, seed, found.cluster_centers_, weights)
-    )
+    rows, own = x[sample], weights[sample].astype(x.dtype)
+    if not (known := _slot(seed, k, storage.digest(rows, own))):
+        known.append(_solve(rows, k, _RESTARTS, seed, None, own))
+    found = known[0]
+    return found if len(rows) == len(x) else _solve(x, k, 1, seed, found.cluster_centers_, weights)
 
 
 def _solve(x: np.ndarray, k: int, restarts: int, seed: Any, init: Any, weights: Any = None) -> Any:

@@ -13,8 +13,6 @@ import jax
 import numpy as np
 from flax import linen as nn
 from jax import Array
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 
 from fairjax.errors import InputError
 from fairjax.fair.core import kmeans
@@ -170,8 +168,7 @@ def _needs_training(start: Params, data: Data, config: Mapping[str, Any], sees: 
     membership = np.eye(len(data.sizes), dtype=bool)[groups] if sees else np.ones((len(groups), 1))
     embed = functools.partial(residual.on_host, start["encoder"])
     places = running.in_chunks(embed, np.asarray(data.x), membership)
-    distances = config["embedding_radius"] ** 2 * cdist(places, start["centers"], "sqeuclidean")
-    probs = softmax(-(config["dof"] + 1) / 2 * np.log1p(distances / config["dof"]), axis=1)
+    probs = kmeans.soften(places, start["centers"], config["embedding_radius"], config["dof"])
     if np.bincount(probs.argmax(1), minlength=config["k"]).min() < config["min_size"]:
         return True
     clusters = np.unique(probs.argmax(1), return_inverse=True)[1]

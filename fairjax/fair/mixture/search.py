@@ -60,6 +60,17 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
         ],
         "coo",
     )
+    most_cost = np.inf
+    if not insist and columns.heaped_share(x, _layout(data)) >= _MOST_HEAPED:
+        plain = kmeans.rough(np.random.default_rng(0), x, k, 10, weights=sample.weights)
+        most_cost = _MOST_COST * plain.inertia_
+        # Where EM strays even from k-means, and finds no shift, no other start is worth its time.
+        nearest = np.eye(k)[[plain.labels_, starts.by_kmeans(views["centered"], k)]]
+        if data.like is None and all(
+            own.shift < _SHIFTED and _cost(x, own.fit.posteriors, sample) > most_cost
+            for own in _fitted(sample, [*nearest], links, even=False)
+        ):
+            return Result(None, False, _HEAPED)
     if data.like is None:
         partitions = [*_partitions(views, sample, k)]
     else:
@@ -77,13 +88,8 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
     chosen = sorted(evens if is_even else roomy or found, key=lambda own: -own.score)
     # Fits that match the groups' classes in different ways have no useful average.
     posteriors, shift = _averaged(chosen[: 1 if is_even else _AVERAGED]), chosen[0].shift
-
-    is_heaped = columns.heaped_share(x, _layout(data)) >= _MOST_HEAPED
-    if is_heaped and shift < _FAR_SHIFTED and not insist:
-        plain = kmeans.rough(np.random.default_rng(0), x, k, 10, weights=sample.weights)
-        cost = quality.row_costs(x, posteriors.argmax(1), sample.weights) @ sample.weights
-        if cost > _MOST_COST * plain.inertia_:
-            return Result(None, False, _HEAPED)
+    if shift < _FAR_SHIFTED and _cost(x, posteriors, sample) > most_cost:
+        return Result(None, False, _HEAPED)
 
     # One step from the average makes a single mixture of it.
     parameters = em.run(sample, posteriors, 1, tied=False, even=is_even).parameters
@@ -207,6 +213,10 @@ def _fitted(
             score += _LINKS_WEIGHT * _cohesion(own.posteriors.argmax(1), sample.groups, links)
             found[keys[-1]] = _Candidate(own, score, _shift(sample, tied.parameters))
     return [found[key] for key in keys]
+
+
+def _cost(x: np.ndarray, posteriors: np.ndarray, sample: em.Sample) -> float:
+    return float(quality.row_costs(x, posteriors.argmax(1), sample.weights) @ sample.weights)
 
 
 def _cohesion(clusters: np.ndarray, groups: np.ndarray, links: scipy.sparse.coo_array) -> float:
