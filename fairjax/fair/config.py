@@ -83,6 +83,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.dof = 1.0  # Student's t degrees of freedom, the paper's α.
     config.start = placeholder(str)  # Of a table's clusters: "mixture", "kmeans" or "aligned".
     config.align_groups = placeholder(bool)  # True asks for the last of those, False for k-means.
+    config.linear_correction = placeholder(bool)  # Of that start's confidences.
     config.one_scale = placeholder(bool)  # An array's columns share a unit, as an embedding's do.
     config.use_group = False  # Lets a model predict with the group, and not estimate it.
     config.keep_ids = False  # Use a table's columns even if they look like identifiers.

@@ -96,6 +96,8 @@ class Model:
         if self.reason:
             kind = "a mixture" if self.config["start"] == "mixture" else "k-means"
             said.append(f"The clusters start from {kind}. {self.reason}")
+        if self.config.get("linear_correction"):
+            said.append("A linear correction makes the groups' confidences more alike.")
         if self.is_aligned:
             said.append(
                 "The groups' measurements are shifted against each other, and were aligned."

@@ -37,7 +37,7 @@ from fairjax.images import LazyImages
 from fairjax.metrics import quality
 from fairjax.schema.declared import Declared
 
-# A user who sets one of these wants the correction to be trained, with a gap or without.
+# A user who sets one of these wants a network to be trained, with a gap or without.
 _OF_TRAINING = {
     "steps",
     "learning_rate",
@@ -180,9 +180,7 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
         if "min_size" in {*plan.chosen} - {*plan.kept}:
             fields["min_size"] = balanced.sure_min_size(data, config)
     if plan.method is corrected.METHOD:
-        is_usual = not (plan.parts.given() or config["entropy_weight"] or config["group_norm"])
-        may_rest = is_usual and {*plan.chosen} - {*plan.kept} >= _OF_TRAINING
-        chosen, start, reason = corrected.settle(data, config, may_rest)
+        chosen, start, reason = corrected.settle(data, config, may_rest(plan))
         fields, data = fields | chosen, data._replace(start=start)
     if plan.parts.encoder is not None:
         columns = num_groups if config.get("group_norm") else 1
@@ -190,6 +188,14 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
         fields["embedding_dim"] = size
     settled = tuple(name for name, value in fields.items() if value != config[name])
     return Problem(rows, plan.updated(**fields), preprocessor, data, reason, settled)
+
+
+def may_rest(plan: Plan) -> bool:
+    """Whether a plan leaves it to the rows whether a network is trained."""
+    if plan.method is not corrected.METHOD or plan.parts.given():
+        return False
+    is_usual = not (plan.config["entropy_weight"] or plan.config["group_norm"])
+    return is_usual and {*plan.chosen} - {*plan.kept} >= _OF_TRAINING
 
 
 def train(
@@ -210,18 +216,15 @@ def train(
     if progress and not title:
         announce(problem, devices)
     if not problem.trainer.phases:  # There is nothing to split over devices, or to resume.
-        model = untrained(key, problem)
-        return _with_shares(model, problem.host_data, _clusters(model, problem.host_data))
+        return _with_shares(untrained(key, problem), problem.host_data)
 
     def watch(fitted: Fitted) -> dict[str, Any]:
         return validate(problem.model(fitted)) if validate else {}
 
-    # Prices for a least size are slow to compile and seldom needed, so they wait for the sizes.
-    kit, data = problem.kit, problem.host_data._replace(start=None)
-    prices_wait = kit.trainer.finish == kit.finish_with_min_size
-    trainer = kit.trainer._replace(finish=kit.finish) if prices_wait else kit.trainer
     hosts.make_room()
-    job = sharding.place(trainer, key, data, problem.hyper, devices)
+    job = sharding.place(
+        problem.trainer, key, problem.host_data._replace(start=None), problem.hyper, devices
+    )
     monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
     with contextlib.closing(monitor):
         fitted = loop.run(
@@ -233,11 +236,7 @@ def train(
         )
     if not _is_finite(fitted):
         raise loop.diverged("The weights", job.steps)
-    clusters = _clusters(model := problem.model(fitted), data)
-    sizes = np.bincount(clusters, minlength=kit.structure.k)
-    if prices_wait and sizes.min() < kit.structure.min_size:
-        clusters = _clusters(model := problem.model(kit.with_min_size(fitted, data)), data)
-    model = _with_shares(model, data, clusters)
+    model = _with_shares(problem.model(fitted), problem.host_data)
     for warning in shortfalls(model, problem.plan):
         note(warning)
     return model
@@ -309,12 +308,9 @@ def shortfalls(model: Model, plan: Plan) -> Sequence[str]:
     return balanced.too_small(model.pricing, model.config["min_size"])
 
 
-def _clusters(model: Model, data: Data) -> np.ndarray:
-    return probs_of(model, np.asarray(data.x), np.asarray(data.groups)).argmax(1)
-
-
-def _with_shares(model: Model, data: Data, clusters: np.ndarray) -> Model:
+def _with_shares(model: Model, data: Data) -> Model:
     """Its clusters also get the numbers that most of their rows had under any earlier model."""
+    clusters = probs_of(model, np.asarray(data.x), np.asarray(data.groups)).argmax(1)
     order = np.arange(k := len(model.centers))
     shares = np.bincount(clusters, data.weights, k) / len(clusters)
     if data.like:

@@ -19,6 +19,7 @@ from fairjax.errors import DivergenceError, InputError
 from fairjax.fair import problems
 from fairjax.fair.config import SECTIONS, checked, described, filled, flat
 from fairjax.fair.inputs.arrays import Rows, checked_rows
+from fairjax.fair.mixture import correction
 from fairjax.fair.plan import Plan, is_traced, resolve
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.metrics import categories, quality
@@ -159,7 +160,8 @@ def _families(resolved: Sequence[Plan]) -> list[list[int]]:
     families = collections.defaultdict(list)
     for number, plan in enumerate(resolved):
         fields = flat(plan.config).items()
-        static = {name: value for name, value in fields if not is_traced(name, value)}
+        settling = correction.NUMBERS if problems.may_rest(plan) else ()  # They shape the start.
+        static = {n: value for n, value in fields if n in settling or not is_traced(n, value)}
         families[json.dumps(static | {"seed": None}, sort_keys=True)].append(number)
     return [*families.values()]
 

@@ -109,14 +109,6 @@ def test_heaped_columns_without_classes_stay_with_kmeans():
     np.testing.assert_array_equal(*(fair.assign(own, x).argmax(1) for own in (model, plain)))
 
 
-@pytest.mark.parametrize(("noise", "steps"), [(0, 0), (1.2, 300)])
-def test_the_correction_is_trained_only_where_confidence_differs(noise, steps):
-    x, groups, _ = table(np.full((2, 3), 1 / 3), 1800, shift=0, apart=1.5)
-    x += noise * groups[:, None] * np.random.default_rng(1).normal(size=x.shape)
-    assert fair.prepare(x, groups, {"k": 3}).config["steps"] == steps
-    assert fair.prepare(x, groups, {"k": 3, "sinkhorn_weight": 2.0}).config["steps"] == 300
-
-
 def test_a_model_gives_its_own_config_again(tmp_path):
     x, groups, _ = table(UNEQUAL, 300)
     fair.save(model := fit(x, groups, 3), tmp_path)

@@ -70,7 +70,6 @@ def step(
         gradients, state.opt_state, state.params, **more
     )
     params = _holding(rules.held, state.params, optax.apply_updates(state.params, updates))
-    opt_state = _holding(rules.held, state.opt_state, opt_state)  # Less to compile.
     return State(state.step + 1, params, opt_state, state.memory), losses
 
 

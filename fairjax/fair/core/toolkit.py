@@ -126,13 +126,10 @@ class Toolkit:
 
     def finish_with_min_size(self, state: State, data: Data, hyper: Hyper) -> "Fitted":
         """`finish`, with the prices that give each cluster `structure.min_size` rows."""
-        return self.with_min_size(self.finish(state, data, hyper), data)
-
-    def with_min_size(self, fitted: "Fitted", data: Data) -> "Fitted":
-        """The result of `finish`, with those prices."""
-        if not (min_size := self.structure.min_size):
+        fitted, min_size = self.finish(state, data, hyper), self.structure.min_size
+        if not min_size:
             return fitted
-        centers = fitted.centers / fitted.hyper["embedding_radius"]
+        centers = fitted.centers / hyper["embedding_radius"]
         pricing = prices.for_sizes(self.embed(fitted.variables, data), centers, min_size)
         return dataclasses.replace(fitted, pricing=pricing)
 

@@ -1,7 +1,8 @@
 """Equalized confidence for tables and vectors: a classical clustering, and a small correction.
 
 It starts as k-means, or as a mixture that allows for the groups. Only the Sinkhorn term then has
-cause to move the encoder, so it takes no step where the fitted rows show no gap in confidence.
+cause to move the rows: not at all where they show no gap in confidence, by a linear map where that
+closes the gap, and else by a network.
 """
 
 import dataclasses
@@ -11,6 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import threadpoolctl
 from flax import linen as nn
 from jax import Array
 
@@ -33,13 +35,14 @@ from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Toolkit
 from fairjax.fair.methods import contrastive
 from fairjax.fair.methods import kmeans as kmeans_method
-from fairjax.fair.mixture import search
+from fairjax.fair.mixture import correction, search
 from fairjax.fair.nets import residual, running
 from fairjax.fair.objective import losses
 from fairjax.fair.objective import sinkhorn as divergences
 from fairjax.metrics import gaps, uncertainty
 
 _LEAST_DISPLACEMENT_WEIGHT = 1e-3
+_CORRECTED_ROWS, _LEAST_ROUNDS = 32_768, 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,7 @@ class Settings(EncoderSettings):
     hold_confidence: bool
     min_size: int
     start: str | None = None
+    linear_correction: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +72,11 @@ class Settings(EncoderSettings):
             raise InputError(
                 "Pixels can't be aligned as a table is. Leave config.align_groups and "
                 "config.start unset."
+            )
+        if self.linear_correction and (self.start == "aligned" or self.group_norm):
+            raise InputError(
+                "A linear correction goes with neither an aligned start nor config.group_norm. "
+                "Leave config.linear_correction unset."
             )
 
     @property
@@ -100,7 +109,8 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         "balanced_batches": is_ours,
         "hold_confidence": is_ours,
         "min_size": usual_min_size(shape) if is_ours else 0,
-        "start": None,  # Left to `settle`, like the next.
+        "start": None,  # Left to `settle`, like the next two.
+        "linear_correction": None,
         "align_groups": None if is_ours and shape.image_size is None else False,
     }
     del chosen["augmentation"]  # No term reads a view.
@@ -114,7 +124,7 @@ def settle(
 
     Args:
         data: The training set.
-        config: Resolved, but for "start" and "align_groups".
+        config: Resolved, but for "start", "align_groups" and "linear_correction".
         may_rest: Whether "steps" may become 0, as the user has asked nothing of training.
 
     Returns:
@@ -127,24 +137,37 @@ def settle(
         mixture, fields["align_groups"], reason = search.search(data, k, min_size, bool(kind))
         if mixture:
             fields["start"], found = "mixture", _of_mixture(mixture)
-    if may_rest and kind != "aligned":
-        found = found or _of_kmeans(jax.random.key(0), data, k, min_size)
-        reads_group = bool(config["use_group"] and fields["align_groups"])
-        if not _needs_training(found, data, config, reads_group):
-            fields["steps"] = 0
+    is_linear = fields["linear_correction"] = bool(config["linear_correction"])
+    if (may_rest or is_linear) and kind != "aligned":
+        plain = found = found or _of_kmeans(jax.random.key(0), data, k, min_size)
+        numbers = {name: config[name] for name in correction.NUMBERS}
+        rest = data, numbers, bool(config["use_group"] and fields["align_groups"])
+        has_gap = is_linear or _has_gap(plain, *rest)
+        if has_gap and config["linear_correction"] is not False:
+            found, has_gap = _corrected(plain, *rest)
+        sizes = np.bincount(_probs(found, *rest).argmax(1), minlength=k)
+        if may_rest and not has_gap and sizes.min() >= min_size:
+            fields |= {"steps": 0, "linear_correction": found is not plain}
+        elif not is_linear:
+            found = plain
     return fields, found, reason
 
 
 def start(key: Array, data: Data, settings: Settings) -> Params:
     """The fixed part of the encoder, and the [k, k] unscaled centers."""
-    is_drawn = settings.start == "kmeans" and jax.random.key_data(key).any()
-    if data.start and not is_drawn:  # `settle` has done the work.
-        return data.start
-    if settings.start == "kmeans":
-        return _of_kmeans(key, data, settings.k, settings.min_size)
-    if settings.start == "mixture":
-        return _of_mixture(search.search(data, settings.k, settings.min_size, True).mixture)
-    found = search.aligned(data, settings.k)
+    found = data.start  # `settle` may have done the work.
+    if settings.start == "kmeans" and (not found or jax.random.key_data(key).any()):
+        found = _of_kmeans(key, data, settings.k, settings.min_size)
+        if settings.linear_correction:
+            found = _corrected(found, data, data.start["numbers"], False)[0]
+    elif settings.start == "mixture" and not found:
+        found = _of_mixture(search.search(data, settings.k, settings.min_size, True).mixture)
+    found = found or _aligned(data, settings.k)
+    return {"encoder": found["encoder"], "centers": found["centers"]}
+
+
+def _aligned(data: Data, k: int) -> Params:
+    found = search.aligned(data, k)
     span = kmeans.span_of(found.means.astype(float))
     span /= max(np.linalg.norm(span), 1)  # The noise has unit length, as under k-means.
     return {"encoder": {"span": span, "alignment": found._asdict()}, "centers": found.means @ span}
@@ -162,18 +185,46 @@ def _of_mixture(mixture: Any) -> Params:
     return {"encoder": {"mixture": mixture.to_params()}, "centers": centers}
 
 
-def _needs_training(start: Params, data: Data, config: Mapping[str, Any], sees: bool) -> bool:
-    """Whether a start leaves a cluster too small, or a gap in confidence beyond chance."""
-    groups = np.asarray(data.groups)
-    membership = np.eye(len(data.sizes), dtype=bool)[groups] if sees else np.ones((len(groups), 1))
-    embed = functools.partial(residual.on_host, start["encoder"])
-    places = running.in_chunks(embed, np.asarray(data.x), membership)
-    probs = kmeans.soften(places, start["centers"], config["embedding_radius"], config["dof"])
-    if np.bincount(probs.argmax(1), minlength=config["k"]).min() < config["min_size"]:
-        return True
+def _places(start: Params, data: Data, sees: bool, rows: Any = slice(None)) -> np.ndarray:
+    x, groups = np.asarray(data.x)[rows], np.asarray(data.groups)[rows]
+    membership = np.eye(len(data.sizes), dtype=bool)[groups] if sees else np.ones((len(x), 1))
+    embed = functools.partial(residual.uncorrected, start["encoder"])
+    return running.in_chunks(embed, x, membership)
+
+
+def _probs(start: Params, data: Data, numbers: Mapping[str, float], sees: bool) -> np.ndarray:
+    places = _places(start, data, sees)
+    return kmeans.soften(places, start["centers"], numbers["embedding_radius"], numbers["dof"])
+
+
+@threadpoolctl.threadpool_limits.wrap(limits=1)  # Its products are too small for threads.
+def _corrected(
+    start: Params, data: Data, numbers: Mapping[str, float], sees: bool
+) -> tuple[Params, bool]:
+    """The start with a linear correction, and whether that has left a gap."""
+    rows = search.rows_of(data, _CORRECTED_ROWS)
+    x, groups = np.asarray(data.x)[rows].reshape(len(rows), -1), np.asarray(data.groups)[rows]
+    given = x, _places(start, data, sees, rows), start["centers"], groups, _weights(data)[rows]
+    found = start | {"numbers": numbers}
+    for done, (slopes, bias) in enumerate(correction.rounds(*given, numbers), 1):
+        span = (start["encoder"].get("span", 0) + slopes).astype(np.float32)
+        centers = (start["centers"] - bias).astype(np.float32)
+        found |= {"encoder": start["encoder"] | {"span": span}, "centers": centers}
+        # New rows show more of a gap than these, so it goes on a little past the test's limit.
+        if done >= _LEAST_ROUNDS and not _has_gap(found, data, numbers, sees):
+            return found, False
+    return found, _has_gap(found, data, numbers, sees)
+
+
+def _weights(data: Data) -> np.ndarray:
+    return np.ones(len(data.x)) if data.weights is None else np.asarray(data.weights) + 1e-9
+
+
+def _has_gap(start: Params, data: Data, numbers: Mapping[str, float], sees: bool) -> bool:
+    """Whether the rows' confidences differ by group beyond chance."""
+    probs = _probs(start, data, numbers, sees)
     clusters = np.unique(probs.argmax(1), return_inverse=True)[1]
-    weights = np.ones(len(groups)) if data.weights is None else np.asarray(data.weights) + 1e-9
-    cells = gaps.Cells(probs.max(1), clusters, groups, weights)
+    cells = gaps.Cells(probs.max(1), clusters, np.asarray(data.groups), _weights(data))
     if np.sum(cells.sizes >= uncertainty.LEAST_CELL, axis=1).max() < 2:
         return False
     found = gaps.of_confidence(np.random.default_rng(0), cells).values()

@@ -11,7 +11,7 @@ from fairjax.fair.core import kmeans
 from fairjax.fair.core.interface import DataShape, Hyper, Method, Params, Settings, State, Trainer
 from fairjax.fair.core.sampling import Data
 from fairjax.fair.core.toolkit import Fitted, Toolkit
-from fairjax.fair.nets.residual import onto_span
+from fairjax.fair.nets.residual import uncorrected
 
 
 def defaults(shape: DataShape) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def build(kit: Toolkit) -> Trainer:
 
 def projected(variables: Params, x: Array, groups: Array) -> Array:
     """The embedding of a method that has only a "span"."""
-    return onto_span(x, variables["span"])
+    return uncorrected(variables, x, None)
 
 
 METHOD = Method(

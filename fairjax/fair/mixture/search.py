@@ -74,7 +74,9 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
     if data.like is None:
         partitions = [*_partitions(views, sample, k)]
     else:
-        partitions = [(True, np.eye(k)[data.like.clusters[_rows(data, max(_SEARCH_ROWS, 30 * k))]])]
+        partitions = [
+            (True, np.eye(k)[data.like.clusters[rows_of(data, max(_SEARCH_ROWS, 30 * k))]])
+        ]
     found = _fitted(sample, [own for _, own in partitions], links, even=False)
     least = min_size * len(x) / len(data.x)
     roomy = [own for own in found if own.fit.posteriors.sum(0).min() >= least]
@@ -94,7 +96,7 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
     # One step from the average makes a single mixture of it.
     parameters = em.run(sample, posteriors, 1, tied=False, even=is_even).parameters
     if len(x) < len(data.x):
-        sample = _sample(data, _rows(data, _FINAL_ROWS), reading, sample.grain)
+        sample = _sample(data, rows_of(data, _FINAL_ROWS), reading, sample.grain)
         posteriors = softmax(em.expect(sample, parameters)[0], axis=1)
         parameters = em.run(sample, posteriors, 2, tied=False, even=is_even).parameters
     reason = _EVEN if is_even else f"They average the best of {len(found)} fits."
@@ -133,7 +135,7 @@ def aligned(data: Data, k: int) -> Alignment:
 
 def _read(data: Data, k: int, plain: bool) -> tuple[np.ndarray, em.Sample, Reading]:
     """The rows that the search sees, as they are prepared and as they are read."""
-    rows = _rows(data, max(_SEARCH_ROWS, 30 * k))
+    rows = rows_of(data, max(_SEARCH_ROWS, 30 * k))
     x = np.asarray(data.x)[rows].astype(float)
     reading, grain = columns.reading_of(x, _layout(data), k, plain)
     return x, _sample(data, rows, reading, grain), reading
@@ -143,7 +145,7 @@ def _layout(data: Data) -> Layout:
     return data.layout or Layout.of_vector(data.x.shape[1])
 
 
-def _rows(data: Data, most: int) -> np.ndarray:
+def rows_of(data: Data, most: int) -> np.ndarray:
     """Up to so many row numbers, group by group. A small group gives all that it has."""
     sizes = np.asarray(data.sizes)
     totals = np.minimum.outer(np.arange(most + 1), sizes).sum(1)

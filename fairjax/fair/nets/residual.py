@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import linen as nn
 from jax import Array
 
@@ -165,22 +164,12 @@ def _blind(x: Array) -> Array:
 
 
 @jax.default_matmul_precision("highest")
-def uncorrected(params: Mapping[str, Any], x: Array, membership: Array) -> Array:
-    """[n, k] embeddings of the start: a "mixture"; or a "span", after any "alignment"."""
-    if "mixture" in params:
-        return Mixture.of(jax.lax.stop_gradient(params["mixture"])).embed(x, membership)
+def uncorrected(params: Mapping[str, Any], x: Any, membership: Any) -> Any:
+    """[n, k] embeddings of the start: a "mixture" plus a "span", which follows any "alignment".
+
+    Without an alignment, NumPy arrays stay in NumPy and nothing is compiled.
+    """
     if "alignment" in params:
-        x = positions(Alignment(**jax.lax.stop_gradient(params["alignment"])), x, membership)
-    return onto_span(x, params["span"])
-
-
-def onto_span(x: Array, span: Array) -> Array:
-    """[n, d] image of [n, ...] inputs under a [p, d] linear map that is not trained."""
-    return jnp.matmul(x.reshape(len(x), -1), jax.lax.stop_gradient(span), precision="highest")
-
-
-def on_host(params: Mapping[str, Any], x: np.ndarray, membership: np.ndarray) -> np.ndarray:
-    """`uncorrected` in NumPy, which compiles nothing. It takes no "alignment"."""
-    if "mixture" in params:
-        return Mixture.of(params["mixture"]).embed(x, membership)
-    return x.reshape(len(x), -1) @ params["span"]
+        x = positions(Alignment(**params["alignment"]), x, membership)
+    places = Mixture.of(params["mixture"]).embed(x, membership) if "mixture" in params else 0
+    return places + x.reshape(len(x), -1) @ params["span"] if "span" in params else places

@@ -15,9 +15,10 @@ from jax.typing import ArrayLike
 
 from fairjax.fair.objective.losses import squared_distances
 
-_BINS = 32
-_TRACE_MASS = 1e-6  # In every bin, since the gradient passes through the masses.
-_GRID_TOLERANCE, _GRID_ITERATIONS = 1e-4, 200
+BINS = 32
+TRACE_MASS = 1e-6  # In every bin, since the gradient passes through the masses.
+MIN_VARIANCE = 1e-4  # Of the confidences in a cluster.
+_GRID_TOLERANCE, GRID_ITERATIONS = 1e-4, 200
 
 
 class SinkhornLoss(NamedTuple):
@@ -172,15 +173,15 @@ def hold_spread_by_cluster(confidence: Array, clusters: Array, k: int) -> Array:
         return (jax.ops.segment_sum(values, clusters, k) / sizes)[clusters]
 
     offsets = confidence - cluster_mean(confidence)
-    spread = jnp.sqrt(cluster_mean(jnp.square(offsets)) + 1e-4)
+    spread = jnp.sqrt(cluster_mean(jnp.square(offsets)) + MIN_VARIANCE)
     return confidence + offsets * (jax.lax.stop_gradient(spread) / spread - 1)
 
 
 def histograms(confidence: Array, cells: Array, num_cells: int) -> Array:
     """[cells, bins] counts, each of [n] confidences shared between the two bins around it."""
-    place = confidence * (_BINS - 1)
-    lower = jnp.clip(place.astype(jnp.int32), 0, _BINS - 2)
-    counts = jnp.zeros((num_cells, _BINS)).at[cells, lower].add(lower + 1 - place)
+    place = confidence * (BINS - 1)
+    lower = jnp.clip(place.astype(jnp.int32), 0, BINS - 2)
+    counts = jnp.zeros((num_cells, BINS)).at[cells, lower].add(lower + 1 - place)
     return counts.at[cells, lower + 1].add(place - lower)
 
 
@@ -194,13 +195,13 @@ def histogram_sinkhorn_loss(counts: Array, lam: ArrayLike, kernel_width: ArrayLi
         lam: The paper's λ.
         kernel_width: Standard deviation of the Gaussian kernel.
     """
-    levels = jnp.linspace(0, 1, _BINS)[:, None]
+    levels = jnp.linspace(0, 1, BINS)[:, None]
     # The floor keeps the scalings within float32. Up to λ = 87 at width 1, it changes nothing.
     gibbs = jnp.maximum(jnp.exp(-(1 + kernel_cost(levels, levels, kernel_width)) * lam), 1e-15)
 
     def masses(counts: Array) -> Array:
         shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(-1, keepdims=True), 1)
-        return (shares + _TRACE_MASS) / (shares + _TRACE_MASS).sum(-1, keepdims=True)
+        return (shares + TRACE_MASS) / (shares + TRACE_MASS).sum(-1, keepdims=True)
 
     a, b = jnp.broadcast_arrays(masses(counts), masses(counts.sum(1, keepdims=True)))
     ab, aa, bb = _grid_transport(gibbs, jnp.stack([a, a, b]), jnp.stack([b, a, b]))
@@ -219,7 +220,7 @@ def _grid_transport(gibbs: Array, a: Array, b: Array) -> Array:
     kernel, rows, columns = jax.lax.stop_gradient((gibbs, a, b))
 
     def goes_on(state: tuple[Array, Array, Array]) -> Array:
-        return (state[0] < _GRID_ITERATIONS) & (state[2] > _GRID_TOLERANCE)
+        return (state[0] < GRID_ITERATIONS) & (state[2] > _GRID_TOLERANCE)
 
     def iterate(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, u, _ = state
