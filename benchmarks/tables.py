@@ -93,7 +93,7 @@ def choices() -> str:
             found.append(
                 [
                     ours.config["start"] == "mixture",
-                    ours.config["steps"] > 0,
+                    ours.config["linear_correction"] or ours.config["steps"] > 0,
                     costs[1] / costs[0],
                     *gaps,
                     limit,

@@ -14,7 +14,7 @@ from scipy import sparse
 from fairjax._runtime import hosts
 from fairjax.errors import InputError, name_of, suggest
 from fairjax.hierarchy import merges
-from fairjax.hierarchy.cuts import arv, dense, regraft, spectral
+from fairjax.hierarchy.cuts import arv, coarse, dense, regraft, spectral
 from fairjax.hierarchy.cuts.spectral import BALANCE, Cuts, seed_of
 from fairjax.hierarchy.denoisers.methods import Method, Working, checked_method, working_graph
 from fairjax.hierarchy.edges import Edges, node_capacity
@@ -114,9 +114,12 @@ def spectral_cut(key: Array, weights: Any, balance: float = BALANCE) -> np.ndarr
 
     This is the default cut. `build` makes it in all clusters of one level at once.
     """
+    return _sparsest_prefix(key, _working(weights), balance)
+
+
+def _working(weights: Any) -> Working:
     upper = sparse.triu(weights, 1, "csr").tocoo()
-    topology = Topology(tuple(range(weights.shape[0])), upper.row, upper.col)
-    return _sparsest_prefix(key, Working.of(topology, upper.data), balance)
+    return Working.of(Topology(tuple(range(weights.shape[0])), upper.row, upper.col), upper.data)
 
 
 _CUTS: dict[str, Callable[..., Any]] = {
@@ -170,6 +173,8 @@ def build_together(
     """
     denoiser, mesh = checked_method(method), hosts.in_a_row(devices)
     refine = denoiser.refines if refine is None else refine
+    if refine and len(starts[0][1].topology.nodes) >= coarse.LEAST_NODES:  # Their shapes differ.
+        return [functools.partial(build, *start, denoiser, refine=True) for start in starts]
     graphs = [working_graph(release, denoiser) for _, release in starts]
     weights = np.stack([graph.edges.weights for graph in hosts.padded(graphs, size)])
     keys = jnp.stack([key for key, _ in hosts.padded(starts, size)])
@@ -201,6 +206,10 @@ def _spectral_cuts(
     if graph.ranking is not None:
         peeled: Any = graph.ranking.astype(np.int32), np.arange(n, dtype=np.int32)
         return Cuts(*peeled)
+    may_shrink = refine and n >= coarse.LEAST_NODES
+    if may_shrink and (found := coarse.shrunk(graph.topology.matrix(graph.host_weights))):
+        owners, between = found
+        return coarse.expanded(_spectral_cuts(key, _working(between), balance, refine), owners)
     capacity = node_capacity(graph.topology)
     cuts = spectral.recursive_cuts(key, graph.edges, capacity, float(balance), steps)
     # Padding nodes have no edges and the highest indices, so they stay at the right end. They are
