@@ -28,7 +28,7 @@ def get_config():
 
 def _fairjax(source: Path, cache: str, *arguments: str) -> float:
     """Seconds of the command, from the code in `source` and not from the working directory."""
-    variables = {"PYTHONPATH": str(source), "FAIRJAX_CACHE_DIR": cache}
+    variables = {"PYTHONPATH": str(source), "FAIRJAX_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
     return run_python("-P", "-m", "fairjax.cli", *arguments, **variables).seconds
 
 

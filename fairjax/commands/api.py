@@ -43,10 +43,7 @@ def demo(
     from fairjax.commands import tour
 
     with outputs.writing(out, outputs.DEMO, overwrite) as stage:
-        digits = tour.cluster_digits(stage / "cluster", progress)
-        people = tour.cluster_people(stage / "table", progress)
-        characters, tree = tour.cluster_characters(stage / "tree", progress)
-    return f"{digits}\n\n{people}\n\n{characters}", tree
+        return tour.run(stage, progress)
 
 
 def cluster(

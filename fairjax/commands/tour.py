@@ -7,6 +7,7 @@ import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
+from joblib.externals import loky
 from matplotlib.figure import Figure
 from sklearn.cluster import KMeans
 
@@ -14,6 +15,21 @@ from fairjax import fair, hierarchy, metrics
 from fairjax.commands import clustering, trees
 from fairjax.datasets import image_sets, table_sets, user_files
 from fairjax.report import tables
+
+
+def run(folder: Path, progress: bool) -> tuple[str, hierarchy.Tree]:
+    """The summary and the private tree. A second process builds that meanwhile."""
+    if progress:
+        print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
+    worker = loky.ProcessPoolExecutor(1, timeout=10, env={"JAX_PLATFORMS": "cpu"})
+    try:
+        characters = worker.submit(cluster_characters, folder / "tree")
+        digits = cluster_digits(folder / "cluster", progress)
+        people = cluster_people(folder / "table", progress)
+        summary, tree = characters.result()
+        return f"{digits}\n\n{people}\n\n{summary}", tree
+    finally:
+        worker.shutdown(kill_workers=True)
 
 
 def cluster_digits(folder: Path, progress: bool) -> str:
@@ -24,6 +40,7 @@ def cluster_digits(folder: Path, progress: bool) -> str:
         about = f"Clustering {len(groups):,} digits, half of them with their colors reversed."
         print(about, file=sys.stderr)
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
+    config.width = 128  # As accurate as the default on 8 x 8 pixels, and quicker.
     probs, scores = clustering.write(
         rows, "reversed digits", config, folder, progress, show_pictures=True
     )
@@ -56,10 +73,8 @@ def cluster_people(folder: Path, progress: bool) -> str:
     )
 
 
-def cluster_characters(folder: Path, progress: bool) -> tuple[str, hierarchy.Tree]:
+def cluster_characters(folder: Path) -> tuple[str, hierarchy.Tree]:
     """Writes the result of `tree`, and returns a summary and the tree."""
-    if progress:
-        print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
     graph, key = hierarchy.as_graph(nx.les_miserables_graph()), jax.random.key(0)
     release = hierarchy.release(graph, epsilon=1.0, protect="weight")
     private = hierarchy.build(key, release)

@@ -61,7 +61,8 @@ def subtree_sums(merges: np.ndarray, values: np.ndarray) -> np.ndarray:
     """[2n - 1] sum of [n] leaf values under each node."""
     n = len(values)
     sums = np.empty(2 * n - 1, np.float64)
-    sums[:n] = values
+    for leaf in range(n):  # Assigning to a slice would take two seconds to compile.
+        sums[leaf] = values[leaf]
     for row in range(n - 1):
         sums[n + row] = sums[merges[row, 0]] + sums[merges[row, 1]]
     return sums
