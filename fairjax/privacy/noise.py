@@ -100,8 +100,9 @@ def whole_gaussian(scale: float) -> Any:
 def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.ndarray:
     """OpenDP's Laplace mechanism on real numbers, at the scale that its own accounting allows."""
     domains, measurements, metrics = _opendp()
-    # It works on a grid, by default the finest that floats have. This one is twice as quick.
-    grid = max(math.frexp(sensitivity)[1] - 56, -1074)
+    # It works on a grid, by default the finest that floats have. This one is twice as quick,
+    # and rounding all values to it adds under a millionth to the sensitivity.
+    grid = max(math.frexp(sensitivity)[1] - 21 - max(len(values), 1 << 19).bit_length(), -1074)
 
     def mechanism(size: int) -> Any:
         vectors = domains.vector_domain(domains.atom_domain(T=float, nan=False), size=size)
