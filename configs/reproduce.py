@@ -1,4 +1,4 @@
-"""Every table and figure of both papers, with each deep method cut to the same number of steps.
+"""Every table and figure of both papers, with each deep method cut to the same budget.
 
     python launch/reproduce.py --workdir=runs/reproduce
 
@@ -16,8 +16,7 @@ def get_config() -> ConfigDict:
     datasets = {name: training.default_config(name, k) for name, k in clusters.items()}
     # ImageNet has classes for ties and suits and none for faces, so the last blocks sort by dress.
     datasets["mtfl"].resnet.blocks = (13, 14)
-    datasets["mtfl"].update(image_size=128, encoder="residual", steps=600)
-    datasets["mtfl"].displacement_weight = 0.1375
+    datasets["mtfl"].update(image_size=128, encoder="residual")
     figure2 = datasets["figure2"] = training.default_config("reversed_mnist", k=2)
     figure2.data.binary = True
     figure2.data.imbalance = 1.0

@@ -167,9 +167,9 @@ def _picks(item: dict[str, Any]) -> str:
     for recipe, picked in item["picked"].items():
         settings = ", ".join(f"`{name}={value:g}`" for name, value in picked.items())
         flaws = next(c["flaws"] for c in item["candidates"][recipe] if picked.items() <= c.items())
-        unsound = f", though it is {' and '.join(flaws)} and no candidate is sound" * bool(flaws)
-        sentences.append(f"Picked for the {recipe} recipe: {settings or 'its defaults'}{unsound}.")
-    return " ".join(sentences).replace("the paper recipe", "the paper's")
+        unsound = f", and is {' and '.join(flaws)} on the validation split" * bool(flaws)
+        sentences.append(f"The {recipe} recipe has {settings or 'its defaults'}{unsound}.")
+    return " ".join(sentences).replace("paper recipe", "paper's recipe")
 
 
 def _imbalances(item: dict[str, Any]) -> str:
