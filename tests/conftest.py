@@ -53,6 +53,14 @@ def pytest_configure(config):
     runtime.cache_compiled_code()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` leaves out all that needs real data or a download, so it is the same anywhere."""
+    for item in items:
+        if {"raw_dir", "imagenet_weights"} & {*item.fixturenames}:
+            item.add_marker("long")
+
+
 @pytest.fixture(scope="session")
 def raw_dir():
     folder = Path(os.environ.get("FAIRJAX_RAW_DIR", "unset"))

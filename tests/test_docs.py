@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
 )
@@ -124,6 +125,7 @@ def test_relative_links_lead_to_a_file_and_a_heading():
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], page
 
 
+@pytest.mark.long
 def test_the_analysts_guide_ends_in_a_passed_check(run, tmp_path, monkeypatch, optimized):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "segments.md").read_text()
@@ -140,6 +142,7 @@ def test_the_analysts_guide_ends_in_a_passed_check(run, tmp_path, monkeypatch, o
     assert np.mean(pd.read_csv("refit/assignments.csv")["cluster"] == scores["cluster"]) > 0.9
 
 
+@pytest.mark.long
 def test_the_data_holders_guide_ends_in_private_trees(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
