@@ -16,6 +16,7 @@ from fairjax.metrics.findings import Findings, separately
 from fairjax.metrics.weights import checked
 
 _KMEANS_ROWS = 50_000
+_OTHER_STARTS = ("mixture", "aligned")
 
 
 def examine(
@@ -100,7 +101,8 @@ def _plain_probs(
 ) -> np.ndarray | None:
     """What k-means gives after a fit on the same rows; None if the model is that already."""
     kit, k = model.fitted.kit, model.config["k"]
-    if not (kit.trainer.phases or kit.method.balance) or seen.sum() < k:
+    differs = model.config.get("linear_correction") or model.config.get("start") in _OTHER_STARTS
+    if not (differs or kit.trainer.phases or kit.method.balance) or seen.sum() < k:
         return None
     rows = np.flatnonzero(seen)
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]

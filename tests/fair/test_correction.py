@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fairjax import fair, io, metrics, sweeps
+from fairjax import commands, fair, io, metrics, sweeps
 from fairjax.errors import InputError
 from fairjax.fair.mixture import correction
 from fairjax.fair.objective import losses, sinkhorn
@@ -70,6 +70,18 @@ def test_a_corrected_mixture_is_saved_and_given_again_by_its_config(tmp_path):
     fair.save(model, tmp_path)
     for again in (fair.load(tmp_path), fair.fit(KEY, table, "sex", model.config)):
         np.testing.assert_array_equal(fair.assign(again, table), fair.assign(model, table))
+
+
+@pytest.mark.parametrize(
+    ("start", "is_linear", "is_compared"),
+    [("kmeans", False, False), ("kmeans", True, True), ("mixture", False, True)],
+)
+def test_the_report_sets_all_but_kmeans_beside_kmeans(start, is_linear, is_compared, tmp_path):
+    x, groups = people(0.2, rows=600)
+    np.savez(tmp_path / "people.npz", x=x, groups=groups)
+    config = {"start": start, "linear_correction": is_linear, "steps": 0}
+    found = commands.cluster(tmp_path / "people.npz", 3, tmp_path / "out", config=config)
+    assert bool(found["kmeans"] and found["price"]) == is_compared
 
 
 def test_nothing_is_corrected_without_a_gap_and_a_network_takes_over_on_demand():
