@@ -55,7 +55,8 @@ def fit(
         if kept.all() or kept.sum() < max(fewest, k):
             break
         x, weights = x[kept], weights[kept]
-        found = _best_of_restarts(seed, x, k, weights)
+        # With many clusters this loop runs long, and one start is nearly as good as another.
+        found = _best_of_restarts(seed, x, k, weights, np.clip(200 // k, 1, _RESTARTS))
 
     centers = found.cluster_centers_.astype(np.float64)
     projection = span_of(centers)
@@ -89,11 +90,13 @@ def _slot(*question: Any) -> list[Any]:
     return []
 
 
-def _best_of_restarts(seed: int, x: np.ndarray, k: int, weights: np.ndarray) -> Any:
+def _best_of_restarts(
+    seed: int, x: np.ndarray, k: int, weights: np.ndarray, restarts: int = _RESTARTS
+) -> Any:
     sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
     rows, own = x[sample], weights[sample].astype(x.dtype)
-    if not (known := _slot(seed, k, storage.digest(rows, own))):
-        known.append(_solve(rows, k, _RESTARTS, seed, None, own))
+    if not (known := _slot(seed, k, restarts, storage.digest(rows, own))):
+        known.append(_solve(rows, k, restarts, seed, None, own))
     found = known[0]
     return found if len(rows) == len(x) else _solve(x, k, 1, seed, found.cluster_centers_, weights)
 

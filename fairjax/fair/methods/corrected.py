@@ -142,11 +142,14 @@ def settle(
         plain = found = found or _of_kmeans(jax.random.key(0), data, k, min_size)
         numbers = {name: config[name] for name in correction.NUMBERS}
         rest = data, numbers, bool(config["use_group"] and fields["align_groups"])
+
+        def is_roomy(start: Params) -> bool:
+            return np.bincount(_probs(start, *rest).argmax(1), minlength=k).min() >= min_size
+
         has_gap = is_linear or _has_gap(plain, *rest)
-        if has_gap and config["linear_correction"] is not False:
+        if is_linear or (has_gap and config["linear_correction"] is None and is_roomy(plain)):
             found, has_gap = _corrected(plain, *rest)
-        sizes = np.bincount(_probs(found, *rest).argmax(1), minlength=k)
-        if may_rest and not has_gap and sizes.min() >= min_size:
+        if may_rest and not has_gap and is_roomy(found):
             fields |= {"steps": 0, "linear_correction": found is not plain}
         elif not is_linear:
             found = plain
