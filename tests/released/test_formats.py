@@ -266,7 +266,7 @@ FOURTH = FOLDER.with_name("version_4")
 
 @pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 @pytest.mark.parametrize(
-    "name", ["models/mixture", "models/scorecard", "models/images", "published"]
+    "name", ["models/mixture", "models/corrected", "models/scorecard", "models/images", "published"]
 )
 def test_a_model_that_reads_no_group_assigns_as_it_did(name):
     rows = ARRAYS["images"] if "images" in name else io.read_table(FOURTH / "table.csv")
