@@ -21,7 +21,7 @@ from fairjax._runtime import folders
 from fairjax.experiments.reproduction import pages, runner
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "docs" / "results.md",)
+PAGE = ROOT / "docs" / "results.md"
 PAPERS = "papers"
 PAPERS_RESULTS = ROOT / "benchmarks" / "results" / "papers.json"
 
@@ -63,15 +63,15 @@ def measure(name: str, workdir: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def filled(texts: list[str], name: str, output: str) -> list[str]:
-    """The pages with a section's tables in their places. Words after a table stay with it."""
+def filled(page: str, name: str, output: str) -> str:
+    """The page with a section's tables in their places. Words after a table stay with it."""
     for number, table in enumerate(re.split(r"\n\n(?=\|)", output.strip()), 1):
         place = re.compile(rf"(?<=<!-- begin {name}_{number} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        if not any(map(place.search, texts)):
-            raise SystemExit(f"No page has <!-- begin {name}_{number} -->. Add it, and run again.")
+        if not place.search(page):
+            raise SystemExit(f"The page lacks <!-- begin {name}_{number} -->. Add it, and rerun.")
         compact = re.sub(r"-{4,}", "---", re.sub(" +", " ", table)) + "\n"
-        texts = [place.sub(compact.replace("\\", r"\\"), text, count=1) for text in texts]
-    return texts
+        page = place.sub(compact.replace("\\", r"\\"), page, count=1)
+    return page
 
 
 def papers(items: list[str], workdir: Path) -> None:
@@ -108,9 +108,7 @@ def main(_: list[str]) -> None:
     for name in filter(SECTIONS.__contains__, names):
         print(f"Section {name}", file=sys.stderr)
         output = measure(name, workdir)
-        texts = filled([page.read_text(encoding="utf-8") for page in PAGES], name, output)
-        for page, text in zip(PAGES, texts, strict=True):
-            _write(page, text)
+        _write(PAGE, filled(PAGE.read_text(encoding="utf-8"), name, output))
     if items := [item for item in runner.ITEMS if item in names or PAPERS in names]:
         papers(items, workdir / PAPERS)
 

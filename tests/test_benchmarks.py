@@ -12,21 +12,21 @@ from benchmarks import figures, gpu
 
 def test_each_table_goes_to_its_place_and_the_words_stay():
     pages = [f"Words.\n<!-- begin mine_{n} -->\nold\n<!-- end -->\nMore.\n" for n in (2, 1)]
-    second, first = figures.filled(pages, "mine", "| a   |\n| ----- |\n\n| \\1 |\n\nTimed.\n")
-    assert first == pages[1].replace("old", "| a |\n| --- |")
-    assert second == pages[0].replace("old", "| \\1 |\n\nTimed.")
+    page = figures.filled("".join(pages), "mine", "| a   |\n| ----- |\n\n| \\1 |\n\nTimed.\n")
+    first = pages[1].replace("old", "| a |\n| --- |")
+    assert page == pages[0].replace("old", "| \\1 |\n\nTimed.") + first
     with pytest.raises(SystemExit, match="begin other_1"):
-        figures.filled(pages, "other", "| a |")
+        figures.filled(page, "other", "| a |")
 
 
 def test_an_empty_place_is_filled_once_and_the_next_is_left_alone():
     rest = "<!-- end -->\nWords.\n<!-- begin other_1 -->\n| b |\n<!-- end -->\n"
-    (page,) = figures.filled([f"<!-- begin mine_1 -->\n{rest}"], "mine", "| a |")
+    page = figures.filled(f"<!-- begin mine_1 -->\n{rest}", "mine", "| a |")
     assert page == f"<!-- begin mine_1 -->\n| a |\n{rest}"
 
 
 def test_every_section_has_a_table_in_the_manual_and_every_table_a_section():
-    text = "".join(page.read_text() for page in figures.PAGES)
+    text = figures.PAGE.read_text()
     places = re.findall(r"<!-- begin (\w+)_\d -->\n(.)", text)
     assert {*places} == {(name, "|") for name in figures.SECTIONS}
 

@@ -96,7 +96,14 @@ def test_centers_of_points_far_from_the_origin():
 def test_faint_images_are_learned_and_then_assigned_alike_on_any_device():
     digits = datasets.load_digits(n_class=3)
     faint, groups = np.float32(0.9 + digits.images / 1600), np.arange(len(digits.target)) % 2
-    config = {"k": 3, "steps": 300, "batch_size": 64, "width": 32, "encoder": "mlp", "image_size": 8}
+    config = {
+        "k": 3,
+        "steps": 300,
+        "batch_size": 64,
+        "width": 32,
+        "encoder": "mlp",
+        "image_size": 8,
+    }
     config |= {"warmup_fraction": 0.0, "neighbor_fraction": 0.5, "estimate_mixes": False}
     with tf32():
         model = fair.fit(KEY, faint, groups, config)

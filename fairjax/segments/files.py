@@ -166,7 +166,7 @@ def _profiles(publication: Publication) -> Iterator[tuple[int, str, str, str, st
                     for z in (own, 0)
                 )
                 texts, lead = (
-                    [mean, tables.amount(margin * column.scale), overall],
+                    [mean, tables.amount(float(f"{margin * column.scale:.2g}")), overall],
                     abs(own) - margin,
                 )
             yield cluster, column.name, level, texts[0], texts[1], texts[2], lead
