@@ -115,5 +115,5 @@ def test_a_table_gives_the_papers_figure_and_marks_a_loss():
 def test_the_results_page_is_what_the_committed_results_give():
     results = runner.read_results(ROOT / "benchmarks" / "results" / "papers.json")
     page = (ROOT / "docs" / "papers" / "results.md").read_text(encoding="utf-8")
-    assert all(f"<!-- begin {item} -->" in page for item in results["items"])
+    assert all(f"<!-- begin {item} -->" in page for item in runner.ITEMS)
     assert pages.fill(page, results) == page

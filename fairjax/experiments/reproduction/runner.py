@@ -57,7 +57,7 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     config.trees.draws = 5
     config.trees.epsilons = (0.01, 0.1, 0.5, 1.0, 2.0)
     config.trees.graphs = poster_graphs.NAMES
-    config.trees.variant_graphs = ("sbm", "hsbm", "iris", "wine")
+    config.trees.variant_graphs = ("sbm", "hsbm", "iris_rescaled", "wine_rescaled")
     config.trees.small_graphs = ("florentine", "two_blocks")  # Every cut of these can be listed.
     config.trees.scales = (1, 2, 4, 6, 10)  # Times the block model's 150 nodes.
     config.trees.cycle_nodes = (25, 50, 100, 200, 400)
