@@ -43,7 +43,7 @@ def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
     # What `sweeps.selection` picks from.
     config.candidates = ConfigDict()
     config.candidates.default = tuple({"sinkhorn_weight": weight} for weight in (0.5, 0.1, 2.0))
-    # The paper's term flattens assignments, so the rule would pick whichever weight is least.
+    # The paper's term flattens assignments, so the rule may favor too small a weight.
     config.candidates.paper = ({"sinkhorn_weight": 0.5},)
     # The additions to turn off in turn. Balanced batches matter only where groups differ in size,
     # and class mixes only in Figure 2.
