@@ -54,29 +54,37 @@ def augment(key: Array, x: Array, strength: Augmentation) -> Array:
     """One random view of each of [n, h, w, c] images in [-0.5, 0.5], or of [n, p] vectors."""
     if x.ndim == 2:
         return x + strength.noise * jax.random.normal(key, x.shape, x.dtype)
-    warp_key, erase_key, tone_key = jax.random.split(key, 3)
-    x = _erase(erase_key, _warp(warp_key, x, strength), strength.erase)
-    return _recolor(jax.random.fold_in(key, 3), _shift_tone(tone_key, x, strength.tone), strength)
+    warp_key, *keys = jax.random.split(key, 4)
+    affine_key, elastic_key, *more = jax.random.split(warp_key, 4)
+    # On a CPU each call for random numbers is a loop, which is slow to compile. So one draws all.
+    draw = jax.vmap(lambda own: jax.random.uniform(own, (6, len(x), 1, 1)))
+    affine, flip, crop, erase, tone, color = draw(jnp.stack([affine_key, *more, *keys]))
+
+    field = _smooth_field(elastic_key, *x.shape[:3])
+    x = _warp(x, 2 * affine - 1, flip[0], crop[:3], field, strength)
+    x = _erase(x, 2 * erase[:3] - 1, strength.erase)
+    x = _shift_tone(x, strength.tone * (2 * tone[0, ..., None] - 1))
+    return _recolor(x, color[:5, ..., None], strength)
 
 
-def _warp(key: Array, x: Array, strength: Augmentation) -> Array:
-    n, height, width, _ = x.shape
-    affine_key, elastic_key = jax.random.split(key)
-    turn, zoom, aspect, shear, down, right = jax.random.uniform(affine_key, (6, n, 1, 1), minval=-1)
+def _warp(
+    x: Array, affine: Array, flip: Array, crop: Array, field: Array, strength: Augmentation
+) -> Array:
+    """`affine` has six draws from -1 to 1 for each image; `flip` one, and `crop` three, from 0."""
+    _, height, width, _ = x.shape
+    turn, zoom, aspect, shear, down, right = affine
+    area, top, left = crop
 
     rows = jnp.arange(height)[:, None] - (height - 1) / 2
-    mirrored = jax.random.bernoulli(jax.random.fold_in(key, 2), strength.flip, (n, 1, 1))
-    columns = (jnp.arange(width) - (width - 1) / 2) * jnp.where(mirrored, -1, 1)
-    area, top, left = jax.random.uniform(jax.random.fold_in(key, 3), (3, n, 1, 1))
+    columns = (jnp.arange(width) - (width - 1) / 2) * jnp.where(flip < strength.flip, -1, 1)
     side = jnp.sqrt(1 - strength.crop * area)
-    down, right = (
-        strength.shift * a + (1 - side) * (b - 0.5) for a, b in ((down, top), (right, left))
-    )
+    down = strength.shift * down + (1 - side) * (top - 0.5)
+    right = strength.shift * right + (1 - side) * (left - 0.5)
     scale = side * jnp.exp(strength.zoom * zoom)
     v = rows * scale
     u = (columns + strength.shear * shear * rows) * scale * jnp.exp(strength.aspect * aspect)
     cos, sin = jnp.cos(strength.rotation * turn), jnp.sin(strength.rotation * turn)
-    warp = strength.elastic * _smooth_field(elastic_key, n, height, width)
+    warp = strength.elastic * field
     return bilinear(
         x,
         sin * u + cos * v + (0.5 + down + warp[0]) * (height - 1),
@@ -84,9 +92,9 @@ def _warp(key: Array, x: Array, strength: Augmentation) -> Array:
     )
 
 
-def _erase(key: Array, x: Array, largest: ArrayLike) -> Array:
-    n, height, width, _ = x.shape
-    down, right, size = jax.random.uniform(key, (3, n, 1, 1), minval=-1)
+def _erase(x: Array, draws: Array, largest: ArrayLike) -> Array:
+    _, height, width, _ = x.shape
+    down, right, size = draws
     rows = jnp.abs(jnp.linspace(-0.5, 0.5, height)[:, None] - 0.35 * down)
     columns = jnp.abs(jnp.linspace(-0.5, 0.5, width) - 0.35 * right)
     # A third of the patches are of full size, and a seventh of the views stay whole.
@@ -94,14 +102,13 @@ def _erase(key: Array, x: Array, largest: ArrayLike) -> Array:
     return jnp.where(covered[..., None], x.mean((1, 2), keepdims=True), x)
 
 
-def _shift_tone(key: Array, x: Array, largest: ArrayLike) -> Array:
+def _shift_tone(x: Array, log_odds: Array) -> Array:
     """Black and white stay as they are, and lighter pixels stay lighter."""
-    light = (0.5 + x) * jnp.exp(largest * jax.random.uniform(key, (len(x), 1, 1, 1), minval=-1))
+    light = (0.5 + x) * jnp.exp(log_odds)
     return light / (light + 0.5 - x) - 0.5
 
 
-def _recolor(key: Array, x: Array, strength: Augmentation) -> Array:
-    draws = jax.random.uniform(key, (5, len(x), 1, 1, 1))
+def _recolor(x: Array, draws: Array, strength: Augmentation) -> Array:
     brightness, contrast, saturation = 1 + strength.color * (2 * draws[:3] - 1)
     y = (x + 0.5) * brightness
     gray, mean = y.mean(3, keepdims=True), y.mean((1, 2, 3), keepdims=True)
