@@ -56,8 +56,8 @@ def augment(key: Array, x: Array, strength: Augmentation) -> Array:
         return x + strength.noise * jax.random.normal(key, x.shape, x.dtype)
     warp_key, *keys = jax.random.split(key, 4)
     affine_key, elastic_key, *more = jax.random.split(warp_key, 4)
-    # On a CPU each call for random numbers is a loop, which is slow to compile. So one draws all.
-    draw = jax.vmap(lambda own: jax.random.uniform(own, (6, len(x), 1, 1)))
+    # On a CPU each call for random numbers is a loop, and slow to compile unless it is flat.
+    draw = jax.vmap(lambda own: jax.random.uniform(own, (6 * len(x),)).reshape(6, -1, 1, 1))
     affine, flip, crop, erase, tone, color = draw(jnp.stack([affine_key, *more, *keys]))
 
     field = _smooth_field(elastic_key, *x.shape[:3])
@@ -119,7 +119,8 @@ def _recolor(x: Array, draws: Array, strength: Augmentation) -> Array:
 
 def _smooth_field(key: Array, n: int, height: int, width: int) -> Array:
     """[2, n, h, w] cubic interpolation of a coarse grid of standard normals."""
-    coarse = jax.random.normal(key, (2, n, _ELASTIC_GRID, _ELASTIC_GRID))
+    coarse = jax.random.normal(key, (2 * n * _ELASTIC_GRID**2,))
+    coarse = coarse.reshape(2, n, _ELASTIC_GRID, _ELASTIC_GRID)
     return jax.image.resize(coarse, (2, n, height, width), "cubic")
 
 
