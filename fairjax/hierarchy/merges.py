@@ -23,37 +23,28 @@ def compiled(**options: Any) -> Callable[[Any], Any]:
     return decorate
 
 
-@compiled()
 def from_cuts(order: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """The merges that undo the cuts of a row of n nodes, deepest first.
 
     Pieces that fell apart at one depth share no weight, so any order costs the same.
     """
-    n = len(order)
-    merges = np.empty((n - 1, 2), np.int32)
-    sizes = np.ones(2 * n - 1, np.int32)
+    merges, sizes = [], [1] * len(order)
     # A stack of finished pieces, each with the depth of the gap to its left.
-    pieces, gaps = np.empty(n, np.int32), np.empty(n, np.int64)
-    top, made = 0, 0
-    for position in range(n):
-        pieces[top], gaps[top] = order[position], depths[position] if position else -2
-        following = depths[position + 1] if position + 1 < n else -1
-        while gaps[top] > following:
-            first = top
-            while gaps[first] == gaps[top]:
+    pieces, gaps = [], [-2]
+    for leaf, following in zip(order.tolist(), [*depths[1:].tolist(), -1], strict=True):
+        pieces.append(leaf)
+        while gaps[-1] > following:
+            depth, first = gaps[-1], len(gaps) - 1
+            while gaps[first] == depth:
                 first -= 1
-            run = pieces[first : top + 1]
-            run = run[np.argsort(-sizes[run], kind="mergesort")]
-            joined = run[0]
-            for piece in run[1:]:
-                merges[made, 0], merges[made, 1] = joined, piece
-                sizes[n + made] = sizes[joined] + sizes[piece]
-                joined = n + made
-                made += 1
-            top = first
-            pieces[top] = joined
-        top += 1
-    return merges
+            joined, *others = sorted(pieces[first:], key=sizes.__getitem__, reverse=True)
+            for piece in others:
+                merges.append((joined, piece))
+                sizes.append(sizes[joined] + sizes[piece])
+                joined = len(sizes) - 1
+            pieces[first:], gaps[first + 1 :] = [joined], []
+        gaps.append(following)
+    return np.array(merges, np.int32).reshape(-1, 2)
 
 
 @compiled()
