@@ -272,10 +272,14 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     fitted = kit.finish_with_min_size(state, data, hyper)
     if kit.structure.needs_groups or not kit.structure.group_norm:
         return fitted
+    return dataclasses.replace(fitted, variables=fitted.variables | {"proxy": _proxy(data)})
+
+
+@jax.jit
+def _proxy(data: Data) -> proxy.Weights:
     rows = sampling.representative_rows(data, min(len(data.x), _PROXY_ROWS), True)
     x, groups = proxy.flattened(data.x[rows]), data.groups[rows]
-    weights, _ = proxy.fit(jax.random.key(0), x, groups, kit.structure.num_groups)
-    return dataclasses.replace(fitted, variables=fitted.variables | {"proxy": weights})
+    return proxy.fit(jax.random.key(0), x, groups, len(data.sizes))[0]
 
 
 def _schedule(structure: Settings, hyper: Hyper, step: Array) -> Hyper:

@@ -1,35 +1,17 @@
-"""`fairjax demo`: both halves of the package, on data that needs no download."""
+"""The demo's fair clusters, of pictures and of a table."""
 
 import sys
 from pathlib import Path
 
-import jax
-import networkx as nx
 import numpy as np
 import pandas as pd
-from joblib.externals import loky
 from matplotlib.figure import Figure
 from sklearn.cluster import KMeans
 
-from fairjax import fair, hierarchy, metrics
-from fairjax.commands import clustering, trees
+from fairjax import fair, metrics
+from fairjax.commands import clustering
 from fairjax.datasets import image_sets, table_sets, user_files
 from fairjax.report import tables
-
-
-def run(folder: Path, progress: bool) -> tuple[str, hierarchy.Tree]:
-    """The summary and the private tree. A second process builds that meanwhile."""
-    if progress:
-        print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
-    worker = loky.ProcessPoolExecutor(1, timeout=10, env={"JAX_PLATFORMS": "cpu"})
-    try:
-        characters = worker.submit(cluster_characters, folder / "tree")
-        digits = cluster_digits(folder / "cluster", progress)
-        people = cluster_people(folder / "table", progress)
-        summary, tree = characters.result()
-        return f"{digits}\n\n{people}\n\n{summary}", tree
-    finally:
-        worker.shutdown(kill_workers=True)
 
 
 def cluster_digits(folder: Path, progress: bool) -> str:
@@ -40,7 +22,8 @@ def cluster_digits(folder: Path, progress: bool) -> str:
         about = f"Clustering {len(groups):,} digits, half of them with their colors reversed."
         print(about, file=sys.stderr)
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
-    config.width = 128  # As accurate as the default on 8 x 8 pixels, and quicker.
+    # These digits are small, and each group has as many of one as of another.
+    config.update(width=128, estimate_mixes=False, unequal_sizes=False)
     probs, scores = clustering.write(
         rows, "reversed digits", config, folder, progress, show_pictures=True
     )
@@ -71,21 +54,6 @@ def cluster_people(folder: Path, progress: bool) -> str:
         "Four kinds of made-up people, of whom the older rate every pastime lower. Neither method "
         f"reads a person's age to predict:\n\n{table}"
     )
-
-
-def cluster_characters(folder: Path) -> tuple[str, hierarchy.Tree]:
-    """Writes the result of `tree`, and returns a summary and the tree."""
-    graph, key = hierarchy.as_graph(nx.les_miserables_graph()), jax.random.key(0)
-    release = hierarchy.release(graph, epsilon=1.0, protect="weight")
-    private = hierarchy.build(key, release)
-    trees.write_tree(private, 6, folder, release)
-
-    exposed = hierarchy.build_without_privacy(key, graph)
-    summary = (
-        f"A private tree of Les Misérables costs {hierarchy.dasgupta_cost(private, graph):,.0f}, "
-        f"against {hierarchy.dasgupta_cost(exposed, graph):,.0f} without privacy."
-    )
-    return summary, private
 
 
 def draw(images: np.ndarray, groups: np.ndarray, probs: np.ndarray, columns: int = 10) -> Figure:

@@ -1,0 +1,36 @@
+"""`fairjax demo`: both halves of the package, on data that needs no download.
+
+Each half runs in a process of its own, and loads its libraries there.
+"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from joblib.externals import loky
+
+if TYPE_CHECKING:
+    from fairjax.hierarchy import Tree
+
+
+def run(folder: Path, progress: bool) -> tuple[str, "Tree"]:
+    """The summary and the private tree."""
+    if progress:
+        print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
+    worker = loky.ProcessPoolExecutor(1, timeout=10, env={"JAX_PLATFORMS": "cpu"})
+    try:
+        characters = worker.submit(_cluster_characters, folder / "tree")
+        from fairjax.commands.tour import fair_half
+
+        digits = fair_half.cluster_digits(folder / "cluster", progress)
+        people = fair_half.cluster_people(folder / "table", progress)
+        summary, tree = characters.result()
+        return f"{digits}\n\n{people}\n\n{summary}", tree
+    finally:
+        worker.shutdown(kill_workers=True)
+
+
+def _cluster_characters(folder: Path) -> tuple[str, "Tree"]:
+    from fairjax.commands.tour import private_half
+
+    return private_half.cluster_characters(folder)
