@@ -61,8 +61,9 @@ def first_runs() -> Iterator[Comparison]:
         ours, theirs = np.median([[example(), plain()] for _ in range(3)], axis=0)
         yield Comparison("the README's `cluster` example, first run", _PLAIN, ours, theirs)
         _unpack(LAST_RELEASE, folder)
-        demos = (cold(source, "demo") for source in (ROOT, Path(folder)))
-        yield Comparison("`fairjax demo`, first run", "the last release", *demos)
+        demos = [[cold(source, "demo") for source in (ROOT, Path(folder))] for _ in range(3)]
+        ours, theirs = np.median(demos, axis=0)
+        yield Comparison("`fairjax demo`, first run", "the last release", ours, theirs)
 
 
 def adult() -> Iterator[Comparison]:

@@ -66,8 +66,11 @@ def compile_quickly() -> None:
     if "XLA_FLAGS" in os.environ or any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))):
         return
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
-    if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort at this flag.
-        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort at these flags.
+        os.environ["XLA_FLAGS"] += (
+            " --xla_cpu_use_fusion_emitters=false"
+            " --xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+        )
 
 
 def cache_compiled_code() -> None:

@@ -3,6 +3,7 @@
 Each half runs in a process of its own, and loads its libraries there.
 """
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +32,7 @@ def run(folder: Path, progress: bool) -> tuple[str, "Tree"]:
 
 
 def _cluster_characters(folder: Path) -> tuple[str, "Tree"]:
+    gc.disable()  # Importing and compiling make little garbage, and this process ends soon.
     from fairjax.commands.tour import private_half
 
     return private_half.cluster_characters(folder)
