@@ -100,7 +100,7 @@ def _check_spelling(table: Table, field: Field) -> None:
     """The file's other numbers never change a reading, but they can speak against it."""
     name = table.find(field.name)
     if field.decimal and not table.decimal and kinds.kind_of(table.frame[name]) == "category":
-        readings = numerals.read(table.texts(name))
+        readings = table.readings(name)
         if readings.contradict(field.decimal):
             raise table.two_numbers(name, int(readings.is_ambiguous.argmax()))
     has_unread = pd.Series([*field.absent], dtype="string").str.fullmatch(kinds.DATE).any()

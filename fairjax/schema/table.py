@@ -41,6 +41,7 @@ class Table:
     decimal: str | None = None
     labels: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     missing: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    _last_read: dict[str, numerals.Readings] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -118,14 +119,20 @@ class Table:
         if self.frame[name].dtype.kind in "iuf":
             values = self.frame[name].to_numpy(float, na_value=np.nan)
             return np.where(np.isfinite(values), values, np.nan)
-        return numerals.read(self.texts(name)).under(mark or self.decimal_mark(name))
+        return self.readings(name).under(mark or self.decimal_mark(name))
+
+    def readings(self, name: str) -> numerals.Readings:
+        """A column's numbers under either mark. The last are kept, since typing it asks again."""
+        if name not in self._last_read:
+            self._last_read.clear()
+            self._last_read[name] = numerals.read(self.texts(name))
+        return self._last_read[name]
 
     def decimal_mark(self, name: str) -> str:
         """The user's, or that of the column's other numbers, or that of the table's."""
         if self.frame[name].dtype.kind in "iuf":
             return self.decimal or "."
-        texts = self.texts(name)
-        readings = numerals.read(texts)
+        texts, readings = self.texts(name), self.readings(name)
         if self.decimal:
             if readings.contradict(self.decimal):
                 note(f"{self}: some numbers in {name!r} have another mark than --decimal gives.")
