@@ -38,7 +38,7 @@ SECTIONS = {
     "tables": Section("tables --only=fairness,choices"),
     "kinds": Section("kinds"),
     "segments": Section("segments"),
-    "scale": Section("tables --only=scale", is_timed=True),
+    "scale": Section("tables --only=scale,growth", is_timed=True),
     "balance": Section("balance --splits=6"),
     "audits": Section("audits", is_timed=True),
     "trees": Section("tree_quality"),

@@ -1,6 +1,6 @@
 """Public tables: what the Sinkhorn term buys, what the default chooses, and how it scales.
 
-    python -m benchmarks.tables [--only=fairness,choices,scale]
+    python -m benchmarks.tables [--only=fairness,choices,scale,growth]
 
 Times are processor seconds on one core (so this needs Linux), with start-up and compilation.
 """
@@ -33,8 +33,9 @@ SHOWN = {
 }
 GROUPS = (("Adult", "sex"), ("Adult", "race"), ("Credit", "SEX"), ("Bank", "marital"))
 COPIES = ((1, "--k=10"), (31, "--k=10"), (31, "--k=5 --fairness=balance"))
+SIZES = {"rows": 20_000, "columns": 20, "groups": 3, "k": 5}
 
-_ONLY = flags.DEFINE_list("only", ["fairness", "choices", "scale"], "The tables to make.")
+_ONLY = flags.DEFINE_list("only", ["fairness", "choices", "scale", "growth"], "The tables to make.")
 
 
 def fairness() -> str:
@@ -139,11 +140,32 @@ def scale() -> str:
     )
 
 
+def growth() -> str:
+    """`fairjax cluster` on a made-up table, and on ten times each of its sizes in turn."""
+
+    def usage(rows: int, columns: int, groups: int, k: int) -> np.ndarray:
+        rng = np.random.default_rng(0)
+        own, centers = rng.integers(groups, size=rows), rng.normal(size=(k, columns))
+        # Every second group is the noisier, so there is a gap in confidence to correct.
+        noise = rng.normal(size=(rows, columns)) * (1 + 0.3 * (own % 2))[:, None]
+        x = 5 * centers[rng.integers(k, size=rows)] / columns**0.5 + noise
+        with tempfile.TemporaryDirectory() as folder:
+            table = pd.DataFrame(x.round(3)).add_prefix("x").assign(group=own)
+            table.to_csv(path := f"{folder}/table.csv", index=False)
+            options = f"--k={k}", "--sensitive=group", f"--out={folder}/out"
+            return np.array(run_python("-m", "fairjax.cli", "cluster", path, *options)[1:])
+
+    first = usage(**SIZES)
+    ratios = {name: usage(**SIZES | {name: 10 * size}) / first for name, size in SIZES.items()}
+    lines = [[name, *(f"{own:.1f}x" for own in ratios[name])] for name in ratios]
+    return tables.markdown(["ten times the", "time", "peak memory"], lines)
+
+
 def main(_: list[str]) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     with runtime.plain_messages():
-        for make in (scale, fairness, choices):
+        for make in (scale, growth, fairness, choices):
             if make.__name__ in _ONLY.value:
                 print(make(), end="\n\n", flush=True)
 

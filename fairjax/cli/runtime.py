@@ -11,7 +11,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from fairjax._runtime import storage
+from tqdm import tqdm
+
+from fairjax._runtime import stages, storage
 from fairjax.errors import FairjaxError, FairjaxWarning
 
 
@@ -26,16 +28,17 @@ def show(result: str, stream: TextIO | None = None) -> None:
 
 def tell(message: str) -> None:
     """Says something that is not a result, on stderr."""
-    show(message, sys.stderr)
+    with tqdm.external_write_mode(sys.stderr, nolock=True):  # Above any progress bar.
+        show(message, sys.stderr)
 
 
 @contextlib.contextmanager
 def plain_messages() -> Iterator[None]:
-    """Shows the package's warnings as notes, and its errors as one line and exit status 2."""
+    """Shows the package's stages, its warnings as notes, and an error as one line and status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an ε.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It complains of a read-only home.
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), stages.shown():
         usual, told = warnings.showwarning, set()
 
         def once(message: Any, category: type[Warning], *details: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairjax import metrics, report
-from fairjax._runtime import storage
+from fairjax._runtime import stages, storage
 from fairjax.datasets import user_files
 from fairjax.errors import InputError
 from fairjax.io.tables import open_table
@@ -19,6 +19,7 @@ from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import Table
 
 
+@stages.stage("Auditing")
 def write(
     path: Path,
     folder: Path | None,

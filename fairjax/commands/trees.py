@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fairjax import hierarchy, io, report
+from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError, note
 from fairjax.io import text
@@ -14,6 +15,7 @@ from fairjax.privacy import guarantee
 from fairjax.schema import columns
 
 
+@stages.stage("Writing the tree")
 def write_tree(
     result: hierarchy.Tree,
     k: int | None,
@@ -69,6 +71,7 @@ def check_columns(are_needed: bool, person: str | None, item: str | None) -> Non
         )
 
 
+@stages.stage("Reading")
 def read(
     path: PathLike,
     listed: Any,

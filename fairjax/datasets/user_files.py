@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairjax._runtime import outputs, storage
+from fairjax._runtime import outputs, stages, storage
 from fairjax.errors import InputError, listing, note
 from fairjax.images import LazyImages
 from fairjax.io import image_files, text
@@ -47,6 +47,7 @@ class UserData(NamedTuple):
     schema: Schema | None = None
 
 
+@stages.stage("Reading")
 def for_training(path: Path, declared: Declared) -> UserData:
     """Reads data to cluster."""
     if not _is_table(path, declared):
@@ -107,6 +108,7 @@ def _kept(table: Table, keep: Names) -> dict[str, list[str]]:
     return {name: table.texts(name).tolist() for name in table.find_all(keep or ())}
 
 
+@stages.stage("Reading")
 def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData, Table | None]:
     """Reads new data as a model's were read, with groups only if it needs them; and any table."""
     is_table = _is_table(path, declared)
@@ -203,6 +205,7 @@ def renamed(kept: Kept | None) -> Kept:
     return found
 
 
+@stages.stage("Assigning rows")
 def assigned(model: "Model", rows: UserData) -> np.ndarray:
     """[n, k] probabilities, which are NaN for a row that has no feature."""
     from fairjax import fair
@@ -219,6 +222,7 @@ def are_blank(x: Any) -> np.ndarray:
     return np.asarray(pd.isna(x).all(axis=1)) if has_gaps else np.zeros(len(x), bool)
 
 
+@stages.stage("Writing the assignments")
 def write_assignments(path: Path, probs: np.ndarray, kept: Kept) -> None:
     """Each row's number, cluster and confidence, and then its cells of the kept columns."""
     confidence = (None if np.isnan(own) else own for own in probs.max(1))

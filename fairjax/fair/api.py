@@ -9,7 +9,7 @@ import jax
 import optax
 from jax import Array
 
-from fairjax._runtime import storage, workdirs
+from fairjax._runtime import stages, storage, workdirs
 from fairjax.errors import InputError
 from fairjax.fair import problems
 from fairjax.fair.config import Config, checked, with_parts
@@ -111,7 +111,8 @@ def fit(
     if like and len(like.centers) != config["k"]:
         raise InputError(f"The earlier model has {len(like.centers)} clusters. Give that k.")
     rows = checked_rows(x, groups, sample_weight, schema)
-    problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
+    with stages.shown(progress):
+        problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
     if workdir is None:
         return problems.train(key, problem, progress, log, None, devices)
     inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}

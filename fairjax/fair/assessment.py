@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from fairjax import metrics
+from fairjax._runtime import stages
 from fairjax.errors import InputError, silenced
 from fairjax.fair.core import kmeans
 from fairjax.fair.inputs.arrays import subset
@@ -19,6 +20,7 @@ _KMEANS_ROWS = 50_000
 _OTHER_STARTS = ("mixture", "aligned")
 
 
+@stages.stage("Auditing")
 def examine(
     model: Model,
     x: Any,

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from fairjax._runtime import hosts
+from fairjax._runtime import hosts, stages
 from fairjax.errors import InputError, name_of, suggest
 from fairjax.hierarchy import merges
 from fairjax.hierarchy.cuts import arv, coarse, dense, regraft, spectral
@@ -148,6 +148,7 @@ def check_balance(n: int, balance: float) -> None:
         )
 
 
+@stages.stage("Building the tree")
 def grow(
     key: Array, graph: Working, refine: bool, cut: Cut, privacy: dict[str, Any], is_tied: Any = True
 ) -> Tree:

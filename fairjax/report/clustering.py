@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax import fair, metrics
+from fairjax._runtime import stages
 from fairjax.fair import scorecards
 from fairjax.fair.inputs.arrays import subset
 from fairjax.fair.model import with_groups
@@ -27,6 +28,7 @@ _PROFILED_COLUMNS = 500
 _ROWS, _MOST_CELLS, _LEAST_DOTS = 6000, 400, 12
 
 
+@stages.stage("Writing the report")
 def contents(
     findings: Mapping[str, Any],
     model: fair.Model,

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from fairjax import fair, hierarchy
+from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError
 from fairjax.fair.core import kmeans
@@ -93,6 +94,7 @@ class Publication:
         return hierarchy.Tree(np.array(rows, float), tuple(range(len(self.sizes))), self.privacy)
 
 
+@stages.stage("Finding private segments")
 def publish(
     x: Any,
     schema: Any,

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from fairjax import limits
+from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
 from fairjax.fair.inputs.tabular import Column
 from fairjax.io import text
@@ -144,6 +145,7 @@ def _days(cell: str, field: Field) -> float:
     return np.nan
 
 
+@stages.stage("Reading")
 def open_rows(path: Path, public: Public, encoding: str | None = None) -> pd.DataFrame:
     """A Parquet file, or a CSV file of one line for the header and one for each row."""
     if text.suffix(path) in (".parquet", ".pq"):

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 from jax import Array
 
-from fairjax._runtime import storage
+from fairjax._runtime import stages, storage
 from fairjax.fair.objective.losses import squared_distances
 
 RADIUS = 2.0  # What the unit of `fit` is scaled to by default.
@@ -30,6 +30,7 @@ def seed_of(key: Array) -> Array:
     return jax.random.randint(key, (), 0, 2**31 - 1)
 
 
+@stages.stage("Running k-means")
 def fit(
     seed: Any, x: np.ndarray, k: int, min_size: int = 0, weights: Any = None, like: Any = None
 ) -> tuple[np.ndarray, np.ndarray]:

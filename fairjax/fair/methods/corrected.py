@@ -16,6 +16,7 @@ import threadpoolctl
 from flax import linen as nn
 from jax import Array
 
+from fairjax._runtime import stages
 from fairjax.errors import InputError
 from fairjax.fair.core import kmeans
 from fairjax.fair.core.interface import (
@@ -201,6 +202,7 @@ def _probs(start: Params, data: Data, numbers: Mapping[str, float], sees: bool) 
 
 
 @threadpoolctl.threadpool_limits.wrap(limits=1)  # Its products are too small for threads.
+@stages.stage("Correcting the confidences")
 def _corrected(
     start: Params, data: Data, numbers: Mapping[str, float], sees: bool
 ) -> tuple[Params, bool]:

@@ -13,6 +13,7 @@ import scipy
 import threadpoolctl
 from scipy.special import softmax
 
+from fairjax._runtime import stages
 from fairjax.fair.core import kmeans
 from fairjax.fair.core.sampling import Data, Layout
 from fairjax.fair.mixture import columns, em, matching, starts
@@ -47,6 +48,7 @@ class _Candidate(NamedTuple):
 
 
 @threadpoolctl.threadpool_limits.wrap(limits=1)  # On so few rows, threads only wait.
+@stages.stage("Fitting mixtures")
 def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
     """The mixture for a training set of vectors. With `insist`, it never yields to k-means."""
     x, sample, reading = _read(data, k, plain=False)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import numpy as np
 from tqdm.auto import tqdm
 
@@ -19,6 +20,7 @@ from fairjax.fair.train.checkpoints import Checkpoint, Checkpoints
 from fairjax.fair.train.sharding import Job
 
 _CHECKPOINTS_IN_A_RUN = 10
+_STEPS_AHEAD = 3  # Of the devices, that the progress bar may be.
 
 Log = Callable[[dict[str, Any]], None]
 
@@ -92,7 +94,7 @@ def _deferred_signals(wanted: bool) -> Iterator[list[int]]:
 
 
 class Monitor:
-    """Waits for the devices only at log points, between phases, and for a checkpoint.
+    """Lets the devices run idle only at log points, between phases, and for a checkpoint.
 
     A single run that diverges is stopped. A trial is only marked, so that the others go on.
 
@@ -119,6 +121,9 @@ class Monitor:
         self._phase = phase
         self._on_device.append(losses)
         self._done += 1
+        if not self._bar.disable:  # The steps that it does not wait for keep the devices busy.
+            jax.block_until_ready(self._on_device[:-_STEPS_AHEAD][-1:])
+            self._bar.update()
         if self._done % self.log_every == 0 or self._done == self._job.steps:
             self._flush()
 
@@ -171,7 +176,6 @@ class Monitor:
             self._bar.set_postfix(phase=self._phase, loss=means["loss"], refresh=False)
             self._record({"step": self._done, "phase": self._phase, **means})
         self._unlogged = []
-        self._bar.update(self._done - self._bar.n)
 
     def _record(self, record: dict[str, Any]) -> None:
         self._records.append(record)

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError, name_of, note
 from fairjax.hierarchy.graph import Baskets, Graph, as_baskets, as_graph
@@ -34,6 +35,7 @@ Mechanism = Callable[[Array, np.ndarray, Any], ArrayLike]
 _SLACK, _LEAST_LOSS, _MOST_LOSS = 1e-6, 1e-7, 30.0
 
 
+@stages.stage("Drawing noise")
 def release(
     graph: Any,
     epsilon: float,

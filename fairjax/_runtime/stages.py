@@ -1,0 +1,48 @@
+"""A line on the terminal for long work that has no steps to count: its name, and the time so far.
+
+It holds no value or count of the data, so a private command may show it too.
+"""
+
+import contextlib
+import contextvars
+import sys
+import threading
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+_DELAY, _TICK = 2.0, 0.5  # Seconds.
+_are_shown = contextvars.ContextVar("stages are shown", default=False)
+
+
+@contextlib.contextmanager
+def shown(wanted: bool = True) -> Iterator[None]:
+    """Has the stages within show themselves. Otherwise only an outer call does."""
+    token = _are_shown.set(wanted or _are_shown.get())
+    try:
+        yield
+    finally:
+        _are_shown.reset(token)
+
+
+@contextlib.contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Names the work within, once it has taken two seconds. It also decorates a function."""
+    if not (_are_shown.get() and sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    done = threading.Event()
+
+    def tick() -> None:
+        if not done.wait(_DELAY):
+            with tqdm(desc=name, bar_format="{desc}: {elapsed}", leave=False) as line:
+                while not done.wait(_TICK):
+                    line.refresh()
+
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()
