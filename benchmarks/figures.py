@@ -37,6 +37,7 @@ SECTIONS = {
     "fair": Section("fair_results --workdir={workdir}/fair"),
     "tables": Section("tables --only=fairness,choices"),
     "kinds": Section("kinds"),
+    "untuned": Section("untuned"),
     "segments": Section("segments"),
     "scale": Section("tables --only=scale,growth", is_timed=True),
     "balance": Section("balance --splits=6"),

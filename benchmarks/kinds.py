@@ -8,7 +8,7 @@ rows with their groups, and k-means is then fitted on the same half.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import harmonypy
@@ -51,16 +51,16 @@ def clusters(
     yield "Harmony", kmeans.fit(z[train]).predict(z[~train])
 
 
-def scores(path: Path) -> Iterator[dict[str, object]]:
+def scores(name: str, table: pd.DataFrame) -> Iterator[dict[str, object]]:
     """A record for each seed and method."""
-    x = io.read_table(path)
-    groups, labels = (x.pop(name).astype(str).to_numpy() for name in ("group", "label"))
+    x = table.drop(columns=["group", "label"])
+    groups, labels = (table[column].astype(str).to_numpy() for column in ("group", "label"))
     for seed in SEEDS:
         train = half_of_each(groups, seed)
         for method, found in clusters(x, groups, train, len({*labels}), seed):
             audit = metrics.examine(found, groups[~train], labels[~train])
             each = [group["accuracy"] for group in audit["groups"]]
-            run = {"table": path.name.split(".")[0], "method": method, "seed": seed}
+            run = {"table": name, "method": method, "seed": seed}
             yield run | {
                 "accuracy": audit["accuracy"],
                 "worst group": min(each),
@@ -90,6 +90,13 @@ def by_method(runs: pd.DataFrame) -> str:
     return tables.markdown(["mean of the tables", *names, "largest loss to k-means"], rows)
 
 
+def compared(named: Iterable[tuple[str, pd.DataFrame]]) -> str:
+    """Both tables of results, from tables that have the columns "label" and "group"."""
+    with silenced():
+        runs = pd.DataFrame([record for name, table in named for record in scores(name, table)])
+    return f"{by_method(runs)}\n\n{by_table(runs)}"
+
+
 def main(_: list[str]) -> None:
     paths = sorted(Path(os.environ.get("FAIRJAX_RAW_DIR", ""), "kinds").glob("*.csv*"))
     paths = [p for p in paths if not _TABLES.value or p.name.split(".")[0] in _TABLES.value]
@@ -97,9 +104,7 @@ def main(_: list[str]) -> None:
         raise SystemExit(
             "Put the tables in $FAIRJAX_RAW_DIR/kinds; docs/results.md has their sources."
         )
-    with silenced():
-        runs = pd.DataFrame([record for path in paths for record in scores(path)])
-    print(by_method(runs), by_table(runs), sep="\n\n")
+    print(compared((path.name.split(".")[0], io.read_table(path)) for path in paths))
 
 
 if __name__ == "__main__":
