@@ -143,13 +143,15 @@ class Backbone:
 
     def compute(self, pixels: np.ndarray) -> np.ndarray:
         """The features of [n, h, w, c] pixels from 0 to 1, without the cache."""
-        run = functools.partial(_run, self.outputs, self.image_shape, self._on_device)
+        given = self.outputs, self.image_shape, self._on_device
         if jax.default_backend() != "cpu":
-            return running.in_chunks(run, pixels, size=64)
+            return running.in_chunks(functools.partial(_run, *given), pixels, size=64)
         # A CPU is fastest when a batch's activations fit in its cache, and when a second batch
         # takes up the cores that the first leaves idle between layers.
         size = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 32)
-        return running.in_chunks(run, pixels, size=size, threads=2)
+        return running.in_chunks(
+            functools.partial(_run_halves, *given), pixels, size=2 * size, threads=2
+        )
 
     @functools.cached_property
     def _on_device(self) -> dict[str, Any]:
@@ -173,6 +175,13 @@ def _run(outputs: Any, shape: tuple[int, ...], variables: dict[str, Any], pixels
     with jax.default_matmul_precision("float32"):  # A GPU's default would drop digits.
         parts = outputs(variables, images)
     return jnp.hstack([part / (jnp.linalg.norm(part, axis=1)[:, None] + 1e-12) for part in parts])
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run_halves(outputs: Any, shape: tuple[int, ...], variables: Any, pixels: Array) -> Array:
+    """Two batches in turn. They share the call's scratch memory, which is slow to get afresh."""
+    halves = pixels.reshape(2, -1, *pixels.shape[1:])
+    return jnp.concatenate(jax.lax.map(functools.partial(_run, outputs, shape, variables), halves))
 
 
 def cached(
