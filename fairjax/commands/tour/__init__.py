@@ -18,7 +18,7 @@ def run(folder: Path, progress: bool) -> tuple[str, "Tree"]:
     """The summary and the private tree."""
     if progress:
         print("Building a private tree of the characters of Les Misérables.", file=sys.stderr)
-    worker = loky.ProcessPoolExecutor(1, timeout=600, env={"JAX_PLATFORMS": "cpu"})
+    worker = loky.ProcessPoolExecutor(1, timeout=30, env={"JAX_PLATFORMS": "cpu"})
     try:
         characters = worker.submit(_cluster_characters, folder / "tree")
         from fairjax.commands.tour import fair_half

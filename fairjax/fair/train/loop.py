@@ -20,7 +20,7 @@ from fairjax.fair.train.checkpoints import Checkpoint, Checkpoints
 from fairjax.fair.train.sharding import Job
 
 _CHECKPOINTS_IN_A_RUN = 10
-_STEPS_AHEAD = 3  # Of the devices, that the progress bar may be.
+_STEPS_AHEAD = 3  # How far the progress bar may run ahead of the devices.
 
 Log = Callable[[dict[str, Any]], None]
 
