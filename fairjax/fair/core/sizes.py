@@ -33,8 +33,8 @@ def unequal(key: Array, points: Array, centers: Array) -> Partition:
     """That of [m, d] points of unit length, against the clusters of [k, d] k-means centers."""
     m, k = len(points), len(centers)
     count = max(min(_NEIGHBORS, m // (4 * k)), 1)
-    # Without the barrier, the slice makes XLA sort whole rows, which takes 30 times as long.
-    nearest = jax.lax.optimization_barrier(jax.lax.top_k(points @ points.T, count + 1))[1][:, 1:]
+    # A slice here would make XLA sort whole rows, which takes 30 times as long.
+    nearest = jax.lax.top_k(points @ points.T, count + 1)[1].take(jnp.arange(1, count + 1), axis=1)
     tries = jax.lax.map(
         functools.partial(_merged, points, nearest, k), jax.random.split(key, _TRIES)
     )
