@@ -70,7 +70,7 @@ def _of_text(table: Table, name: str) -> str:
             return kind
     has_units = sample.str.match("[<>~]?[-+]?[0-9.,]*[0-9] ?[^0-9]+$").mean() > _MOST
     if (is_number.mean() > 0.3 or has_units) and texts.nunique() > _FEW_VALUES:
-        row = int(np.argmax(~numerals.read(texts).is_number & ~numerals.is_blank(texts)))
+        row = int(np.argmax(~table.readings(name).is_number & ~numerals.is_blank(texts)))
         note(
             f"{table.where(row)}: {texts.iloc[row]!r} is not a number, and {name!r} has many "
             "like it, so it is taken as categories. To use it as numbers, write only numbers."
