@@ -100,20 +100,17 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
 
 def _refit(key: Array, problem: Problem, seed: int) -> fair.Model:
     """On a bootstrap sample of each group, which has the same shapes and so compiles nothing."""
-    data = problem.host_data
+    data, plan = problem.host_data, problem.plan
     groups = np.asarray(data.groups)
     places = np.random.default_rng(seed).integers(data.sizes[groups])
     rows = np.asarray(data.members[data.starts[groups] + places])
-    plan = problem.plan
-    if (
-        plan.method is corrected.METHOD
-    ):  # The correction moves few rows, and takes most of the time.
-        rows, plan = np.unique(rows), plan.updated(steps=0)
-    drawn = sampling.make_data(
-        np.asarray(data.x[rows]), groups[rows], len(data.sizes), subset(data.weights, rows)
-    )
-    other = dataclasses.replace(problem, plan=plan, host_data=drawn._replace(layout=data.layout))
-    return problems.train(key, other)
+    if plan.method is corrected.METHOD:  # Its correction moves few rows, and takes most time.
+        rows = np.unique(rows)
+        plan = plan.updated(steps=0, linear_correction=False)
+    weights = subset(data.weights, rows)
+    drawn = sampling.make_data(np.asarray(data.x[rows]), groups[rows], len(data.sizes), weights)
+    drawn = drawn._replace(layout=data.layout, margins=data.margins, views=subset(data.views, rows))
+    return problems.train(key, dataclasses.replace(problem, plan=plan, host_data=drawn))
 
 
 def _silhouette(x: np.ndarray, clusters: np.ndarray, groups: np.ndarray) -> float:

@@ -84,6 +84,15 @@ def test_the_report_sets_all_but_kmeans_beside_kmeans(start, is_linear, is_compa
     assert bool(found["kmeans"] and found["price"]) == is_compared
 
 
+def test_k_is_chosen_among_corrected_models(tmp_path):
+    x, groups = people(0.2)
+    np.savez(tmp_path / "people.npz", x=x, groups=groups)
+    how = {"config": {"start": "kmeans"}, "holdout": 0}
+    found = commands.cluster(tmp_path / "people.npz", range(3, 5), tmp_path / "out", **how)
+    assert [row["k"] for row in found["k_choice"] if row["chosen"]] == [3]
+    assert fair.load(tmp_path / "out").config["linear_correction"]
+
+
 def test_nothing_is_corrected_without_a_gap_and_a_network_takes_over_on_demand():
     def settled(rows, **changes):
         config = fair.prepare(*rows, {"k": 3, "start": "kmeans", **changes}).config
