@@ -103,7 +103,7 @@ def count(clusters: Array, groups: Array, k: int, num_groups: int, weights: Any 
 
 def demands(sizes: Array, k: int, rows: int, min_size: int, ratio: Any, margin: Any) -> Demands:
     """Those on a sample of these [attributes, values] sizes, from so many rows in all."""
-    sampled = sizes[0].sum() / rows
+    sampled = jnp.minimum(sizes[0].sum() / rows, 1)  # A sum of weights may be rounded upward.
     safe = sampled * min_size + 4 * jnp.sqrt(sampled * (1 - sampled) * min_size)
     # In a smaller cluster, the rarest group would be absent or abundant whatever the prices.
     roomy = sizes[0].sum() * jnp.minimum(LEAST_CELL / _rarest(sizes, k).min(), 1 / (2 * k))

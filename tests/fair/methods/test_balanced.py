@@ -44,6 +44,12 @@ def reading():
     return fair.fit(KEY, FITTED, "sex", CONFIG, use_group=True)
 
 
+def test_weights_that_add_up_to_a_little_more_than_the_rows_make_the_same_demands():
+    exact, rounded = (np.float32([[600, size]]) for size in (400, 400.001))
+    for sizes in (exact, rounded):
+        assert prices.demands(sizes, 3, 1000, 50, 0.8, 7.0) == (50, 0.8, 7.0, 1)
+
+
 def test_new_people_get_the_ratio_that_kmeans_misses(blind, reading):
     assert ratio(fair.fit(KEY, FITTED, "sex", {"k": 3, "method": "kmeans"})) < 0.55
     assert min(ratio(blind), ratio(reading)) > 0.85
