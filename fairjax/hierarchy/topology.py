@@ -46,9 +46,15 @@ class Topology:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Roster:
-    """Distinct names, sorted. They are public, and come from somewhere else than the data."""
+    """A public list of nodes, which comes from somewhere else than the data.
+
+    Attributes:
+        nodes: Distinct names, sorted.
+        header: The title of their column in a file, which may really have been the first name.
+    """
 
     nodes: tuple[Hashable, ...]
+    header: str | None = None
 
     @classmethod
     def of(cls, nodes: Any) -> "Roster":
@@ -59,7 +65,8 @@ class Roster:
         if not names:
             raise InputError("The list of nodes is empty. Name at least one.")
         limits.check("nodes", len(names), "The list of nodes")
-        return cls(tuple(sorted(names, key=name_key)))
+        header = getattr(nodes, "attrs", {}).get(containers.GUESSED_HEADER)
+        return cls(tuple(sorted(names, key=name_key)), header)
 
     def places(self, names: Iterable[Hashable]) -> np.ndarray:
         """Where each name stands on the list, or -1. No name's answer depends on another's."""
@@ -79,6 +86,8 @@ class Roster:
         """
         places = self.places(names)[rows]
         if not (stays := (places >= 0).all(0)).all():
+            if self.header:
+                self._check_header(names, rows, places)
             strays = listing((names[at] for at in np.unique(rows[places < 0])), 3)
             if not stays.any():
                 raise InputError(
@@ -91,6 +100,18 @@ class Roster:
                 f"the list of nodes: {strays}."
             )
         return places[:, stays], stays
+
+    def _check_header(
+        self, names: Sequence[Hashable], rows: np.ndarray, places: np.ndarray
+    ) -> None:
+        """The data may not add a node to the list, but can show that its first line was one."""
+        names_it = (Roster((self.header,)).places(names)[rows] == 0).any(0)
+        names_it[0] &= (places[:, 0] >= 0).any()  # Or else this row may be the data's own header.
+        if names_it.any():
+            raise InputError(
+                f"The data name {self.header!r}, but in the list of nodes that line was taken for "
+                "a header. If it is a node, put a line such as `name` above it."
+            )
 
     @functools.cached_property
     def _indexes(self) -> tuple[dict[Hashable, int], dict[str, int]]:

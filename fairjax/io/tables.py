@@ -11,7 +11,7 @@ from fairjax._runtime import storage
 from fairjax.errors import InputError, note
 from fairjax.io import layout, spreadsheets, text
 from fairjax.schema import containers, inference, numerals
-from fairjax.schema.containers import TEXT
+from fairjax.schema.containers import GUESSED_HEADER, TEXT
 from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import ROWS_AS_EVIDENCE, Table, TwoReadingsError
 
@@ -61,9 +61,9 @@ def open_table(
     path: storage.PathLike,
     decimal: str | None = None,
     encoding: str | None = None,
-    may_be_one_column: bool = False,
+    is_list: bool = False,
 ) -> Table:
-    """A file's columns, not yet typed. Its content tells its format."""
+    """A file's columns, not yet typed. Its content tells its format. A list may have just one."""
     path, decimal = Path(path), numerals.decimal_mark(decimal)
     content = text.read_bytes(path)
     spreadsheets.refuse_unreadable(content, path)
@@ -72,7 +72,7 @@ def open_table(
         table = Table.of(frame, path, decimal)
     elif reader := spreadsheets.statistics_reader(content, path):
         table = spreadsheets.read_statistics(reader, content, path, encoding)
-    elif _has_header(table := _cells(content, path, decimal, encoding, may_be_one_column)):
+    elif _has_header(table := _cells(content, path, decimal, encoding, is_list), is_list):
         table = _with_header(table)
     else:
         note(f"{path} has no header, so its columns are named 1 to {table.frame.shape[1]}.")
@@ -82,7 +82,7 @@ def open_table(
 
 
 def _cells(
-    content: bytes, path: Path, decimal: str | None, encoding: str | None, may_be_one_column: bool
+    content: bytes, path: Path, decimal: str | None, encoding: str | None, is_list: bool
 ) -> Table:
     """The table whose columns are numbered, with its first row not yet taken for a header."""
     if content.startswith(spreadsheets.WORKBOOK):
@@ -90,7 +90,7 @@ def _cells(
     else:
         declared, lines = text.declared_separator(text.decode(content, path, encoding))
         separator = declared or text.sniff(lines)
-        if may_be_one_column and separator == text.SPACES and not _is_spaced_table(lines):
+        if is_list and separator == text.SPACES and not _is_spaced_table(lines):
             separator = "\t"
         rows = text.split(lines, path, separator)
     cells = layout.find_cells(rows, path)
@@ -137,16 +137,25 @@ def _first_row_is_numeric(table: Table) -> list[bool]:
     return is_number[[rest.share_of_numbers(name) > 0.5 for name in table.frame]].tolist()
 
 
-def _has_header(table: Table) -> bool:
+def _has_header(table: Table, is_list: bool) -> bool:
     """Names may be numbers, such as years, but not beside a value that its column has again."""
     numeric = _first_row_is_numeric(table)
     first, rest = table.frame.iloc[0], table.frame.iloc[1:ROWS_AS_EVIDENCE]
     alike = rest == first
     is_text = ~numerals.read(first.astype(TEXT)).is_number
     recurs = alike[~alike.all(axis=1)].any().to_numpy(bool)[is_text]
+    if is_list and _is_like_the_rest(first.iloc[0], rest.iloc[:, 0]):
+        return False
     if not numeric:
         return not recurs.all()
     return not all(numeric) or bool(is_text.any() and not recurs.any())
+
+
+def _is_like_the_rest(name: str, others: pd.Series) -> bool:
+    """Whether a list starts with an address, or with an id such as p01 above p02."""
+    pattern = re.sub(r"\d+", "[0-9]+", re.escape(name))
+    is_numbered = re.search(r"\d", name) and any(re.fullmatch(pattern, other) for other in others)
+    return bool(is_numbered or re.fullmatch(r"\S+@\S+", name))
 
 
 def _starts_with_units(table: Table) -> bool:
@@ -176,7 +185,7 @@ def _distinct_names(header: pd.Series, path: object) -> list[str]:
 
 def read_nodes(path: storage.PathLike) -> pd.DataFrame:
     """Reads a table whose first column lists nodes, as `--nodes` does. All of it stays text."""
-    table = open_table(Path(path), may_be_one_column=True)
+    table = open_table(Path(path), is_list=True)
     frame = pd.DataFrame({name: table.texts(name) for name in table.frame})
     first = frame.columns[0]
     frame = frame[frame[first] != ""]
@@ -184,4 +193,6 @@ def read_nodes(path: storage.PathLike) -> pd.DataFrame:
         raise InputError(f"The first column of {path} names no node. List the nodes there.")
     if (repeats := frame[first].duplicated()).any():
         note(f"{path} lists {repeats.sum()} node(s) again. The first row of each counts.")
-    return frame[~repeats].reset_index(drop=True)
+    frame = frame[~repeats].reset_index(drop=True)
+    frame.attrs[GUESSED_HEADER] = None if first == "1" else first
+    return frame

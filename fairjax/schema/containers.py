@@ -16,6 +16,7 @@ from fairjax.errors import InputError, note
 from fairjax.schema import numerals
 
 TEXT = pd.StringDtype("pyarrow")
+GUESSED_HEADER = "guessed_header"  # The key in `attrs` of a title that may really be a value.
 
 # Ids may be too long for floats.
 _WHOLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}

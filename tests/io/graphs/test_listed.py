@@ -118,11 +118,31 @@ def test_what_could_be_read_in_two_ways_is_refused(read, content, cause):
         ("id class\n7 2B\n8 2B\n", ["7", "8"]),
         ("650\t2B\tF\n498\t2B\tF\n", ["650", "498"]),
         ("id;class\nZoë;1\n", ["Zoë"]),
+        ("p09\np10\n", ["p09", "p10"]),
+        ("p1,design\np2,sales\n", ["p1", "p2"]),
+        ("ann@a.example\nbo@b.example\n", ["ann@a.example", "bo@b.example"]),
+        ("class2024\nAnn\nBo\n", ["Ann", "Bo"]),
     ],
 )
 def test_lists_of_nodes(tmp_path, content, names):
     (tmp_path / "nodes.csv").write_text(content, encoding="utf-8")
     assert io.read_nodes(tmp_path / "nodes.csv").iloc[:, 0].tolist() == names
+
+
+def test_a_list_without_a_header_does_not_lose_its_first_name(tmp_path):
+    def read(names, ties, **flags):
+        (tmp_path / "nodes.txt").write_text(names)
+        (tmp_path / "ties.csv").write_text(ties)
+        return io.read_graph(
+            tmp_path / "ties.csv", nodes=io.read_nodes(tmp_path / "nodes.txt"), **flags
+        )
+
+    for ties in ("from,to\nAnn,Bo\nBo,Cy\n", "from,to\nBo,Cy\nBo,Ann\n"):
+        with pytest.raises(InputError, match=r"'Ann'.* taken for a header"):
+            read("Ann\nBo\nCy\n", ties)
+        assert read("name\nAnn\nBo\nCy\n", ties).nodes == ("Ann", "Bo", "Cy")
+    graph = read("pupil\nAnn\nBo\n", "pupil,friend\nAnn,Bo\n", source=1, target=2)
+    assert graph.weights.tolist() == [1]
 
 
 def test_baskets_count_an_item_once_and_leave_strays_out(tmp_path):
