@@ -24,6 +24,7 @@ def to_sql(model: Model, table: str = "people") -> str:
     """A query that gives every column of the table, and each row's `cluster`.
 
     Numbers must be stored as numbers or with a decimal point, and dates as dates or as 2024-12-31.
+    A row with one that is not gets no cluster, unless the database itself refuses it.
 
     Args:
         model: Of a table: k-means, or a scorecard for balance.
@@ -56,6 +57,8 @@ def to_sql(model: Model, table: str = "people") -> str:
         for own, points in zip(terms, card.by_group.T, strict=True):
             own.append(_case(f"v{len(read) - 1}", enumerate(map(_number, points)), "NULL"))
     is_blank = " AND ".join(f"v{index} IS NULL" for index in range(len(card.columns)))
+    amounts = (fields[column.name] for column in card.columns if column.kind != "category")
+    is_blank = "\n      OR ".join([is_blank, *map(_is_misspelled, amounts)])
     wins = (" AND ".join(f"p{c} >= p{other}" for other in range(c + 1, k)) for c in range(k - 1))
     choices = [("blank = 1 OR p0 IS NULL", "NULL"), *((own, c) for c, own in enumerate(wins))]
     lines = [
@@ -98,6 +101,13 @@ def _amount(field: Field) -> str:
     days += f" + {_case(part(6), enumerate(_DAYS_BEFORE, 1), 'NULL')} + {part(9)}"
     seconds = f"3600 * {part(12)} + 60 * {part(15)} + {part(18)}"
     return f"CASE WHEN {text} IS NOT NULL THEN {days} + ({seconds}) / 86400e0 END"
+
+
+def _is_misspelled(field: Field) -> str:
+    """SQLite would read 1,5 as 1, and any number from a date such as 12/31/2024."""
+    if field.kind == "number":
+        return f"LTRIM({_text(field)}, '0123456789.eE+-') <> ''"
+    return f"{_text(field)} NOT LIKE '____-__-__%'"
 
 
 def _centered(name: str, column: Column) -> str:

@@ -160,6 +160,14 @@ def test_sql_gives_the_segments_of_predict(result, engine, changes, tmp_path):
     np.testing.assert_array_equal(by_sql(engine, new, query), expected)
 
 
+def test_sql_gives_no_cluster_where_sqlite_would_misread_a_cell(result):
+    model, new = fair.load(result / "out"), people(2, 600)[100:104].astype({"days": object})
+    expected = fair.assign(model, new).argmax(1)[-1]
+    new.loc[100, "joined"], new.loc[101, "days"], new.loc[102, "days"] = "12/31/2020", "4,5", "$4"
+    found = by_sql("sqlite", new, fair.to_sql(model, "my people"))
+    np.testing.assert_array_equal(found, [np.nan, np.nan, np.nan, expected])
+
+
 @pytest.fixture(scope="module")
 def adult_model(raw_dir):
     adult = pd.read_csv(raw_dir / "tables/adult.csv.gz", skipinitialspace=True)
