@@ -66,13 +66,22 @@ class Field:
         if self.kind != "number":
             return table.categories(name, marks, self.labels).rename(self.name)
         values = pd.Series(table.numbers(name, self.decimal), table.frame.index, name=self.name)
-        values = values.mask(
-            values.isin(numerals.read(pd.Series(marks, dtype="string")).under("."))
-        )
+        if values.hasnans and self.role != "weight":
+            values = values.fillna(self._bounds(table.texts(name)[values.isna()], marks))
+        codes = numerals.read(pd.Series(marks, dtype="string")).under(".")
+        values = values.mask(values.isin(codes))
         if values.abs().max() >= 2**53 and table.texts(name).str.fullmatch(r"\d{1,18}").all():
             return table.texts(name).astype(np.int64)  # Ids, which a float would round.
         is_whole = (values % 1 == 0).all() and values.abs().max() < 2**53
         return values.astype(np.int64) if is_whole else values
+
+    def _bounds(self, texts: pd.Series, marks: tuple[str, ...]) -> pd.Series:
+        """An age of 90+ is far nearer to 90 than to the median, which a missing one gets."""
+        texts = texts[~are_marked(texts, marks)]
+        bounds = numerals.read(numerals.without_bounds(texts)).under(self.decimal or ".")
+        if np.isfinite(bounds).any():
+            note(f"In {self.name!r}, a value in the form of 90+ or <5 counts as its number.")
+        return pd.Series(bounds, texts.index)
 
     def counted(self, table: Table, values: pd.Series) -> "Field":
         """A copy that knows what stood in the cells from which `read` got no value."""

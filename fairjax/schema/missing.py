@@ -76,8 +76,9 @@ def _is_above(codes: pd.Series, others: pd.Series, least: int) -> bool:
     if len(values) < 2 or (values % 10 == 9).mean() > 0.5:  # Prices end in 9.
         return False
     gap, span, step = code - values[-1], np.ptp(values), np.diff(values).max()
-    if code < 10:  # After a short scale, whose last point is in use.
-        is_scale = step == 1 and values[-1] <= 6 and others.iloc[-1] > 0.02 * others.sum()
+    if code < 10:  # After a short scale, whose last point is in use. A count of 3 to 6 is none.
+        is_scale = step == 1 and values[0] <= 2 and values[-1] <= 6 and not (values % 1).any()
+        is_scale = is_scale and others.iloc[-1] > 0.02 * others.sum()
         return bool(is_scale and gap >= 2 and codes.index[-1] >= 8 and codes.sum() >= 2 * least - 1)
     median = values[others.cumsum().searchsorted(others.sum() / 2)]
     if code >= 9999 and values[-1] > 4 * median:

@@ -76,6 +76,11 @@ def is_blank(texts: pd.Series) -> np.ndarray:
     return texts.str.lower().isin((*_BLANKS, *_SPREADSHEET_ERRORS, *STATA_MISSING)).to_numpy(bool)
 
 
+def without_bounds(texts: pd.Series) -> pd.Series:
+    """The numbers of top-coded and censored values, such as 90+ and <5. Other texts stay."""
+    return texts.str.replace(r"^[<>≤≥]=? ?([0-9.,]+)$|^([0-9.,]+) ?\+$", r"\1\2", regex=True)
+
+
 def read(texts: pd.Series) -> Readings:
     """Reads stripped texts such as 1e+05, 1 234,5, (12.50), $3 and 45%."""
     codes, distinct = pd.factorize(texts)

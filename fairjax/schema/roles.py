@@ -15,20 +15,27 @@ FREE_TEXT = "free text, which needs embedding as vectors"
 
 _FEW = 20  # With no more distinct values than this, a column is no identifier.
 _ID_NAME = re.compile(
-    r"(^| )(id|uuid|guid|id ?(no|nr|num|number)|seqn|serial|respondent)$|^id |^unnamed: \d+$"
+    r"(^| )(id|uuid|guid|id ?(no|nr|num|number|code)|seqn|serial|respondent)$|^id |^unnamed: \d+$"
     r"|^index$|^(resp(ondent|onse)?|case|cust(omer)?|user|client|patient|subject|person|hh|row|p)id$"
 )
+# Whole numbers under these names are ids though they repeat, as they do in a panel.
+_UNIT_NAME = re.compile(
+    r"(subj(ect)?|participant|patient|student|person|individual|customer|employee|household|family"
+    r"|firm|case|obs) ?(no|nr|num|number)?|nr|.*[a-z]id"
+)
+_WORD_IN_ID = re.compile(r"([ao]|fl?u|liqu|ac|lip|cov|sol|val|hum|rap|[gb]r|\b[bkm])id$")
 _SERIAL_NAME = re.compile(r"(^| )(no\.?|nr\.?|num|number|key|code|row|#|phone)$|[a-z]id$")
 _PROSE = (
     "\\S+\\s+\\S+\\s+\\S+\\s+\\S|[\u0e00-\u0e7f\u3040-\u9fff]{8}"  # Or a script with no spaces.
 )
 _SURVEY_WEIGHT = re.compile(
-    r"(^| )(d|p|a|an|f|i|sampl?(e|ing)?|survey|final|person(al)?|household|hh|design|case"
+    r"(^| )(sampl?(e|ing)?|survey|final|fnl|per(s|son|sonal)?|household|hh|design|case|psp"
     r"|pop(ulation)?|base|raked?|replicate|expansion|analy(sis|tic)|(post ?)?strat\w*)"
-    r" ?weights?( ?\d+)?$"
-    r"|wgh?t|(^| )wt[a-z_]|[a-z] ?wt ?\d*$|^weight w\d|^ipw$"
+    r" ?(weights?|wgh?t|wt)( ?\d+)?$|(^| )(d|p|a|an|f|i) ?weights?( ?\d+)?$|^weight w\d|^ipw$"
 )
-_BODY = re.compile(r"body|birth|^b ?w|baby|kg|lb|gram|pound|net |gross|curb|loss|gain|change")
+# Such as wtssall or asecwt; but lwt, the last weight, is a body's.
+_SHORT_WEIGHT = re.compile(r"(^| )wt(ss|mec|int|f|sa|dr)|[a-z] ?wt ?\d*$|. ?wgh?t|wgh?t.")
+_BODY = re.compile(r"body|brain|birth|^b ?w|baby|kg|lb|gram|pound|net |gross|curb|loss|gain|change")
 _DESIGN = re.compile(
     r"\w{0,4}(psu|ssu)|(\w+ )?(stratum|strata)( \w+)?|v?strat|sdmvstra|fpc|(primary )?sampling unit"
     r"|(sampling|inclusion|selection) prob(ability)?|interviewer( \w+)?|collector id"
@@ -81,15 +88,21 @@ def unwanted(values: pd.Series, names: Iterable[str]) -> str | None:
 
 
 def _is_weight(name: str, values: pd.Series) -> bool:
-    if not re.search(r"weight|wgh?t|\bwt|wt(\b|\d)|gewicht|poids|peso", name) or _BODY.search(name):
+    if _BODY.search(name) or (values < 0).any():
         return False
-    if _SURVEY_WEIGHT.search(name) or (values < 0).any():
-        return bool((values >= 0).all())
+    if _SURVEY_WEIGHT.search(name):
+        return True
+    # Under any other name the values must bear it out. They have a mean of about one, or they count
+    # people and vary far more than bodies do.
+    off_one = abs(values.mean() - 1) if (values % 1).any() else np.inf
+    is_wide = values.quantile(0.99) > 8 * values[values > 0].quantile(0.01)
+    if _SHORT_WEIGHT.search(name):
+        return bool(off_one < 0.15 or is_wide)
+    if not re.search(r"weight|wgh?t|wt(\b|\d)|gewicht|poids|peso", name):
+        return False
     if " " in name:
-        return bool(abs(values.mean() - 1) < 0.02)
-    # Under a bare name, it has a mean of about one, or stands for some hundreds of people.
-    expands = values.median() > 300 and values.quantile(0.99) > 8 * values.quantile(0.01)
-    return bool(abs(values.mean() - 1) < 0.15 or expands)
+        return bool(off_one < 0.02)
+    return bool(off_one < 0.15 or (is_wide and values.median() > 300))
 
 
 def _are_times(name: str, values: pd.Series) -> bool:
@@ -107,9 +120,10 @@ def _is_identifier(name: str, values: pd.Series) -> bool:
         return True
     if kind == "category":
         return distinct > count / 2 if distinct > _FEW else distinct == count > 5
-    if kind == "date" or distinct < count or distinct <= _FEW:
+    if kind == "date" or distinct <= _FEW:
         return False
     numbers = values.dropna().astype(float)
+    is_named = _UNIT_NAME.fullmatch(name) and not _WORD_IN_ID.search(name)
     # Among so many whole numbers in so short a range, a measure would have had ten ties.
     is_serial = np.ptp(numbers) < max(1.2 * count, count**2 / 20) or _SERIAL_NAME.search(name)
-    return bool(is_serial and (numbers % 1 == 0).all())
+    return bool((is_named or (is_serial and distinct == count)) and (numbers % 1 == 0).all())

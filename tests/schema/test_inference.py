@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairjax.errors import InputError
+from fairjax.errors import FairjaxWarning, InputError
 from fairjax.schema import inference
 from fairjax.schema.declared import Declared
 from fairjax.schema.fields import Schema
@@ -46,6 +46,12 @@ def coded(values, *codes):
         ("weight", RNG.normal(75, 12, N), ""),
         ("weight", RNG.normal(3400, 500, N).round(), ""),
         ("birthwt", RNG.normal(3.3, 0.5, N), ""),
+        *((name, AGE + 100, "") for name in ("Wgt", "lwt", "Hwt", "paid", "uric_acid", "students")),
+        *((name, AGE, "an identifier") for name in ("Subject", "nr", "schoolid", "idcode")),
+        *((name, AGE**3, "a survey weight") for name in ("asecwt", "PWGTP", "wght")),
+        ("wtssall", AGE / AGE.mean(), "a survey weight"),
+        *((name, AGE**3, "") for name in ("wtime", "brainwt")),
+        ("overwt", SCALE % 3, ""),
         ("growth", RNG.gamma(4, 0.25, N), ""),
         ("joined", TIMES, ""),
         ("start_date", YEARS, ""),
@@ -103,10 +109,22 @@ def test_missing_codes_are_missing_and_are_counted(values, codes):
         RNG.integers(-2, 9, N),
         RNG.choice([9, 19, 29, 99], N),
         np.r_[RNG.poisson(1.2, N).clip(0, 5), 8],
+        coded(SCALE % 4 + 3, 8),  # Cylinders.
+        coded(np.array([0.25, 0.5, 1, 2, 3, 4])[SCALE], 8),
     ],
 )
 def test_values_that_only_look_like_codes_stay(values):
     assert settled(v=values)[1]["v"].notna().all()
+
+
+def test_a_top_coded_value_counts_as_its_bound_unless_it_is_a_missing_mark():
+    ages = coded(AGE, "90+", "< 18", "≥85", "unknown")
+    with pytest.warns(FairjaxWarning, match="'age', a value in the form"):
+        schema, frame = settled(age=ages)
+        declared = settled(Declared(missing="90+"), age=ages)[1]
+    np.testing.assert_array_equal(frame["age"][:60:12], [90, 18, 85, np.nan, AGE[48]])
+    np.testing.assert_array_equal(declared["age"][:24:12], [np.nan, 18])
+    assert schema.fields[0].absent == {"unknown": 12}
 
 
 def test_a_code_is_no_group_and_missing_replaces_the_marks():
