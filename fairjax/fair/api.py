@@ -113,12 +113,12 @@ def fit(
     rows = checked_rows(x, groups, sample_weight, schema)
     with stages.shown(progress):
         problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
-    if workdir is None:
-        return problems.train(key, problem, progress, log, None, devices)
-    inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
-    with workdirs.claim(workdir, problem.config, inputs, chosen=problem.chosen):
-        checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
-        return problems.train(key, problem, progress, log, checkpoints, devices)
+        if workdir is None:
+            return problems.train(key, problem, progress, log, None, devices)
+        inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
+        with workdirs.claim(workdir, problem.config, inputs, chosen=problem.chosen):
+            checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
+            return problems.train(key, problem, progress, log, checkpoints, devices)
 
 
 def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) -> Problem:

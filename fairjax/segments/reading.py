@@ -17,7 +17,7 @@ from fairjax import limits
 from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
 from fairjax.fair.inputs.tabular import Column
-from fairjax.io import text
+from fairjax.io import spreadsheets, text
 from fairjax.io.tables import open_table
 from fairjax.schema import columns, containers
 from fairjax.schema.fields import Field, Schema
@@ -148,11 +148,11 @@ def _days(cell: str, field: Field) -> float:
 @stages.stage("Reading")
 def open_rows(path: Path, public: Public, encoding: str | None = None) -> pd.DataFrame:
     """A Parquet file, or a CSV file of one line for the header and one for each row."""
-    if text.suffix(path) in (".parquet", ".pq"):
+    if (raw := text.read_bytes(path)).startswith(spreadsheets.PARQUET):
         return open_table(path).frame
     remedy = "Save it as CSV with one line for each row, or as Parquet."
     try:
-        content = text.read_bytes(path).decode(encoding or "utf-8-sig")
+        content = raw.decode(encoding or "utf-8-sig")
     except (UnicodeError, LookupError):
         raise InputError(
             f"{path} is no text in {encoding or 'UTF-8'}. Name its --encoding, or save it as CSV "
