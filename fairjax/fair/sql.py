@@ -1,6 +1,7 @@
 """A scorecard as one SELECT, in SQL that SQLite, DuckDB and PostgreSQL all read alike."""
 
 import itertools
+import string
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -88,9 +89,9 @@ def _text(field: Field) -> str:
 
 def _amount(field: Field) -> str:
     """A number, or a date as days since 1970."""
-    text, cell = _text(field), f"t.{_quoted(field.name)}"
+    cell = f"t.{_quoted(field.name)}"
     if field.kind == "number":
-        return f"CASE WHEN {text} IS NOT NULL THEN CAST({cell} AS DOUBLE PRECISION) END"
+        return f"CASE WHEN {_has_amount(field)} THEN CAST({cell} AS DOUBLE PRECISION) END"
 
     def part(start: int, length: int = 2) -> str:
         return f"CAST('0' || SUBSTR(CAST({cell} AS TEXT), {start}, {length}) AS INTEGER)"
@@ -100,14 +101,21 @@ def _amount(field: Field) -> str:
     days = f"365 * {part(1, 4)} + {leaps[0]} - {leaps[1]} + {leaps[2]} - 719528"
     days += f" + {_case(part(6), enumerate(_DAYS_BEFORE, 1), 'NULL')} + {part(9)}"
     seconds = f"3600 * {part(12)} + 60 * {part(15)} + {part(18)}"
-    return f"CASE WHEN {text} IS NOT NULL THEN {days} + ({seconds}) / 86400e0 END"
+    return f"CASE WHEN {_has_amount(field)} THEN {days} + ({seconds}) / 86400e0 END"
+
+
+def _has_amount(field: Field) -> str:
+    """Words such as "unknown" are missing values, as they are in `predict`."""
+    return f"LTRIM(LOWER({_text(field)}), '{string.ascii_lowercase} ') <> ''"
 
 
 def _is_misspelled(field: Field) -> str:
     """SQLite would read 1,5 as 1, and any number from a date such as 12/31/2024."""
+    text = f"TRIM(CAST(t.{_quoted(field.name)} AS TEXT))"
     if field.kind == "number":
-        return f"LTRIM({_text(field)}, '0123456789.eE+-') <> ''"
-    return f"{_text(field)} NOT LIKE '____-__-__%'"
+        return f"{_has_amount(field)} AND LTRIM({text}, '0123456789.eE+-') <> ''"
+    dashed = f"REPLACE(REPLACE({text}, '/', '-'), '.', '-')"
+    return f"{_has_amount(field)} AND {dashed} NOT LIKE '____-__-__%'"
 
 
 def _centered(name: str, column: Column) -> str:

@@ -161,11 +161,12 @@ def test_sql_gives_the_segments_of_predict(result, engine, changes, tmp_path):
 
 
 def test_sql_gives_no_cluster_where_sqlite_would_misread_a_cell(result):
-    model, new = fair.load(result / "out"), people(2, 600)[100:104].astype({"days": object})
-    expected = fair.assign(model, new).argmax(1)[-1]
+    model, new = fair.load(result / "out"), people(2, 600)[100:140].astype({"days": object})
+    new.loc[103:120, "days"], new.loc[121:, "joined"] = "not known", "2020/12/31"
+    expected = fair.assign(model, new).argmax(1)[3:]
     new.loc[100, "joined"], new.loc[101, "days"], new.loc[102, "days"] = "12/31/2020", "4,5", "$4"
     found = by_sql("sqlite", new, fair.to_sql(model, "my people"))
-    np.testing.assert_array_equal(found, [np.nan, np.nan, np.nan, expected])
+    np.testing.assert_array_equal(found, [np.nan, np.nan, np.nan, *expected])
 
 
 @pytest.fixture(scope="module")
