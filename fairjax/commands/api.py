@@ -492,4 +492,6 @@ def cost(
     listed = saved.nodes if unit != "weight" or person else None
     listed = listed if nodes is None else io.read_nodes(nodes)
     data = trees.read(graph, listed, person, item, layout, False, unit)
+    if isinstance(data, hierarchy.Graph) and {*data.nodes} < {*saved.nodes}:
+        data = hierarchy.as_graph(data, nodes=saved.nodes)  # The others were listed, with no tie.
     return hierarchy.dasgupta_cost(saved, data)

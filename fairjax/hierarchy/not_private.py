@@ -84,6 +84,7 @@ def _leaf_of_each_node(leaves: tuple[Hashable, ...], nodes: tuple[Hashable, ...]
     if strays or len(leaves) != len(nodes):
         raise InputError(
             f"The tree's {len(leaves)} nodes are not the graph's {len(nodes)}; only one of them "
-            f"has {', '.join(strays[:3])}. Use the graph that the tree was built from."
+            f"has {', '.join(strays[:3])}. Use the graph and the list of nodes that the tree was "
+            "built from."
         )
     return np.array([index[name] for name in nodes], np.int32)
