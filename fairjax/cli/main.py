@@ -32,6 +32,7 @@ _COMMANDS = (
     "budget",
     "cost",
 )
+_WRITTEN = {"audit": outputs.AUDIT, "tree": outputs.TREE, "publish": outputs.PUBLISHED}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -162,9 +163,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run(name: str, flags: dict[str, Any]) -> None:
     out = flags.get("out")
-    written = dict[str, Any](audit=outputs.AUDIT, tree=outputs.TREE, publish=outputs.PUBLISHED).get(
-        name
-    )
+    written: Sequence[str] = _WRITTEN.get(name, ())
     if name == "cluster":
         findings = commands.cluster(**flags, progress=True)
         runtime.show(report.text(findings))

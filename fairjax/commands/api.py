@@ -102,14 +102,9 @@ def cluster(
         raise InputError("There is no k to choose from. Give one or more.")
     if holdout is not None and not 0 <= holdout < 1:
         raise InputError(f"--holdout is {holdout}. Give a share from 0 to below 1, such as 0.25.")
-    config = checked(config or {}, k=ks[0], method=method, seed=seed, use_group=use_group or None)
-    config = checked(
-        config,
-        fairness=fairness,
-        min_ratio=min_ratio,
-        min_size=min_size,
-        separately=separately or None,
-    )
+    config = checked(config or {}, k=ks[0], method=method, seed=seed, fairness=fairness)
+    config = checked(config, min_ratio=min_ratio, min_size=min_size)
+    config = checked(config, use_group=use_group or None, separately=separately or None)
     if like is not None and len(ks) > 1:
         raise InputError("--like keeps the earlier model's clusters. Give its k, and no range.")
     earlier = None if like is None else fair.load(like, **parts_of(config).for_prediction())
@@ -137,10 +132,8 @@ def schema(table: PathLike, out: PathLike, *, overwrite: bool = False, **columns
 
     out, declared = Path(out), Declared(**columns)
     outputs.check_file(out, overwrite, outputs.is_schema)
-    found, frame = inference.settle(
-        open_table(table, declared.decimal, declared.encoding), declared
-    )
-    found = inference.with_constraints(found, frame)
+    rows = open_table(table, declared.decimal, declared.encoding)
+    found = inference.with_constraints(*inference.settle(rows, declared))
     with folders.staged_file(out) as part:
         storage.write_json(part, found.to_json())
     return found

@@ -43,9 +43,8 @@ def write(
     if not rows.x.columns.empty:
         from fairjax.fair.inputs.tabular import TablePreprocessor
 
-        features = TablePreprocessor.fit(
-            rows.x, Declared(schema=schema), weights.checked(rows.weights, len(rows.x))
-        )(rows.x)
+        each = weights.checked(rows.weights, len(rows.x))
+        features = TablePreprocessor.fit(rows.x, Declared(schema=schema), each)(rows.x)
     examine = functools.partial(
         metrics.examine,
         clusters,

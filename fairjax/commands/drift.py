@@ -87,11 +87,8 @@ def _other_unit(column: Column, values: pd.Series) -> str:
     sizes, (low, median, high) = values[values != 0].dropna().abs(), column.usual
     factor = sizes.median() / median
     outside = (sizes > 1.01 * high if factor > 1 else sizes < 0.99 * low).mean()
-    if (
-        len(sizes) < 10
-        or 1 / 1.5 < factor < 1.5
-        or outside < (0.25 if abs(np.log(factor)) > 2 else 0.5)
-    ):
+    usually_outside = 0.25 if abs(np.log(factor)) > 2 else 0.5
+    if len(sizes) < 10 or 1 / 1.5 < factor < 1.5 or outside < usually_outside:
         return ""
     return f"seems to be in another unit: its median is {sizes.median():.4g}, and was {median:.4g}"
 
@@ -104,11 +101,9 @@ def _check_spelling(table: Table, field: Field) -> None:
         if readings.contradict(field.decimal):
             raise table.two_numbers(name, int(readings.is_ambiguous.argmax()))
     has_unread = pd.Series([*field.absent], dtype="string").str.fullmatch(kinds.DATE).any()
-    if (
-        field.pattern
-        and has_unread
-        and kinds.date_order(table, name) not in (None, kinds.order_of(field.pattern))
-    ):
+    if not (field.pattern and has_unread):
+        return
+    if kinds.date_order(table, name) not in (None, kinds.order_of(field.pattern)):
         raise InputError(
             f"In {table}, the dates in {name!r} are not written as the model's, {field.pattern}. "
             "Write them so, or as 2024-12-31."
@@ -121,19 +116,13 @@ def _change(column: Column, values: pd.Series, weights: np.ndarray) -> tuple[flo
     if not (known.any() and (column.levels or column.kind != "category")):
         return 0.0, printable(column.name), "-", "-"
     if column.kind == "category":
-        then, places = (
-            np.array(column.shares[: len(column.levels)]),
-            column.places(values[known]) + 1,
-        )
+        then = np.array(column.shares[: len(column.levels)])
+        places = column.places(values[known]) + 1
         now = np.bincount(places, weights[known], len(then) + 1)[1:] / weights[known].sum()
         sizes = np.abs(now - then) / np.sqrt(np.maximum(then * (1 - then), 0.05))
         at = sizes.argmax()
-        return (
-            sizes[at],
-            printable(f"{column.name} = {column.levels[at]}"),
-            f"{now[at]:.1%}",
-            f"{then[at]:.1%}",
-        )
+        name = printable(f"{column.name} = {column.levels[at]}")
+        return sizes[at], name, f"{now[at]:.1%}", f"{then[at]:.1%}"
     mean, before = np.average(column.filled(values), weights=weights), float(np.mean(column.mean))
     figures = (tables.amount(own, column.kind) for own in (mean, before))
     return abs(mean - before) / column.scale, printable(column.name), next(figures), next(figures)

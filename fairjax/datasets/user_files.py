@@ -121,10 +121,8 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
     if not is_table:
         return _from_folder(path, model.needs_groups, model), None
 
-    table, schema = (
-        open_table(path, declared.decimal, declared.encoding),
-        model.schema or Schema(()),
-    )
+    table = open_table(path, declared.decimal, declared.encoding)
+    schema = model.schema or Schema(())
     groups = _groups_for(model, table, schema, declared.sensitive) if model.needs_groups else None
     rows = UserData(None, groups, kept=_kept(table, declared.keep))
     if not model.schema:

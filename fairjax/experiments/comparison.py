@@ -91,9 +91,8 @@ def run(
     shown = [name for name in dict.fromkeys((*SHOWN, *section["metrics"])) if name in table]
     rows = [[m, *(entry(table[table["method"] == m][name]) for name in shown)] for m in methods]
     text = tables.markdown(["method", *shown], rows)
-    hosts.on_first(
-        lambda: _write(workdir, table, text, pd.DataFrame(rows, columns=["method", *shown]))
-    )
+    summary = pd.DataFrame(rows, columns=["method", *shown])
+    hosts.on_first(lambda: _write(workdir, table, text, summary))
     return text
 
 

@@ -68,10 +68,8 @@ def train(
 ) -> fair.Model:
     """The model of a config on these splits. A workdir gets its checkpoints, logs and results."""
     rows = checked_rows(splits.train.x, splits.train.groups, schema=splits.train.schema)
-    problem, key = (
-        resumable(rows, config, None if overwrite else workdir),
-        jax.random.key(config.seed),
-    )
+    problem = resumable(rows, config, None if overwrite else workdir)
+    key = jax.random.key(config.seed)
     if workdir is None:
         return problems.train(key, problem)
     settings = problem.config | {"data": datasets.described(config.data)}

@@ -144,6 +144,5 @@ def resumable(
 ) -> Problem:
     """The problem, with the open fields chosen as they were for any run in the workdir."""
     earlier = workdirs.chosen_earlier(workdir)
-    return problems.prepare(
-        rows, resolve(config, rows.inputs, len(rows.group_names), earlier), like
-    )
+    plan = resolve(config, rows.inputs, len(rows.group_names), earlier)
+    return problems.prepare(rows, plan, like)

@@ -48,9 +48,8 @@ def examine(
         raise InputError(f"fitted has shape {np.shape(fitted)}. Give one value for each row.")
     probs = assign(model, x, groups) if probs is None else np.asarray(probs)
     seen, prepared = np.broadcast_to(np.asarray(fitted, bool), len(x)), model.prepare(x)
-    plain = _plain_probs(
-        model, prepared.reshape(len(x), -1), seen if seen.any() else ~seen, checked(weights, len(x))
-    )
+    for_kmeans = seen if seen.any() else ~seen
+    plain = _plain_probs(model, prepared.reshape(len(x), -1), for_kmeans, checked(weights, len(x)))
     plain = None if plain is None else np.where(np.isnan(probs), np.nan, plain)
     fit = _about(model) | {"rows": None if fitted is None else int(seen.sum())}
 
@@ -108,9 +107,7 @@ def _plain_probs(
         return None
     rows = np.flatnonzero(seen)
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
-    span, centers = kmeans.fit(
-        kmeans.seed_of(jax.random.key(model.config["seed"])), x[rows], k, 0, weights[rows]
-    )
+    span, centers = kmeans.fit(jax.random.key(model.config["seed"]), x[rows], k, 0, weights[rows])
     return kmeans.soften(x @ span, centers, kmeans.RADIUS, model.config["dof"])
 
 

@@ -164,13 +164,11 @@ def _with_networks(fields: dict[str, Any], inputs: Any, parts: Parts) -> dict[st
             f"The {encoder} encoder needs pixels, and frozen features are vectors. Set "
             "config.features='input', or choose the encoder 'mlp' or 'residual'."
         )
-    side, (least, most) = max(shape[1:3]), (4, 224) if OWN in (encoder, features) else (16, 32)
-    usual_size = (
-        min(max(2 * side, 64), 224)
-        if is_pretrained and features != OWN
-        else min(max(side, least), most)
-    )
-    size = fields["image_size"] or usual_size
+    side = max(shape[1:3])
+    least, most = (4, 224) if OWN in (encoder, features) else (16, 32)
+    if is_pretrained and features != OWN:
+        side, least, most = 2 * side, 64, 224
+    size = fields["image_size"] or min(max(side, least), most)
     if is_frozen and fields["recipe"] == "paper" and fields["method"] == "equalized":
         encoder = encoder or "linear"
     encoder = encoder or ("cnn" if size >= 20 and not is_frozen else "mlp")

@@ -154,9 +154,8 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
     elif config["features"] != "input":
         preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config, plan.parts.features)
     else:
-        preprocessor = Preprocessor.fit(
-            inputs, config["image_size"], (config | fields)["one_scale"]
-        )
+        one_scale = fields.get("one_scale", config["one_scale"])
+        preprocessor = Preprocessor.fit(inputs, config["image_size"], one_scale)
     data = sampling.make_data(preprocessor(inputs), rows.groups, num_groups, rows.weights)
     data = data._replace(layout=getattr(preprocessor, "layout", None))
     if isinstance(preprocessor, FeaturePreprocessor) and config.get("cached_views"):
@@ -166,17 +165,14 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
     if config.get("encoder") == "linear":
         fields["embedding_dim"] = preprocessor.shape[0]
     if like is not None:
-        members, x = (
-            np.eye(config["k"], dtype=np.float32)[like],
-            np.reshape(data.x, (len(like), -1)),
-        )
+        members = np.eye(config["k"], dtype=np.float32)[like]
+        x = np.reshape(data.x, (len(like), -1))
         means = members.T @ x / np.maximum(members.sum(0), 1)[:, None]
         data = data._replace(like=sampling.Earlier(like, means))
     if plan.method is balanced.METHOD:
         if config["separately"]:
-            data = data._replace(
-                margins=np.eye(rows.attributes.max() + 1, dtype=np.float32)[rows.attributes]
-            )
+            values = np.eye(rows.attributes.max() + 1, dtype=np.float32)
+            data = data._replace(margins=values[rows.attributes])
         if "min_size" in {*plan.chosen} - {*plan.kept}:
             fields["min_size"] = balanced.sure_min_size(data, config)
     if plan.method is corrected.METHOD:
@@ -222,18 +218,11 @@ def train(
         return validate(problem.model(fitted)) if validate else {}
 
     hosts.make_room()
-    job = sharding.place(
-        problem.trainer, key, problem.host_data._replace(start=None), problem.hyper, devices
-    )
+    job = sharding.place(problem.trainer, key, problem.host_data, problem.hyper, devices)
     monitor = Monitor(job, problem.config["log_every"], title if progress else None, log)
     with contextlib.closing(monitor):
-        fitted = loop.run(
-            job,
-            _first_state(key, problem),
-            monitor,
-            checkpoints,
-            watch if validate else None,
-        )
+        state = _first_state(key, problem)
+        fitted = loop.run(job, state, monitor, checkpoints, watch if validate else None)
     if not _is_finite(fitted):
         raise loop.diverged("The weights", job.steps)
     model = _with_shares(problem.model(fitted), problem.host_data)
@@ -275,9 +264,7 @@ def train_together(
 
     hosts.make_room()
     hyper = stacked([problem.hyper for problem in problems])
-    job = sharding.place(
-        first.trainer, stacked(keys), first.host_data._replace(start=None), hyper, devices
-    )
+    job = sharding.place(first.trainer, stacked(keys), first.host_data, hyper, devices)
     with contextlib.closing(Monitor(job, first.config["log_every"], title, None)) as monitor:
         results = loop.run(job, stacked([*map(_first_state, keys, problems)]), monitor, checkpoints)
 

@@ -41,10 +41,8 @@ def find(model: Model) -> Scorecard | None:
     if any(column.kind == "vector" for column in table.columns) or model.plan.parts.given():
         return None
     centers = np.asarray(model.centers, float) / model.config["embedding_radius"]
-    slopes, base = (
-        2 * np.asarray(model.variables["span"], float) @ centers.T,
-        -np.square(centers).sum(1),
-    )
+    slopes = 2 * np.asarray(model.variables["span"], float) @ centers.T
+    base = -np.square(centers).sum(1)
     prices, by_group = np.asarray(pricing.get("prices", np.zeros((len(base), 1))), float).T, None
     if "linear" in pricing:
         slopes -= np.asarray(pricing["linear"]["slopes"], float) @ prices
@@ -54,10 +52,8 @@ def find(model: Model) -> Scorecard | None:
     else:
         by_group = prices.mean(1, keepdims=True) - prices
     # Only differences between clusters count, so each line is centered on zero.
-    slopes, ends = (
-        slopes - slopes.mean(1, keepdims=True),
-        np.cumsum([c.width for c in table.columns]),
-    )
+    slopes = slopes - slopes.mean(1, keepdims=True)
+    ends = np.cumsum([c.width for c in table.columns])
     return Scorecard(table.columns, base - base.mean(), np.split(slopes, ends[:-1]), by_group)
 
 

@@ -304,9 +304,8 @@ def _named_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
 
     Its columns are named. Its rows go by the index, or by a column of the names.
     """
-    if frame.shape[1] == len(frame) + 1 and {*map(str, frame.iloc[:, 0])} == {
-        *map(str, frame.columns[1:])
-    }:
+    is_one_wider = frame.shape[1] == len(frame) + 1
+    if is_one_wider and {*map(str, frame.iloc[:, 0])} == {*map(str, frame.columns[1:])}:
         frame = frame.set_index(frame.columns[0])
     if frame.shape[1] != len(frame) or frame.columns.has_duplicates:
         raise InputError(

@@ -92,11 +92,8 @@ def holds_paths(table: Table, name: str) -> bool:
 def paths_in(table: Table, name: str) -> list[Path]:
     """A column's files. A relative path starts from the table's folder, or else the current one."""
     written, home = table.texts(name).tolist(), Path(str(table)).parent
-    for base in (home, Path()):
-        if (base / written[0].replace("\\", "/")).is_file():
-            break
-    else:
-        base = home
+    first = written[0].replace("\\", "/")
+    base = Path() if Path(first).is_file() and not (home / first).is_file() else home
     paths = [base / cell.replace("\\", "/") for cell in written]
     for row, path in enumerate(paths):
         if not path.is_file():

@@ -45,9 +45,7 @@ def find_cells(rows: Iterable[Row], path: Path) -> pd.DataFrame:
 def as_frame(rows: Iterator[Row], path: Path, row_limit: str) -> pd.DataFrame:
     """Stripped cells by line and position, with "" after the end of a row that is short."""
     parts, count, width = [], 0, 1
-    while chunk := list(
-        itertools.islice(rows, _CELLS_AT_ONCE // width + 1 if count else _HEAD_ROWS)
-    ):
+    while chunk := [*itertools.islice(rows, _CELLS_AT_ONCE // width + 1 if count else _HEAD_ROWS)]:
         count, width = count + len(chunk), max(width, *(len(row.cells) for row in chunk))
         limits.check(row_limit, count - 1, path)
         limits.check("columns", width, path)
@@ -70,6 +68,10 @@ def _lacks_corner(above: Row, row: Row) -> bool:
 def _reach(row: Row) -> int:
     """The number of cells up to the last that holds anything."""
     return max(index for index, cell in enumerate(row.cells, 1) if cell.strip())
+
+
+def _spans_lines(row: Row) -> bool:
+    return any("\n" in cell[:-1] for cell in row.cells)
 
 
 def _first_row(head: list[Row]) -> int:
@@ -108,9 +110,7 @@ def _checked(rows: Iterable[Row], width: int, path: Path) -> Iterator[Row]:
             comments.append(row.line)
         elif len(cells) == width:
             yield row
-        elif _reach(row) > width or (
-            len(cells) < width and any("\n" in cell[:-1] for cell in cells)
-        ):
+        elif _reach(row) > width or (len(cells) < width and _spans_lines(row)):
             raise InputError(
                 f"{path}, line {row.line}: it has {_reach(row)} fields, and the first row has "
                 f"{width}. Quote any value that holds the separator, and close every quote."

@@ -56,9 +56,8 @@ def read_bytes(path: Path) -> bytes:
 
 def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
     """Refuses an archive by its stated sizes, past which `zipfile` reads nothing."""
-    limits.check(
-        "bytes", sum(member.file_size for member in archive.infolist()), f"Unpacked, {path}"
-    )
+    size = sum(member.file_size for member in archive.infolist())
+    limits.check("bytes", size, f"Unpacked, {path}")
 
 
 def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
@@ -124,9 +123,8 @@ def split(text: str, path: Path, separator: str) -> Iterator[Row]:
         number += 1
         is_comment = line.lstrip()[:1] in "#%/" and bool(re.match(COMMENT, line))
         if separator == SPACES:
-            line = (
-                " ".join(line.split()) if is_comment else " ".join(line.split()).partition(" # ")[0]
-            )
+            line = " ".join(line.split())
+            line = line if is_comment else line.partition(" # ")[0]
         if '"' not in line or is_comment:
             yield Row(number, line.split(separator), is_comment)
             continue

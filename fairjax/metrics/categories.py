@@ -98,9 +98,8 @@ def as_written(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
         return [encode(categories_of(column), what, length) for _, column in groups.items()]
     if np.ndim(groups) == 2 and np.shape(groups)[1]:
         return [encode(column, what, length) for column in np.asarray(groups).T]
-    return [
-        encode(categories_of(groups) if isinstance(groups, pd.Series) else groups, what, length)
-    ]
+    groups = categories_of(groups) if isinstance(groups, pd.Series) else groups
+    return [encode(groups, what, length)]
 
 
 def _one_spelling(names: list[Any], codes: np.ndarray) -> Encoded:

@@ -156,9 +156,8 @@ def examine(
     if features is not None:
         x = quality.checked_features(features, len(clusters))
         kept = given.has_group & given.has_cluster
-        spread = quality.row_costs(
-            x if kept.all() else x[kept], clusters[kept], given.weights[kept]
-        )
+        x = x if kept.all() else x[kept]  # A copy may be large.
+        spread = quality.row_costs(x, clusters[kept], given.weights[kept])
         members = judged.groups[judged.has_cluster]
         found |= quality.compare_costs(spread, members, given.weights[kept], judged.group_names)
     errors = mistakes(judged)
@@ -342,9 +341,8 @@ def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
 
     def rank(name: str) -> tuple[int, float]:
         own = each[name].get("held_out") or each[name]
-        return ["fail", "unclear", "pass"].index(own["four_fifths"]), own["judged"][
-            "selection_ratio"
-        ]
+        verdict = ["fail", "unclear", "pass"].index(own["four_fifths"])
+        return verdict, own["judged"]["selection_ratio"]
 
     worst = min(each, key=rank)
     return each[worst] | {"attribute": worst, "separately": each}

@@ -152,11 +152,11 @@ def _clusters_and_confidence(
         raise InputError(
             f"assignments has shape {array.shape}. Give [n, k] probabilities or [n] cluster names."
         )
-    own = None if confidence is None else _probabilities(confidence, "confidence", may_lack=True)
+    own = None if confidence is None else _probabilities(confidence, "confidence")
     if array.ndim == 2 and array.shape[1] > 1:
         if own is not None:
             raise InputError("Probabilities carry their own confidence. Leave out `confidence`.")
-        probs = _probabilities(array, "assignments", may_lack=True)
+        probs = _probabilities(array, "assignments")
         off = ~np.isclose(probs.sum(1), 1, 0, 0.02) & ~np.isnan(probs).all(1)
         if off.any():
             raise InputError(
@@ -171,7 +171,7 @@ def _clusters_and_confidence(
     return *categories.encode(array, "assignments", len(array)), own
 
 
-def _probabilities(values: Any, what: str, may_lack: bool = False) -> np.ndarray:
+def _probabilities(values: Any, what: str) -> np.ndarray:
     values = containers.as_column(values)
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
@@ -179,7 +179,7 @@ def _probabilities(values: Any, what: str, may_lack: bool = False) -> np.ndarray
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{what} is not numeric. Give probabilities in [0, 1].") from None
-    if not (valid := ((array >= 0) & (array <= 1 + 1e-6)) | (np.isnan(array) & may_lack)).all():
+    if not (valid := ((array >= 0) & (array <= 1 + 1e-6)) | np.isnan(array)).all():
         where = tuple(np.argwhere(~np.atleast_1d(valid))[0])
         raise InputError(
             f"{what} is {np.atleast_1d(array)[where]} in row {where[0]}. "

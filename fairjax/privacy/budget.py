@@ -78,8 +78,8 @@ class Budget:
     Any number of processes may share it. Pass it to `release` as `budget`.
     """
 
-    def __init__(self, path: storage.PathLike) -> None:
-        self.path = Path(path)
+    def __init__(self, path: "storage.PathLike | Budget") -> None:
+        self.path: Path = path.path if isinstance(path, Budget) else Path(path)
 
     def __repr__(self) -> str:
         return f"Budget({str(self.path)!r})"

@@ -29,9 +29,8 @@ def rho_for(epsilon: float, delta: float) -> float:
     def excess(log_rho: float) -> float:
         return _epsilon(np.exp(log_rho), delta) - epsilon
 
-    return float(
-        np.exp(scipy.optimize.bisect(excess, -60, np.log(2 * epsilon + 1), xtol=1e-6) - 1e-5)
-    )
+    log_rho = scipy.optimize.bisect(excess, -60, np.log(2 * epsilon + 1), xtol=1e-6)
+    return float(np.exp(log_rho - 1e-5))
 
 
 class Secure:
@@ -48,9 +47,8 @@ class Secure:
         if self.spent > self.rho:
             raise FairjaxError("The queries asked for more than their privacy budget.")
         total = np.asarray(chunks).sum(0, np.int64)
-        return np.array(measurement(total.ravel().tolist()), np.float32).reshape(
-            total.shape
-        ), deviation
+        noisy = measurement(total.ravel().tolist())
+        return np.array(noisy, np.float32).reshape(total.shape), deviation
 
 
 class Simulated:
@@ -68,6 +66,5 @@ class Simulated:
     def __call__(self, chunks: Array, sensitivity: Any, share: float) -> tuple[Any, Any]:
         self._key, key = jax.random.split(self._key)
         deviation = sensitivity * (2 * share * self.rho) ** -0.5
-        return chunks.sum(0, float) + deviation * jax.random.normal(
-            key, chunks.shape[1:]
-        ), deviation
+        draws = jax.random.normal(key, chunks.shape[1:])
+        return chunks.sum(0, float) + deviation * draws, deviation

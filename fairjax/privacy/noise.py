@@ -117,13 +117,12 @@ def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.nd
 def add_gaussian(values: np.ndarray, deviation: float) -> np.ndarray:
     """OpenDP's Gaussian mechanism on real numbers, on the finest grid, so that none is rounded."""
     domains, measurements, metrics = _opendp()
-    space = (
-        domains.vector_domain(domains.atom_domain(T=float, nan=False)),
-        metrics.l2_distance(T=float),
-    )
-    return _in_threads(
-        lambda _: measurements.make_gaussian(*space, deviation), np.asarray(values, float)
-    )
+    vectors = domains.vector_domain(domains.atom_domain(T=float, nan=False))
+
+    def mechanism(size: int) -> Any:
+        return measurements.make_gaussian(vectors, metrics.l2_distance(T=float), deviation)
+
+    return _in_threads(mechanism, np.asarray(values, float))
 
 
 def _opendp() -> tuple[Any, Any, Any]:

@@ -62,14 +62,14 @@ def contents(
         frame = model.schema.read(Table.of(x)) if model.schema else _named(x)
         if any(kinds.kind_of(values) != "vector" for _, values in frame.items()):
             rows = frame, shown, k, checked(weights, len(x))
-            found = found._replace(traits=profiles.traits(*rows))
+            every = profiles.every_trait(*rows)
+            traits = profiles.strongest(every, frame, shown)
             found = found._replace(
-                profiles=_profiles(findings, found.traits, profiles.every_trait(*rows), frame)
+                traits=traits, profiles=_profiles(findings, traits, every, frame)
             )
             if model.outcome:
-                plain = fair.assign(dataclasses.replace(model, pricing={}), x, every_group).argmax(
-                    1
-                )
+                unpriced = dataclasses.replace(model, pricing={})
+                plain = fair.assign(unpriced, x, every_group).argmax(1)
                 names = [str(own["cluster"]) for own in findings["clusters"]]
                 nearest = pd.Index(names).get_indexer(plain.astype(str))
                 found = found._replace(moves=profiles.moves(frame, shown, nearest, *rows[2:]))

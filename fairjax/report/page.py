@@ -142,8 +142,10 @@ def of_table(
     members = None if groups is None else categories.encode_groups(groups, len(codes))[1]
     shown = shown_clusters(findings, codes, members)
     schema, features = features_of(table, declared) if declared.features else (declared.schema, ())
-    weights = checked(weights, len(frame))
-    traits = profiles.traits(features, shown, len(names), weights) if len(features) else None
+    weights, traits = checked(weights, len(frame)), None
+    if len(features):
+        every = profiles.every_trait(features, shown, len(names), weights)
+        traits = profiles.strongest(every, features, shown)
     return Contents(categories.column_names(groups), traits=traits, schema=schema)
 
 

@@ -67,27 +67,13 @@ class Thumbnail(NamedTuple):
     group: int
 
 
-def traits(
-    frame: pd.DataFrame, clusters: np.ndarray, k: int, weights: np.ndarray
-) -> list[list[Trait] | None]:
-    """For each cluster, the typed columns in which it stands out most; None if it has no rows.
-
-    Rows whose cluster is given as -1 are left out, of the figures for all rows too.
-    """
-    found, sizes = (
-        every_trait(frame, clusters, k, weights),
-        np.bincount(clusters + 1, minlength=k + 1),
-    )
-    sample = frame.iloc[:: len(frame) // _COMPARED_ROWS + 1]
-    return [
-        _telling(own, sample) if size else None for own, size in zip(found, sizes[1:], strict=True)
-    ]
-
-
 def every_trait(
     frame: pd.DataFrame, clusters: np.ndarray, k: int, weights: np.ndarray
 ) -> list[list[Trait]]:
-    """As `traits`, with every number and every level that enough of a cluster's members have."""
+    """For each cluster, every number of a typed table and every level that enough members have.
+
+    Rows whose cluster is given as -1 are left out, of the figures for all rows too.
+    """
     found: list[list[Trait]] = [[] for _ in range(k)]
     kept = (clusters >= 0) & (weights > 1e-3)
     frame, clusters, weights = frame[kept], clusters[kept], weights[kept]
@@ -100,31 +86,36 @@ def every_trait(
     return found
 
 
+def strongest(
+    every: list[list[Trait]], frame: pd.DataFrame, clusters: np.ndarray
+) -> list[list[Trait] | None]:
+    """Of `every_trait`, those in which each cluster stands out most; None if it has no rows."""
+    return [
+        _telling(own, frame) if cluster in clusters else None for cluster, own in enumerate(every)
+    ]
+
+
 def _as_shown(values: pd.Series) -> pd.Series:
     """The mean of a flag is a share, so it is a category."""
     is_flag = kinds.kind_of(values) != "category" and values.nunique() <= 2
     return Table.of(values.to_frame("flag")).categories("flag", ()) if is_flag else values
 
 
-def _telling(found: list[Trait], sample: pd.DataFrame) -> list[Trait]:
+def _telling(found: list[Trait], frame: pd.DataFrame) -> list[Trait]:
     """The strongest, of which no two are of one column or say nearly the same."""
     chosen: dict[Trait, pd.Series] = {}
+    sample = frame.iloc[:: len(frame) // _COMPARED_ROWS + 1]
     for trait in sorted(found, key=lambda own: -own.strength):
         if trait.strength < _LEAST_DISTANCE or len(chosen) == _TRAITS:
             break
         values = _as_shown(sample[trait.column])
-        numbers = (
-            kinds.as_floats(values)
-            if kinds.kind_of(values) != "category"
-            else categories.as_text(values) == trait.level
-        )
-        ranks = pd.Series(np.asarray(numbers, float)).rank()
+        if kinds.kind_of(values) == "category":
+            values = (categories.as_text(values) == trait.level).astype(float)
+        ranks = pd.Series(kinds.as_floats(values)).rank()
         with np.errstate(all="ignore"):
-            if not any(
-                own.column == trait.column or abs(ranks.corr(chosen[own])) > _ALIKE
-                for own in chosen
-            ):
-                chosen[trait] = ranks
+            is_alike = any(abs(ranks.corr(other)) > _ALIKE for other in chosen.values())
+        if not is_alike and all(own.column != trait.column for own in chosen):
+            chosen[trait] = ranks
     return [*chosen]
 
 
@@ -155,10 +146,9 @@ def moves(
         sides = np.where(is_member, ~is_moved, -1)
         theirs, rest = every_trait(frame, sides, 2, weights)
         figures = {own[:2]: own.inside for own in rest}
-        sample = frame.iloc[:: len(frame) // _COMPARED_ROWS + 1]
         apart = [own._replace(distance=own.distance * (1 + moved / others)) for own in theirs]
         differences = [
-            own._replace(overall=figures.get(own[:2], "few")) for own in _telling(apart, sample)
+            own._replace(overall=figures.get(own[:2], "few")) for own in _telling(apart, frame)
         ]
         share = weights[is_moved].sum() / weights[is_member].sum()
         found.append(

@@ -23,6 +23,7 @@ _TYPES = {
     "vector": "array",
     None: "any",
 }
+_SPELLINGS = {",": "decimal comma", kinds.DAY_FIRST: "day first"}
 _KINDS = {name: kind for kind, name in _TYPES.items()}
 _KINDS |= {"integer": "number", "year": "number", "boolean": "category", "date": "date"}
 
@@ -133,15 +134,10 @@ class Schema:
         """
         alike: dict[tuple[str, ...], list[str]] = {}
         for f in sorted(self.fields, key=lambda field: ROLES.index(field.role or "feature")):
-            spelling = {",": "decimal comma", kinds.DAY_FIRST: "day first"}.get(
-                f.decimal or f.pattern or ""
-            )
+            spelling = _SPELLINGS.get(f.decimal or f.pattern or "")
             kind = ", ".join(filter(None, (f.kind, spelling, "value labels" * bool(f.labels))))
-            about = (
-                (f"left out: {f.reason}", "", "")
-                if f.reason
-                else (str(f.role), kind, f.absences(least))
-            )
+            used = str(f.role), kind, f.absences(least)
+            about = (f"left out: {f.reason}", "", "") if f.reason else used
             if not (is_brief and f.reason in BY_THE_USER):
                 alike.setdefault(about, []).append(f.name)
         rows = ([listing(names, 8, printable), *about] for about, names in alike.items())
@@ -225,10 +221,8 @@ def _field(descriptor: Mapping[str, Any], usual: Any) -> Field:
     }
     if descriptor.get("type") == "boolean":
         constraints.setdefault("enum", ["true", "false"])
-        for truth, usual_values in (
-            ("true", ["1", "True", "TRUE"]),
-            ("false", ["0", "False", "FALSE"]),
-        ):
+        for truth, digit in (("true", "1"), ("false", "0")):
+            usual_values = digit, truth.title(), truth.upper()
             labels |= dict.fromkeys(descriptor.get(f"{truth}Values", usual_values), truth)
     if levels := constraints.get("enum") or categories:
         constraints["enum"] = [*map(text, levels)]

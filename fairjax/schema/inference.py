@@ -106,9 +106,8 @@ def _with_role(table: Table, field: Field) -> tuple[Field, pd.Series | None]:
     flaw = roles.unusable(values)
     is_plain = flaw in ("has no value", roles.FREE_TEXT)
     reason = (flaw if is_plain else roles.unwanted(values, table.frame) or flaw) or ""
-    return dataclasses.replace(
-        field, role="left out" if reason else "feature", reason=reason
-    ), values
+    role = "left out" if reason else "feature"
+    return dataclasses.replace(field, role=role, reason=reason), values
 
 
 def _declared_fields(table: Table, declared: Declared) -> list[Field]:
@@ -118,9 +117,8 @@ def _declared_fields(table: Table, declared: Declared) -> list[Field]:
         fields = {name: Field(name, "left out", reason="not in the schema") for name in fields}
         for field in Schema.of(declared.schema).fields:
             if field.role != "left out" or columns.matches(field.name, fields):
-                fields[table.find(field.name)] = dataclasses.replace(
-                    field, name=table.find(field.name)
-                )
+                name = table.find(field.name)
+                fields[name] = dataclasses.replace(field, name=name)
 
     def change(names: Sequence[str], **values: Any) -> None:
         fields.update({name: dataclasses.replace(fields[name], **values) for name in names})
@@ -137,9 +135,8 @@ def _declared_fields(table: Table, declared: Declared) -> list[Field]:
     for flag, role in _ROLES.items():
         if named[flag] and role not in ("kept", "left out"):
             rivals = (role, None) if role == "feature" else (role,)
-            change(
-                [n for n in fields if fields[n].role in rivals], role="left out", reason="not named"
-            )
+            others = [name for name in fields if fields[name].role in rivals]
+            change(others, role="left out", reason="not named")
         change(named[flag], role=role, reason="excluded" if role == "left out" else "")
     change(named["categorical"], kind="category")
     if declared.missing is not None:

@@ -28,7 +28,7 @@ class Table:
 
     Attributes:
         path: The file, if any.
-        frame: Its columns, indexed by line or row: stripped text, or `dtypes.narrowed` values.
+        frame: Its columns, indexed by line or row: stripped text, or `containers.narrowed` values.
         separator: What parted the cells of a text file.
         decimal: The decimal mark that the user gave, for numbers such as 1,500.
         labels: The value labels that the file has, by column.

@@ -127,15 +127,13 @@ def publish(
     >>> fair.assign(publication.model, {"a": [0.5]}).shape
     (1, 2)
     """
-    terms, public = (
-        checked_terms(k, epsilon, delta, min_ratio),
-        reading.public_of(schema, sensitive),
-    )
+    terms = checked_terms(k, epsilon, delta, min_ratio)
+    public = reading.public_of(schema, sensitive)
     guarantee.check_private(terms)
     rows, release_id = queries.chunked(reading.rows_of(x, public)), secrets.token_hex(16)
     answer = gaussian.Secure(terms.epsilon, terms.delta)
     if budget is not None:
-        (budget if isinstance(budget, Budget) else Budget(budget)).spend(terms, release_id)
+        Budget(budget).spend(terms, release_id)
     released = lloyd.release(jax.random.key(0), jax.device_put(rows), public, k, answer)
     privacy = guarantee.statement(terms, noise.SECURE_NOISE, True, release_id) | {"rho": answer.rho}
     return Publication(public, jax.device_get(released), privacy, min_ratio)
@@ -146,9 +144,8 @@ def simulate(
 ) -> Publication:
     """`publish` with noise from a key, for experiments. It protects nothing."""
     released = simulate_arrays(key, x, schema, k, epsilon, delta, sensitive=sensitive)
-    privacy = guarantee.statement(
-        checked_terms(k, epsilon, delta), noise.SIMULATED_NOISE, False, None
-    )
+    terms = checked_terms(k, epsilon, delta)
+    privacy = guarantee.statement(terms, noise.SIMULATED_NOISE, False, None)
     return Publication(reading.public_of(schema, sensitive), jax.device_get(released), privacy)
 
 
@@ -175,15 +172,12 @@ def checked_terms(k: int, epsilon: float, delta: float, min_ratio: float = 0.8) 
 
 def _preprocessor(public: Public, released: Released) -> TablePreprocessor:
     known, found = released.scales, []
-    for place, (field, (low, high)) in enumerate(
-        zip(public.numbers, public.bounds.tolist(), strict=True)
-    ):
+    for place, field in enumerate(public.numbers):
+        low, high = public.bounds[place].tolist()
         step = (high - low) / STEPS
         mean, scale = low + step * int(known.means[place]), step * float(known.deviations[place])
-        limits = (
-            max(low, mean - queries.FARTHEST * scale),
-            min(high, mean + queries.FARTHEST * scale),
-        )
+        reach = queries.FARTHEST * scale
+        limits = max(low, mean - reach), min(high, mean + reach)
         found.append(Column(field.name, str(field.kind), scale, mean, mean, limits=limits))
     shares = np.split(known.mean, np.cumsum([len(found), *public.widths])[:-1])[1:]
     for field, own in zip(public.categories, shares, strict=True):

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -18,11 +18,22 @@ from fairjax.segments.api import Publication
 _DRAWS, _MARGIN = 2000, 1.96
 
 
+class _Trait(NamedTuple):
+    """A line of profiles.csv, and by how many deviations it surely stands out."""
+
+    cluster: int
+    column: str
+    value: str
+    in_cluster: str
+    margin: str
+    overall: str
+    lead: float
+
+
 def save(publication: Publication, folder: storage.PathLike, overwrite: bool = False) -> None:
     """Writes the folder of `fairjax publish`."""
-    with outputs.writing(
-        folder, outputs.PUBLISHED, overwrite, publication.privacy["private"]
-    ) as stage:
+    is_private = publication.privacy["private"]
+    with outputs.writing(folder, outputs.PUBLISHED, overwrite, is_private) as stage:
         write(publication, stage)
 
 
@@ -41,20 +52,9 @@ def write(publication: Publication, folder: Path) -> None:
         for own in lines
     ]
     storage.write_csv(folder / "scorecard.csv", ["column", "value", *map(str, range(k))], points)
-    rows = ([c, *(storage.as_plain_text(str(text)) for text in own[:5])] for c, *own in profiles)
-    storage.write_csv(
-        folder / outputs.PROFILES,
-        ["cluster", "column", "value", "in_cluster", "margin", "overall"],
-        rows,
-    )
-    telling = [
-        [
-            own[1:]
-            for own in sorted(profiles, key=lambda own: -own[-1])
-            if own[0] == c and own[-1] > 0.2
-        ]
-        for c in range(k)
-    ]
+    rows = ([own.cluster, *map(storage.as_plain_text, own[1:-1])] for own in profiles)
+    storage.write_csv(folder / outputs.PROFILES, _Trait._fields[:-1], rows)
+    telling = sorted((own for own in profiles if own.lead > 0.2), key=lambda own: -own.lead)
     page = tables.filled(
         "published.html",
         findings=found,
@@ -62,7 +62,7 @@ def write(publication: Publication, folder: Path) -> None:
         exposed=guarantee.UNITS[guarantee.ROW].exposed,
         factor=tables.amount(np.exp(min(publication.privacy["epsilon"], 99))),
         headline=headline(found),
-        traits=[own[:4] for own in telling],
+        traits=[[own for own in telling if own.cluster == c][:4] for c in range(k)],
         scorecard=lines,
         version=__version__,
     )
@@ -76,9 +76,8 @@ def findings(publication: Publication) -> dict[str, Any]:
     margin = _MARGIN * deviation * np.sqrt(len(names) + 1)
     # A typical member's segment must be known better than segments differ.
     apart = np.average(np.square(centers - released.scales.mean).sum(1), weights=sizes + 1e-9)
-    blur = (
-        np.average(np.square(released.profile_deviations), weights=sizes + 1e-9) * centers.shape[1]
-    )
+    blur = np.average(np.square(released.profile_deviations), weights=sizes + 1e-9)
+    blur *= centers.shape[1]
     found = {
         "is_mostly_noise": bool(np.median(sizes) < 2 * margin or blur > apart),
         "sizes": np.rint(sizes).astype(int).tolist(),
@@ -107,15 +106,12 @@ def _rule(counts: Any, deviation: float, min_ratio: float) -> dict[str, Any]:
     low, value = min(np.quantile(noisy, 0.05), ratio(known)), ratio(known)
     spread = -scipy.special.ndtri(0.025 / known.size) * np.sqrt(deviation**2 + np.abs(known))
     totals, slack = known.sum(0), 2 * deviation * np.sqrt(len(known))
-    most, least = (
-        (known + spread) / np.maximum(totals - slack, 1),
-        (known - spread) / np.maximum(totals + slack, 1),
-    )
+    most = (known + spread) / np.maximum(totals - slack, 1)
+    least = (known - spread) / np.maximum(totals + slack, 1)
     high = float(np.clip(most.min(1) / np.maximum(least.max(1), 1e-12), value, 1).min())
     has_gaps = counts[:, -1].sum() > 0.05 * counts.sum() + slack
-    verdict = (
-        "fail" if high < min_ratio else "pass" if low >= min_ratio and not has_gaps else "unclear"
-    )
+    passes = low >= min_ratio and not has_gaps
+    verdict = "fail" if high < min_ratio else "pass" if passes else "unclear"
     return {"four_fifths": verdict, "selection_ratio": float(value), "interval": [float(low), high]}
 
 
@@ -144,29 +140,21 @@ def summary(publication: Publication) -> str:
     )
 
 
-def _profiles(publication: Publication) -> Iterator[tuple[int, str, str, str, str, str, float]]:
-    """A segment, a column and level, their figure, its margin, the overall one, and its lead."""
+def _profiles(publication: Publication) -> Iterator[_Trait]:
     released, columns = publication.released, publication.model.preprocessor.columns  # type: ignore[union-attr]
     entries = [
         (c, level) for c in columns for level in ([*c.levels, "any other"] if c.levels else [""])
     ]
+    means = released.scales.mean.tolist()
     for cluster, profile in enumerate(released.profiles.tolist()):
         margin = _MARGIN * float(released.profile_deviations[cluster])
-        for (column, level), own, usual in zip(
-            entries, profile, released.scales.mean.tolist(), strict=True
-        ):
+        for (column, level), own, usual in zip(entries, profile, means, strict=True):
             if level:
-                texts = [f"{min(max(share, 0), 1):.0%}" for share in (own, margin, usual)]
+                inside, within, overall = (f"{np.clip(s, 0, 1):.0%}" for s in (own, margin, usual))
                 lead = (own - usual - margin) / max(usual * (1 - usual), 0.05) ** 0.5
             else:
-                mean, overall = (
-                    tables.amount(
-                        np.clip(np.add(column.mean, z * column.scale), *column.limits), column.kind
-                    )
-                    for z in (own, 0)
-                )
-                texts, lead = (
-                    [mean, tables.amount(float(f"{margin * column.scale:.2g}")), overall],
-                    abs(own) - margin,
-                )
-            yield cluster, column.name, level, texts[0], texts[1], texts[2], lead
+                amounts = np.clip(column.mean + np.array([own, 0]) * column.scale, *column.limits)
+                inside, overall = (tables.amount(amount, column.kind) for amount in amounts)
+                within = tables.amount(float(f"{margin * column.scale:.2g}"))
+                lead = abs(own) - margin
+            yield _Trait(cluster, column.name, level, inside, within, overall, lead)

@@ -40,7 +40,7 @@ class Released(NamedTuple):
         rule: A row joins the cluster of its lowest score.
         counts: [k, groups + 1] under that rule, the last of rows without a group.
         count_deviation: [] of each count's noise.
-        profiles: [k, p] means under that rule, with far rows drawn in.
+        profiles: [k, p] means under that rule, with far rows clipped.
         profile_deviations: [k] of the noise in each entry of those.
     """
 
@@ -79,10 +79,8 @@ def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> R
     groups = len(public.group_names)
     shares = _BALANCED if groups else _PLAIN
     known = scales.release(rows, public, answer, shares["scales"])
-    rows, radius = (
-        queries.standardized(rows, known.means, known.deviations),
-        1.1 * known.variance**0.5,
-    )
+    rows = queries.standardized(rows, known.means, known.deviations)
+    radius = 1.1 * known.variance**0.5
 
     def count(rule: Linear, share: float, groups: int = groups) -> tuple[Array, Array]:
         merged = rows._replace(groups=jnp.minimum(rows.groups, groups))
@@ -90,9 +88,8 @@ def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> R
 
     def shifts(rule: Linear, centers: Array, sizes: Array, share: float) -> tuple[Array, Array]:
         """How far each cluster's mean lies from its center, and the noise in that."""
-        sums, deviation = answer(
-            queries.sums(rows, rule, centers, radius), queries.on_grid(radius), share
-        )
+        query = queries.sums(rows, rule, centers, radius)
+        sums, deviation = answer(query, queries.on_grid(radius), share)
         unit = GRID * WEIGHT * jnp.maximum(sizes, 1)
         return sums / unit[:, None], deviation / unit
 
@@ -112,9 +109,8 @@ def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> R
         found = shifts(rule, centers, jnp.maximum(sizes, 2 * deviation), (1 - _COUNT_SHARE) * share)
         centers = _moved(centers, *found, known, proxy, public.widths)
         if turn + 1 == _FINE_ROUNDS:
-            centers, sizes = _merged(
-                centers, sizes * is_open, jnp.maximum(least, 1.5 * deviation), k
-            )
+            smallest = jnp.maximum(least, 1.5 * deviation)
+            centers, sizes = _merged(centers, sizes * is_open, smallest, k)
         elif _FINE_ROUNDS <= turn < rounds - 1:
             centers = _refilled(jax.random.fold_in(key, turn), centers, sizes, deviation / 2)
 
@@ -146,9 +142,8 @@ def _estimate(rows: Rows, known: Scales, radius: Array, answer: Answer, share: f
     for step in range(_ESTIMATE_STEPS):
         estimate = Linear(slopes, shares - known.mean @ slopes)
         own = share * (0.3 if step == 0 else 0.7 / (_ESTIMATE_STEPS - 1))
-        total, _ = answer(
-            queries.gradient(rows, estimate, known.mean, clip), queries.on_grid(clip), own
-        )
+        query = queries.gradient(rows, estimate, known.mean, clip)
+        total, _ = answer(query, queries.on_grid(clip), own)
         descent = (total - total.mean(0)).T / (GRID * WEIGHT * known.group_sizes.sum())
         if step == 0:
             covariance = descent
@@ -170,9 +165,8 @@ def _least_size(known: Scales, k: int) -> Array:
     """For balance, the size from which neither chance nor noise is likely to undo a ratio."""
     if not len(known.group_sizes):
         return jnp.zeros(())
-    rarest = jnp.sort(jnp.where(known.group_sizes > 10 * known.noise, known.group_sizes, jnp.inf))[
-        :2
-    ]
+    is_clear = known.group_sizes > 10 * known.noise
+    rarest = jnp.sort(jnp.where(is_clear, known.group_sizes, jnp.inf))[:2]
     return jnp.minimum(0.6 * known.rows / k, 200 * jnp.sum(known.rows / rarest) + 4 * known.noise)
 
 
@@ -210,9 +204,8 @@ def _moved(
         parts.append(part * jnp.maximum(1 - part.shape[1] * noise[:, None] ** 2 / power, 0))
     centers += jnp.hstack(parts)
     numbers, *categories = jnp.split(centers, np.cumsum([count, *widths])[:-1], axis=1)
-    centers = jnp.hstack(
-        [numbers, *map(jax.vmap(optax.projections.projection_simplex), categories)]
-    )
+    as_shares = jax.vmap(optax.projections.projection_simplex)
+    centers = jnp.hstack([numbers, *map(as_shares, categories)])
     return centers - (centers - known.mean) @ proxy.slopes @ proxy.along
 
 
@@ -252,9 +245,8 @@ def _repriced(prices: _Prices, table: Array, noise: Array, known: Scales, least:
     slack = jnp.maximum(_SLACK - 1.5 / jnp.sqrt(expected), 0)
     excess -= excess.clip(-slack, slack)
     lack = jnp.minimum(table.sum(1, keepdims=True) / least - 1, 0.3)
-    gaps = jnp.hstack([excess, jnp.where((prices.values[:, -1:] < 0) | (lack < 0), lack, 0)]).clip(
-        -1, 1
-    )
+    lack = jnp.where((prices.values[:, -1:] < 0) | (lack < 0), lack, 0)
+    gaps = jnp.hstack([excess, lack]).clip(-1, 1)
     persists = (gaps * prices.gaps > 0) & (jnp.abs(gaps) > noise / members)
     steps = prices.steps * jnp.select([persists, gaps * prices.gaps < 0], [1.3, 0.7], 1)
     steps = steps.clip(0.005 * known.variance, 2 * known.variance)

@@ -114,9 +114,8 @@ def sums(rows: Rows, rule: Linear, centers: Array, radius: Array) -> Array:
         offsets, lengths = _offsets(rows, centers, clusters)
         weights = jnp.minimum(on_grid(radius) // lengths, WEIGHT) * (rows.groups >= 0)
         of_numbers = jax.ops.segment_sum(weights[:, None] * offsets, clusters, k)
-        of_levels = (
-            -jax.ops.segment_sum(weights, clusters, k)[:, None] * centers[:, len(offsets.T) :]
-        )
+        totals = jax.ops.segment_sum(weights, clusters, k)
+        of_levels = -totals[:, None] * centers[:, len(offsets.T) :]
         if of_levels.size:
             of_levels = of_levels.at[clusters[:, None], rows.levels].add(GRID * weights[:, None])
         return jnp.hstack([of_numbers, of_levels])
@@ -134,9 +133,8 @@ def gradient(rows: Rows, estimate: Linear, mean: Array, radius: Array) -> Array:
 
     def query(rows: Rows) -> Array:
         guesses = _scores(rows, estimate) // (GRID * _SLOPE_GRID // WEIGHT)
-        errors = WEIGHT * (rows.groups[:, None] == jnp.arange(groups)) - guesses.clip(
-            -WEIGHT, WEIGHT
-        )
+        truth = WEIGHT * (rows.groups[:, None] == jnp.arange(groups))
+        errors = truth - guesses.clip(-WEIGHT, WEIGHT)
         errors *= ((rows.groups >= 0) & (rows.groups < groups))[:, None]
         offsets, lengths = _offsets(rows, mean, jnp.zeros_like(rows.groups))
         sizes, allowed = _length(jnp.square(errors).sum(1)), on_grid(radius) // lengths

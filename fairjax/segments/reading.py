@@ -87,9 +87,8 @@ def public_of(source: Any, sensitive: Any = None) -> Public:
             'Check each against a public source, and then set "public": true in it.'
         )
     known = {field.name: field for field in schema.fields}
-    names = (
-        sensitive.split(",") if isinstance(sensitive, str) and sensitive not in known else sensitive
-    )
+    is_list = isinstance(sensitive, str) and sensitive not in known
+    names = sensitive.split(",") if is_list else sensitive
     names = [columns.find(name.strip(), known, "The schema") for name in np.atleast_1d(names or [])]
     groups = [known[name] for name in names] or schema.having("group")
     features = [field for field in schema.having("feature", None) if field not in groups]
@@ -178,9 +177,8 @@ def open_rows(path: Path, public: Public, encoding: str | None = None) -> pd.Dat
         raise InputError(
             f"A line of {path} has more or fewer cells than the header. {remedy}"
         ) from None
-    frame = table.to_pandas(types_mapper=lambda _: containers.TEXT)[1:].set_axis(
-        headers[mark], axis=1
-    )
+    frame = table.to_pandas(types_mapper=lambda _: containers.TEXT)
+    frame = frame[1:].set_axis(headers[mark], axis=1)
     if any(values.str.contains("\n", regex=False).any() for _, values in frame.items()):
         raise InputError(f"A cell of {path} spans lines, so one row could swallow others. {remedy}")
     return frame[used]
@@ -204,9 +202,8 @@ def rows_of(x: Any, public: Public) -> Rows:
     for field in public.groups:
         places = _places(frame, field)
         groups, is_known = groups * len(levels_of(field)) + places, is_known & (places >= 0)
-    return Rows(
-        amounts, levels, np.where(is_known, groups, len(public.group_names)).astype(np.int32)
-    )
+    groups = np.where(is_known, groups, len(public.group_names))
+    return Rows(amounts, levels, groups.astype(np.int32))
 
 
 def _cells(frame: pd.DataFrame, field: Field) -> pd.Series:

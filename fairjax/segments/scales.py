@@ -51,25 +51,19 @@ def release(rows: Rows, public: Public, answer: Answer, share: float) -> Scales:
     edges = np.array([*map(_edges, public.bounds)]).reshape(-1, _BINS + 1)
     inner = np.where(edges[:, 1:-1] < STEPS, np.ceil(edges[:, 1:-1]), 2 * STEPS).astype(np.int32)
     counts = queries.histograms(rows, inner, sum(public.widths), len(public.group_names))
-    counts, noise = answer(
-        counts, queries.histogram_sensitivity(rows) ** 0.5 * (1 + 1e-9), (1 - _TAIL_SHARE) * share
-    )
-    noises = jnp.full((len(edges), _BINS), noise)
-    known = _from_counts(counts, noise, noises, edges.astype(np.float32), public.widths)
+    sensitivity = queries.histogram_sensitivity(rows) ** 0.5 * (1 + 1e-9)
+    counts, noise = answer(counts, sensitivity, (1 - _TAIL_SHARE) * share)
+    noises, edges = jnp.full((len(edges), _BINS), noise), edges.astype(np.float32)
+    known = _from_counts(counts, noise, noises, edges, public.widths)
     if not len(edges):
         return known
     # A few far rows can make most of an amount's variance, so they are counted again, more exactly.
-    far, far_noise = answer(
-        queries.extremes(rows, inner, jnp.abs(known.values)), 1, _TAIL_SHARE * share
-    )
-    trust = (jnp.abs(known.values) > _FAR) / (
-        1 + jnp.square(queries.NUMBER_VOTES * far_noise / noise)
-    )
+    distances = jnp.abs(known.values)
+    far, far_noise = answer(queries.extremes(rows, inner, distances), 1, _TAIL_SHARE * share)
+    trust = (distances > _FAR) / (1 + jnp.square(queries.NUMBER_VOTES * far_noise / noise))
     first = counts[: far.size].reshape(far.shape)
     both = jnp.append(first + trust * (queries.NUMBER_VOTES * far - first), counts[far.size :])
-    return _from_counts(
-        both, noise, noises * jnp.sqrt(1 - trust), edges.astype(np.float32), public.widths
-    )
+    return _from_counts(both, noise, noises * jnp.sqrt(1 - trust), edges, public.widths)
 
 
 def _edges(bounds: np.ndarray) -> np.ndarray:
@@ -102,26 +96,14 @@ def _from_counts(
     middles = (edges[:, :-1] + sizes / 2).clip(0, STEPS)
     means = jnp.sum(chances * middles, 1)
     deviations = jnp.sqrt(jnp.sum(chances * jnp.square(middles - means[:, None]), 1))
-    deviations = jnp.maximum(
-        deviations, STEPS * jnp.clip(0.25 * jnp.sqrt(noise / rows), 0.002, 0.2)
-    )
+    least_deviation = STEPS * jnp.clip(0.25 * jnp.sqrt(noise / rows), 0.002, 0.2)
+    deviations = jnp.maximum(deviations, least_deviation)
     levels = [shares(own, 1, noise) for own in categories]
-    variance = len(edges) + sum(1 - own @ own for own in levels)
-    values, mean = (
-        (middles - means[:, None]) / deviations[:, None],
-        jnp.concatenate([0 * means, *levels]),
-    )
-    return Scales(
-        rows,
-        noise,
-        means,
-        deviations,
-        values,
-        chances,
-        mean,
-        jnp.maximum(variance, 0.1),
-        jnp.maximum(groups[:-1], 1),
-    )
+    variance = jnp.maximum(len(edges) + sum(1 - own @ own for own in levels), 0.1)
+    values = (middles - means[:, None]) / deviations[:, None]
+    mean = jnp.concatenate([0 * means, *levels])
+    group_sizes = jnp.maximum(groups[:-1], 1)
+    return Scales(rows, noise, means, deviations, values, chances, mean, variance, group_sizes)
 
 
 def draw(key: Array, known: Scales, widths: tuple[int, ...]) -> Array:

@@ -72,10 +72,8 @@ def choose(
 def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> dict[str, Any]:
     inputs, k = problem.rows.inputs, model.config["k"]
     probs = fair.assign(model, inputs, names)
-    found, clusters = (
-        metrics.examine(probs, names, sample_weight=problem.rows.weights),
-        probs.argmax(1),
-    )
+    found = metrics.examine(probs, names, sample_weight=problem.rows.weights)
+    clusters = probs.argmax(1)
     sample = np.sort(np.random.default_rng(0).permutation(len(names))[:_SCORED_ROWS])
     refits = (_refit(jax.random.fold_in(key, turn), problem, turn) for turn in range(_REFITS))
     scored = subset(inputs, sample), names[sample]

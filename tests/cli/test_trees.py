@@ -78,6 +78,14 @@ def test_one_seed_gives_the_same_bytes_in_any_row_order(run, tmp_path, flags):
     assert json.loads(written[0]["privacy.json"])["private"] is False
 
 
+def test_the_cost_of_a_tree_with_listed_nodes_that_have_no_tie(run, tmp_path):
+    graph = write(tmp_path / "graph.csv", [("a", "b", 3), ("b", "c", 1)])
+    (tmp_path / "nodes.csv").write_text("name\na\nb\nc\nd\n")
+    flags = "--no-privacy", "--nodes", tmp_path / "nodes.csv"
+    assert run("tree", graph, *flags, "--out", tmp_path / "out")[0] == 0
+    assert run("cost", graph, tmp_path / "out")[1] == f"{3 * 2 + 1 * 3}\n"
+
+
 def test_a_single_node(run, tmp_path):
     graph = write(tmp_path / "graph.csv", [("a", "a", 1)])
     assert run("tree", graph, "--protect=weight", "--epsilon", 1, "--out", tmp_path / "out")[0] == 0

@@ -13,6 +13,11 @@ from fairjax.report import clustering, profiles
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
 
+def strongest(frame, clusters):
+    every = profiles.every_trait(frame, clusters, 2, np.ones(len(frame)))
+    return profiles.strongest(every, frame, clusters)
+
+
 def page(counts, secret=0.0):
     """Of clusters and groups with these counts. The rows of small cells depend on the secret."""
     parts = []
@@ -82,7 +87,7 @@ def test_a_profile_is_the_same_with_no_exception_as_with_a_few(usual, odd, other
     def traits(exceptions):
         values = [usual] * (40 - exceptions) + [odd] * exceptions + (others * 60)[:60]
         frame = pd.DataFrame({"x": values}).convert_dtypes()
-        return profiles.traits(frame, np.repeat([0, 1], [40, 60]), 2, np.ones(100))
+        return strongest(frame, np.repeat([0, 1], [40, 60]))
 
     assert traits(0) == traits(1) == traits(9) != traits(10)
     assert {trait.feature: trait.inside for trait in traits(1)[0]} == shown
@@ -117,10 +122,7 @@ def test_a_profile_tells_of_no_wild_value_and_no_rare_one():
     frame = pd.DataFrame({"pay": 10.0 * clusters + np.arange(40) % 2, "bonus": np.nan})
     frame.loc[:2, "bonus"], frame.loc[20:, "bonus"] = [777.0, 778.0, 779.0], 1.0
     frame["job"] = pd.Series(["spy"] * 6 + ["cook"] * 14 + ["nurse"] * 20, dtype="string")
-    found = [
-        profiles.traits(frame.assign(pay=[*frame["pay"][:-1], v]), clusters, 2, np.ones(40))
-        for v in (1e6, 1e9)
-    ]
+    found = [strongest(frame.assign(pay=[*frame["pay"][:-1], v]), clusters) for v in (1e6, 1e9)]
     assert found[0] == found[1]
     shown = {trait.feature: trait.inside for trait in found[0][0]}
     assert shown == {"pay": "0.5", "job = cook": "most"}

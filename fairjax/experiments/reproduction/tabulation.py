@@ -67,11 +67,8 @@ _HIGHER_IS_BETTER = ("accuracy", "nmi", "balance")
 def row_name(row: str) -> str:
     """What a reader calls a row such as "paper - Sinkhorn"."""
     method, _, missing = row.removesuffix(fair_runs.TEN).partition(" - ")
-    return (
-        _METHODS[method]
-        + f", no {missing}" * bool(missing)
-        + fair_runs.TEN * (fair_runs.TEN in row)
-    )
+    name = f"{_METHODS[method]}, no {missing}" if missing else _METHODS[method]
+    return name + fair_runs.TEN if fair_runs.TEN in row else name
 
 
 def graph_name(name: str) -> str:

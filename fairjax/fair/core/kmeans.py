@@ -25,14 +25,9 @@ _TRIMS, _MOST_TRIMMED = 6, 0.1
 _LLOYD_ROUNDS, _GREEDY_CANDIDATES = 15, 4
 
 
-def seed_of(key: Array) -> Array:
-    """[] the seed that a run's key gives `fit`."""
-    return jax.random.randint(key, (), 0, 2**31 - 1)
-
-
 @stages.stage("Running k-means")
 def fit(
-    seed: Any, x: np.ndarray, k: int, min_size: int = 0, weights: Any = None, like: Any = None
+    key: Array, x: np.ndarray, k: int, min_size: int = 0, weights: Any = None, like: Any = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A [p, k] projection of [n, ...] prepared inputs, and the [k, k] centers that it gives.
 
@@ -43,13 +38,12 @@ def fit(
     A cluster of under `min_size` rows is taken for outliers, and the search is made without them.
     With `Data.like`, it first goes on from those clusters.
     """
-    x, seed = np.asarray(x).reshape(len(x), -1), int(seed)
+    x, seed = np.asarray(x).reshape(len(x), -1), int(jax.random.randint(key, (), 0, 2**31 - 1))
     weights = np.ones(len(x), x.dtype) if weights is None else np.asarray(weights)
-    found = (
-        _best_of_restarts(seed, x, k, weights)
-        if like is None
-        else _solve(x, k, 1, seed, like.means, weights)
-    )
+    if like is None:
+        found = _best_of_restarts(seed, x, k, weights)
+    else:
+        found = _solve(x, k, 1, seed, like.means, weights)
     fewest = (1 - _MOST_TRIMMED) * len(x)
     for _ in range(_TRIMS):
         kept = np.bincount(found.labels_)[found.labels_] >= min_size
@@ -64,11 +58,8 @@ def fit(
     offsets = x @ projection - (centers @ projection).astype(np.float32)[found.labels_]
     # Points may lie exactly on their centers.
     least = 1e-3 * np.linalg.norm(centers - centers.mean(0), 2)
-    unit = (
-        max(np.sqrt(np.average(np.square(offsets).sum(1).astype(float), weights=weights)), least)
-        or 1.0
-    )
-    projection /= np.float32(unit)
+    spread = np.sqrt(np.average(np.square(offsets).sum(1).astype(float), weights=weights))
+    projection /= np.float32(max(spread, least) or 1.0)
     return projection, (centers @ projection).astype(np.float32)
 
 
@@ -107,11 +98,10 @@ def _solve(x: np.ndarray, k: int, restarts: int, seed: Any, init: Any, weights: 
     from sklearn.exceptions import ConvergenceWarning
 
     start = "k-means++" if init is None else init
+    solver = KMeans(k, init=start, n_init=restarts, random_state=seed)
     # An empty cluster is for the caller to report.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(k, init=start, n_init=restarts, random_state=seed).fit(
-            x, sample_weight=weights
-        )
+        return solver.fit(x, sample_weight=weights)
 
 
 def span_of(centers: np.ndarray) -> np.ndarray:

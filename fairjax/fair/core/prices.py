@@ -96,9 +96,8 @@ def by_attribute(counts: Any, margins: Any) -> Any:
 
 def count(clusters: Array, groups: Array, k: int, num_groups: int, weights: Any = None) -> Array:
     """[k, groups] rows in each cell, or their weight."""
-    return jnp.bincount(clusters * num_groups + groups, weights, length=k * num_groups).reshape(
-        k, -1
-    )
+    cells = clusters * num_groups + groups
+    return jnp.bincount(cells, weights, length=k * num_groups).reshape(k, -1)
 
 
 def demands(sizes: Array, k: int, rows: int, min_size: int, ratio: Any, margin: Any) -> Demands:
@@ -148,16 +147,13 @@ def adjust(
     clusters = (distances + charges(signals, prices)).argmin(-1)
     counts = jax.vmap(lambda own: count(own, groups, k, num_groups, weights))(clusters)
 
-    members, rates = (
-        counts.sum(-1).min(0),
-        by_attribute(counts, margins) / jnp.maximum(sizes, 1) + 1e-9,
-    )
+    members = counts.sum(-1).min(0)
+    rates = by_attribute(counts, margins) / jnp.maximum(sizes, 1) + 1e-9
     large = counted(sizes, k)
     pairs = large[..., None] & large[:, None] & ~jnp.eye(large.shape[1], dtype=bool)
     ratios = jnp.where(pairs, rates[..., None] / rates[..., None, :], jnp.inf)
-    errors = _standard_errors(members, sizes) * jnp.sqrt(
-        demands.sampled * jnp.square(weights).mean()
-    )
+    design_effect = demands.sampled * jnp.square(weights).mean()
+    errors = _standard_errors(members, sizes) * jnp.sqrt(design_effect)
     # Exact parity leaves no room for whole rows, so the aim stays a little under it.
     parity = jnp.maximum(jnp.exp(-0.15 * errors), jnp.sqrt(demands.ratio))
     aims = jnp.minimum(demands.ratio * jnp.exp(demands.margin * errors), parity)

@@ -250,9 +250,8 @@ def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = N
         inputs, groups = categories.without_groups(inputs, groups)
     each = categories.attributes(groups, len(inputs))
     names, group_ids = categories.combined(each)
-    attributes = np.column_stack([codes for _, codes in each])[
-        np.unique(group_ids, return_index=True)[1]
-    ]
+    _, first_rows = np.unique(group_ids, return_index=True)
+    attributes = np.column_stack([codes[first_rows] for _, codes in each])
     sensitive = categories.column_names(groups)
     if missing := categories.are_missing(names)[group_ids].sum():
         note(
@@ -261,6 +260,5 @@ def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = N
         )
     categories.check_groups(names, np.bincount(group_ids))
     own = None if sample_weight is None else weights.checked(sample_weight, len(inputs))
-    return Rows(
-        inputs, group_ids, tuple(names), sensitive, own, schema and Schema.of(schema), attributes
-    )
+    schema = schema and Schema.of(schema)
+    return Rows(inputs, group_ids, tuple(names), sensitive, own, schema, attributes)

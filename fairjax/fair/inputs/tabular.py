@@ -149,10 +149,8 @@ class TablePreprocessor:
         if one_hot:
             fitted = [dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted]
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
-        clipped, gaps = (
-            [c.name for c in fitted if c.limits],
-            [c.name for c in fitted if c.known < 1],
-        )
+        clipped = [c.name for c in fitted if c.limits]
+        gaps = [c.name for c in fitted if c.known < 1]
         if clipped:
             note(f"A few outliers were clipped, lest they set the scale of {listing(clipped)}.")
         if gaps:
@@ -203,9 +201,8 @@ def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column
     fences = 2 * low - high, 2 * high - low
     clipped_mean, clipped_scale = _moments(numbers.clip(*fences), weights)
     if low < high and clipped_scale < scale / 2:
-        return dataclasses.replace(
-            column, scale=clipped_scale, mean=float(clipped_mean), limits=fences
-        )
+        mean, scale = clipped_mean, clipped_scale
+        column = dataclasses.replace(column, limits=fences)
     return dataclasses.replace(column, scale=scale, mean=float(mean))
 
 
@@ -230,11 +227,8 @@ def _fit_categories(name: str, values: pd.Series, weights: np.ndarray) -> Column
     skips = values.nunique() > 1
     rows = pd.DataFrame({"text": categories.as_text(values), "rows": 1, "weight": weights})
     rows = rows[values.notna().to_numpy() | (not skips)]
-    totals = (
-        rows.groupby("text", observed=True)
-        .sum()
-        .sort_values("rows", ascending=False, kind="stable")
-    )
+    totals = rows.groupby("text", observed=True).sum()
+    totals = totals.sort_values("rows", ascending=False, kind="stable")
     commonest = {_spelling(text): text for text in totals.index[::-1]}
     totals = totals.groupby([commonest[_spelling(text)] for text in totals.index], sort=False).sum()
     totals = totals.sort_values("rows", ascending=False, kind="stable")
@@ -246,10 +240,8 @@ def _fit_categories(name: str, values: pd.Series, weights: np.ndarray) -> Column
         note(f"The {len(totals) - named} rarest categories of {name!r} count as one.")
     shares = [*shares[:named], sum(shares[named:])] if named < len(totals) else shares
     scale = float(np.sqrt(max(1 - np.sum(np.square(shares)), 0))) or 1.0
-    column = Column(
-        name, "category", scale, levels=tuple(totals.index[:named]), shares=tuple(shares)
-    )
-    return dataclasses.replace(column, known=len(rows) / len(values), skips_missing=skips)
+    column = Column(name, "category", scale, known=len(rows) / len(values), skips_missing=skips)
+    return dataclasses.replace(column, levels=tuple(totals.index[:named]), shares=tuple(shares))
 
 
 def _spelling(text: str) -> str:

@@ -116,9 +116,8 @@ def sure_min_size(data: Data, config: Mapping[str, Any]) -> int:
 
 
 def _margins(data: Data) -> Any:
-    return (
-        np.eye(len(data.sizes), dtype=np.float32)[:, None] if data.margins is None else data.margins
-    )
+    one_attribute = np.eye(len(data.sizes), dtype=np.float32)[:, None]
+    return one_attribute if data.margins is None else data.margins
 
 
 def build(kit: Toolkit) -> Trainer:
@@ -193,9 +192,8 @@ def _advance(search: Search, sample: Sample, unit: Array, demands: Demands, size
 
     first = search.multipliers, search.best, jnp.zeros_like(sample.groups)
     multipliers, best, clusters = jax.lax.fori_loop(0, _PRICE_MOVES, move, first)
-    return Search(
-        kmeans.means(sample.x, clusters, search.centers, sample.weights), multipliers, best
-    )
+    centers = kmeans.means(sample.x, clusters, search.centers, sample.weights)
+    return Search(centers, multipliers, best)
 
 
 def _keep_best(key: Array, state: State, data: Data, hyper: Hyper) -> State:
@@ -215,10 +213,8 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
     x, _, _, weights, _ = _sample(data, memory.signals, len(data.x))
     apart = kmeans.distances(x, rule.centers)
     clusters = (apart / memory.unit + prices.charges(memory.signals[-1], rule.prices)).argmin(1)
-    cost, plain = (
-        kmeans.cost(x, clusters, k, weights),
-        kmeans.distances(x, memory.plain_centers).argmin(1),
-    )
+    cost = kmeans.cost(x, clusters, k, weights)
+    plain = kmeans.distances(x, memory.plain_centers).argmin(1)
 
     # As for k-means, confidence is measured in the span of the centers, and in units of the spread.
     axes = jnp.linalg.qr((rule.centers[1:] - rule.centers[0]).T)[0]
@@ -238,13 +234,8 @@ def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Fitted:
 def _sample(data: Data, signals: Array, most: int) -> Sample:
     x = data.x.reshape(len(data.x), -1)
     if len(x) <= most:
-        return Sample(
-            x,
-            signals,
-            data.groups,
-            jnp.ones(len(x)) if data.weights is None else data.weights,
-            _margins(data),
-        )
+        weights = jnp.ones(len(x)) if data.weights is None else data.weights
+        return Sample(x, signals, data.groups, weights, _margins(data))
     rows = sampling.representative_rows(data, most, False)
     return Sample(x[rows], signals[:, rows], data.groups[rows], jnp.ones(most), _margins(data))
 
@@ -293,9 +284,8 @@ def of_balance(
     large = prices.counted(sizes, k)
     judged = np.where(np.sum(large & ~unknown, 1, keepdims=True) > 1, large & ~unknown, large)
     rates = cells / np.maximum(sizes, 1e-12)
-    ratio = float(
-        np.min(rates.min(2, where=judged, initial=1) / rates.max(2, where=judged, initial=1e-12))
-    )
+    lowest = rates.min(2, where=judged, initial=1)
+    ratio = float(np.min(lowest / rates.max(2, where=judged, initial=1e-12)))
     reached = bool(ratio >= wanted - 1e-6 and members.min() >= max(config["min_size"], 1))
 
     said = too_small(pricing, max(config["min_size"], 1))

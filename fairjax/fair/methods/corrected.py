@@ -65,11 +65,8 @@ class Settings(EncoderSettings):
             raise InputError(
                 "The residual encoder has k outputs. Leave config.embedding_dim unset."
             )
-        if (
-            self.features == "input"
-            and self.image_size
-            and (self.align_groups or self.start == "mixture")
-        ):
+        are_pixels = self.features == "input" and self.image_size
+        if are_pixels and (self.align_groups or self.start == "mixture"):
             raise InputError(
                 "Pixels can't be aligned as a table is. Leave config.align_groups and "
                 "config.start unset."
@@ -178,9 +175,7 @@ def _aligned(data: Data, k: int) -> Params:
 
 
 def _of_kmeans(key: Array, data: Data, k: int, min_size: int) -> Params:
-    span, centers = kmeans.fit(
-        kmeans.seed_of(key), np.asarray(data.x), k, min_size, data.weights, data.like
-    )
+    span, centers = kmeans.fit(key, np.asarray(data.x), k, min_size, data.weights, data.like)
     return {"encoder": {"span": span}, "centers": centers}
 
 

@@ -21,9 +21,7 @@ def defaults(shape: DataShape) -> dict[str, Any]:
 
 def start(key: Array, data: Data, settings: Settings) -> Params:
     """All the work: the [p, k] span of the centers, and the [k, k] centers in it."""
-    span, centers = kmeans.fit(
-        kmeans.seed_of(key), np.asarray(data.x), settings.k, 0, data.weights, data.like
-    )
+    span, centers = kmeans.fit(key, np.asarray(data.x), settings.k, 0, data.weights, data.like)
     return {"encoder": {"span": span}, "centers": centers}
 
 

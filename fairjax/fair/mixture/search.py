@@ -53,15 +53,7 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
     """The mixture for a training set of vectors. With `insist`, it never yields to k-means."""
     x, sample, reading = _read(data, k, plain=False)
     views = _views(x, sample, reading)
-    parts = (views["plain"][own] for own in sample.members)
-    links = scipy.sparse.block_diag(
-        [
-            starts.neighbor_links(x, np.clip(len(x) // k, 2, starts.NEIGHBORS))
-            for x in parts
-            if len(x)
-        ],
-        "coo",
-    )
+    links = _links_within_groups(views["plain"], sample, k)
     most_cost = np.inf
     if not insist and columns.heaped_share(x, _layout(data)) >= _MOST_HEAPED:
         plain = kmeans.rough(np.random.default_rng(0), x, k, 10, weights=sample.weights)
@@ -76,9 +68,7 @@ def search(data: Data, k: int, min_size: int, insist: bool = False) -> Result:
     if data.like is None:
         partitions = [*_partitions(views, sample, k)]
     else:
-        partitions = [
-            (True, np.eye(k)[data.like.clusters[rows_of(data, max(_SEARCH_ROWS, 30 * k))]])
-        ]
+        partitions = [(True, np.eye(k)[data.like.clusters[_searched_rows(data, k)]])]
     found = _fitted(sample, [own for _, own in partitions], links, even=False)
     least = min_size * len(x) / len(data.x)
     roomy = [own for own in found if own.fit.posteriors.sum(0).min() >= least]
@@ -137,10 +127,20 @@ def aligned(data: Data, k: int) -> Alignment:
 
 def _read(data: Data, k: int, plain: bool) -> tuple[np.ndarray, em.Sample, Reading]:
     """The rows that the search sees, as they are prepared and as they are read."""
-    rows = rows_of(data, max(_SEARCH_ROWS, 30 * k))
+    rows = _searched_rows(data, k)
     x = np.asarray(data.x)[rows].astype(float)
     reading, grain = columns.reading_of(x, _layout(data), k, plain)
     return x, _sample(data, rows, reading, grain), reading
+
+
+def _searched_rows(data: Data, k: int) -> np.ndarray:
+    return rows_of(data, max(_SEARCH_ROWS, 30 * k))
+
+
+def _links_within_groups(x: np.ndarray, sample: em.Sample, k: int) -> scipy.sparse.coo_array:
+    parts = filter(len, (x[own] for own in sample.members))
+    each = [starts.neighbor_links(z, np.clip(len(z) // k, 2, starts.NEIGHBORS)) for z in parts]
+    return scipy.sparse.block_diag(each, "coo")
 
 
 def _layout(data: Data) -> Layout:

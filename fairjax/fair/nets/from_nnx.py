@@ -52,10 +52,8 @@ def call_in_mode(is_batch: bool, key: Array | None, module: Any, x: Array, *more
 
     for number, (_, layer) in enumerate(nnx.iter_graph(module)):
         if isinstance(layer, nnx.BatchNorm):
-            layer.use_running_average, layer.momentum = (
-                layer.use_running_average or not is_batch,
-                0.0,
-            )
+            layer.use_running_average = layer.use_running_average or not is_batch
+            layer.momentum = 0.0
         elif isinstance(layer, nnx.Dropout | nnx.MultiHeadAttention):
             layer.deterministic = layer.deterministic or key is None
             if key is not None:

@@ -77,8 +77,8 @@ def place(
     """Puts a job on the devices. Trials, if `key` has any, must divide evenly among them."""
     mesh = hosts.in_a_row(devices or jax.devices(), "trials" if key.shape else ROWS_AXIS)
     own = hosts.split(mesh) if key.shape else hosts.whole(mesh)
-    data, hyper = hosts.put(data, hosts.whole(mesh)), hosts.put(hyper, own)
-    return Job(trainer, hosts.put_keys(key, own), data, hyper, own)
+    data = hosts.put(data._replace(start=None), hosts.whole(mesh))  # Only `init` reads a start.
+    return Job(trainer, hosts.put_keys(key, own), data, hosts.put(hyper, own), own)
 
 
 def for_each(key: Any, function: Callable[..., Any]) -> Callable[..., Any]:

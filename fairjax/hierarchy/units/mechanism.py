@@ -15,12 +15,7 @@ from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError, name_of, note
 from fairjax.hierarchy.graph import Baskets, Graph, as_baskets, as_graph
-from fairjax.hierarchy.topology import (
-    Roster,
-    Topology,
-    pair_ends,
-    pair_numbers,
-)
+from fairjax.hierarchy.topology import Roster, Topology, pair_ends, pair_numbers
 from fairjax.hierarchy.units import edge, event
 from fairjax.hierarchy.units import person as people
 from fairjax.hierarchy.units.released import Channel, Release, sealed
@@ -75,7 +70,7 @@ def release(
     if isinstance(data, Graph) and terms.unit in data.refusals:
         raise InputError(data.refusals[terms.unit])
     if budget is not None:
-        (budget if isinstance(budget, Budget) else Budget(budget)).spend(terms, release_id)
+        Budget(budget).spend(terms, release_id)
     if isinstance(data, Graph) and protect == "weight":
         if terms.delta:  # A change's L2 length is at most its L1 length.
             deviation = terms.sensitivity * noise.gaussian_deviation(terms.epsilon, terms.delta)
@@ -167,15 +162,8 @@ def check_size(terms: Terms, n: int) -> None:
 
 
 def _of_weights(noisy: Any, graph: Graph, terms: Terms, source: str) -> Release:
-    return Release(
-        noisy,
-        terms.epsilon,
-        graph.topology,
-        terms.sensitivity,
-        graph.min_weight,
-        source,
-        delta=terms.delta,
-    )
+    public = graph.topology, terms.sensitivity, graph.min_weight
+    return Release(noisy, terms.epsilon, *public, source, delta=terms.delta)
 
 
 def _of_hidden_ties(source: noise.Noise, data: Graph | Baskets, terms: Terms) -> Release:

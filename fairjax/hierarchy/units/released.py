@@ -95,11 +95,8 @@ class Release:
         With a δ, it is that of Laplace noise with the variance of the Gaussian that was added.
         """
         if self.delta:
-            return (
-                self.sensitivity
-                * noise.gaussian_deviation(float(self.epsilon), self.delta)
-                / 2**0.5
-            )
+            deviation = noise.gaussian_deviation(float(self.epsilon), self.delta)
+            return self.sensitivity * deviation / 2**0.5
         return self.sensitivity / self.epsilon
 
 

@@ -11,7 +11,7 @@ KEY = jax.random.key(0)
 
 def test_the_span_keeps_every_assignment_and_has_unit_spread():
     x = np.random.default_rng(0).normal(size=(300, 20)).astype(np.float32)
-    span, centers = kmeans.fit(0, x, 4)
+    span, centers = kmeans.fit(jax.random.key(0), x, 4)
     distances = distance.cdist(x @ span, centers, "sqeuclidean")
     clusters = distances.argmin(1)
     means = [x[clusters == cluster].mean(0) for cluster in range(4)]
