@@ -193,3 +193,21 @@ def test_the_estimator_takes_even_an_empty_table_and_keeps_nothing_of_a_row():
     estimator = PrivateSegments(3, schema=SCHEMA).fit(people(0)[:0])
     assert estimator.predict(people(1)[:5]).shape == (5,) and not hasattr(estimator, "labels_")
     assert files.findings(estimator.publication_)["is_mostly_noise"]
+
+
+def test_a_parquet_file_gives_the_rows_of_its_csv(tmp_path):
+    frame = people(0, 200)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.astype({"joined": "datetime64[s]", "job": "category"}).to_parquet(tmp_path / "b")
+    rows = (
+        reading.rows_of(reading.open_rows(tmp_path / n, PUBLIC), PUBLIC) for n in ("a.csv", "b")
+    )
+    jax.tree.map(np.testing.assert_array_equal, *rows)
+
+
+def test_a_table_of_categories_alone_is_published_and_saved(tmp_path):
+    frame = people(0).assign(cooks=lambda own: own["job"] == "cook")
+    schema = {"fields": [SCHEMA["fields"][3], {"name": "cooks", "type": "boolean"}]}
+    segments.save(segments.simulate(KEY, frame, schema, 3, 2.0, 1e-6), tmp_path / "out")
+    clusters = fair.assign(fair.load(tmp_path / "out"), frame).argmax(1)
+    assert metrics.audit(clusters, frame["team"], frame["job"])["accuracy"] == 1

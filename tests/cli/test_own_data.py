@@ -176,3 +176,24 @@ def test_a_contact_log_warns_that_who_met_whom_is_exposed(run, tmp_path):
     warning = json.loads((tmp_path / "out" / "privacy.json").read_text())["event_log_warning"]
     assert status == 0 and "Who met whom is exposed" in warning and warning in notes
     assert run("cost", tmp_path / "log.txt", tmp_path / "out", *ends)[1] in ("7\n", "8\n", "9\n")
+
+
+def test_a_list_of_pictures_is_held_out_and_predicted_in_its_own_order(run, tmp_path):
+    rng, kinds = np.random.default_rng(0), np.arange(40) % 2
+    for index, kind in enumerate(kinds):
+        pixels = 200 * np.eye(2)[kind].repeat(4) + rng.integers(50, size=(8, 8))
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{index}.png")
+    files = [f"{index}.png" for index in range(40)]
+    listed = pd.DataFrame({"file": files, "site": [*"aabb"] * 10, "kind": kinds})
+    listed.to_csv(tmp_path / "list.csv", index=False)
+    flags = "--k=2", "--sensitive=site", "--label=kind", "--method=kmeans", "--holdout=0.5"
+    assert run("cluster", tmp_path / "list.csv", *flags, "--out", tmp_path / "out")[0] == 0
+    held_out = json.loads((tmp_path / "out/metrics.json").read_text())["held_out"]
+    assert (held_out["rows"], held_out["accuracy"]) == (20, 1)
+
+    listed[::-1].to_csv(tmp_path / "new.csv", index=False)
+    assert (
+        run("predict", tmp_path / "out", tmp_path / "new.csv", "--out", tmp_path / "p.csv")[0] == 0
+    )
+    first, again = (pd.read_csv(tmp_path / name) for name in ("out/assignments.csv", "p.csv"))
+    np.testing.assert_array_equal(again["cluster"], first["cluster"][::-1])

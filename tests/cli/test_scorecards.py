@@ -227,3 +227,25 @@ def test_an_audit_of_each_attribute_fails_if_one_does(run, tmp_path):
     )
     status, printed, _ = run("audit", tmp_path / "a.csv", *flags)
     assert status == 1 and "By band: Pass" in printed and "By sex: Fail" in printed
+
+
+@pytest.mark.parametrize("start", ["kmeans", "mixture"])
+def test_a_refit_for_equal_confidence_keeps_the_numbers_too(blobs, start):
+    x, groups, _ = blobs
+    config = {"k": 3, "start": start}
+    earlier = fair.fit(jax.random.key(0), x[:120], groups[:120], config)
+    for seed in (1, 2, 3):
+        later = fair.fit(jax.random.key(seed), x[120:], groups[120:], config, like=earlier)
+        before, after = (fair.assign(model, x).argmax(1) for model in (earlier, later))
+        np.testing.assert_array_equal(after, before)
+
+
+def test_a_model_that_is_no_scorecard_has_reasons_too(blobs, quick):
+    x, groups, labels = blobs
+    noise = np.random.default_rng(0).normal(size=len(x))
+    table = pd.DataFrame({"noise": noise, "a": x[:, 0], "b": x[:, 1], "c": x[:, 2]})
+    model = fair.fit(jax.random.key(0), table, groups, quick)
+    assert scorecards.find(model) is None
+    first = fair.reasons(model, table)[:, 0]
+    # A row's own column usually leads, but a very low value in the runner-up's can too.
+    assert np.mean(first == np.array([*"abc"])[labels]) > 0.95 and "noise" not in first

@@ -93,3 +93,9 @@ def test_the_launch_scripts_config_takes_them(tmp_path):
     assert "clipped" in private_trees.run(config, tmp_path)
     costs = pd.read_csv(tmp_path / "results.csv").query("method == 'clipped'")["cost"]
     assert len(costs) == 2 and costs.nunique() == 1
+
+
+def test_the_default_cut_alone_parts_two_cliques_at_their_bridge():
+    weights = nx.to_scipy_sparse_array(nx.barbell_graph(5, 0), dtype=float)
+    side = hierarchy.spectral_cut(KEY, weights)
+    assert (side == side[0]).tolist() == [True] * 5 + [False] * 5

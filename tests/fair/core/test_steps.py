@@ -95,3 +95,13 @@ def test_batches_are_balanced_and_partners_are_near(share):
     assert np.bincount(own).tolist() == [16, 16]
     assert np.mean(own != other) == share
     assert np.mean(np.sum(losses.unit_length(anchors) * losses.unit_length(partners), 1)) > 0.75
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_rows_are_drawn_in_proportion_to_their_weights(balanced):
+    groups, weights = np.array([0, 1, 0, 1, 1, 0]), np.array([1, 6, 0, 2, 4, 3]) / 4
+    data = jax.device_put(sampling.make_data(np.zeros((6, 1)), groups, 2, weights))
+    drawn = np.bincount(sampling.representative_rows(data, 960, balanced), minlength=6)
+    # Balanced, each group has half of the draws, whatever its total weight.
+    expected = [120, 240, 0, 80, 160, 360] if balanced else [60, 360, 0, 120, 240, 180]
+    np.testing.assert_array_equal(drawn, expected)
