@@ -19,6 +19,9 @@ _HEAD_ROWS = 200
 _CELLS_AT_ONCE = 500_000
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'eE+-]*[^\w]*")
 _EMPTY = re.compile(r"[\s-]*")  # Or a rule drawn across the table.
+_LIST_HEADER = re.compile(
+    r"(.*[ _])?(id|name|node|person|member|e-?mail|item|user)s?", re.IGNORECASE
+)
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
@@ -79,6 +82,10 @@ def _first_row(head: list[Row]) -> int:
     reaches = collections.Counter(_reach(row) for row in head if not row.is_comment)
     # Records may end in empty cells, so they bound the header's reach from below.
     usual = max(reaches, key=lambda reach: (reaches[reach], reach))
+    if usual == 1:  # Any line of a list could be an entry, so its header is known by its words.
+        for index, (above, row) in enumerate(itertools.pairwise(head[:6]), 1):
+            if row.line > above.line + 1 and _LIST_HEADER.fullmatch(row.cells[0].strip()):
+                return index
     full = [
         index
         for index, row in enumerate(head)

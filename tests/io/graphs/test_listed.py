@@ -121,6 +121,8 @@ def test_what_could_be_read_in_two_ways_is_refused(read, content, cause):
         ("p09\np10\n", ["p09", "p10"]),
         ("p1,design\np2,sales\n", ["p1", "p2"]),
         ("ann@a.example\nbo@b.example\n", ["ann@a.example", "bo@b.example"]),
+        ("Our staff\nMarch\n\nFull name\nAnn\nBo\n", ["Ann", "Bo"]),
+        ("name\n\nAnn\nBo\n", ["Ann", "Bo"]),
         ("class2024\nAnn\nBo\n", ["Ann", "Bo"]),
     ],
 )
