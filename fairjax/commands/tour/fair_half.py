@@ -21,8 +21,10 @@ def cluster_digits(folder: Path, progress: bool) -> tuple[str, tuple[np.ndarray,
         about = f"Clustering {len(groups):,} digits, half of them with their colors reversed."
         print(about, file=sys.stderr)
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
-    # These digits are small, and each group has as many of one as of another.
-    config.update(width=128, estimate_mixes=False, unequal_sizes=False)
+    # Each group has as many of one digit as of another, so neither estimate is needed.
+    config.update(estimate_mixes=False, unequal_sizes=False)
+    # That alone would shorten the warm-up. These are the default's numbers for so many rows.
+    config.update(warmup_fraction=0.43, neighbor_fraction=0.34, reconstruction_weight=3.8)
     probs, scores = clustering.write(
         rows, "reversed digits", config, folder, progress, show_pictures=True
     )
