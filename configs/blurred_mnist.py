@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/blurred_mnist.py --workdir=runs/blurred_mnist
 
-Add --config.sinkhorn_weight=0 to see the gap. About 3 minutes on a CPU.
+Add --config.sinkhorn_weight=0 to see the gap. About 2 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/mnist_usps.py --workdir=runs/mnist_usps
 
-About 6 minutes on a CPU.
+About 4 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/mtfl.py --workdir=runs/mtfl
 
-About 3 minutes on one CPU core for 2,000 faces.
+About 2 minutes on one CPU core for 2,000 faces.
 """
 
 from ml_collections import ConfigDict

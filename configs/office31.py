@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/office31.py --workdir=runs/office31
 
-About 13 minutes on one CPU core, and a minute once the features are cached.
+About 6 minutes on one CPU core, and a minute once the features are cached.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/reversed_mnist.py --workdir=runs/reversed_mnist
 
-About 7 minutes on a CPU.
+About 5 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/small_photographs.py --workdir=runs/small_photographs
 
-About 5 minutes on one CPU core, and a minute once the features are cached.
+About a minute on one CPU core.
 """
 
 import numpy as np
