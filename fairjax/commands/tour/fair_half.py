@@ -23,9 +23,8 @@ def cluster_digits(folder: Path, progress: bool) -> tuple[str, tuple[np.ndarray,
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
     # Each group has as many of one digit as of another, so neither estimate is needed.
     config.update(estimate_mixes=False, unequal_sizes=False)
-    # A fifth fewer steps than the default's. With a shorter warm-up, some seeds misalign groups.
-    config.update(steps=1700, learning_rate=5e-3, reconstruction_weight=3.8)
-    config.update(warmup_fraction=0.44, neighbor_fraction=0.36)
+    # That alone would shorten the warm-up. These are the default's numbers for so many rows.
+    config.update(warmup_fraction=0.43, neighbor_fraction=0.34, reconstruction_weight=3.8)
     probs, scores = clustering.write(
         rows, "reversed digits", config, folder, progress, show_pictures=True
     )
