@@ -121,7 +121,6 @@ def resolve(
         *(n, k, num_groups, fields["image_size"], fields["recipe"]),
         frozen_features=fields["features"] != "input",
         pretrained=fields["encoder"] == "resnet50",
-        equal_mixes=fields["estimate_mixes"] is False,
     )
     defaults = method.defaults(shape)
     for name in defaults.keys() - fields.keys():

@@ -23,8 +23,6 @@ def cluster_digits(folder: Path, progress: bool) -> tuple[str, tuple[np.ndarray,
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
     # Each group has as many of one digit as of another, so neither estimate is needed.
     config.update(estimate_mixes=False, unequal_sizes=False)
-    # That alone would shorten the warm-up. These are the default's numbers for so many rows.
-    config.update(warmup_fraction=0.43, neighbor_fraction=0.34, reconstruction_weight=3.8)
     probs, scores = clustering.write(
         rows, "reversed digits", config, folder, progress, show_pictures=True
     )

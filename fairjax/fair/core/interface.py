@@ -208,7 +208,6 @@ class DataShape(NamedTuple):
         recipe: The config's.
         frozen_features: The rows are a pretrained network's features.
         pretrained: The encoder starts from pretrained weights.
-        equal_mixes: The config rules out estimating the groups' class mixes.
     """
 
     rows: int
@@ -218,7 +217,6 @@ class DataShape(NamedTuple):
     recipe: str
     frozen_features: bool
     pretrained: bool
-    equal_mixes: bool = False
 
 
 def student_t(embeddings: Array, centers: Array, hyper: Hyper) -> Array:

@@ -105,9 +105,9 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         "unequal_sizes": shape.image_size is not None and shape.k > 2,
         "min_size": usual_min_size(shape),
     }
-    if shape.image_size and chosen["warmup_fraction"] and not shape.equal_mixes:
-        # Mixes that are estimated before the groups are aligned pair the wrong classes, and then
-        # hold them so. A short run therefore gives more of its steps, and more weight, to that.
+    if shape.image_size and chosen["warmup_fraction"]:
+        # Neighbors and mixes that are found before the groups are aligned pair the wrong classes,
+        # and hold them so. A short run therefore gives more steps, and more weight, to aligning.
         lacking = _WARMUP_STEPS / chosen["steps"] - 0.25
         more = min(max(lacking, 0.0), 0.3)
         chosen["warmup_fraction"] = round(0.25 + more, 2)
