@@ -33,7 +33,7 @@ _PCA_ROWS, _COMPONENTS = 20_000, 128
 TOKENS = {"both": slice(None), "class": slice(WIDTH), "patches": slice(WIDTH, None)}
 
 _IMAGES_AT_ONCE = 128
-_CPU_PIXELS = 2 * 224 * 224
+_CPU_PIXELS, _CPU_BATCHES = 224 * 224, 4  # In a batch, and in a call.
 
 _CACHE_FILE = "features-1.sqlite"  # A change in how features are computed needs a new name.
 
@@ -148,10 +148,9 @@ class Backbone:
             return running.in_chunks(functools.partial(_run, *given), pixels, size=64)
         # A CPU is fastest when a batch's activations fit in its cache, and when a second batch
         # takes up the cores that the first leaves idle between layers.
-        size = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 32)
-        return running.in_chunks(
-            functools.partial(_run_halves, *given), pixels, size=2 * size, threads=2
-        )
+        size = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 16)
+        run = functools.partial(_run_in_turn, *given)
+        return running.in_chunks(run, pixels, size=_CPU_BATCHES * size, threads=2)
 
     @functools.cached_property
     def _on_device(self) -> dict[str, Any]:
@@ -178,10 +177,10 @@ def _run(outputs: Any, shape: tuple[int, ...], variables: dict[str, Any], pixels
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _run_halves(outputs: Any, shape: tuple[int, ...], variables: Any, pixels: Array) -> Array:
-    """Two batches in turn. They share the call's scratch memory, which is slow to get afresh."""
-    halves = pixels.reshape(2, -1, *pixels.shape[1:])
-    return jnp.concatenate(jax.lax.map(functools.partial(_run, outputs, shape, variables), halves))
+def _run_in_turn(outputs: Any, shape: tuple[int, ...], variables: Any, pixels: Array) -> Array:
+    """Several batches, which share the call's scratch memory: that is slow to get afresh."""
+    batches = pixels.reshape(_CPU_BATCHES, -1, *pixels.shape[1:])
+    return jnp.concatenate(jax.lax.map(functools.partial(_run, outputs, shape, variables), batches))
 
 
 def cached(

@@ -9,7 +9,7 @@ from flax import linen as nn
 from jax import Array
 from jax.typing import DTypeLike
 
-from fairjax.fair.nets.layers import GroupBatchNorm, convolve
+from fairjax.fair.nets.layers import GroupBatchNorm, convolve, max_pool
 
 BLOCKS = 16
 
@@ -66,7 +66,7 @@ class ResNet50(nn.Module):
         """
         x = _convolution("conv1", imagenet_input(x).astype(self.dtype), 64, 7, stride=2)
         x = nn.relu(GroupBatchNorm(name="bn1")(x, membership))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(x, 3, stride=2)
         pooled = []
         for stage, length in enumerate(_BLOCKS_IN_STAGE):
             for block in range(length):

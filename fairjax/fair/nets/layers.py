@@ -1,9 +1,10 @@
-"""Convolution that is fast on a CPU too, and batch normalization for each group.
+"""Convolution and pooling that are fast on a CPU too, and batch normalization for each group.
 
 XLA's own convolution is slow there on small maps (60 times too slow on those of 2 x 2), in its
 gradient, and under vmap. One matrix product of the patches has none of those faults.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,11 +55,21 @@ def _patches(x: Array, size: int, stride: int) -> Array:
         down, across = (np.arange(m)[:, None] * stride + np.arange(size) for m in (rows, columns))
         places = down[:, None, :, None] * width + across[None, :, None, :]
         return x.reshape(n, -1, channels)[:, places]
-    shifted = [
-        x[:, i : i + height - size + 1 : stride, j : j + width - size + 1 : stride]
-        for i, j in np.ndindex(size, size)
-    ]
-    return jnp.concatenate(shifted, axis=-1)
+    return jnp.concatenate(_shifted(x, size, stride), axis=-1)
+
+
+def _shifted(x: Array, size: int, stride: int) -> list[Array]:
+    """For each place in a window, the [n, rows, columns, c] values that all windows have there."""
+    down, across = (side - size + 1 for side in x.shape[1:3])
+    places = np.ndindex(size, size)
+    return [x[:, i : i + down : stride, j : j + across : stride] for i, j in places]
+
+
+def max_pool(x: Array, size: int, stride: int) -> Array:
+    """The largest value in each window of [n, h, w, c] maps, padded by half a window."""
+    margin = (size // 2, size // 2)
+    x = jnp.pad(x, ((0, 0), margin, margin, (0, 0)), constant_values=-jnp.inf)
+    return functools.reduce(jnp.maximum, _shifted(x, size, stride))
 
 
 class GroupBatchNorm(nn.Module):
