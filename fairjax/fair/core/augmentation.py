@@ -138,7 +138,7 @@ def bilinear(images: Array, rows: Array, columns: Array) -> Array:
     pixels = images.reshape(-1, channels)
 
     def read(offset: int) -> Array:
-        return pixels.at[corner + offset].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return pixels[offset:].at[corner].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     upper = read(0) * (1 - across) + read(1) * across
     lower = read(width) * (1 - across) + read(width + 1) * across
