@@ -12,16 +12,14 @@ import pyarrow.compute as pc
 
 from fairjax import limits
 from fairjax.errors import InputError, note
+from fairjax.io.graphs import vocabulary
 from fairjax.io.text import Row
 from fairjax.schema.containers import TEXT
 
 _HEAD_ROWS = 200
 _CELLS_AT_ONCE = 500_000
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'eE+-]*[^\w]*")
-_EMPTY = re.compile(r"[\s-]*")  # Or a rule drawn across the table.
-_LIST_HEADER = re.compile(
-    r"(.*[ _])?(id|name|node|person|member|e-?mail|item|user)s?", re.IGNORECASE
-)
+_EMPTY = re.compile(r"[\s-]*|```\w*\s*")  # Or a rule across the table, or a Markdown fence.
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
@@ -83,8 +81,10 @@ def _first_row(head: list[Row]) -> int:
     # Records may end in empty cells, so they bound the header's reach from below.
     usual = max(reaches, key=lambda reach: (reaches[reach], reach))
     if usual == 1:  # Any line of a list could be an entry, so its header is known by its words.
+        is_header = [vocabulary.says(vocabulary.NODE_LIST, row.cells[0]) for row in head[:6]]
         for index, (above, row) in enumerate(itertools.pairwise(head[:6]), 1):
-            if row.line > above.line + 1 and _LIST_HEADER.fullmatch(row.cells[0].strip()):
+            is_title = index == 1 and " " in above.cells[0].strip() and not is_header[0]
+            if is_header[index] and (is_title or row.line > above.line + 1):
                 return index
     full = [
         index

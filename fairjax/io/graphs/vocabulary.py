@@ -7,7 +7,7 @@ from fairjax.schema import columns
 
 _NODE = (
     "(?: ?(?:node|vertex|id|name|person|user|member|character|actor|author|employee|student"
-    "|item|word|gene|protein|account|airport|station|email|address|number|code) ?)"
+    "|item|word|gene|protein|account|airport|station|e ?mail|address|number|code) ?)"
 )
 _ROLES = (
     *(("source", "target"), ("from", "to"), ("src", "(?:dst|dest|tgt|trg)"), ("who", "whom")),
@@ -23,6 +23,7 @@ TERSE_ENDS = [
     *(("i", "j"), ("u", "v"), ("head", "tail")),
 ]
 
+NODE_LIST = re.compile(rf"(.* )?{_NODE}s?")
 TIME = re.compile(
     r"t|ts|time|day|year|when|epoch|start|end|(start|end|unix|event) ?time|created|updated"
     r"|(.* )?(time ?stamp|date|date ?time)( .*)?|.* (at|on|ts)"
