@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 from numpy.typing import ArrayLike
 
 _MOST_COLORS, _MOST_NUMBERS = 10, 40
@@ -64,6 +65,7 @@ def price_of_privacy(
         axes.set_xlabel("ε (smaller is more private)")
         if max(np.max(ratio) for ratio in ratios.values()) > 5:
             axes.set_yscale("log")
+            axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
     figure.supylabel("Dasgupta's cost / cost without privacy")
     legend(figure)
     return figure
