@@ -2,7 +2,7 @@
 
     python launch/reproduce.py --workdir=runs/reproduce
 
-Two to three hours on two CPU cores. Started again, it goes on from where it was.
+About two hours on two CPU cores. Started again, it goes on from where it was.
 """
 
 from ml_collections import ConfigDict
