@@ -27,9 +27,13 @@ from fairjax.report import tables
 
 ROOT = Path(__file__).parents[1]
 SEEDS = (0, 1, 2)
-VARIANTS = {"digits_3_to_1": ("reversed_digits", "data.imbalance=3")}  # The others are configs.
+VARIANTS = {  # The other rows are configs.
+    "demo": ("reversed_digits", "estimate_mixes=False", "unequal_sizes=False"),
+    "digits_3_to_1": ("reversed_digits", "data.imbalance=3"),
+}
 TITLES = {
     "reversed_digits": "reversed digits",
+    "demo": "the same, as in the demo",
     "digits_3_to_1": "digits, mixes at 3 to 1",
     "reversed_mnist": "reversed MNIST",
     "imbalanced_mnist": "MNIST, mixes at 4 to 1",
