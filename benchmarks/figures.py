@@ -60,7 +60,7 @@ def measure(name: str, workdir: Path) -> str:
         module, *rest = (word.format(workdir=workdir) for word in section.command.split())
         command = [sys.executable, "-m", f"benchmarks.{module}", *rest]
         text = subprocess.check_output(command, cwd=ROOT, encoding="utf-8").strip()
-        _write(path, f"{text}\n\nTimed on {timing.machine()}." if section.is_timed else text)
+        _write(path, f"{text}\n\nMachine: {timing.machine()}." if section.is_timed else text)
     return path.read_text(encoding="utf-8")
 
 
