@@ -2,7 +2,7 @@
 
     python launch/train.py --config=configs/imbalanced_mnist.py --workdir=runs/imbalanced_mnist
 
-Add --config.estimate_mixes=False to see what assuming equal mixes costs. About 2 minutes on a CPU.
+Add --config.estimate_mixes=False to see what assuming equal mixes costs. About 3 minutes on a CPU.
 """
 
 from ml_collections import ConfigDict
@@ -16,5 +16,5 @@ def get_config() -> ConfigDict:
     config.data.exclusive = True
     config.data.max_rows = 25_000
     config.image_size = 16
-    config.steps = 2500
+    config.steps = 5000
     return config

@@ -18,6 +18,9 @@ _NEIGHBORS, _CELLS_PER_CLUSTER, _TRIES = 25, 4, 8
 # links. The merged cells must cut only this share of the links that it cuts, and not by splitting
 # off slivers, which would raise the normalized cut.
 _DENSE, _BETTER, _SLIVERS = 0.04, 0.72, 1.15
+# Unequal classes seldom leave k-means's clusters even. Where the deviation of their sizes is under
+# this share of the mean, the merged cells may cut only half as many links.
+_EVEN = 0.2
 
 
 class Partition(NamedTuple):
@@ -44,7 +47,8 @@ def unequal(key: Array, points: Array, centers: Array) -> Partition:
 
     plain = _links(_smoothed(kmeans.distances(points, centers).argmin(1), nearest, k), nearest, k)
     shared = jnp.triu(plain / jnp.sqrt(jnp.outer(plain.sum(1), plain.sum(1)) + 1), 1).max()
-    is_better = _cuts(tables[best]).sum() < _BETTER * _cuts(plain).sum()
+    is_even = plain.sum(1).std() < _EVEN * plain.sum(1).mean()
+    is_better = _cuts(tables[best]).sum() < _BETTER / (1 + is_even) * _cuts(plain).sum()
     is_better &= _normalized_cut(tables[best]) < _SLIVERS * _normalized_cut(plain)
     return Partition(tries[best], is_whole[best] & is_better & (shared > _DENSE))
 

@@ -26,6 +26,16 @@ def test_kmeans_is_replaced_only_where_it_splits_a_large_class(counts, differ):
     assert metrics.audit(np.asarray(found.clusters), np.arange(1200) % 2, labels)["accuracy"] > 0.97
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_equal_classes_are_kept_though_two_overlap_and_one_has_two_forms(seed):
+    places = np.array([[0, 0], [0, 0], [1.8, 0], [1.8, 0], [0, 20], [2.6, 20], [20, 0], [20, 0]])
+    noise = np.random.default_rng(seed).normal(size=(1200, 2))
+    points = np.c_[np.repeat(places, 150, 0) + noise, np.full(1200, 99)]
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    centers = points.reshape(4, 300, 3).mean(1)
+    assert not sizes.unequal(jax.random.key(0), points, centers).is_better
+
+
 @pytest.mark.parametrize("side", [32, 64, 128])
 def test_photographs_are_told_from_writing_at_any_size(side):
     def resized(x):
