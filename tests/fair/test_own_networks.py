@@ -55,7 +55,7 @@ def test_a_frozen_backbone_is_cached_with_its_views(tmp_path, monkeypatch):
         len(seen),
         fair.prepare(x, np.arange(70) % 2, fair.with_parts(config, features=backbone)).data,
     )
-    assert len(seen) == calls + 2  # Only the two halves of the probe that identifies it.
+    assert len(seen) == calls + 4  # Only the four batches of the probe that identifies it.
     assert data.views.shape == (70, 3, 12) and not np.allclose(data.views[:, 0], data.views[:, 1])
     fair.save(model, tmp_path / "model")
     with pytest.raises(InputError, match="its own features"):
