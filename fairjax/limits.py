@@ -3,6 +3,7 @@
 from fairjax.errors import InputError
 
 LEAST_SHOWN = 10
+MOST_PUBLIC_LEVELS = 200  # Of a category in a public schema.
 
 LIMITS = {
     "rows": 5_000_000,

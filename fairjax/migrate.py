@@ -12,7 +12,7 @@ from typing import Any
 Document = dict[str, Any]
 
 VERSIONS = {
-    "model": 4,
+    "model": 5,
     "run": 2,
     "checkpoint": 2,
     "trial": 1,
@@ -20,7 +20,7 @@ VERSIONS = {
     "reproduction": 2,
     "tree": 1,
     "budget": 1,
-    "schema": 1,
+    "schema": 2,
 }
 
 # What a run did before it had these fields.
@@ -33,6 +33,7 @@ _ADDED_FIELDS = {
     **dict.fromkeys(("use_group", "align_groups", "estimate_mixes", "erase_group"), False),
 }
 _OLD_MISSING = ("?", "NA", "n/a", "#n/a", "nan", "<na>", "null", "\\n")
+_DAYS_TO_2027 = 20_819
 _ADDED_TREE_FIELDS = {"protect": "weight", "delta": 0.0, "cut": "spectral", "mechanism": None}
 
 
@@ -120,6 +121,30 @@ def _model_3(model: Document) -> Document:
     return model | schema | {"config": config}
 
 
+def _model_4(model: Document) -> Document:
+    """A table's fields did not say how to read a flag, a century, or a file's own missing values."""
+    columns = {column["name"]: column for column in model.get("columns", ())}
+    is_release = model.get("schema", {}).get("public") and all(map(_is_released, columns.values()))
+    for field in model["schema"]["fields"] if columns else ():
+        column = columns.get(field["name"], {})
+        if is_release and column:
+            column["known"] = None
+        elif "?" not in field.get("missingValues", "?"):  # They came from --missing.
+            field["fileMissingValues"] = False
+        if column.get("usual") == [1, 1, 1]:
+            field["flag"] = True
+        if column.get("kind") == "date" and column["mean"] + 2 * column["scale"] > _DAYS_TO_2027:
+            field["lastYear"] = 2076  # It may have learned of births in the future.
+    return model
+
+
+def _is_released(column: Document) -> bool:
+    """Whether a column has the marks of a release's, which a fit's can have only by chance."""
+    if column["kind"] == "category":
+        return not column["skips_missing"] and len(column["shares"]) > len(column["levels"])
+    return bool(column["limits"]) and not column["usual"] and column["median"] == column["mean"]
+
+
 def _run_1(run: Document) -> Document:
     old, inputs = run["config"], run["inputs"]
     if "k" not in old:
@@ -151,6 +176,7 @@ def _cell_1(cell: Document) -> Document:
 
 _STEPS: dict[tuple[str, int], Callable[[Document], Document]] = {
     ("model", 3): _model_3,  # Versions 2 and 3 only added to version 1.
+    ("model", 4): _model_4,
     ("run", 1): _run_1,
     ("cell", 1): _cell_1,
     ("reproduction", 1): _with_falg,

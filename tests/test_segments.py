@@ -189,8 +189,8 @@ def test_a_schema_must_have_bounds_and_categories():
             segments.publish({"a": [1]}, {"fields": [{"name": "a", **field}]}, 2, 1.0, 1e-6)
 
 
-def test_the_estimator_takes_even_an_empty_table_and_keeps_nothing_of_a_row():
-    estimator = PrivateSegments(3, schema=SCHEMA).fit(people(0)[:0])
+def test_the_estimator_takes_even_a_few_rows_and_keeps_nothing_of_one():
+    estimator = PrivateSegments(3, schema=SCHEMA).fit(people(0)[:3])
     assert estimator.predict(people(1)[:5]).shape == (5,) and not hasattr(estimator, "labels_")
     assert files.findings(estimator.publication_)["is_mostly_noise"]
 

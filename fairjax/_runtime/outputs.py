@@ -128,7 +128,11 @@ def check_file(path: Path, overwrite: bool, is_alike: Callable[[Path], bool]) ->
 
 def is_query(path: Path) -> bool:
     """Whether a file is one of `fairjax export`."""
-    return path.read_bytes().startswith(b"SELECT t.*, (\n  SELECT CASE WHEN blank")
+    return bool(
+        re.match(
+            rb"(-- .*\n)*SELECT t\.\*, \(\n  (WITH cells|SELECT CASE WHEN blank)", path.read_bytes()
+        )
+    )
 
 
 def is_schema(path: Path) -> bool:
@@ -187,7 +191,7 @@ def is_ours(path: Path) -> bool:
 
 
 def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
-    """Whether a file is what `cluster` or `predict` wrote of each row, with these kept columns.
+    """Whether a file is what `cluster` or `predict` wrote of each row, with no kept columns but these.
 
     Any other column is one that a user has added. `None` allows all.
     """
@@ -196,7 +200,7 @@ def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         header = next(csv.reader([file.readline(1 << 16).replace("\0", "")]), [])
     rest = [name for name in header[3:] if name not in REASONS]
-    return tuple(header[:3]) == ASSIGNED and (kept is None or rest in ([], ["file"], [*kept]))
+    return tuple(header[:3]) == ASSIGNED and (kept is None or {*rest} <= {"file", *kept})
 
 
 def is_private(folder: Path) -> bool:

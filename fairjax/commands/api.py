@@ -78,7 +78,7 @@ def cluster(
         min_size: The fewest rows in a cluster; for balance, enough to keep the ratio on new rows.
         use_group: Let the model read each row's group when it predicts.
         separately: Balance and audit each sensitive column on its own, not their combinations.
-        like: An earlier result, whose clusters and their numbers to start from.
+        like: An earlier result, whose schema, clusters and their numbers to start from.
         holdout: The share of rows to judge on and not fit; 0.25, or 0 under 2,000 rows.
         show_pictures: Put some members' pictures in the report.
         seed: For training; 0 by default.
@@ -109,7 +109,7 @@ def cluster(
         raise InputError("--like keeps the earlier model's clusters. Give its k, and no range.")
     earlier = None if like is None else fair.load(like, **parts_of(config).for_prediction())
     with outputs.writing(out, outputs.CLUSTERS, overwrite) as stage:
-        rows = user_files.for_training(Path(data), Declared(**columns))
+        rows = user_files.for_training(Path(data), Declared(**columns), earlier and earlier.schema)
         how = progress, holdout, ks, show_pictures, earlier
         with user_files.explained(rows.schema, only_errors=progress):
             return clustering.write(rows, Path(data).resolve().name, config, stage, *how)[1]
@@ -129,14 +129,15 @@ def schema(table: PathLike, out: PathLike, *, overwrite: bool = False, **columns
     """
     from fairjax.io.tables import open_table
     from fairjax.schema import inference
+    from fairjax.schema.inference import drafts
 
     out, declared = Path(out), Declared(**columns)
     outputs.check_file(out, overwrite, outputs.is_schema)
-    rows = open_table(table, declared.decimal, declared.encoding)
-    found = inference.with_constraints(*inference.settle(rows, declared))
+    rows = open_table(table, declared)
+    drafted, content = drafts.draft(rows, *inference.settle(rows, declared))
     with folders.staged_file(out) as part:
-        storage.write_json(part, found.to_json())
-    return found
+        storage.write_json(part, content)
+    return drafted
 
 
 def predict(
@@ -147,7 +148,9 @@ def predict(
     keep: Names = None,
     sensitive: Names = None,
     decimal: str | None = None,
+    dates: str | None = None,
     encoding: str | None = None,
+    pictures_in: PathLike | None = None,
     config: Config | None = None,
     explain: bool = False,
     allow_drift: bool = False,
@@ -163,7 +166,9 @@ def predict(
         keep: Names, such as ids, to copy to the output.
         sensitive: If the model needs groups, and their column has a new name.
         decimal: The decimal mark of numbers such as 1,500: point or comma.
+        dates: The order of dates such as 01/02/2024, if not the fit's: day-first or month-first.
         encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
+        pictures_in: The folder of the pictures that a table names, if it is not the table's.
         config: If the model has its own encoder or method: the config that carries it.
         explain: Add the three columns that most favored each row's cluster over the runner-up.
         allow_drift: Go on though a feature is lost, or seems to be in another unit.
@@ -171,7 +176,7 @@ def predict(
 
     Returns:
         [n, k] probabilities, NaN for a row with no feature. `show` gets a text that compares the
-        clusters' shares and the columns with the fit's.
+        clusters' shares, the columns and their blanks with the fit's.
 
     Example:
         fairjax predict result newcomers.csv --out assigned.csv
@@ -184,16 +189,16 @@ def predict(
     out = Path(out)
     if out.resolve() == Path(data).resolve():
         raise InputError(f"{out} is the data itself. Give --out another name.")
-    outputs.check_file(
-        out, overwrite, lambda path: outputs.are_assignments(path, None if keep else ())
-    )
+    outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, None))
     parts = parts_of(checked(config or {}))
     loaded = fair.load(model, **parts.for_prediction())
-    declared = Declared(sensitive, keep=keep, decimal=decimal, encoding=encoding)
+    spelling: Any = {"decimal": decimal, "dates": dates, "encoding": encoding}
+    declared = Declared(sensitive, keep=keep, pictures_in=pictures_in, **spelling)
     rows, table = user_files.for_model(Path(data), loaded, declared)
     drift.check(loaded, rows, table, allow_drift)
     probs, kept = user_files.assigned(loaded, rows), user_files.renamed(rows.kept)
-    theirs = [*kept]
+    # An earlier run may have kept any of the table's columns. Any other is the user's own work.
+    theirs = user_files.kept_names(table.frame if table else ())
     if explain:
         reasons = fair.reasons(loaded, rows.x, rows.groups)
         reasons[user_files.are_blank(rows.x)] = ""
@@ -208,7 +213,12 @@ def predict(
 
 
 def export(
-    model: PathLike, *, sql: PathLike, table: str = "people", overwrite: bool = False
+    model: PathLike,
+    *,
+    sql: PathLike,
+    table: str = "people",
+    column: str = "cluster",
+    overwrite: bool = False,
 ) -> str:
     """Writes a scorecard or k-means model as one SELECT, for SQLite, DuckDB or PostgreSQL.
 
@@ -216,6 +226,7 @@ def export(
         model: The folder that `fairjax cluster` or `publish` wrote.
         sql: The file to write.
         table: The name of the table in the database; people by default.
+        column: The name of the new column, which the table must not have; cluster by default.
         overwrite: Replace an earlier query.
 
     Example:
@@ -224,7 +235,7 @@ def export(
     from fairjax import fair
 
     outputs.check_file(Path(sql), overwrite, outputs.is_query)
-    query = fair.to_sql(fair.load(model), table)
+    query = fair.to_sql(fair.load(model), table, column)
     with folders.staged_file(Path(sql)) as part:
         part.write_text(query, encoding="utf-8", newline="")
     return query
@@ -399,13 +410,15 @@ def publish(
     sensitive: Names = None,
     min_ratio: float = 0.8,
     budget: PathLike | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> Publication:
     """Releases a table's segments privately, and balanced across groups.
 
     Args:
-        table: CSV or Parquet, with one row for each person.
+        table: In any format of `cluster`, with one row for each person.
         schema: Public, with each number's bounds and each category's values.
         k: The number of segments.
         epsilon: The privacy loss; small is safer.
@@ -414,22 +427,22 @@ def publish(
         sensitive: The column of groups to balance. Several mean their combinations.
         min_ratio: For the verdict; 0.8 by default.
         budget: Spend from this file of `fairjax budget`.
-        encoding: Of a CSV file, if it is not UTF-8.
+        decimal: The decimal mark of numbers such as 1,500, if not the schema's: point or comma.
+        dates: The order of dates such as 01/02/2024, if not the schema's: day-first or month-first.
+        encoding: Of a text file, if it is not UTF-8.
         overwrite: Replace an earlier result.
 
     Example:
         fairjax publish people.csv --schema public.json --k 5 --epsilon 1 --delta 1e-6 --out release
     """
-    from fairjax import segments
     from fairjax.segments import api, files, reading
 
     api.checked_terms(k, epsilon, delta, min_ratio)
-    public = reading.public_of(schema, sensitive)
+    declared = Declared(decimal=decimal, dates=dates, encoding=encoding)
+    public = reading.public_of(schema, sensitive, declared)
     with outputs.writing(out, outputs.PUBLISHED, overwrite, private=True) as stage:
-        x = reading.open_rows(Path(table), public, encoding)
-        found = segments.publish(
-            x, public.schema, k, epsilon, delta, min_ratio=min_ratio, budget=budget
-        )
+        rows = reading.open_rows(Path(table), public, declared)
+        found = api.of_table(rows, public, k, epsilon, delta, min_ratio, budget)
         files.write(found, stage)
     return found
 

@@ -13,10 +13,11 @@ from fairjax.errors import InputError
 from fairjax.io.tables import open_table
 from fairjax.metrics import weights
 from fairjax.metrics.findings import separately
-from fairjax.schema import inference, numerals
+from fairjax.schema import inference
 from fairjax.schema.declared import Declared, Names
-from fairjax.schema.fields import Field, Schema
+from fairjax.schema.fields import USUAL_MISSING, Field, Schema
 from fairjax.schema.table import Table
+from fairjax.schema.values import read
 
 
 @stages.stage("Auditing")
@@ -31,7 +32,7 @@ def write(
     is_separate: bool,
 ) -> dict[str, Any]:
     """Examines a table's clusters, and fills any folder with the findings and their page."""
-    table = open_table(path, declared.decimal, declared.encoding)
+    table = open_table(path, declared)
     told = table.find_all([cluster, confidence] if confidence else [cluster])
     declared = declared._replace(exclude=[*table.find_all(declared.exclude or ()), *told])
     rows = user_files.of_table(table, declared, ("feature", "group", "label", "weight"))
@@ -68,8 +69,10 @@ def write(
 
 def _probabilities(table: Table, name: str) -> np.ndarray:
     """[n] of a column of confidences, with NaN where one is blank."""
-    values = table.numbers(name)
-    valid = ((values >= 0) & (values <= 1 + 1e-6)) | numerals.is_blank(table.texts(name))
+    field, column = inference.typed(table, Field(name, kind="number", missing=USUAL_MISSING))
+    values = column.to_numpy(float)
+    is_unread = read(table.cells(name), field).is_unread
+    valid = ~(is_unread | (values < 0) | (values > 1 + 1e-6))
     if not valid.all():
         row = int(valid.argmin())
         raise InputError(

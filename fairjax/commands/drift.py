@@ -9,9 +9,10 @@ from fairjax.errors import InputError, note, printable
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
 from fairjax.metrics import weights
 from fairjax.report import tables
-from fairjax.schema import kinds, numerals
-from fairjax.schema.fields import Field, Schema
+from fairjax.schema import columns
+from fairjax.schema.fields import Field
 from fairjax.schema.table import Table
+from fairjax.schema.values import as_floats
 
 _MANY_ROWS, _MOST_CHANGED = 100, 3
 
@@ -20,22 +21,21 @@ def check(model: fair.Model, rows: UserData, table: Table | None, allow: bool) -
     """Refuses a table in which a feature is lost or has another unit, or with `allow` notes it."""
     if table is None or rows.schema is None:
         return
-    fields = [field.counted(table, rows.x[field.name]) for field in rows.schema.having("feature")]
     faults = []
-    for field, column in zip(fields, _columns(model), strict=True):
+    for field, column in zip(rows.schema.fields, _columns(model), strict=True):
         values = rows.x[field.name]
         fault = _loss(field, column, values) or _other_unit(column, values)
-        faults += [f"{field.name!r} {fault}"] if fault else []
-        _check_spelling(table, field)
+        faults += [f"{field.column or field.name!r} {fault}"] if fault else []
+    faults = [*dict.fromkeys(faults)]
     if faults and not allow:
         raise InputError(f"In {table}, {'; '.join(faults)}. Mend the file, or give --allow-drift.")
     for fault in faults:
         note(f"In {table}, {fault}.")
-    Schema(tuple(fields)).tell(remedy="")
+    rows.schema.tell(remedy="")
 
 
 def summary(model: fair.Model, rows: UserData, probs: np.ndarray) -> str:
-    """Each cluster's share and the most changed columns, beside the fit's."""
+    """Each cluster's share, the most changed columns and their blanks, beside the fit's."""
     k, own = probs.shape[1], weights.checked(rows.weights, len(probs))
     now = np.bincount(np.where(np.isnan(probs[:, 0]), k, probs.argmax(1)), own, k) / len(own)
     counts = np.sum(model.pricing.get("counts", [[np.nan]] * k), axis=1)
@@ -54,6 +54,9 @@ def summary(model: fair.Model, rows: UserData, probs: np.ndarray) -> str:
         lines = [[*texts, f"{size:.2f}"] for size, *texts in sorted(changes, reverse=True)]
         header = ["most changed columns", "now", "in the fit", "change, in standard deviations"]
         parts.append(tables.markdown(header, lines[:_MOST_CHANGED]))
+    if rows.schema and (lines := _blanks(rows, _columns(model))):
+        header = ["columns with blanks", "rows now", "share now", "in the fit"]
+        parts.append(tables.markdown(header, lines))
     return "\n\n".join(parts)
 
 
@@ -61,58 +64,74 @@ def _columns(model: fair.Model) -> tuple[Column, ...]:
     return model.preprocessor.columns if isinstance(model.preprocessor, TablePreprocessor) else ()
 
 
+def _blanks(rows: UserData, encoder: tuple[Column, ...]) -> list[list[str]]:
+    """A line for each column that lacks values now, or lacked some in the fit."""
+    assert rows.schema
+    lines = {}
+    for field, column in zip(rows.schema.fields, encoder, strict=True):
+        name, count = printable(field.column or field.name), sum(field.absent.values())
+        then = None if column.known is None else 1 - column.known
+        if columns.MISSING in column.levels:
+            then = column.shares[column.levels.index(columns.MISSING)]
+        if count or then:
+            before = "-" if then is None else f"{then:.1%}"
+            lines[name] = [name, f"{count:,}", f"{count / len(rows.x):.1%}", before]
+    return [*lines.values()]
+
+
 def _loss(field: Field, column: Column, values: pd.Series) -> str:
     """Why a column is of no use, if the fit's own gaps and rare values can't explain that."""
-    n, is_usable, usual = len(values), values.notna().to_numpy(), column.known
-    if column.kind == "category":
-        is_usable = column.places(values) >= 0
+    n, unread = len(values), sum(field.unread.values())
+    usable, usual = values.count(), 1.0 if column.known is None else column.known
+    if field.kind == "option":
+        usable -= unread
+    elif column.kind == "category":
+        usable = np.sum(column.places(values) >= 0)
         usual *= sum(column.shares[: len(column.levels)])
-    unread = pd.Series([*{*field.absent} - {*(field.missing or ())}], dtype="string")
     # One person may lack a value, and a few may have a new category. They are assigned as ever.
-    least = 10 if values.notna().any() else 2 if numerals.is_blank(unread).all() else 1
-    is_lost = n >= least and not is_usable.any() and ((1 - usual) ** n < 0.01 or least == 1)
-    if not (is_lost or (n >= _MANY_ROWS and is_usable.mean() < usual / 2 - 0.2)):
+    least = 10 if values.count() else 1 if unread else 2
+    is_lost = n >= least and not usable and ((1 - usual) ** n < 0.01 or least == 1)
+    # A release does not tell how many values its column lacked, so there blanks are no sign.
+    telling = usable + unread if column.known is None else n
+    if not (is_lost or (n >= _MANY_ROWS and usable < telling * (usual / 2 - 0.2))):
         return ""
-    new = values[~is_usable].dropna()
-    rest = f"unknown, such as {new.iloc[0]!r}" if 2 * len(new) > n else field.absences()
-    return (
-        f"has a usable {column.kind} in {is_usable.sum():,} of {n:,} rows, and the rest are {rest}"
-    )
+    are_unknown = column.kind == "category" and 2 * unread > n
+    rest = f"unknown, such as {next(iter(field.unread))!r}" if are_unknown else field.absences()
+    return f"has a usable {column.kind} in {usable:,} of {n:,} rows, and the rest are {rest}"
 
 
 def _other_unit(column: Column, values: pd.Series) -> str:
-    """Other people lie within the fitted range. Numbers in another unit leave it."""
-    if column.kind != "number" or not column.usual or len(values) < _MANY_ROWS:
+    """Other people lie within the fitted range. Numbers in another unit leave it.
+
+    The fewer the rows, the further they must leave it: 100 times for one, 10 times for two, and
+    1.6 times for ten.
+    """
+    if column.kind not in ("number", "duration"):
         return ""
-    sizes, (low, median, high) = values[values != 0].dropna().abs(), column.usual
-    factor = sizes.median() / median
-    outside = (sizes > 1.01 * high if factor > 1 else sizes < 0.99 * low).mean()
-    usually_outside = 0.25 if abs(np.log(factor)) > 2 else 0.5
-    if len(sizes) < 10 or 1 / 1.5 < factor < 1.5 or outside < usually_outside:
+    sizes, usual = np.abs(as_floats(values)), column.usual or _sizes_from_moments(column)
+    sizes = sizes[sizes > 0]
+    if not (usual and len(sizes)):
         return ""
-    return f"seems to be in another unit: its median is {sizes.median():.4g}, and was {median:.4g}"
+    (low, median, high), now = usual, float(np.median(sizes))
+    factor, slack = now / median, max(100 ** (1 / len(sizes)), 1.01)
+    outside = np.mean(sizes > slack * high if factor > 1 else sizes < low / slack)
+    usually_outside = 0.25 if abs(np.log(factor)) > 2 and len(sizes) >= 10 else 0.5
+    if 1 / 1.5 < factor < 1.5 or outside <= usually_outside:
+        return ""
+    figures = (tables.amount(size, column.kind) for size in (now, median))
+    return "seems to be in another unit: its median is {}, and was about {}".format(*figures)
 
 
-def _check_spelling(table: Table, field: Field) -> None:
-    """The file's other numbers never change a reading, but they can speak against it."""
-    name = table.find(field.name)
-    if field.decimal and not table.decimal and kinds.kind_of(table.frame[name]) == "category":
-        readings = table.readings(name)
-        if readings.contradict(field.decimal):
-            raise table.two_numbers(name, int(readings.is_ambiguous.argmax()))
-    has_unread = pd.Series([*field.absent], dtype="string").str.fullmatch(kinds.DATE).any()
-    if not (field.pattern and has_unread):
-        return
-    if kinds.date_order(table, name) not in (None, kinds.order_of(field.pattern)):
-        raise InputError(
-            f"In {table}, the dates in {name!r} are not written as the model's, {field.pattern}. "
-            "Write them so, or as 2024-12-31."
-        )
+def _sizes_from_moments(column: Column) -> tuple[float, ...]:
+    """A wide guess at `Column.usual`, for a model that has none."""
+    mean, scale = abs(float(np.mean(column.mean))), column.scale
+    low = max(mean - 4 * scale, mean / 100) if mean > scale / 4 else 0.0
+    return low, float(np.hypot(mean, scale)), mean + 10 * scale
 
 
 def _change(column: Column, values: pd.Series, weights: np.ndarray) -> tuple[float, str, str, str]:
     """Its size, and the name and the two figures of the mean or the share that has changed most."""
-    known = values.notna().to_numpy() | (column.kind == "category" and not column.skips_missing)
+    known = pd.notna(values.array) | (column.kind == "category" and not column.skips_missing)
     if not (known.any() and (column.levels or column.kind != "category")):
         return 0.0, printable(column.name), "-", "-"
     if column.kind == "category":

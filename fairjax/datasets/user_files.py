@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from fairjax._runtime import outputs, stages, storage
-from fairjax.errors import InputError, listing, note
+from fairjax.errors import InputError, listing, note, silenced
 from fairjax.images import LazyImages
-from fairjax.io import image_files, text
+from fairjax.io import image_files, tables, text
 from fairjax.io.arrays import read_npz
-from fairjax.io.tables import open_table
 from fairjax.metrics import categories
-from fairjax.schema import columns, inference
+from fairjax.schema import inference
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import Table
@@ -48,25 +47,30 @@ class UserData(NamedTuple):
 
 
 @stages.stage("Reading")
-def for_training(path: Path, declared: Declared) -> UserData:
-    """Reads data to cluster."""
+def for_training(path: Path, declared: Declared, earlier: Schema | None = None) -> UserData:
+    """Reads data to cluster: by the flags, and else by any earlier model's schema."""
     if not _is_table(path, declared):
         return _from_folder(path, need_groups=True) if path.is_dir() else UserData(*read_npz(path))
-    table = open_table(path, declared.decimal, declared.encoding)
+    table = tables.open_table(path, declared)
     pictures = _picture_column(table, table.find_all(declared.features or [*table.frame]))
     if pictures is None:
+        _refuse_folder_of_pictures(table, declared)
+        if earlier and declared.schema is None:
+            declared = declared._replace(schema=inference.carried_over(earlier, table))
         return of_table(table, declared)
     note(f"Clustering the pictures that {pictures!r} names, and no other column.")
     rows = of_table(table, declared._replace(features=None), ("group", "label", "weight"))
-    return rows._replace(x=_open(image_files.paths_in(table, pictures)), schema=None)
+    return rows._replace(
+        x=_open(image_files.paths_in(table, pictures, declared.pictures_in)), schema=None
+    )
 
 
 def of_table(table: Table, declared: Declared, only: Sequence[str] | None = None) -> UserData:
     """A table's columns by their roles. The arguments are those of `inference.settle`."""
     schema, frame = inference.settle(table, declared, only)
     x, groups, labels, weights = (
-        frame[[field.name for field in schema.having(role) if field.name in frame]]
-        for role in ("feature", "group", "label", "weight")
+        frame[[field.name for field in fields if field.name in frame]]
+        for fields in (schema.features, *map(schema.having, ("group", "label", "weight")))
     )
     if groups.columns.empty:
         raise InputError(
@@ -93,14 +97,22 @@ def explained(schema: Schema | None, only_errors: bool) -> Iterator[None]:
 
 def _is_table(path: Path, declared: Declared) -> bool:
     """Refuses the flags of a table for anything else."""
-    is_table = not path.is_dir() and text.suffix(path) != ".npz"
+    is_table = tables.is_table(path)
     given = [name for name, value in declared._asdict().items() if value]
     if given and not is_table:
         holder = "A folder's subfolders give" if path.is_dir() else "An .npz holds"
         raise InputError(
-            f"--{given[0]} is for tables. {holder} the groups and labels. Leave it out."
+            f"--{given[0].replace('_', '-')} is for tables. {holder} the groups and labels. Leave it out."
         )
     return is_table
+
+
+def _refuse_folder_of_pictures(table: Table, declared: Declared) -> None:
+    if declared.pictures_in is not None:
+        raise InputError(
+            f"No column of {table} names pictures, such as 001.jpg. Add one, or leave out "
+            "--pictures-in."
+        )
 
 
 def _kept(table: Table, keep: Names) -> dict[str, list[str]]:
@@ -121,9 +133,8 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
     if not is_table:
         return _from_folder(path, model.needs_groups, model), None
 
-    table = open_table(path, declared.decimal, declared.encoding)
-    schema = model.schema or Schema(())
-    groups = _groups_for(model, table, schema, declared.sensitive) if model.needs_groups else None
+    table = tables.open_table(path, declared)
+    groups = _groups_for(model, table, declared.sensitive) if model.needs_groups else None
     rows = UserData(None, groups, kept=_kept(table, declared.keep))
     if not model.schema:
         pictures = _picture_column(table, [*table.frame])
@@ -131,28 +142,31 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
             raise InputError(
                 f"The model takes pictures, and no column of {path} names any. Add one."
             )
-        return rows._replace(x=_open(image_files.paths_in(table, pictures), model)), table
-    marked = (dataclasses.replace(f, decimal=table.decimal or f.decimal) for f in schema.fields)
-    schema = Schema(tuple(marked))
-    weights = [
-        f.read(table) for f in schema.having("weight") if columns.matches(f.name, table.frame)
-    ]
-    weight = weights[0].fillna(0) if weights and weights[0].any() else None
-    return rows._replace(x=schema.read(table), weights=weight, schema=schema), table
+        return rows._replace(
+            x=_open(image_files.paths_in(table, pictures, declared.pictures_in), model)
+        ), table
+    _refuse_folder_of_pictures(table, declared)
+    fields, x = inference.read_by(table, model.preprocessor.fields)  # type: ignore[union-attr]
+    weights = [field for field in model.schema.having("weight") if table.matches(field.name)]
+    weight = inference.read_by(table, weights)[1].fillna(0).sum(axis=1)
+    weight = weight if weight.any() else None
+    return rows._replace(x=x, weights=weight, schema=Schema(tuple(fields))), table
 
 
-def _groups_for(model: "Model", table: Table, schema: Schema, sensitive: Names) -> pd.DataFrame:
-    absent = [name for name in model.sensitive if not columns.matches(name, table.frame)]
+def _groups_for(model: "Model", table: Table, sensitive: Names) -> pd.DataFrame:
+    from fairjax.fair.model import groups_in
+
+    absent = [name for name in model.sensitive if not table.matches(name)]
     if not sensitive and (absent or not model.sensitive):
         lack = f", and {table} has no column {absent[0]!r}" if absent else ""
         other = ", or train without --use-group" * model.config.get("use_group", False)
         raise InputError(
             f"This model needs each row's group{lack}. Name its column with --sensitive{other}."
         )
-    names, known = table.find_all(sensitive or model.sensitive), schema.having("group")
-    fields = known if len(known) == len(names) else [Field("")] * len(names)
-    renamed = (dataclasses.replace(f, name=name) for f, name in zip(fields, names, strict=True))
-    return pd.DataFrame({field.name: field.read(table) for field in renamed})
+    names, known = table.find_all(sensitive or model.sensitive), model.group_fields
+    fields = known if len(known) == len(names) else [Field("", "group")] * len(names)
+    pairs = zip(fields, names, strict=True)
+    return groups_in(table, [dataclasses.replace(field, name=name) for field, name in pairs])
 
 
 def _open(paths: Sequence[Path], model: "Model | None" = None) -> LazyImages:
@@ -172,21 +186,23 @@ def _picture_column(table: Table, names: Sequence[str]) -> str | None:
 
 
 def _from_folder(folder: Path, need_groups: bool, model: "Model | None" = None) -> UserData:
-    found = image_files.list_folder(folder)
-    if need_groups and len(found[0]) < 2:
+    files = image_files.list_folder(folder)
+    # Below any folders that only split the set, the first is the group and the last the label.
+    splits = image_files.depth_of_splits(files)
+    depth = len(files[0]) - splits
+    if need_groups and depth < 2:
+        split = f", since {files[0][0]!r} is only a part of the set" * bool(splits)
         raise InputError(
-            f"The pictures in {folder} have no groups. Put them in a subfolder for each group."
+            f"The pictures in {folder} have no groups{split}. Put them in a subfolder for each group."
         )
-    if len(found[0]) > 3:
-        note(
-            "Each picture's first folder is its group and its last its label, as in "
-            f"{'/'.join(found[0])}."
-        )
+    if depth > 3 or (splits and need_groups):
+        label = f", and {files[0][-2]!r} its label" * (depth > 2)
+        note(f"In {'/'.join(files[0])}, {files[0][splits]!r} is the picture's group{label}.")
     return UserData(
-        _open([folder.joinpath(*parts) for parts in found], model),
-        np.array([parts[0] for parts in found]) if need_groups else None,
-        np.array([parts[-2] for parts in found]) if len(found[0]) > 2 else None,
-        {"file": ["/".join(parts) for parts in found]},
+        _open([folder.joinpath(*parts) for parts in files], model),
+        np.array([parts[splits] for parts in files]) if need_groups else None,
+        np.array([parts[-2] for parts in files]) if depth > 2 else None,
+        {"file": ["/".join(parts) for parts in files]},
     )
 
 
@@ -201,6 +217,12 @@ def renamed(kept: Kept | None) -> Kept:
             note(f"The kept column {given!r} is written as {name!r}.")
         found[name] = values
     return found
+
+
+def kept_names(names: Iterable[str]) -> list[str]:
+    """What `renamed` calls these columns."""
+    with silenced():
+        return [*renamed(dict.fromkeys(names, ()))]
 
 
 @stages.stage("Assigning rows")

@@ -19,6 +19,7 @@ from fairjax.datasets.dataset import (
 )
 from fairjax.errors import InputError, name_of, note
 from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.io import tables
 from fairjax.metrics import categories
 from fairjax.schema import containers
 from fairjax.schema.declared import Declared
@@ -147,7 +148,7 @@ def whole(config: ConfigDict) -> Dataset:
     if name in table_sets.BY_NAME:
         return table_sets.BY_NAME[name]()
     if name not in image_sets.BY_NAME and name and path.exists():
-        is_table = path.is_file() and path.suffix.lower() != ".npz"
+        is_table = tables.is_table(path)
         columns = Declared(config.group, config.label or None) if is_table else Declared()
         declared = Declared(schema=config.schema) if config.get("schema") else columns
         return _of_user(user_files.for_training(path, declared))

@@ -17,10 +17,10 @@ from fairjax.fair.core.interface import (
     usual_defaults,
 )
 from fairjax.fair.core.toolkit import Fitted, Toolkit, apply
+from fairjax.fair.explanations import reasons
 from fairjax.fair.files import load, save
 from fairjax.fair.methods import METHODS
 from fairjax.fair.model import Model, assign, embed
 from fairjax.fair.objective.losses import contrastive_loss, entropy_loss, soft_assignment
 from fairjax.fair.objective.sinkhorn import sinkhorn_loss
-from fairjax.fair.scorecards import reasons
 from fairjax.fair.sql import to_sql

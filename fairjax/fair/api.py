@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import optax
+import pandas as pd
 from jax import Array
 
 from fairjax._runtime import stages, storage, workdirs
@@ -20,6 +21,8 @@ from fairjax.fair.plan import resolve
 from fairjax.fair.problems import Problem
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
+from fairjax.schema.inference import carried_over
+from fairjax.schema.table import Table
 
 
 def fit(
@@ -78,7 +81,8 @@ def fit(
         sample_weight: [n] survey weights, or the name of that column.
         schema: A file from `fairjax schema`, or its content. By default a table's is inferred.
         separately: Balance and audit each sensitive attribute on its own, not their combinations.
-        like: An earlier model. The fit starts from its clusters, and keeps their numbers.
+        like: An earlier model. The fit starts from its clusters, and keeps their numbers and
+            its schema.
 
     Raises:
         InputError: Before training starts, if the data or the config can't be used, or are not
@@ -111,6 +115,8 @@ def fit(
     if like and len(like.centers) != config["k"]:
         raise InputError(f"The earlier model has {len(like.centers)} clusters. Give that k.")
     rows = checked_rows(x, groups, sample_weight, schema)
+    if like and like.schema and schema is None and isinstance(rows.inputs, pd.DataFrame):
+        rows = dataclasses.replace(rows, schema=carried_over(like.schema, Table.of(rows.inputs)))
     with stages.shown(progress):
         problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
         if workdir is None:

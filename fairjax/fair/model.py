@@ -11,6 +11,7 @@ import pandas as pd
 from jax import Array
 
 from fairjax.errors import InputError
+from fairjax.fair import scorecards
 from fairjax.fair.core.interface import Settings
 from fairjax.fair.core.toolkit import Fitted, from_embeddings
 from fairjax.fair.inputs.arrays import Preprocessor, checked_inputs
@@ -21,8 +22,9 @@ from fairjax.fair.nets import running
 from fairjax.fair.plan import Plan
 from fairjax.metrics import categories
 from fairjax.metrics.weights import without_weights
-from fairjax.schema import columns, containers
-from fairjax.schema.fields import Schema
+from fairjax.schema import columns, containers, inference, levels
+from fairjax.schema.fields import Field, Schema
+from fairjax.schema.table import Table
 
 AnyPreprocessor = Preprocessor | FeaturePreprocessor | TablePreprocessor
 
@@ -68,6 +70,19 @@ class Model:
     def schema(self) -> Schema | None:
         """How it reads a table's columns, if it was trained on a table."""
         return getattr(self.preprocessor, "schema", None)
+
+    @property
+    def group_fields(self) -> list[Field]:
+        """How it reads each sensitive column, with the values that it knows as levels."""
+        given = {field.name: field for field in self.schema.having("group")} if self.schema else {}
+        parts = [str(name).split(" & ", len(self.sensitive) - 1) for name in self.group_names]
+        return [
+            dataclasses.replace(
+                given.get(name, Field(name, "group", "category")),
+                levels=tuple(dict.fromkeys(own for own in known if own != columns.MISSING)),
+            )
+            for name, known in zip(self.sensitive, zip(*parts, strict=False), strict=False)
+        ]
 
     @property
     def fitted(self) -> Fitted:
@@ -133,9 +148,13 @@ def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
 
 def prepared_rows(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
     """The prepared rows, and their group indices."""
-    inputs, groups = _rows(model, x, groups)
-    group_ids = _group_ids(model, groups if model.structure.needs_groups else None, len(inputs))
+    inputs, group_ids = _checked_rows(model, x, groups)
     return model.preprocessor(inputs), group_ids
+
+
+def _checked_rows(model: Model, x: Any, groups: Any) -> tuple[Any, np.ndarray]:
+    inputs, groups = _rows(model, x, groups)
+    return inputs, _group_ids(model, groups if model.structure.needs_groups else None, len(inputs))
 
 
 def _embedded(model: Model, prepared: np.ndarray, group_ids: np.ndarray) -> np.ndarray:
@@ -180,7 +199,14 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
                 f"{method.title} balances the groups of the rows that it assigns. Give groups."
             )
         return method.balance(embed(model, x, groups), model.centers, groups, model.config)
-    return probs_of(model, *prepared_rows(model, x, groups))
+    card, encoder = scorecards.find(model), model.preprocessor
+    if card is None or not isinstance(encoder, TablePreprocessor):
+        return probs_of(model, *prepared_rows(model, x, groups))
+    inputs, group_ids = _checked_rows(model, x, groups)
+    frame = encoder.read(inputs)
+    probs = probs_of(model, encoder.encode(frame), group_ids)
+    card.settle_ties(probs, encoder, frame, group_ids)
+    return probs
 
 
 _assign = jax.jit(from_embeddings)
@@ -215,8 +241,14 @@ def _rows(model: Model, x: Any, groups: Any) -> tuple[Any, Any]:
                 f"This model needs each row's group, and the table has no column {absent[0]!r}. "
                 f"Give groups{other}."
             )
-        groups = model.sensitive or None
+        return inputs, groups_in(Table.of(inputs), model.group_fields) if model.sensitive else None
     return inputs, categories.without_groups(inputs, groups)[1]
+
+
+def groups_in(table: Table, fields: Sequence[Field]) -> pd.DataFrame:
+    """A table's sensitive columns, by a model's `group_fields`."""
+    named = (dataclasses.replace(field, name=table.find(field.name)) for field in fields)
+    return pd.DataFrame({field.name: inference.typed(table, field)[1] for field in named})
 
 
 def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
@@ -228,11 +260,13 @@ def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     names, codes = categories.combined(categories.as_written(groups, n))
     # A file may give as text what training had as numbers.
     texts, places = categories.encode(pd.Series(model.group_names), "", len(model.group_names))
-    known = {columns.folded(name): i for i, name in enumerate(model.group_names)}
+    known = {
+        levels.spelling(str(name), any_case=True): i for i, name in enumerate(model.group_names)
+    }
     known |= {texts[place]: i for i, place in enumerate(places)}
     known |= {str(name): i for i, name in enumerate(model.group_names)}
     known |= {name: i for i, name in enumerate(model.group_names)}
-    spellings = ((name, str(name), columns.folded(name)) for name in names)
+    spellings = ((name, str(name), levels.spelling(str(name), any_case=True)) for name in names)
     ids = [next((known[s] for s in own if s in known), -1) for own in spellings]
     if -1 in ids:
         raise InputError(

@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from fairjax.errors import InputError
+from fairjax.errors import silenced
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
-from fairjax.fair.model import Model, prepared_rows, probs_of
 
-_REASONS = 3
+_NEAR_TIE = 1e-3  # Of two probabilities. Their rounding in float32 is far smaller.
 
 
 class Scorecard(NamedTuple):
@@ -31,9 +31,29 @@ class Scorecard(NamedTuple):
         column, slopes = self.columns[index], self.slopes[index]
         return (slopes - np.array(column.shares) @ slopes) / column.scale
 
+    def settle_ties(
+        self, probs: np.ndarray, encoder: TablePreprocessor, frame: pd.DataFrame, groups: np.ndarray
+    ) -> None:
+        """Where two of the [n, k] probabilities nearly tie, makes that of the most points larger.
 
-def find(model: Model) -> Scorecard | None:
-    """That of a table's model, if its rule is linear in numbers, dates and categories."""
+        A database adds up the points in double precision, and must pick the same cluster.
+        """
+        is_near_best = probs >= (1 - _NEAR_TIE) * probs.max(1, keepdims=True)
+        if not len(rows := np.flatnonzero(is_near_best.sum(1) > 1)):
+            return
+        with silenced():
+            points = self.base + encoder.encode(frame.iloc[rows], np.float64) @ np.vstack(
+                self.slopes
+            )
+        points += 0 if self.by_group is None else self.by_group[groups[rows]]
+        winners = points.argmax(1)
+        is_passed_over = winners != probs[rows].argmax(1)
+        rows, winners = rows[is_passed_over], winners[is_passed_over]
+        probs[rows, winners] = np.nextafter(probs[rows].max(1), np.float32(1))
+
+
+def find(model: Any) -> Scorecard | None:
+    """That of a table's `Model`, if its rule is linear in numbers, dates and categories."""
     table, pricing = model.preprocessor, model.pricing
     is_linear = {*model.variables} == {"span"} and "proxy" not in pricing
     if not (is_linear and isinstance(table, TablePreprocessor)) or model.plan.method.balance:
@@ -55,31 +75,3 @@ def find(model: Model) -> Scorecard | None:
     slopes = slopes - slopes.mean(1, keepdims=True)
     ends = np.cumsum([c.width for c in table.columns])
     return Scorecard(table.columns, base - base.mean(), np.split(slopes, ends[:-1]), by_group)
-
-
-def reasons(model: Model, x: Any, groups: Any = None) -> np.ndarray:
-    """[n, 3] names of the columns that most favor each row's cluster over the runner-up.
-
-    A column's favor is how much of the lead would go if its value were the average. A name is
-    empty where fewer columns favor it.
-    """
-    if not isinstance(model.preprocessor, TablePreprocessor) or model.plan.method.balance:
-        raise InputError("Only a table's model with a rule for single rows has columns to name.")
-    (prepared, group_ids), card = prepared_rows(model, x, groups), find(model)
-    probs, columns = probs_of(model, prepared, group_ids), model.preprocessor.columns
-    best = np.argsort(-probs, axis=1, kind="stable")[:, :2]
-
-    def lead(scores: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(scores, best, 1) @ [1, -1]
-
-    favors, owners = [], np.repeat(range(len(columns)), [column.width for column in columns])
-    for index in range(len(columns)):
-        if card:
-            favors.append(lead(prepared[:, owners == index] @ card.slopes[index]))
-        else:
-            without = probs_of(model, prepared * (owners != index), group_ids)
-            favors.append(lead(np.log(probs + 1e-30) - np.log(without + 1e-30)))
-    table = np.pad(np.transpose(favors), ((0, 0), (0, _REASONS)))
-    order = np.argsort(-table, axis=1, kind="stable")[:, :_REASONS]
-    names = np.array([*(column.name for column in columns), *[""] * _REASONS], object)
-    return np.where(np.take_along_axis(table, order, 1) > 0, names[order], "")

@@ -15,6 +15,7 @@ from fairjax import limits
 from fairjax.errors import InputError, note, silenced
 from fairjax.hierarchy.topology import Roster, Topology, name_key
 from fairjax.schema import columns, containers
+from fairjax.schema.cells import Cells
 
 DOUBLED = (
     "Most pairs stand alike in both directions. Added up, each tie would count twice, and be "
@@ -295,7 +296,7 @@ def _from_sparse(matrix: Any) -> Graph:
 
 def _from_frame(frame: pd.DataFrame) -> Graph:
     frame, nodes = _named_rows(frame)
-    matrix = np.array([_real_array(containers.narrowed(values)) for _, values in frame.items()]).T
+    matrix = np.array([_real_array(Cells(values).as_numbers()) for _, values in frame.items()]).T
     return _from_dense(matrix, nodes)
 
 

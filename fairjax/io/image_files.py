@@ -1,6 +1,7 @@
 """Pictures in files: in `group/[label/]file` folders, in archives, or named in a table."""
 
 import collections
+import re
 import tarfile
 import zipfile
 import zlib
@@ -13,8 +14,13 @@ from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.images import LazyImages
 from fairjax.io import pictures
+from fairjax.io.text import is_hidden
+from fairjax.schema.cells import Cells, Type
 from fairjax.schema.table import Table
 
+_SPLIT = re.compile(
+    r"(?i)(\w+[-_ ])?(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|holdout)([-_ ]?(set|data|\d+))?"
+)
 _CONVERT = "Convert them to JPEG or PNG."
 
 Wanted = Callable[[PurePosixPath], bool]
@@ -81,25 +87,36 @@ def list_folder(folder: Path) -> list[tuple[str, ...]]:
     return found
 
 
+def depth_of_splits(files: Sequence[tuple[str, ...]]) -> int:
+    """1 if the first folders are such as `train` and `test`, and else 0."""
+    return int(len(files[0]) > 1 and all(map(_SPLIT.fullmatch, {parts[0] for parts in files})))
+
+
 def holds_paths(table: Table, name: str) -> bool:
     """Whether most of a column's cells end as the names of pictures do."""
-    if table.frame[name].dtype == object:
+    cells = Cells(table.frame[name].head(1000))
+    if cells.usual_type != Type.TEXT:
         return False
-    texts = table.texts(name).head(1000).str.lower()
-    return bool(texts.str.endswith((*pictures.SUFFIXES, *pictures.UNOPENED)).mean() > 0.5)
+    texts, suffixes = cells.distinct.texts.to_pylist(), (*pictures.SUFFIXES, *pictures.UNOPENED)
+    is_path = [text.lower().endswith(suffixes) for text in texts]
+    return bool(cells.distinct.counts @ is_path > len(cells) / 2)
 
 
-def paths_in(table: Table, name: str) -> list[Path]:
-    """A column's files. A relative path starts from the table's folder, or else the current one."""
+def paths_in(table: Table, name: str, folder: str | Path | None = None) -> list[Path]:
+    """A column's files. A relative path starts from `folder`, the table's, or the current one."""
     written, home = table.texts(name).tolist(), Path(str(table)).parent
     first = written[0].replace("\\", "/")
     base = Path() if Path(first).is_file() and not (home / first).is_file() else home
+    if folder is not None:
+        base = Path(folder) if Path(folder).is_dir() else home / folder
+        if not base.is_dir():
+            raise InputError(f"There is no folder {folder}. Check the name after --pictures-in.")
     paths = [base / cell.replace("\\", "/") for cell in written]
     for row, path in enumerate(paths):
         if not path.is_file():
             raise InputError(
-                f"{table.where(row)}: there is no file {written[row]!r} in {base}. Give the path "
-                "from the table's folder, or remove the row."
+                f"{table.where(row)}: there is no file {written[row]!r} in {base}. Name the "
+                "pictures' folder with --pictures-in, mend the path, or remove the row."
             )
     return paths
 
@@ -117,7 +134,7 @@ def read_files(folder: Path, wanted: Wanted) -> dict[PurePosixPath, bytes]:
             if path.name.lower().endswith((".zip", *_TAR_SUFFIXES)):
                 members = _zip_members if path.suffix.lower() == ".zip" else _tar_members
                 for member, read in members(path):
-                    if not _is_hidden(member) and wanted(name.parent / member):
+                    if not is_hidden(member) and wanted(name.parent / member):
                         packed[name.parent / member] = read()
             elif wanted(name):
                 loose[name] = path.read_bytes()
@@ -134,16 +151,12 @@ def walk(folder: Path, _ancestors: frozenset[Path] = frozenset()) -> Iterator[Pa
     if folder.resolve() in _ancestors:
         return
     for path in folder.iterdir():
-        if _is_hidden(PurePosixPath(path.name)):
+        if is_hidden(PurePosixPath(path.name)):
             continue
         if path.is_dir():
             yield from walk(path, _ancestors | {folder.resolve()})
         else:
             yield path
-
-
-def _is_hidden(name: PurePosixPath) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
 
 
 def _zip_members(path: Path) -> Iterator[tuple[PurePosixPath, Callable[[], bytes]]]:

@@ -3,59 +3,41 @@
 import collections
 import itertools
 import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairjax import limits
 from fairjax.errors import InputError, note
 from fairjax.io.graphs import vocabulary
-from fairjax.io.text import Row
-from fairjax.schema.containers import TEXT
+from fairjax.io.rows import Row, Rows
 
-_HEAD_ROWS = 200
-_CELLS_AT_ONCE = 500_000
+RESPONSE = re.compile("(Open-Ended )?Response")  # SurveyMonkey's, under each question.
+
+_HEAD_ROWS, _TAIL_ROWS = 200, 8
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'eE+-]*[^\w]*")
-_EMPTY = re.compile(r"[\s-]*|```\w*\s*")  # Or a rule across the table, or a Markdown fence.
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
-def find_cells(rows: Iterable[Row], path: Path) -> pd.DataFrame:
-    """The table's stripped text, any header included, by line number and column position."""
-    filled: Iterator[Row] = (row for row in rows if not _EMPTY.fullmatch("".join(row.cells)))
-    filled = itertools.dropwhile(lambda row: row.is_comment, filled)
-    head = list(itertools.islice(filled, _HEAD_ROWS))
-    if not head:
+def find_cells(rows: Rows, path: Path) -> pd.DataFrame:
+    """The table's text, any header included, by line number and column position."""
+    rows = rows.filled()
+    if rows.is_comment.all():
         raise InputError(f"{path} is empty. Give a file that holds a table.")
+    rows = rows[int(rows.is_comment.argmin()) :]
+    head = rows[:_HEAD_ROWS].listed()
     start = _first_row(head)
-    if start and _lacks_corner(head[start - 1], head[start]):
+    lacks_corner = start > 0 and _lacks_corner(head[start - 1], head[start])
+    if lacks_corner or (start > 0 and _asks_questions(head[start - 1], head[start])):
         start -= 1
-        head[start] = head[start]._replace(cells=["", *head[start].cells])
     if titles := [row.line for row in head[:start] if not row.is_comment]:
         note(f"{path}: took {len(titles)} line(s) above line {head[start].line} for a title.")
-    width = len(head[start].cells)
+    header = head[start]._replace(cells=[""] * lacks_corner + head[start].cells)
+    width = len(header.cells)
     limits.check("columns", width, path)
-    body = _without_footer(_checked(itertools.chain(head[start:], filled), width, path), path)
-    cells = as_frame(body, path, "rows")
-    return cells.loc[:, [bool((cells[column] != "").any()) for column in cells]]
-
-
-def as_frame(rows: Iterator[Row], path: Path, row_limit: str) -> pd.DataFrame:
-    """Stripped cells by line and position, with "" after the end of a row that is short."""
-    parts, count, width = [], 0, 1
-    while chunk := [*itertools.islice(rows, _CELLS_AT_ONCE // width + 1 if count else _HEAD_ROWS)]:
-        count, width = count + len(chunk), max(width, *(len(row.cells) for row in chunk))
-        limits.check(row_limit, count - 1, path)
-        limits.check("columns", width, path)
-        limits.check("cells", count * width, path)
-        columns = itertools.zip_longest(*(row.cells for row in chunk), fillvalue="")
-        arrays = (pc.utf8_trim_whitespace(pa.array(column, pa.string())) for column in columns)
-        frame = pd.DataFrame({i: pd.array(array, TEXT) for i, array in enumerate(arrays)})
-        parts.append(frame.set_axis([row.line for row in chunk]))
-    return pd.concat(parts).fillna("") if parts else pd.DataFrame()
+    rows = _checked(Rows.joined([Rows.of([header]), rows[start + 1 :]]), width, path)
+    rows = rows[: len(rows) - _footer(rows[-_TAIL_ROWS:].listed(), width, path)]
+    return rows.as_frame(path, "rows", width).loc[:, rows.have_text(width)]
 
 
 def _lacks_corner(above: Row, row: Row) -> bool:
@@ -66,13 +48,15 @@ def _lacks_corner(above: Row, row: Row) -> bool:
     return is_adjacent and is_short and has_numbers == [False, True]
 
 
+def _asks_questions(above: Row, row: Row) -> bool:
+    """Whether the first holds a survey's questions, of which one spans many of the columns."""
+    is_adjacent = above.line + 1 == row.line and len(above.cells) == len(row.cells)
+    return is_adjacent and any(map(RESPONSE.fullmatch, row.cells)) and _reach(above) > 1
+
+
 def _reach(row: Row) -> int:
     """The number of cells up to the last that holds anything."""
     return max(index for index, cell in enumerate(row.cells, 1) if cell.strip())
-
-
-def _spans_lines(row: Row) -> bool:
-    return any("\n" in cell[:-1] for cell in row.cells)
 
 
 def _first_row(head: list[Row]) -> int:
@@ -108,48 +92,41 @@ def _first_row(head: list[Row]) -> int:
     return full[0]
 
 
-def _checked(rows: Iterable[Row], width: int, path: Path) -> Iterator[Row]:
-    """Rows of exactly `width` cells, without the comments."""
-    comments, short = [], []
-    for row in rows:
-        cells = row.cells
-        if row.is_comment and len(cells) != width:  # A record may start with "# 5".
-            comments.append(row.line)
-        elif len(cells) == width:
-            yield row
-        elif _reach(row) > width or (len(cells) < width and _spans_lines(row)):
-            raise InputError(
-                f"{path}, line {row.line}: it has {_reach(row)} fields, and the first row has "
-                f"{width}. Quote any value that holds the separator, and close every quote."
-            )
-        else:
-            short += [row.line] * (1 < len(cells) < width)
-            yield row._replace(cells=(cells + [""] * width)[:width], is_comment=len(cells) == 1)
-    if comments:
+def _checked(rows: Rows, width: int, path: Path) -> Rows:
+    """The rows without the comments. Any that reaches past `width` cells is refused."""
+    is_comment = rows.is_comment & (rows.widths != width)  # A record may start with "# 5".
+    if len(comments := rows.lines[is_comment]):
         note(f"{path}: skipped {len(comments)} comment(s), the first on line {comments[0]}.")
-    if short:
+        rows = rows[~is_comment]
+    is_short = rows.widths < width
+    is_faulty = rows.reach_past(width)
+    is_faulty[is_short] = rows[is_short].span_lines()
+    if is_faulty.any():
+        (row,) = rows[is_faulty][:1].listed()
+        raise InputError(
+            f"{path}, line {row.line}: it has {_reach(row)} fields, and the first row has "
+            f"{width}. Quote any value that holds the separator, and close every quote."
+        )
+    if len(short := rows.lines[is_short & (rows.widths > 1)]):
         note(
             f"{path}: {len(short)} row(s) end early, the first on line {short[0]}. Their last "
             "values count as missing. If the file was cut off, copy it again."
         )
+    return rows
 
 
-def _without_footer(rows: Iterator[Row], path: Path) -> Iterator[Row]:
-    """Drops closing remarks, which are one cell standing apart, and a closing row of totals."""
-    tail: collections.deque[Row] = collections.deque()
-    for row in rows:
-        tail.append(row)
-        if len(tail) > 8:
-            yield tail.popleft()
-    last, end = list(tail), len(tail)
-    while end > 2 and len(last[0].cells) > 1 and _reach(last[end - 1]) == 1:
+def _footer(last: list[Row], width: int, path: Path) -> int:
+    """How many of the last rows are closing remarks, which stand apart, or a row of totals."""
+    end = len(last)
+    while end > 2 and width > 1 and _reach(last[end - 1]) == 1:
         end -= 1
-    # Rows that merely lack their other values are data.
-    if last[end:] and not (last[end].is_comment or last[end].line > last[end - 1].line + 1):
-        end = len(last)
+    if last[end:]:  # Rows that merely lack their other values are data.
+        is_remark = last[end].is_comment or len(last[end].cells) == 1
+        if not (is_remark or last[end].line > last[end - 1].line + 1):
+            end = len(last)
     is_total = [bool(_TOTAL.fullmatch(row.cells[0].strip())) for row in last[1:end]]
     if end > 2 and is_total[-1] and sum(is_total) == 1:
         end -= 1
     if last[end:]:
         note(f"{path}: took the {len(last) - end} row(s) from line {last[end].line} for a footer.")
-    yield from last[:end]
+    return len(last) - end

@@ -8,9 +8,11 @@ import pandas as pd
 from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.metrics.rule import LEAST_GROUP
-from fairjax.schema import columns, containers
+from fairjax.schema import columns, containers, levels
+from fairjax.schema.cells import Cells
+from fairjax.schema.fields import Field
 from fairjax.schema.inference import categories_of
-from fairjax.schema.table import USUAL_MISSING, Table
+from fairjax.schema.values import is_settled, read
 
 Encoded = tuple[list[Any], np.ndarray]
 
@@ -104,15 +106,19 @@ def as_written(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
 
 def _one_spelling(names: list[Any], codes: np.ndarray) -> Encoded:
     """Each group goes by its commonest spelling."""
-    spellings = [*map(columns.folded, names)]
-    if len({*spellings}) == len(names):
+    by_size = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable").tolist()
+    texts = [str(names[index]) for index in by_size]
+    usual = levels.merged(texts, any_case=True)
+    if usual == texts:
         return names, codes
-    usual: dict[str, int] = {}
-    for index in np.argsort(-np.bincount(codes), kind="stable"):
-        usual.setdefault(spellings[index], index)
-    kept, places = np.unique([usual[spelling] for spelling in spellings], return_inverse=True)
+    index_of = dict(zip(texts, by_size, strict=True))
+    kept, places = np.unique(
+        [index_of[usual[rank]] for rank in np.argsort(by_size)], return_inverse=True
+    )
     others = listing(names[index] for index in np.delete(np.arange(len(names)), kept))
-    note(f"Groups that differ only in case or spaces are one, so {others} joined another.")
+    note(
+        f"Groups that differ only in case, spaces or spelling are one, so {others} joined another."
+    )
     return [names[index] for index in kept], places[codes].astype(np.int32)
 
 
@@ -167,9 +173,9 @@ def as_text(values: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(values)
     names = [name.lower() if name.lower() in ("true", "false") else name for name in distinct]
     names.append(columns.MISSING)
-    levels = pd.Index(sorted(set(names), key=_natural), dtype=object)
-    renamed = levels.get_indexer(names)
-    return pd.Series(pd.Categorical.from_codes(renamed[codes], levels).remove_unused_categories())
+    ordered = pd.Index(sorted(set(names), key=_natural), dtype=object)
+    renamed = ordered.get_indexer(names)
+    return pd.Series(pd.Categorical.from_codes(renamed[codes], ordered).remove_unused_categories())
 
 
 def _natural(name: str) -> tuple[bool, float, str]:
@@ -187,5 +193,7 @@ def likeliest(probs: np.ndarray) -> np.ndarray:
 
 
 def _from_series(values: pd.Series) -> Encoded:
-    texts = as_text(Table.of(values.to_frame("values")).categories("values", USUAL_MISSING))
+    if not is_settled(values):
+        values = read(Cells(values), Field("values", kind="category")).values
+    texts = as_text(values)
     return texts.cat.categories.tolist(), texts.cat.codes.to_numpy(np.int32)

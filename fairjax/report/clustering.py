@@ -14,14 +14,14 @@ from fairjax import fair, metrics
 from fairjax._runtime import stages
 from fairjax.fair import scorecards
 from fairjax.fair.inputs.arrays import subset
+from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import with_groups
 from fairjax.metrics import categories
 from fairjax.metrics.findings import examined_groups
 from fairjax.metrics.weights import checked
 from fairjax.report import disclosure, page, profiles, tables
 from fairjax.report.disclosure import LEAST
-from fairjax.schema import kinds
-from fairjax.schema.table import Table
+from fairjax.schema.values import kind_of
 
 _PROFILED_COLUMNS = 500
 
@@ -59,8 +59,9 @@ def contents(
     shown, k = page.shown_clusters(findings, clusters, group_ids), len(findings["clusters"])
 
     if x.ndim == 2:
-        frame = model.schema.read(Table.of(x)) if model.schema else _named(x)
-        if any(kinds.kind_of(values) != "vector" for _, values in frame.items()):
+        table = model.preprocessor
+        frame = table.read(x) if isinstance(table, TablePreprocessor) else _named(x)
+        if any(kind_of(values) != "vector" for _, values in frame.items()):
             rows = frame, shown, k, checked(weights, len(x))
             every = profiles.every_trait(*rows)
             traits = profiles.strongest(every, frame, shown)
@@ -100,12 +101,19 @@ def scorecard_lines(card: scorecards.Scorecard, groups: Sequence[Any] = ()) -> l
             each = zip([*column.levels, "any other"], card.of_levels(index), strict=False)
             lines += [(column.name, level, points) for level, points in each]
             continue
-        step, mean = float(f"{column.scale:.0e}"), tables.amount(np.mean(column.mean), column.kind)
-        value = f"for each {tables.amount(step)}{' days' * (column.kind == 'date')} over {mean}"
+        step, each = _round_step(column.scale, column.kind)
+        value = f"for each {each} over {tables.amount(np.mean(column.mean), column.kind)}"
         lines.append((column.name, value, card.slopes[index][0] * step / column.scale))
     if card.by_group is not None:
         lines += [("the group", str(n), own) for n, own in zip(groups, card.by_group, strict=True)]
     return [[name, value, *(f"{round(100 * p):+,}" for p in own)] for name, value, own in lines]
+
+
+def _round_step(scale: float, kind: str) -> tuple[float, str]:
+    """A round amount near a column's scale, and that in words."""
+    per_unit, unit = {"date": (1, " days"), "duration": (1440, " minutes")}.get(kind, (1, ""))
+    count = float(f"{scale * per_unit:.0e}")
+    return count / per_unit, tables.amount(count) + unit
 
 
 def _profiles(

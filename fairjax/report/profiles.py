@@ -14,8 +14,9 @@ from fairjax.images import unit_pixels
 from fairjax.metrics import categories, quality
 from fairjax.report import tables
 from fairjax.report.disclosure import LEAST
-from fairjax.schema import kinds
-from fairjax.schema.table import Table
+from fairjax.schema.cells import Cells
+from fairjax.schema.fields import Field
+from fairjax.schema.values import as_floats, kind_of, read
 
 _TRAITS, _LEAST_DISTANCE = 4, 0.2
 _ALIKE, _COMPARED_ROWS = 0.7, 5000  # The rank correlation from which two traits say the same.
@@ -78,9 +79,9 @@ def every_trait(
     kept = (clusters >= 0) & (weights > 1e-3)
     frame, clusters, weights = frame[kept], clusters[kept], weights[kept]
     for name, values in frame.items() if len(frame) else ():
-        if kinds.kind_of(values) != "vector":  # Its entries have no names to tell.
+        if kind_of(values) != "vector":  # Its entries have no names to tell.
             values = _as_shown(values)
-            describe = _category if kinds.kind_of(values) == "category" else _number
+            describe = _category if kind_of(values) == "category" else _number
             for cluster, trait in describe(str(name), values, clusters, weights):
                 found[cluster].append(trait)
     return found
@@ -97,8 +98,12 @@ def strongest(
 
 def _as_shown(values: pd.Series) -> pd.Series:
     """The mean of a flag is a share, so it is a category."""
-    is_flag = kinds.kind_of(values) != "category" and values.nunique() <= 2
-    return Table.of(values.to_frame("flag")).categories("flag", ()) if is_flag else values
+    is_flag = kind_of(values) != "category" and values.nunique() <= 2
+    return (
+        read(Cells(values), Field("flag", kind="category", missing=())).values
+        if is_flag
+        else values
+    )
 
 
 def _telling(found: list[Trait], frame: pd.DataFrame) -> list[Trait]:
@@ -109,9 +114,9 @@ def _telling(found: list[Trait], frame: pd.DataFrame) -> list[Trait]:
         if trait.strength < _LEAST_DISTANCE or len(chosen) == _TRAITS:
             break
         values = _as_shown(sample[trait.column])
-        if kinds.kind_of(values) == "category":
+        if kind_of(values) == "category":
             values = (categories.as_text(values) == trait.level).astype(float)
-        ranks = pd.Series(kinds.as_floats(values)).rank()
+        ranks = pd.Series(as_floats(values)).rank()
         with np.errstate(all="ignore"):
             is_alike = any(abs(ranks.corr(other)) > _ALIKE for other in chosen.values())
         if not is_alike and all(own.column != trait.column for own in chosen):
@@ -158,9 +163,9 @@ def moves(
 
 
 def _number(name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray) -> _ByCluster:
-    written = functools.partial(tables.amount, kind=kinds.kind_of(values))
+    written = functools.partial(tables.amount, kind=kind_of(values))
 
-    numbers, usual = kinds.as_floats(values).copy(), {}
+    numbers, usual = as_floats(values).copy(), {}
     for cluster, rows in pd.Series(numbers).groupby(clusters).indices.items():
         counts = pd.Series(numbers[rows]).value_counts()
         # Where most members have one value, the mean would tell of the few others, or that none is.

@@ -33,9 +33,14 @@ def figure(value: float | None) -> str:
 
 
 def amount(value: Any, kind: str = "number") -> str:
-    """A number of a user's to about three digits, or a "date" from its days."""
+    """A number of a user's to about three digits, or a "date" or "duration" from its days."""
     if kind == "date":
         return str(np.datetime64(round(value), "D"))
+    if kind == "duration":
+        seconds = round(abs(value) * 86_400)
+        return (
+            f"{'-' if value < 0 else ''}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        )
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
 
 

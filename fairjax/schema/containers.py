@@ -1,10 +1,8 @@
-"""Brings tables and columns from any library to pandas, with few dtypes, and pairs their rows."""
+"""Brings tables and columns from any library to pandas, and pairs their rows."""
 
 import contextlib
-import datetime
-import decimal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,16 +10,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.schema import numerals
+from fairjax.schema import vectors
 
-TEXT = pd.StringDtype("pyarrow")
 GUESSED_HEADER = "guessed_header"  # The key in `attrs` of a title that may really be a value.
 
-# Ids may be too long for floats.
-_WHOLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
-_NOT_SCALARS = (list, tuple, set, dict, bytes, bytearray)
+_OBJECT = np.dtype(object)
 
 
 def as_frame(data: Any) -> pd.DataFrame | None:
@@ -38,7 +33,7 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, Mapping):  # SciPy's DOK format is one too.
         return None if is_sparse(data) else _from_columns(data)
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
-        return pd.DataFrame(data)
+        return from_records(data)
     if isinstance(data, pa.RecordBatch):
         data = pa.table(data)
     native = nw.from_native(data, pass_through=True)
@@ -106,71 +101,58 @@ def aligned(**arguments: Any) -> list[Any]:
 
 
 def _from_columns(data: Mapping[Any, Any]) -> pd.DataFrame:
-    found = {}
+    columns = {}
     given = aligned(**{f"the column {name!r}": values for name, values in data.items()})
     for name, values in zip(data, given, strict=True):
         values = as_column(values)
         if getattr(values, "ndim", 1) == 2:  # A vector in each row.
             values = [*(values.toarray() if is_sparse(values) else np.asarray(values))]
-        found[name] = pd.Series(values).reset_index(drop=True)
-    if len(lengths := {len(values): name for name, values in found.items()}) > 1:
+        columns[name] = as_series(values).reset_index(drop=True)
+    if len(lengths := {len(values): name for name, values in columns.items()}) > 1:
         sizes = " and ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise InputError(f"The columns differ in length: {sizes}. Give each a value for every row.")
-    return pd.DataFrame(found)
+    return pd.DataFrame(columns)
 
 
-def narrowed(values: pd.Series) -> pd.Series:
-    """The same values. Only cells that are no scalars, such as lists or bytes, stay objects."""
-    if isinstance(values.dtype, pd.ArrowDtype):
-        values = _from_arrow(pa.array(values)).set_axis(values.index).rename(values.name)
-    if isinstance(values.dtype, pd.SparseDtype):
-        values = values.sparse.to_dense()
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.to_timestamp()
-    if values.dtype == object or values.dtype.kind == "S":
-        values = _from_objects(values.astype(object))
-    if isinstance(values.dtype, pd.DatetimeTZDtype):
-        return values.dt.tz_convert(None)
-    if values.dtype.kind == "m":
-        return values / pd.Timedelta(days=1)
-    if values.dtype.kind in "iufM" or values.dtype in (object, "category"):
-        return values
-    return values.astype(TEXT)
+def from_records(records: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
+    """A column for each key that any record has."""
+    names = dict.fromkeys(name for record in records for name in record)
+    limits.check("columns", len(names), "The table")
+    limits.check("cells", len(names) * len(records), "The table")
+    columns = {name: as_series([record.get(name) for record in records]) for name in names}
+    return pd.DataFrame(columns, pd.RangeIndex(len(records)))
 
 
-def cell_text(value: Any) -> str:
-    """One typed value as a text that has no other reading."""
-    if isinstance(value, float | np.floating | decimal.Decimal):
-        return numerals.written(value)  # type: ignore[arg-type]
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if value is None else str(value)
+def as_series(values: Any) -> pd.Series:
+    """A column. A list gets one dtype only if that changes no cell, as it would a long id."""
+    if not isinstance(values, list | tuple):
+        return pd.Series(values, dtype=object if getattr(values, "dtype", "") is _OBJECT else None)
+    types = {*map(type, values)} - {type(None)}
+    if len(types) == 1 or types == {int, float}:
+        with contextlib.suppress(UnicodeError, OverflowError):
+            series = pd.Series(values)
+            if series.dtype.kind != "f" or types == {float}:
+                return series
+            if types <= {int, float} and not (series.abs() >= 2**53).any():
+                return series
+    return pd.Series(values, dtype=object)
 
 
-def _from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
-    kind = array.type
-    if pa.types.is_decimal(kind):  # Through text, which rounds once, and keeps long ids whole.
-        array = array.cast(pa.string())
-        array = array.cast(pa.float64()) if kind.scale else array
-    elif pa.types.is_dictionary(kind):
-        return _from_arrow(array.cast(kind.value_type)).astype("category")
-    return array.to_pandas(date_as_object=False, types_mapper=_WHOLE.get)
-
-
-def _from_objects(values: pd.Series) -> pd.Series:
-    present = values.dropna()
-    kind = pd.api.types.infer_dtype(present)
-    if kind == "bytes":  # Some tools write text so.
-        with contextlib.suppress(UnicodeDecodeError):
-            return values.str.decode("utf-8").astype(TEXT)
-    if kind in _NUMBERS:
-        return values.where(values.notna(), np.nan).astype(float)
-    if kind in ("date", "datetime", "datetime64"):
-        return pd.to_datetime(values, errors="coerce", utc=True)
-    if kind in ("timedelta", "timedelta64"):
-        return pd.to_timedelta(values)
-    if kind == "string":
-        return values.astype(TEXT)
-    if any(isinstance(cell, _NOT_SCALARS) or getattr(cell, "ndim", 0) for cell in present):
-        return values
-    return values.map(cell_text, na_action="ignore").astype(TEXT)
+def flattened(name: str, column: pd.Series) -> list[tuple[str, pd.Series]]:
+    """A column of records as one for each of their fields, such as `address.city`."""
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_struct(column.dtype.pyarrow_dtype):
+        fields = [field.name for field in column.dtype.pyarrow_dtype]
+        if vectors.is_spark_vector(fields):
+            return [(name, column)]
+        inner, others = column.struct.explode(), []
+    elif column.dtype == object and any(issubclass(cls, Mapping) for cls in {*map(type, column)}):
+        is_record = [isinstance(c, Mapping) and not vectors.is_spark_vector(c) for c in column]
+        inner = from_records([c if has else {} for c, has in zip(column, is_record, strict=True)])
+        rest = column.mask(np.array(is_record))
+        others = [(name, rest)] if rest.notna().any() else []
+    else:
+        return [(name, column)]
+    inner = inner.set_axis(column.index)
+    return others + [
+        pair for field, values in inner.items() for pair in flattened(f"{name}.{field}", values)
+    ]

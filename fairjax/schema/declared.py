@@ -21,6 +21,8 @@ class Declared(NamedTuple):
         schema: A file from `fairjax schema`. The other flags overrule it.
         decimal: The decimal mark of numbers such as 1,500: point or comma.
         encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
+        dates: The order of dates such as 01/02/2024: day-first or month-first.
+        pictures_in: The folder of the pictures that a table names, if it is not the table's.
     """
 
     sensitive: Names = None
@@ -34,3 +36,5 @@ class Declared(NamedTuple):
     schema: Any = None
     decimal: str | None = None
     encoding: str | None = None
+    dates: str | None = None
+    pictures_in: Any = None

@@ -1,31 +1,25 @@
-"""A schema: each column's role, kind and spelling. It is stored as a Frictionless Table Schema."""
+"""A schema: each column's role, kind and spelling."""
 
 import dataclasses
+import datetime
+import functools
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from fairjax import migrate
-from fairjax.errors import InputError, listing, note, printable, suggest
-from fairjax.schema import kinds, numerals
-from fairjax.schema.table import USUAL_MISSING, Table, are_marked
+from fairjax.errors import InputError, listing, note, printable
+from fairjax.schema import columns, dates, descriptors
+from fairjax.schema.descriptors import ROLES
+from fairjax.schema.levels import TRUTH_PAIRS, TRUTHS, Lookup
 
-ROLES = ("feature", "group", "label", "weight", "kept", "left out")
+USUAL_MISSING = ("", "?", ".", "NA", "n/a", "#n/a", "nan", "<na>", "null", "\\n", columns.MISSING)
 BY_THE_USER = ("not named", "not in the schema", "excluded")  # Reasons to leave a column out.
-_TYPES = {
-    "number": "number",
-    "category": "string",
-    "date": "datetime",
-    "vector": "array",
-    None: "any",
-}
-_SPELLINGS = {",": "decimal comma", kinds.DAY_FIRST: "day first"}
-_KINDS = {name: kind for kind, name in _TYPES.items()}
-_KINDS |= {"integer": "number", "year": "number", "boolean": "category", "date": "date"}
+TICKED, NOT_TICKED = "yes", "no"
+
+_BIRTH = re.compile(r"birth|born|\bdob\b|\bbday\b|geburt|naissance|nacimiento|nascita")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +29,24 @@ class Field:
     Attributes:
         name: As in the table.
         role: One of `ROLES`.
-        kind: "number", "date", "category" or "vector".
+        kind: "number", "date", "duration", "category", "vector", or "options" for a tick-all
+            answer. Each of that answer's `indicators` has the kind "option".
         missing: The texts that mean no value. A blank always does.
         labels: What codes stand for.
         decimal: A number's mark, "." or ",".
-        pattern: A date's, as for `strptime`.
-        constraints: Any "minimum" and "maximum", or "enum" of categories, for `publish`.
+        pattern: A date's or a duration's, as for `strptime`.
+        levels: The categories or options that are known. Other spellings of them are read as them.
+        constraints: Any "minimum" and "maximum", for `publish`.
+        last_year: The latest year that two digits can stand for.
+        delimiter: What parts the options of a tick-all answer.
+        is_flag: Whether a number is 0 or 1, and so may be spelled as no or yes.
+        is_bare: Whether a number stands alone. If not, whatever is around it is ignored.
+        heeds_file: Whether the values that a file declares missing are so.
         reason: Why it is left out.
+        column: An indicator's column in the table.
+        option: An indicator's option.
         absent: How many cells had no value, by what they held instead. It is never stored.
+        unread: How many cells were unreadable or unlisted, by their text. It is never stored.
     """
 
     name: str
@@ -52,43 +56,71 @@ class Field:
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
     decimal: str | None = None
     pattern: str | None = None
+    levels: tuple[str, ...] = ()
     constraints: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    last_year: int | None = None
+    delimiter: str | None = None
+    is_flag: bool = False
+    is_bare: bool = True
+    heeds_file: bool = True
     reason: str = ""
+    column: str | None = None
+    option: str | None = None
     absent: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
+    unread: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
 
-    def read(self, table: Table) -> pd.Series:
-        """This column of a table, typed. Once all is settled, a value depends on its cell alone."""
-        name, marks = table.find(self.name), USUAL_MISSING if self.missing is None else self.missing
-        if self.kind == "vector":
-            return kinds.read_vectors(table, name).rename(self.name)
-        if self.kind == "date":
-            dates = kinds.read_dates(table, name, self.pattern).rename(self.name)
-            return dates.mask(are_marked(table.texts(name), marks))
-        if self.kind != "number":
-            return table.categories(name, marks, self.labels).rename(self.name)
-        values = pd.Series(table.numbers(name, self.decimal), table.frame.index, name=self.name)
-        if values.hasnans and self.role != "weight":
-            values = values.fillna(self._bounds(table.texts(name)[values.isna()], marks))
-        codes = numerals.read(pd.Series(marks, dtype="string")).under(".")
-        values = values.mask(values.isin(codes))
-        if values.abs().max() >= 2**53 and table.texts(name).str.fullmatch(r"\d{1,18}").all():
-            return table.texts(name).astype(np.int64)  # Ids, which a float would round.
-        is_whole = (values % 1 == 0).all() and values.abs().max() < 2**53
-        return values.astype(np.int64) if is_whole else values
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The marks of a missing value. By default they are the usual ones that are not listed."""
+        if self.missing is not None:
+            return self.missing
+        return tuple(mark for mark in USUAL_MISSING if mark not in (*self.levels, *self.labels))
 
-    def _bounds(self, texts: pd.Series, marks: tuple[str, ...]) -> pd.Series:
-        """An age of 90+ is far nearer to 90 than to the median, which a missing one gets."""
-        texts = texts[~are_marked(texts, marks)]
-        bounds = numerals.read(numerals.without_bounds(texts)).under(self.decimal or ".")
-        if np.isfinite(bounds).any():
-            note(f"In {self.name!r}, a value in the form of 90+ or <5 counts as its number.")
-        return pd.Series(bounds, texts.index)
+    @functools.cached_property
+    def lookup(self) -> Lookup:
+        """From a text to its category."""
+        return Lookup.of(self.levels, self.labels, self.marks, any_case=self.role == "group")
 
-    def counted(self, table: Table, values: pd.Series) -> "Field":
-        """A copy that knows what stood in the cells from which `read` got no value."""
-        name = table.find(self.name)
-        blanks = dataclasses.replace(table, frame=table.frame.loc[values.isna(), [name]])
-        return dataclasses.replace(self, absent=blanks.texts(name).value_counts().to_dict())
+    @property
+    def truths(self) -> dict[str, float]:
+        """The words that a number may be spelled as, in lower case."""
+        return {word: float(TRUTHS[word]) for word in (TRUTHS if self.is_flag else TRUTH_PAIRS[0])}
+
+    @property
+    def is_birth(self) -> bool:
+        """Whether the name says that these are dates of birth."""
+        return bool(_BIRTH.search(columns.words(self.name)))
+
+    @property
+    def latest_year(self) -> int:
+        """`last_year`; by default this year for births, and else half a century from now."""
+        return self.last_year or datetime.date.today().year + (0 if self.is_birth else 49)
+
+    @property
+    def indicators(self) -> tuple["Field", ...]:
+        """For a tick-all answer, a field for each option. For any other, the field itself."""
+        if self.kind != "options":
+            return (self,)
+        return tuple(
+            dataclasses.replace(
+                self, name=f"{self.name}: {option}", kind="option", column=self.name, option=option
+            )
+            for option in self.levels
+        )
+
+    @property
+    def description(self) -> str:
+        """The kind, and whatever is particular about its spelling."""
+        remarks = {
+            "decimal comma": self.decimal == ",",
+            "day first": dates.order_of(self.pattern) == dates.DAY_FIRST,
+            "month first": dates.order_of(self.pattern) == dates.MONTH_FIRST,
+            f"years to {self.last_year}": self.last_year,
+            "minutes first": self.pattern == dates.MINUTES_FIRST,
+            "value labels": self.labels,
+        }
+        kind = "tick-all" if self.kind == "options" else self.kind or ""
+        return ", ".join([kind, *(remark for remark, holds in remarks.items() if holds)])
 
     def absences(self, least: int = 1) -> str:
         """Such as "'-99' (30), blank (2)". Texts of under `least` rows are not named."""
@@ -115,15 +147,16 @@ class Schema:
         """The fields of these roles."""
         return [field for field in self.fields if field.role in roles]
 
+    @functools.cached_property
+    def features(self) -> tuple[Field, ...]:
+        """A field for each feature, where a tick-all answer has one for each of its options."""
+        return tuple(each for field in self.having("feature") for each in field.indicators)
+
     @property
     def is_settled(self) -> bool:
         """Whether nothing about the features is left to infer."""
         features = self.having("feature", None)
         return all(f.role and f.kind and f.missing is not None for f in features)
-
-    def read(self, table: Table, role: str = "feature") -> pd.DataFrame:
-        """The typed columns of one role."""
-        return pd.DataFrame({f.name: f.read(table) for f in self.having(role)}, table.frame.index)
 
     def lines(self, least: int = 1, is_brief: bool = False) -> list[list[str]]:
         """A header, and a line for each set of columns that are alike.
@@ -134,9 +167,7 @@ class Schema:
         """
         alike: dict[tuple[str, ...], list[str]] = {}
         for f in sorted(self.fields, key=lambda field: ROLES.index(field.role or "feature")):
-            spelling = _SPELLINGS.get(f.decimal or f.pattern or "")
-            kind = ", ".join(filter(None, (f.kind, spelling, "value labels" * bool(f.labels))))
-            used = str(f.role), kind, f.absences(least)
+            used = str(f.role), f.description, f.absences(least)
             about = (f"left out: {f.reason}", "", "") if f.reason else used
             if not (is_brief and f.reason in BY_THE_USER):
                 alike.setdefault(about, []).append(f.name)
@@ -160,9 +191,14 @@ class Schema:
                 note(f"Taken as missing in {field.name!r}: {field.absences()}.{remedy}")
 
     def to_json(self) -> dict[str, Any]:
-        """The Table Schema, with our own "role", "reason" and "public"."""
-        usual = {"public": self.is_public, "missingValues": [*USUAL_MISSING]}
-        return _HEADER | usual | {"fields": [*map(_descriptor, self.fields)]}
+        """The Frictionless Table Schema, with our own properties."""
+        return {
+            "format": "fairjax schema",
+            "format_version": migrate.VERSIONS["schema"],
+            "public": self.is_public,
+            "missingValues": [*USUAL_MISSING],
+            "fields": [descriptors.of_field(field, USUAL_MISSING) for field in self.fields],
+        }
 
     @classmethod
     def of(cls, source: "Schema | Mapping[str, Any] | str | Path") -> "Schema":
@@ -174,68 +210,13 @@ class Schema:
             content: Any = (
                 source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes())
             )
-            if content.get("format_version", 1) > _HEADER["format_version"]:
+            if content.get("format_version", 1) > migrate.VERSIONS["schema"]:
                 raise ValueError("it is of a later release, so upgrade fairjax")
-            fields = [_field(own, content.get("missingValues")) for own in content["fields"]]
+            marks = content.get("missingValues")
+            fields = [Field(**descriptors.parsed(field, marks)) for field in content["fields"]]
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".?")
             raise InputError(
                 f"{where} can't be read as a schema: {cause}. `fairjax schema` writes one to edit."
             ) from None
         return cls(tuple(fields), content.get("public", True) is True)
-
-
-_HEADER: dict[str, Any] = {"format": "fairjax schema", "format_version": migrate.VERSIONS["schema"]}
-
-
-def _descriptor(field: Field) -> dict[str, Any]:
-    found = {
-        "role": field.role,
-        "reason": field.reason,
-        "decimalChar": field.decimal,
-        "groupChar": field.decimal and ".,".replace(field.decimal, ""),
-        "format": field.pattern,
-        "categories": [{"value": code, "label": label} for code, label in field.labels.items()],
-        "constraints": dict(field.constraints),
-        "missingValues": field.missing not in (None, USUAL_MISSING) and [*(field.missing or [""])],
-    }
-    given = {key: value for key, value in found.items() if value}
-    return {"name": field.name, "type": _TYPES[field.kind]} | given
-
-
-def _field(descriptor: Mapping[str, Any], usual: Any) -> Field:
-    def text(value: Any) -> str:
-        value = value["value"] if isinstance(value, Mapping) else value
-        return json.dumps(value) if isinstance(value, bool) else str(value)
-
-    name, constraints = str(descriptor["name"]), dict(descriptor.get("constraints", {}))
-    for key, known in (("type", _KINDS), ("role", ROLES), ("decimalChar", ".,")):
-        if key in descriptor and descriptor[key] not in [*known]:
-            value = str(descriptor[key])
-            raise ValueError(f"{name!r} has the {key} {value!r}. {suggest(value, known)}")
-    kind, categories = _KINDS[descriptor.get("type", "any")], descriptor.get("categories", [])
-    labels = {
-        text(own): str(own.get("label", text(own)))
-        for own in categories
-        if isinstance(own, Mapping)
-    }
-    if descriptor.get("type") == "boolean":
-        constraints.setdefault("enum", ["true", "false"])
-        for truth, digit in (("true", "1"), ("false", "0")):
-            usual_values = digit, truth.title(), truth.upper()
-            labels |= dict.fromkeys(descriptor.get(f"{truth}Values", usual_values), truth)
-    if levels := constraints.get("enum") or categories:
-        constraints["enum"] = [*map(text, levels)]
-        kind = "category"
-    marks, pattern = descriptor.get("missingValues", usual), descriptor.get("format", "")
-    return Field(
-        name,
-        descriptor.get("role"),
-        kind,
-        None if marks is None else tuple(map(text, marks)),
-        labels,
-        descriptor.get("decimalChar") or {".": ",", ",": "."}.get(descriptor.get("groupChar", "")),
-        pattern if "%" in pattern else None,
-        constraints,
-        descriptor.get("reason", "") if descriptor.get("role") == "left out" else "",
-    )

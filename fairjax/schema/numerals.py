@@ -1,19 +1,29 @@
-"""Numbers as people and spreadsheets write them, with either decimal mark. A column at a time."""
+"""Numbers as people and spreadsheets write them, with either decimal mark.
+
+Texts are read an array at a time, by Arrow's elementwise kernels, so none affects another.
+"""
 
 import string
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairjax.errors import InputError
 
 _GAPS = " '\u2019\xa0\u202f\u2009"
-_CURRENCY = "(?:[$€£¥₹]|US\\$|USD|EUR|GBP|CHF)"
+CURRENCY_SIGNS = "$€£¥₹₩"
+_CURRENCY = f"[{_GAPS}]*(?:US\\$|[{CURRENCY_SIGNS}]|USD|EUR|GBP|CHF)[{_GAPS}]*"
 _BLANKS = ("", "?", "-", "--", "—", "–", ".", "na", "n/a", "n.a.", "nan", "null", "none", "\\n")
 _MARKS = {None: None, ".": ".", "point": ".", ",": ",", "comma": ","}
 STATA_MISSING = tuple(f".{letter}" for letter in string.ascii_lowercase)
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
+BLANKS = (*_BLANKS, *_SPREADSHEET_ERRORS, *STATA_MISSING)  # Ways to write that there is no number.
+BOUND = r"^[<>≤≥]=? ?([0-9.,]+)$|^([0-9.,]+) ?\+$"  # Top-coded or censored, as 90+ and <5 are.
+
+Texts = pd.Series | pa.Array
 
 
 def _pattern(mark: str, other: str) -> str:
@@ -24,6 +34,15 @@ def _pattern(mark: str, other: str) -> str:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = "^-?[0-9]+([.,][0-9]+)?$"
+_MAY_BE_NUMBER = "^([^A-Za-z]|[eE]|USD?|EUR|GBP|CHF)*[0-9\uff10-\uff19]"
+# What may stand around the digits, from the outside in, and what is left of it.
+_ADORNMENTS = (
+    ("^'", ""),  # A spreadsheet's guard.
+    (f"^([-+(]?){_CURRENCY}", r"\1"),
+    (f"(?:{_CURRENCY}|[{_GAPS}]*%)([-)]?)$", r"\1"),
+    (r"^\((.*)\)$|^([0-9][0-9.,]*)-$", r"-\1\2"),
+)
 
 
 class Readings(NamedTuple):
@@ -43,13 +62,9 @@ class Readings(NamedTuple):
         return np.abs(self.point - self.comma) > 0
 
     @property
-    def votes(self) -> int:
-        """How many more texts can only have a decimal point than can only have a decimal comma."""
-        return int(np.isnan(self.comma).sum() - np.isnan(self.point).sum())
-
-    def contradict(self, mark: str) -> bool:
-        """Whether some text needs a mark to be read, and most others speak against this one."""
-        return bool(self.is_ambiguous.any() and self.votes and (self.votes > 0) != (mark == "."))
+    def votes(self) -> np.ndarray:
+        """[n] 1 where a text can only have a decimal point, and -1 where only a decimal comma."""
+        return np.isnan(self.comma).astype(int) - np.isnan(self.point)
 
     def under(self, mark: str) -> np.ndarray:
         """[n] values, with the ambiguous ones read by `mark`."""
@@ -64,48 +79,58 @@ def decimal_mark(given: str | None) -> str | None:
     return _MARKS[given]
 
 
-def written(number: float) -> str:
-    """Text that reads back as this very number, whichever the decimal mark is."""
-    text = repr(float(number)).removesuffix(".0")
-    # A last zero tells 1.234 from a thousand and more.
-    return text + "0" * (text[-4:-3] == "." and "e" not in text)
+def is_blank(texts: Texts) -> np.ndarray:
+    """[n] whether each text is one of the `BLANKS`, in any case."""
+    return mask(pc.is_in(pc.utf8_lower(as_arrow(texts)), pa.array(BLANKS, pa.large_string())))
 
 
-def is_blank(texts: pd.Series) -> np.ndarray:
-    """[n] whether each text is one of the ways to write that a number is missing."""
-    return texts.str.lower().isin((*_BLANKS, *_SPREADSHEET_ERRORS, *STATA_MISSING)).to_numpy(bool)
+def mask(booleans: pa.Array) -> np.ndarray:
+    """Arrow's booleans as NumPy's."""
+    return booleans.to_numpy(zero_copy_only=False)
 
 
-def without_bounds(texts: pd.Series) -> pd.Series:
-    """The numbers of top-coded and censored values, such as 90+ and <5. Other texts stay."""
-    return texts.str.replace(r"^[<>≤≥]=? ?([0-9.,]+)$|^([0-9.,]+) ?\+$", r"\1\2", regex=True)
-
-
-def read(texts: pd.Series) -> Readings:
+def read(texts: Texts) -> Readings:
     """Reads stripped texts such as 1e+05, 1 234,5, (12.50), $3 and 45%."""
-    codes, distinct = pd.factorize(texts)
-    bare = pd.Series(distinct, dtype=texts.dtype)
-    # Most columns hold only words or only counts, and are spared the passes below.
-    if not bare.str.contains("[0-9\uff01-\uff19]").any():
-        return Readings(*np.full((2, len(codes)), np.nan))
-    if bare.str.fullmatch("[0-9]{1,15}").all():
-        counts = bare.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-        return Readings(counts[codes], counts[codes])
-    factors = np.ones(len(bare))
-    if not bare.str.fullmatch("[0-9.,eE+-]*").all():
-        if bare.str.contains("[\uff01-\uff19]").any():  # Full-width digits.
-            bare = bare.str.normalize("NFKC")
-        bare = bare.str.replace("\u2212", "-").str.replace("^'", "", regex=True)
-        bare = bare.str.replace(f"[{_GAPS}]*{_CURRENCY}[{_GAPS}]*", "", regex=True)
-        factors = np.where(bare.str.endswith("%"), 0.01, 1.0)
-        bare = bare.str.replace(f"[{_GAPS}]*%$", "", regex=True)
-        bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    bare = bare.str.replace("^([0-9][0-9.,]*)-$", r"-\1", regex=True)
+    if isinstance(texts, pd.Series):
+        encoded = as_arrow(texts).dictionary_encode()
+        return Readings(*np.array(read(encoded.dictionary))[:, encoded.indices.to_numpy()])
+    readings = np.full((2, len(texts)), np.nan)
+    # Most texts are plain numbers or words, and are spared the passes that the others take.
+    is_plain = mask(pc.match_substring_regex(texts, _PLAIN))
+    if len(plain := texts.filter(is_plain)):
+        readings[:, is_plain] = _read_plain(plain)
+    if len(rest := np.flatnonzero(~is_plain)):
+        rest = rest[mask(pc.match_substring_regex(texts.take(rest), _MAY_BE_NUMBER))]
+    if len(rest):
+        readings[:, rest] = _read_adorned(texts.take(rest))
+    return Readings(*np.where(np.isfinite(readings), readings, np.nan))
+
+
+def _read_plain(texts: pa.Array) -> Readings:
+    values = pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy()
+    has_point, has_comma = (mask(pc.match_substring(texts, mark)) for mark in ".,")
+    may_be_thousands = mask(pc.match_substring_regex(texts, "^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"))
+    thousands = np.rint(1000 * np.where(may_be_thousands, values, np.nan))
+    return Readings(np.where(has_comma, thousands, values), np.where(has_point, thousands, values))
+
+
+def _read_adorned(texts: pa.Array) -> Readings:
+    has_wide_letters = pc.match_substring_regex(texts, "[\uff00-\uffef]")
+    texts = pc.if_else(has_wide_letters, pc.utf8_normalize(texts, "NFKC"), texts)
+    texts = pc.replace_substring(texts, "\u2212", "-")
+    factors = np.where(mask(pc.match_substring(texts, "%")), 0.01, 1.0)
+    for adornment, bare in _ADORNMENTS:
+        texts = pc.replace_substring_regex(texts, adornment, bare, max_replacements=1)
 
     def under(mark: str, other: str) -> np.ndarray:
-        digits = bare.where(bare.str.fullmatch(_PATTERNS[mark]), "nan")
-        digits = digits.str.replace(f"[+]?[{other}{_GAPS}]", "", regex=True).str.replace(mark, ".")
-        values = digits.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan) * factors
-        return np.where(np.isfinite(values), values, np.nan)[codes]
+        digits = pc.if_else(pc.match_substring_regex(texts, f"^{_PATTERNS[mark]}$"), texts, "nan")
+        digits = pc.replace_substring_regex(digits, f"[{other}{_GAPS}]", "")
+        return pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy() * factors
 
     return Readings(under(".", ","), under(",", "."))
+
+
+def as_arrow(texts: Texts) -> pa.Array:
+    """The texts as one array, with "" for a null."""
+    array = pa.array(texts, pa.large_string()) if isinstance(texts, pd.Series) else texts
+    return (array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array).fill_null("")

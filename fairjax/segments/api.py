@@ -14,14 +14,14 @@ from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError
 from fairjax.fair.core import kmeans
-from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.plan import resolve
 from fairjax.metrics.findings import check_ratio
 from fairjax.privacy import gaussian, guarantee, noise
 from fairjax.privacy.budget import Budget
 from fairjax.segments import lloyd, queries, reading
 from fairjax.segments.lloyd import Released
-from fairjax.segments.reading import STEPS, Public
+from fairjax.segments.reading import Public
 
 MOST_SEGMENTS = 50
 
@@ -94,7 +94,6 @@ class Publication:
         return hierarchy.Tree(np.array(rows, float), tuple(range(len(self.sizes))), self.privacy)
 
 
-@stages.stage("Finding private segments")
 def publish(
     x: Any,
     schema: Any,
@@ -109,6 +108,8 @@ def publish(
     """Releases k segments of a table under (ε, δ), for neighbors that add or remove one row.
 
     The noise is drawn exactly, from the operating system's entropy. Each call spends ε again.
+    Warnings tell how many cells were missing, unreadable, unlisted or clipped, and a table with no
+    rows, or with a column that is mostly unread, is refused. Neither is private.
 
     Args:
         x: A table with one row for each person.
@@ -127,8 +128,22 @@ def publish(
     >>> fair.assign(publication.model, {"a": [0.5]}).shape
     (1, 2)
     """
+    checked_terms(k, epsilon, delta, min_ratio)
+    return of_table(x, reading.public_of(schema, sensitive), k, epsilon, delta, min_ratio, budget)
+
+
+@stages.stage("Finding private segments")
+def of_table(
+    x: Any,
+    public: Public,
+    k: int,
+    epsilon: float,
+    delta: float,
+    min_ratio: float,
+    budget: Budget | PathLike | None,
+) -> Publication:
+    """`publish`, of a `Table` or any frame, by a schema that has been checked."""
     terms = checked_terms(k, epsilon, delta, min_ratio)
-    public = reading.public_of(schema, sensitive)
     guarantee.check_private(terms)
     rows, release_id = queries.chunked(reading.rows_of(x, public)), secrets.token_hex(16)
     answer = gaussian.Secure(terms.epsilon, terms.delta)
@@ -171,16 +186,35 @@ def checked_terms(k: int, epsilon: float, delta: float, min_ratio: float = 0.8) 
 
 
 def _preprocessor(public: Public, released: Released) -> TablePreprocessor:
-    known, found = released.scales, []
-    for place, field in enumerate(public.numbers):
-        low, high = public.bounds[place].tolist()
-        step = (high - low) / STEPS
-        mean, scale = low + step * int(known.means[place]), step * float(known.deviations[place])
+    """The encoder that read the rows, with the released scales in place of the public ones."""
+    known, columns = released.scales, []
+    for place, column in enumerate(public.columns[: len(public.numbers)]):
+        low, high = column.limits
+        mean = column.mean + column.scale * int(known.means[place])
+        scale = column.scale * float(known.deviations[place])
         reach = queries.FARTHEST * scale
-        limits = max(low, mean - reach), min(high, mean + reach)
-        found.append(Column(field.name, str(field.kind), scale, mean, mean, limits=limits))
-    shares = np.split(known.mean, np.cumsum([len(found), *public.widths])[:-1])[1:]
-    for field, own in zip(public.categories, shares, strict=True):
-        levels = reading.levels_of(field)
-        found.append(Column(field.name, "category", 1.0, levels=levels, shares=tuple(own.tolist())))
-    return TablePreprocessor(tuple(found), public.schema)
+        middles = mean + scale * np.asarray(known.values[place], float)
+        columns.append(
+            dataclasses.replace(
+                column,
+                scale=scale,
+                mean=mean,
+                median=mean,
+                limits=(max(low, mean - reach), min(high, mean + reach)),
+                usual=_usual_sizes(middles, np.asarray(known.chances[place], float)),
+            )
+        )
+    shares = np.split(known.mean, np.cumsum([len(columns), *public.widths])[:-1])[1:]
+    for column, own in zip(public.columns[len(columns) :], shares, strict=True):
+        columns.append(dataclasses.replace(column, shares=tuple(own.tolist())))
+    return TablePreprocessor(tuple(columns), public.schema)
+
+
+def _usual_sizes(middles: np.ndarray, chances: np.ndarray) -> tuple[float, ...]:
+    """`Column.usual` from a noisy histogram. The ends reach a bin further, as bins are coarse."""
+    sizes, places = np.unique(np.abs(middles[chances > 0]), return_inverse=True)
+    below = np.cumsum(np.bincount(places, chances[chances > 0]))
+    low, median, high = np.searchsorted(below, np.array([0.01, 0.5, 0.99]) * below[-1])
+    padded = np.concatenate([[0], sizes, 2 * sizes[-1:]])
+    usual = padded[[low, median + 1, high + 2]]
+    return tuple(float(f"{size:.3g}") for size in usual) if usual[1] > 0 else ()

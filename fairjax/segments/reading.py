@@ -1,62 +1,73 @@
-"""Reads a table by a public schema. Each value depends on its own cell alone."""
+"""A private table by a public schema, as whole numbers; and what its holder should know of that.
 
-import contextlib
-import csv
+Cells are read by `schema.values`, and clipped and placed by the encoder of the released model.
+"""
+
 import dataclasses
-import datetime
-import numbers
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from fairjax import limits
 from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
 from fairjax.fair.inputs.tabular import Column
-from fairjax.io import spreadsheets, text
 from fairjax.io.tables import open_table
-from fairjax.schema import columns, containers
-from fairjax.schema.fields import Field, Schema
-from fairjax.schema.table import USUAL_MISSING, Table
+from fairjax.schema import columns, containers, dates, inference, numerals, values
+from fairjax.schema.declared import Declared
+from fairjax.schema.descriptors import ENDS
+from fairjax.schema.fields import NOT_TICKED, TICKED, Field, Schema
+from fairjax.schema.inference import spellings
+from fairjax.schema.table import Table
 
 STEPS = 1 << 24  # Of a number, from its least value to its greatest.
-_MOST_COLUMNS, _MOST_LEVELS = 200, 200
+
+_AMOUNTS = ("number", "date", "duration")
+_MOST_COLUMNS = 200
+_MOSTLY_CLIPPED = 0.9
 
 
 class Public(NamedTuple):
     """All that is known of a table without reading it.
 
     Attributes:
-        numbers: The features that are numbers or dates.
+        schema: The part of the schema that is used, with nothing left to infer.
+        numbers: The features that are numbers, dates or durations.
         bounds: [numbers, 2] their least and greatest values.
         categories: The other features.
         groups: The sensitive columns.
+        unmarked: The names of the numbers for which nobody gave a decimal mark. They get the point.
     """
 
+    schema: Schema
     numbers: tuple[Field, ...]
     bounds: np.ndarray
     categories: tuple[Field, ...]
     groups: tuple[Field, ...]
+    unmarked: tuple[str, ...]
 
     @property
     def group_names(self) -> tuple[str, ...]:
         """Every combination of the sensitive columns' values."""
-        each = pd.MultiIndex.from_product([*map(levels_of, self.groups)]) if self.groups else ()
+        each = itertools.product(*(field.levels for field in self.groups)) if self.groups else ()
         return tuple(map(" & ".join, each))
 
     @property
     def widths(self) -> tuple[int, ...]:
         """Each category's levels, with one more for any other value or none."""
-        return tuple(len(levels_of(field)) + 1 for field in self.categories)
+        return tuple(len(_category(field).levels) + 1 for field in self.categories)
 
     @property
-    def schema(self) -> Schema:
-        """The part of the schema that is used."""
-        return Schema((*self.numbers, *self.categories, *self.groups))
+    def columns(self) -> tuple[Column, ...]:
+        """The encoder of the numbers, in `STEPS` of their bounds, and then of the categories."""
+        numbers = (
+            Column(f.name, str(f.kind), (high - low) / STEPS, low, limits=(low, high), known=None)
+            for f, (low, high) in zip(self.numbers, self.bounds.tolist(), strict=True)
+        )
+        return (*numbers, *map(_category, self.categories))
 
 
 class Rows(NamedTuple):
@@ -73,40 +84,40 @@ class Rows(NamedTuple):
     groups: Any
 
 
-def levels_of(field: Field) -> tuple[str, ...]:
-    """A category's listed values, by their labels."""
-    return tuple(dict.fromkeys(field.labels.get(own, own) for own in field.constraints["enum"]))
+def _category(field: Field) -> Column:
+    levels = (NOT_TICKED, TICKED) if field.kind == "option" else field.levels
+    return Column(field.name, "category", 1.0, levels=levels, known=None)
 
 
-def public_of(source: Any, sensitive: Any = None) -> Public:
-    """That of a schema, or a refusal. A column with no role is a feature."""
-    schema = Schema.of(source)
+def public_of(source: Any, sensitive: Any = None, declared: Declared | None = None) -> Public:
+    """That of a schema and the flags, or a refusal. A column with no role is a feature."""
+    schema, declared = Schema.of(source), declared or Declared()
     if not schema.is_public:
         raise InputError(
             "This schema was inferred from rows, so its bounds and categories may give them away. "
             'Check each against a public source, and then set "public": true in it.'
         )
-    known = {field.name: field for field in schema.fields}
+    spelling = numerals.decimal_mark(declared.decimal), dates.order_named(declared.dates)
+    known = {field.name: spellings.declared(field, *spelling) for field in schema.fields}
     is_list = isinstance(sensitive, str) and sensitive not in known
     names = sensitive.split(",") if is_list else sensitive
     names = [columns.find(name.strip(), known, "The schema") for name in np.atleast_1d(names or [])]
-    groups = [known[name] for name in names] or schema.having("group")
-    features = [field for field in schema.having("feature", None) if field not in groups]
+    names = names or [field.name for field in schema.having("group")]
+    features = [known[f.name] for f in schema.having("feature", None) if f.name not in names]
     if schema.having("weight"):
         note("A release counts every row alike, and ignores the weights.")
-    amounts = tuple(_settled(f, "feature") for f in features if f.kind in ("number", "date"))
-    others = tuple(_settled(f, "feature") for f in features if f.kind not in ("number", "date"))
-    for field in (*others, *groups):
-        if not 0 < len(field.constraints.get("enum", ())) <= _MOST_LEVELS:
-            raise InputError(
-                f"The schema must list the values of {field.name!r}, {_MOST_LEVELS} at most: "
-                '"constraints": {"enum": [...]}. Or give that column the role "left out".'
-            )
-    if not 0 < len(features) <= _MOST_COLUMNS:
-        raise InputError(f"The schema has {len(features)} features. Give it 1 to {_MOST_COLUMNS}.")
+    unmarked = tuple(f.name for f in features if f.kind == "number" and f.decimal is None)
+    amounts = tuple(_settled(field, "feature") for field in features if field.kind in _AMOUNTS)
+    others = tuple(_listed(field, "feature") for field in features if field.kind not in _AMOUNTS)
+    groups = tuple(_listed(known[name], "group") for name in names)
+    used = Schema((*amounts, *others, *groups))
+    if not 0 < len(used.features) <= _MOST_COLUMNS:
+        raise InputError(
+            f"The schema has {len(used.features)} features. Give it 1 to {_MOST_COLUMNS}."
+        )
+    limits.check("groups", int(np.prod([len(field.levels) for field in groups])), "The schema")
     bounds = np.array([*map(_bounds, amounts)]).reshape(-1, 2)
-    public = Public(amounts, bounds, others, tuple(_settled(f, "group") for f in groups))
-    limits.check("groups", int(np.prod([len(levels_of(f)) for f in groups])), "The schema")
+    public = Public(used, amounts, bounds, used.features[len(amounts) :], groups, unmarked)
     if len(public.group_names) == 1:
         raise InputError(f"The schema lists one value of {groups[0].name!r}. Balance needs two.")
     return public
@@ -114,122 +125,116 @@ def public_of(source: Any, sensitive: Any = None) -> Public:
 
 def _settled(field: Field, role: str) -> Field:
     """What the schema leaves open gets a fixed value, and is never inferred."""
-    marks = USUAL_MISSING if field.missing is None else field.missing
     decimal = (field.decimal or ".") if field.kind == "number" else None
-    pattern = (field.pattern or "%Y-%m-%d") if field.kind == "date" else None
-    return dataclasses.replace(field, role=role, missing=marks, decimal=decimal, pattern=pattern)
+    field = dataclasses.replace(field, role=role, missing=field.marks, decimal=decimal)
+    if field.kind == "date" and not field.last_year:  # The century that centers on the bounds.
+        low, high = _bounds(field)
+        middle = 1970 + round((low + high) / 2 / 365.25)
+        last_year = max(middle + 49, 1970 + int(high // 365.25))
+        return dataclasses.replace(field, last_year=last_year)
+    return field
+
+
+def _listed(field: Field, role: str) -> Field:
+    if not 0 < len(field.levels) <= limits.MOST_PUBLIC_LEVELS:
+        raise InputError(
+            f"The schema must list the values of {field.name!r}, {limits.MOST_PUBLIC_LEVELS} at "
+            'most: "constraints": {"enum": [...]}. Or give that column the role "left out".'
+        )
+    kind = "options" if field.kind == "options" and role == "feature" else "category"
+    return _settled(dataclasses.replace(field, kind=kind), role)
 
 
 def _bounds(field: Field) -> list[float]:
-    with contextlib.suppress(KeyError, TypeError, ValueError):
-        ends = (field.constraints[end] for end in ("minimum", "maximum"))
-        low, high = (_days(str(e), field) if field.kind == "date" else float(e) for e in ends)
-        if -1e15 < low < high < 1e15:
-            return [low, high]
+    """They are read as the field's cells are, but a bound may be a mark of a missing value."""
+    given = field.constraints
+    ends = [given.get(end, given.get(f"exclusive{end.title()}")) for end in ENDS]
+    low, high = values.as_floats(values.of_texts(ends, dataclasses.replace(field, missing=())))
+    if -1e15 < low < high < 1e15:
+        return [float(low), float(high)]
     raise InputError(
         f"The schema must give public bounds for {field.name!r}, the first below the second: "
         '"constraints": {"minimum": ..., "maximum": ...}. Or give that column the role "left out".'
     )
 
 
-def _days(cell: str, field: Field) -> float:
-    """One date at a time, since pandas would let one cell's time zone carry over to the next."""
-    for parse in (
-        lambda: datetime.datetime.strptime(cell, str(field.pattern)),
-        lambda: datetime.datetime.fromisoformat(cell),
-    ):
-        with contextlib.suppress(ValueError, OverflowError):
-            date = parse()
-            return date.replace(tzinfo=date.tzinfo or datetime.UTC).timestamp() / 86400
-    return np.nan
-
-
 @stages.stage("Reading")
-def open_rows(path: Path, public: Public, encoding: str | None = None) -> pd.DataFrame:
-    """A Parquet file, or a CSV file of one line for the header and one for each row."""
-    if (raw := text.read_bytes(path)).startswith(spreadsheets.PARQUET):
-        return open_table(path).frame
-    remedy = "Save it as CSV with one line for each row, or as Parquet."
-    try:
-        content = raw.decode(encoding or "utf-8-sig")
-    except (UnicodeError, LookupError):
-        raise InputError(
-            f"{path} is no text in {encoding or 'UTF-8'}. Name its --encoding, or save it as CSV "
-            "in UTF-8 or as Parquet."
-        ) from None
-    content = content.replace("\r\n", "\n").replace("\r", "\n")
-    text.check_lines(content, "rows", path)
-    names, first = [field.name for field in public.schema.fields], content.partition("\n")[0]
-    headers = {
-        mark: [n.strip() for n in next(csv.reader([first], delimiter=mark), [])] for mark in ",;\t|"
-    }
-    mark = max(headers, key=lambda own: sum(bool(columns.matches(n, headers[own])) for n in names))
-    used = [columns.find(name, headers[mark], f"The first line of {path}") for name in names]
-    places = [f"{place}" for place in range(len(headers[mark]))]
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader((content + "\n").encode()),
-            arrow_csv.ReadOptions(column_names=places, block_size=1 << 24),
-            arrow_csv.ParseOptions(delimiter=mark, newlines_in_values=True),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        raise InputError(
-            f"A line of {path} has more or fewer cells than the header. {remedy}"
-        ) from None
-    frame = table.to_pandas(types_mapper=lambda _: containers.TEXT)
-    frame = frame[1:].set_axis(headers[mark], axis=1)
-    if any(values.str.contains("\n", regex=False).any() for _, values in frame.items()):
-        raise InputError(f"A cell of {path} spans lines, so one row could swallow others. {remedy}")
-    return frame[used]
+def open_rows(path: Path, public: Public, declared: Declared | None = None) -> Table:
+    """A table's file, in a layout that no row decides."""
+    return open_table(path, declared, header=[field.name for field in public.schema.fields])
 
 
 def rows_of(x: Any, public: Public) -> Rows:
-    """A table's rows, with each number clipped to its bounds."""
-    if (frame := containers.as_frame(x)) is None:
-        raise InputError(
-            f"Give a table with the columns {listing(f.name for f in public.schema.fields)}."
-        )
-    limits.check("rows", len(frame), "The table")
-    amounts = np.empty((len(frame), len(public.numbers)), np.int32)
-    for place, (field, (low, high)) in enumerate(zip(public.numbers, public.bounds, strict=True)):
-        shares = (_amounts(frame, field).clip(low, high) - low) / (high - low)
-        amounts[:, place] = np.nan_to_num(np.rint(shares * STEPS), nan=-1)
+    """The rows of a `Table` or a frame. Its holder is told of every cell that is not as it was."""
+    table, encoder = _checked_table(x, public), public.columns
+    evidence = spellings.Spellings(table)
+    for name in public.unmarked:
+        evidence.check_point(name)
+    fields, frame = inference.read_by(table, (*public.schema.features, *public.groups))
+    _account(table, fields, frame, {column.name: column.limits for column in encoder})
+
+    numbers = np.empty((len(frame), len(public.numbers)), np.int32)
+    for place, column in enumerate(encoder[: len(public.numbers)]):
+        steps = (column.clipped(frame[column.name]) - column.mean) / column.scale
+        numbers[:, place] = np.nan_to_num(np.rint(steps), nan=-1)
     levels = np.empty((len(frame), len(public.categories)), np.int32)
-    for place, field in enumerate(public.categories):
-        levels[:, place] = sum(public.widths[:place]) + _places(frame, field) % public.widths[place]
+    starts = np.cumsum([0, *public.widths])
+    for place, column in enumerate(encoder[len(public.numbers) :]):
+        width = len(column.levels) + 1
+        levels[:, place] = starts[place] + column.places(frame[column.name]) % width
     groups, is_known = np.zeros(len(frame), int), np.ones(len(frame), bool)
     for field in public.groups:
-        places = _places(frame, field)
-        groups, is_known = groups * len(levels_of(field)) + places, is_known & (places >= 0)
+        places = _category(field).places(frame[field.name])
+        groups, is_known = groups * len(field.levels) + places, is_known & (places >= 0)
     groups = np.where(is_known, groups, len(public.group_names))
-    return Rows(amounts, levels, groups.astype(np.int32))
+    return Rows(numbers, levels, groups.astype(np.int32))
 
 
-def _cells(frame: pd.DataFrame, field: Field) -> pd.Series:
-    values = frame[columns.find(field.name, frame.columns, "The table")].reset_index(drop=True)
-    return values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
+def _checked_table(x: Any, public: Public) -> Table:
+    names = [field.name for field in public.schema.fields]
+    if not isinstance(x, Table):
+        if (frame := containers.as_frame(x)) is None:
+            raise InputError(f"Give a table with the columns {listing(names)}.")
+        x = Table.of(frame)
+    if not len(x.frame):
+        raise InputError(f"{x} has no rows. Give the table that holds the data.")
+    limits.check("rows", len(x.frame), x)
+    for name in names:
+        # One more record could bring a key that is spelled more like the schema's than the others'.
+        if len(alike := {x.find(name), *x.matches(name)}) > 1 and not alike <= {*names}:
+            raise InputError(f"{x} has the columns {listing(sorted(alike))}. Rename all but one.")
+    return x
 
 
-def _table(values: pd.Series, field: Field) -> Table:
-    """Cells of mixed types are spelled one by one, where a column would get one type for all."""
-    if values.dtype == object:
-        values = values.map(containers.cell_text, na_action="ignore").astype(containers.TEXT)
-    return Table.of(values.to_frame(field.name))
-
-
-def _amounts(frame: pd.DataFrame, field: Field) -> np.ndarray:
-    table = _table(values := _cells(frame, field), field)
-    if field.kind == "date":
-        codes, cells = pd.factorize(dataclasses.replace(field, kind="category").read(table))
-        return np.array([*(_days(cell, field) for cell in cells), np.nan])[codes]
-    found = field.read(table).to_numpy(float, na_value=np.nan)
-    if values.dtype != object:
-        return found
-    is_typed = [isinstance(cell, numbers.Number) for cell in values]
-    return np.where(is_typed, dataclasses.replace(field, decimal=".").read(table), found)
-
-
-def _places(frame: pd.DataFrame, field: Field) -> np.ndarray:
-    values = field.read(_table(_cells(frame, field), field))
-    return Column(field.name, "category", 1.0, levels=levels_of(field)).places(values)
+def _account(
+    table: Table, fields: list[Field], frame: pd.DataFrame, bounds: dict[str, tuple[float, ...]]
+) -> None:
+    """Notes each column's missing, unread and clipped cells, and refuses one of little else."""
+    faults, rows = [], len(frame)
+    for name, field in {field.column or field.name: field for field in fields}.items():
+        column, unread = frame[field.name], sum(field.unread.values())
+        missing = sum(n for text, n in field.absent.items() if text not in field.unread)
+        counts = {
+            "missing": missing,
+            "unreadable" if field.kind in _AMOUNTS else "unlisted": unread,
+        }
+        if field.kind in _AMOUNTS:
+            amounts, (low, high) = values.as_floats(column), bounds[field.name]
+            counts["clipped"] = int(np.sum((amounts < low) | (amounts > high)))
+        parts = [f"{count:,} {what}" for what, count in counts.items() if count]
+        such_as = f" (such as {listing(itertools.islice(field.unread, 3))})" * bool(unread)
+        if parts:
+            parts[bool(missing) * bool(unread)] += such_as
+            account = f"of {rows:,} cells in {name!r}, {', '.join(parts)}"
+            filled = rows - missing
+            is_clipped = counts.get("clipped", 0) > _MOSTLY_CLIPPED * filled
+            if not filled or unread > filled / 2 or is_clipped:
+                faults.append(account)
+            else:
+                note(f"For you alone: {account}.")
+    if faults:
+        raise InputError(
+            f"In {table}, too little can be read by the schema: {'; '.join(faults)}. Make the "
+            "schema's values, formats and bounds fit the table, or give such a column the role "
+            '"left out". No ε was spent.'
+        )

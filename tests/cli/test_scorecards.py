@@ -2,22 +2,20 @@
 
 import html
 import json
-import os
-import sqlite3
 
-import duckdb
 import jax
 import numpy as np
 import pandas as pd
-import psycopg
 import pytest
 
 from fairjax import commands, fair, metrics
 from fairjax.fair import scorecards
+from tests.databases import ENGINES, by_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
 QUICK = {"balance": {"restarts": 2, "rounds": 15}}
+DATES = {"joined": "DATE"}
 ODD = 'the "boss\'s" pay'
 
 
@@ -98,42 +96,6 @@ def test_reasons_are_the_columns_of_the_largest_lead(result, run, tmp_path):
         )
 
 
-def connect(engine):
-    if engine != "postgres":
-        return {"sqlite": sqlite3, "duckdb": duckdb}[engine].connect(":memory:")
-    if "FAIRJAX_POSTGRES" not in os.environ:
-        pytest.skip("needs a server, whose address is in $FAIRJAX_POSTGRES")
-    return psycopg.connect(os.environ["FAIRJAX_POSTGRES"])
-
-
-def by_sql(engine, frame, query):
-    database, mark = connect(engine), "%s" if engine == "postgres" else "?"
-    frame = frame.assign(place=range(len(frame)))
-    kinds = {"f": "DOUBLE PRECISION", "i": "INTEGER"}
-    names = ['"' + name.replace('"', '""') + '"' for name in frame]
-    types = [
-        "DATE" if n == "joined" else kinds.get(own.dtype.kind, "TEXT") for n, own in frame.items()
-    ]
-    cursor = database.cursor()
-    columns = ", ".join(map(" ".join, zip(names, types, strict=True)))
-    cursor.execute(f'CREATE TEMP TABLE "my people" ({columns})')
-    if engine == "duckdb":
-        cursor.execute('INSERT INTO "my people" SELECT * FROM frame')
-    else:
-        rows = frame.astype(object).where(frame.notna(), None).values.tolist()
-        cursor.executemany(
-            f'INSERT INTO "my people" VALUES ({", ".join([mark] * len(names))})', rows
-        )
-    cursor.execute(query)
-    found = pd.DataFrame(cursor.fetchall(), columns=[own[0] for own in cursor.description])
-    database.close()
-    assert [*found] == [*frame, "cluster"]
-    return found.sort_values("place")["cluster"].to_numpy(float, na_value=np.nan)
-
-
-ENGINES = pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
-
-
 @ENGINES
 @pytest.mark.parametrize(
     "changes", [None, {"method": "kmeans"}, {"fairness": "balance", "use_group": True}]
@@ -157,15 +119,15 @@ def test_sql_gives_the_segments_of_predict(result, engine, changes, tmp_path):
     query = commands.export(folder, sql=tmp_path / "rule.sql", table="my people")
     expected = pd.read_csv(tmp_path / "new_out.csv")["cluster"]
     assert expected.isna().sum() == 1 and expected.nunique() == 3
-    np.testing.assert_array_equal(by_sql(engine, new, query), expected)
+    np.testing.assert_array_equal(by_sql(engine, new, query, DATES), expected)
 
 
 def test_sql_gives_no_cluster_where_sqlite_would_misread_a_cell(result):
     model, new = fair.load(result / "out"), people(2, 600)[100:140].astype({"days": object})
     new.loc[103:120, "days"], new.loc[121:, "joined"] = "not known", "2020/12/31"
     expected = fair.assign(model, new).argmax(1)[3:]
-    new.loc[100, "joined"], new.loc[101, "days"], new.loc[102, "days"] = "12/31/2020", "4,5", "$4"
-    found = by_sql("sqlite", new, fair.to_sql(model, "my people"))
+    new.loc[100, "joined"], new.loc[101, "days"], new.loc[102, "days"] = "12/31/2020", "4,5", "(4)"
+    found = by_sql("sqlite", new, fair.to_sql(model, "my people"), DATES)
     np.testing.assert_array_equal(found, [np.nan, np.nan, np.nan, *expected])
 
 

@@ -15,7 +15,7 @@ from fairjax import limits
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.io import read_table
 from fairjax.schema import numerals
-from fairjax.schema.containers import TEXT
+from fairjax.schema.cells import TEXT
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 

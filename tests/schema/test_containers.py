@@ -105,7 +105,7 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
     with pytest.warns(FairjaxWarning, match="Left out 'raw'"):
         table = io.read_table(tmp_path / "t.parquet")
     fair.save(fair.fit(KEY, table, "sex", KMEANS, workdir=tmp_path / "run"), tmp_path / "model")
-    assert json.loads((tmp_path / "model" / "model.json").read_text())["format_version"] == 4
+    assert json.loads((tmp_path / "model" / "model.json").read_text())["format_version"] == 5
     model = fair.load(tmp_path / "model")
     prepared = model.preprocessor(frame)
     assert not prepared[0].any()
@@ -122,7 +122,7 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
     [
         ([f"the parcel came {i} days late" for i in range(N)], "'extra': free text.*embed"),
         ([[1.0] * (1 + i % 2) for i in range(N)], "'extra'.* one length.* left out"),
-        ([{"a": i} for i in range(N)], "Left out 'extra'"),
+        ([b"\xff" * i for i in range(N)], "'extra' is no list of numbers.* left out"),
     ],
 )
 def test_what_is_no_feature_is_left_out_with_a_note(values, message):

@@ -15,6 +15,7 @@ from fairjax.fair.core.sampling import Layout
 from fairjax.images import LazyImages, unit_pixels, white
 from fairjax.metrics import categories, weights
 from fairjax.schema import columns, containers
+from fairjax.schema.cells import Cells
 from fairjax.schema.fields import Schema
 
 _PIXELS_AT_ONCE = 1 << 24
@@ -158,7 +159,7 @@ class Preprocessor:
         check_shape(x, self.raw_shape)
         limits.check("values", len(x) * math.prod(self.shape), "Once resized, x")
         if isinstance(x, pd.DataFrame):
-            narrow = [containers.narrowed(values) for _, values in x.items()]
+            narrow = [Cells(values).as_numbers() for _, values in x.items()]
             x = checked_inputs(np.column_stack(narrow))
         prepared = np.empty((len(x), *self.shape), np.float32)
         rows = max(1, _PIXELS_AT_ONCE // max(math.prod(self.raw_shape), math.prod(self.shape)))

@@ -1,6 +1,7 @@
-"""Turns a DataFrame into vectors, by a transform that is fitted once and saved with the model."""
+"""The one encoder from a table's values to vectors. Its scales come from a fit or a release."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from fairjax.fair.core.sampling import Layout
 from fairjax.fair.inputs.arrays import standardized
 from fairjax.metrics import categories
 from fairjax.metrics.weights import resampled
-from fairjax.schema import columns, inference, kinds
+from fairjax.schema import columns, inference, levels, vectors
 from fairjax.schema.declared import Declared
-from fairjax.schema.fields import Schema
+from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import Table
+from fairjax.schema.values import as_floats, kind_of
 
 _MOST_LEVELS = 50  # Rarer categories share one more.
 
@@ -26,15 +28,15 @@ class Column:
 
     Attributes:
         name: As in the training data.
-        kind: "number", "date", "category" or "vector".
+        kind: "number", "date", "duration", "category" or "vector".
         scale: Divides the centered values.
-        mean: Of a number, of a date in days, or of each entry of a vector.
+        mean: Of a number, of a time in days, or of each entry of a vector.
         median: What a missing number or date is taken to be.
         levels: The categories that get an indicator. One more stands for all others.
         shares: How common each indicator is.
         limits: If a number or date had outliers, the least and the most that it counts as.
         usual: The 1st, 50th and 99th percentiles of a number's size, where it is not zero.
-        known: The share of the training rows that had a value.
+        known: The share of the training rows that had a value. A release does not tell it.
         skips_missing: Whether a missing category counts as the average, and not as a level.
     """
 
@@ -47,7 +49,7 @@ class Column:
     shares: tuple[float, ...] = ()
     limits: tuple[float, ...] = ()
     usual: tuple[float, ...] = ()
-    known: float = 1.0
+    known: float | None = 1.0
     skips_missing: bool = False
 
     @property
@@ -56,16 +58,19 @@ class Column:
         return len(self.shares) or np.size(self.mean)
 
     def places(self, values: pd.Series) -> np.ndarray:
-        """[n] each category's place among the levels, or -1. Case and leading zeros may differ."""
-        texts, exact = categories.as_text(values), {level: i for i, level in enumerate(self.levels)}
-        alike = {_spelling(level): i for level, i in reversed(exact.items())}
-        found = [exact.get(text, alike.get(_spelling(text), -1)) for text in texts.cat.categories]
-        return np.array(found, int)[texts.cat.codes]
+        """[n] each category's place among the levels, or -1."""
+        place_of = {level: place for place, level in enumerate(self.levels)}
+        names = [*values.array.categories.tolist(), columns.MISSING]
+        return np.array([place_of.get(name, -1) for name in names], int)[values.array.codes]
+
+    def clipped(self, values: pd.Series) -> np.ndarray:
+        """[n] numbers or days within any limits, and NaN for a missing one."""
+        numbers = as_floats(values)
+        return numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
 
     def filled(self, values: pd.Series) -> np.ndarray:
-        """[n] numbers or days, with the median for a missing one, and within any limits."""
-        numbers = np.nan_to_num(kinds.as_floats(values), nan=self.median)
-        return numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
+        """`clipped`, with the median for a missing value."""
+        return np.nan_to_num(self.clipped(values), nan=self.median)
 
     def encode(self, values: pd.Series, out: np.ndarray) -> None:
         """Fills [n, width] zeros with the encoding of n typed values."""
@@ -78,22 +83,22 @@ class Column:
                     f"The vectors in {self.name!r} have {width} numbers, and the model was trained "
                     f"on {self.width}. Embed them as the training data were."
                 )
-            numbers = kinds.stacked(values, np.array(self.mean))
+            numbers = vectors.stacked(values, np.array(self.mean))
         else:
             numbers = self.filled(values)[:, None]
         out[:] = standardized(numbers, np.array(self.mean), self.scale, repr(self.name))
 
     def _indicate(self, values: pd.Series, out: np.ndarray) -> None:
         codes, has_others = self.places(values), len(self.shares) > len(self.levels)
-        is_skipped = values.isna().to_numpy() & self.skips_missing
+        is_missing = values.array.codes < 0
+        is_skipped = is_missing & self.skips_missing
         known = ((codes >= 0) | has_others) & ~is_skipped
         out[known] = -np.array(self.shares) / self.scale
         out[np.flatnonzero(known), codes[known]] += 1 / self.scale
-        new = values[~known & values.notna()]
-        if len(new):
+        if len(new := np.flatnonzero(~known & ~is_missing)):
             note(
                 f"{self.name!r} has {len(new)} value(s) that the training data lacked, such as "
-                f"{new.iloc[0]!r}. They count as the column's average."
+                f"{values.iloc[new[0]]!r}. They count as the column's average."
             )
 
 
@@ -103,6 +108,12 @@ class TablePreprocessor:
 
     columns: tuple[Column, ...]
     schema: Schema
+
+    @functools.cached_property
+    def fields(self) -> tuple[Field, ...]:
+        """The field of each column. A category's knows the column's levels."""
+        by_name = {field.name: field for field in self.schema.features}
+        return tuple(_with_levels(by_name[column.name], column) for column in self.columns)
 
     @property
     def raw_shape(self) -> tuple[int, ...]:
@@ -150,20 +161,15 @@ class TablePreprocessor:
             fitted = [dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted]
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
         clipped = [c.name for c in fitted if c.limits]
-        gaps = [c.name for c in fitted if c.known < 1]
+        gaps = [c.name for c in fitted if c.known != 1]
         if clipped:
             note(f"A few outliers were clipped, lest they set the scale of {listing(clipped)}.")
         if gaps:
             note(f"A missing value counts as the column's median or average in {listing(gaps)}.")
         return cls(tuple(fitted), schema)
 
-    def read(self, x: pd.DataFrame) -> pd.DataFrame:
-        """The features of a table, typed as they were in training."""
-        names = [columns.find(column.name, x.columns, "The table") for column in self.columns]
-        return self.schema.read(Table.of(x[names]))
-
-    def __call__(self, x: Any) -> np.ndarray:
-        """[n, p] float32 vectors."""
+    def read(self, x: Any) -> pd.DataFrame:
+        """The values of a table's features, read as they were in training."""
         names = [column.name for column in self.columns]
         if not isinstance(x, pd.DataFrame):
             if x.shape[1:] != self.raw_shape or {c.kind for c in self.columns} != {"number"}:
@@ -172,16 +178,31 @@ class TablePreprocessor:
                 )
             note(f"Took the columns of x for {listing(names)}, in that order.")
             x = pd.DataFrame(x, columns=names)
-        limits.check("values", len(x) * self.shape[0], "Once encoded, the table")
-        prepared, start, frame = np.zeros((len(x), *self.shape), np.float32), 0, self.read(x)
+        return inference.read_by(Table.of(x), self.fields)[1]
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """[n, p] float32 vectors."""
+        return self.encode(self.read(x))
+
+    def encode(self, frame: pd.DataFrame, dtype: type = np.float32) -> np.ndarray:
+        """[n, p] vectors of what `read` gives."""
+        limits.check("values", len(frame) * self.shape[0], "Once encoded, the table")
+        prepared, start = np.zeros((len(frame), *self.shape), dtype), 0
         for column in self.columns:
             column.encode(frame[column.name], prepared[:, start : start + column.width])
             start += column.width
         return prepared
 
 
+def _with_levels(field: Field, column: Column) -> Field:
+    if field.kind != "category":
+        return field
+    named = tuple(level for level in column.levels if level != columns.MISSING)
+    return dataclasses.replace(field, levels=named)
+
+
 def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column:
-    name, kind, known = str(values.name), kinds.kind_of(values), values.notna().to_numpy()
+    name, kind, known = str(values.name), kind_of(values), values.notna().to_numpy()
     if not known.any():
         raise InputError(f"{name!r} has no value in the rows that are fitted. Leave it out.")
     if kind == "category":
@@ -191,7 +212,7 @@ def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column
         # One scale for all entries, since distances between embeddings mean something as they are.
         mean, scale = _moments(np.stack(values.dropna().tolist()).astype(float), weights[known])
         return dataclasses.replace(column, scale=scale, mean=tuple(mean.tolist()))
-    numbers = kinds.as_floats(values)
+    numbers = as_floats(values)
     order = np.flatnonzero(known)[np.argsort(numbers[known])]
     median = float(np.median(numbers[order[resampled(weights[order], len(order))]]))
     column = dataclasses.replace(column, median=median, usual=usual_sizes(numbers))
@@ -229,8 +250,7 @@ def _fit_categories(name: str, values: pd.Series, weights: np.ndarray) -> Column
     rows = rows[values.notna().to_numpy() | (not skips)]
     totals = rows.groupby("text", observed=True).sum()
     totals = totals.sort_values("rows", ascending=False, kind="stable")
-    commonest = {_spelling(text): text for text in totals.index[::-1]}
-    totals = totals.groupby([commonest[_spelling(text)] for text in totals.index], sort=False).sum()
+    totals = totals.groupby(levels.merged([*totals.index]), sort=False).sum()
     totals = totals.sort_values("rows", ascending=False, kind="stable")
     shares = (totals["weight"] / totals["weight"].sum()).tolist()
     # The model's file names each level, so none may be a few people's.
@@ -242,8 +262,3 @@ def _fit_categories(name: str, values: pd.Series, weights: np.ndarray) -> Column
     scale = float(np.sqrt(max(1 - np.sum(np.square(shares)), 0))) or 1.0
     column = Column(name, "category", scale, known=len(rows) / len(values), skips_missing=skips)
     return dataclasses.replace(column, levels=tuple(totals.index[:named]), shares=tuple(shares))
-
-
-def _spelling(text: str) -> str:
-    """What spellings of one category have in common. A single letter's case may matter."""
-    return text.lstrip("0") if text.isdecimal() else columns.folded(text) if text[1:] else text

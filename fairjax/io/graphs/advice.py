@@ -10,7 +10,7 @@ from fairjax.errors import InputError, listing
 from fairjax.io.graphs import arcs, vocabulary
 from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError
 from fairjax.io.graphs.sheets import Sheet
-from fairjax.schema import kinds, numerals
+from fairjax.schema import dates, numerals
 
 _FEW_ROWS = 8  # So few can't show whether names recur.
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _TITLE_LINES = 100_000, 12, 6
@@ -209,5 +209,7 @@ def _could_be_graph(first: pd.Series, second: pd.Series) -> bool:
 
 
 def _are_times(cells: pd.Series) -> bool:
-    is_written = cells.head(100).str.fullmatch(f"{kinds.DATE}|[0-9]+:[0-9:.]+").all()
+    is_written = all(
+        dates.match_date(text) or dates.CLOCK.fullmatch(text) for text in cells.head(100)
+    )
     return bool(is_written or arcs.are_times(numerals.read(cells).under(".")))

@@ -15,7 +15,7 @@ from fairjax.hierarchy.topology import Roster
 from fairjax.io.graphs import vocabulary
 from fairjax.io.graphs.flags import Flags, UndeclaredError
 from fairjax.schema import columns, numerals
-from fairjax.schema.containers import TEXT
+from fairjax.schema.cells import TEXT
 
 _UNIX_SECONDS = 6e8, 2.2e9  # From 1989 to 2039.
 
@@ -233,11 +233,11 @@ def _doubt_mark(
                 f"{reason} It was read as --decimal says, though other weights have the other mark."
             )
     elif shown != {mark} and (shown or not is_usual):
-        likely = ("." if readings.votes > 0 else ",") if readings.votes else mark
+        likely = ("." if readings.votes.sum() > 0 else ",") if readings.votes.sum() else mark
         word, other = ("point", "comma") if likely == "." else ("comma", "point")
         raise UndeclaredError(
             f"{reason} The decimal mark may be the {word} (else say --decimal={other}).",
-            is_evident=bool(readings.votes),
+            is_evident=bool(readings.votes.sum()),
             decimal=likely,
         )
     elif not shown and texts.str.fullmatch("[0-9]+").any():

@@ -15,7 +15,7 @@ from fairjax._runtime import storage
 from fairjax.errors import InputError, note, silenced
 from fairjax.hierarchy.graph import Baskets, Graph, as_baskets
 from fairjax.hierarchy.topology import Roster
-from fairjax.io import spreadsheets, text
+from fairjax.io import formats, parquet, text
 from fairjax.io.graphs import arcs, edge_list, matrices, sheets
 from fairjax.io.graphs.arcs import Arcs
 from fairjax.io.graphs.flags import Flags, UndeclaredError, spelled
@@ -39,6 +39,8 @@ _OPENINGS = {
     "another kind of XML": r"\s*<(\?xml|!DOCTYPE|[\s\S]*</[\w:]+>\s*$)",
 }
 _SUFFIXES = {".mtx": "mtx", ".graphml": "graphml", ".gexf": "gexf", ".gml": "gml"}
+# Each node is a line such as "# ida", above a line for each neighbor and its weight.
+_LGL = r"\s*(# \S+\n)+([^\s#,;]+( [0-9.eE+-]+)?\n)+# \S+(\n|\Z)"
 _PARSERS = {"graphml": markup.graphml, "gexf": markup.gexf, "gml": markup.gml, "pajek": pajek.parse}
 _FOR_TABLES = ("source", "target", "header", "matrix", "separator", "skip")
 
@@ -170,12 +172,15 @@ def _opened(path: storage.PathLike | Any, flags: Flags) -> tuple[str | sheets.Sh
     if (frame := containers.as_frame(path)) is not None:
         return sheets.of_frame(frame), flags
     content = text.read_bytes(file := Path(path))
-    spreadsheets.refuse_unreadable(content, file)
-    if content.startswith(spreadsheets.PARQUET):
+    formats.refuse_unreadable(content, file)
+    if content.startswith(parquet.MAGIC):
         return sheets.of_parquet(content, file), flags
-    if content.startswith(spreadsheets.WORKBOOK):
+    if content.startswith(text.ZIP):
         return sheets.workbook_text(content, file), flags._replace(separator="tab")
-    return sheets.decode_as_declared(content, file, flags.encoding), flags
+    try:
+        return text.decode_as_declared(content, file, flags.encoding), flags
+    except text.NotUnicodeError as error:
+        raise UndeclaredError(str(error), is_evident=True, encoding="cp1252") from None
 
 
 def _from_table(
@@ -222,6 +227,9 @@ def read_format(
     head = re.sub(r"\n\s*\n", "\n", lines[:200_000])
     found = (kind for kind, opening in _OPENINGS.items() if re.match(opening, head, re.IGNORECASE))
     kind = next(found, _SUFFIXES.get(text.suffix(path)))
+    # Its nodes would pass for comments. Flags that name the columns say that it is a table.
+    if kind is None and (text.suffix(path) == ".lgl" or re.match(_LGL, head)) and not flags.source:
+        kind = "LGL"
     if kind not in (None, "mtx", *_PARSERS):
         raise InputError(
             f"{path} is {kind}, which fairjax does not read. Export it as GraphML, GEXF or CSV."

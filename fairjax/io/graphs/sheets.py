@@ -1,10 +1,5 @@
-"""A graph file's text as cells. Each line is split alone, and a header is known by its names.
+"""A graph file's text as cells. Each line is split alone, and a header is known by its names."""
 
-The encoding is declared too, since a guess would let one byte change how all others are read.
-"""
-
-import codecs
-import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,23 +9,15 @@ import numpy as np
 import pandas as pd
 
 from fairjax.errors import InputError, note
-from fairjax.io import layout, spreadsheets, text
+from fairjax.io import delimited, parquet, workbooks
 from fairjax.io.graphs import vocabulary
 from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError
-from fairjax.schema import columns, containers, numerals
-from fairjax.schema.containers import TEXT
+from fairjax.schema import columns, containers
+from fairjax.schema.cells import TEXT, Type
 from fairjax.schema.table import Table
 
 _DECORATION = r'"?sep=."?[,;]*$|[\s|,;:+-]*--[\s|,;:+-]*$'  # Excel's first line, or a ruled one.
 _DECIMAL_COMMA = r"^(\S+\s+\S+\s(?:.*\s)?[0-9.]*[0-9]),([0-9]+(?:\s|$))"  # As in `a b 1,5`.
-
-_MARKS = {
-    b"\xff\xfe\0\0": "utf-32",
-    b"\0\0\xfe\xff": "utf-32",
-    b"\xff\xfe": "utf-16",
-    b"\xfe\xff": "utf-16",
-}
-_STATEFUL = ("iso2022", "utf-7", "hz")  # In these, an escape in one row holds for the next.
 
 
 class Sheet(NamedTuple):
@@ -83,10 +70,10 @@ class Sheet(NamedTuple):
 
 def lines_of(content: str, path: Path, skip: int) -> pd.Series:
     """The lines that hold anything, by their numbers, less comments and the first `skip`."""
-    text.check_lines(content, "edges", path)
+    delimited.check_lines(content, "edges", path)
     lines = pd.Series(content.split("\n"), dtype=TEXT).str.strip(" \ufeff")
     lines = lines.set_axis(lines.index + 1).iloc[skip:]
-    if len(comments := lines.index[lines.str.match(text.COMMENT)]):
+    if len(comments := lines.index[lines.str.match(delimited.COMMENT)]):
         note(f"{path}: skipped {len(comments)} comment(s), the first on line {comments[0]}.")
     return lines[(lines != "") & ~lines.str.match(_DECORATION)].drop(comments)
 
@@ -98,9 +85,7 @@ def workbook_text(content: bytes, path: Path) -> str:
         cell = re.sub(r"[\t\r\n]", " ", cell)
         return '"' + cell.replace('"', '""') + '"' if '"' in cell else cell
 
-    return "\n".join(
-        "\t".join(map(quoted, r.cells)) for r in spreadsheets.workbook_rows(content, path)
-    )
+    return "\n".join("\t".join(map(quoted, r.cells)) for r in workbooks.rows(content, path))
 
 
 def of_lines(lines: pd.Series, path: Path, flags: Flags) -> Sheet:
@@ -110,9 +95,8 @@ def of_lines(lines: pd.Series, path: Path, flags: Flags) -> Sheet:
         marks[:] = SEPARATORS[flags.separator]
     named = _find_header(lines, marks, path, flags)
     mark = (named and marks[named]) or next(iter(marks[marks != ""].mode()), ",")
-    numbered = zip(lines.index, lines.tolist(), strict=True)
-    rows = (text.Row(at, _split(line, mark, path, at)) for at, line in numbered)
-    cells = layout.as_frame(rows, path, "edges")
+    rows = delimited.split_alone(lines, path, mark)
+    cells = rows.stripped().as_frame(path, "edges")
     header = named or (lines.index[0] if flags.header and len(lines) else None)
     return Sheet(str(path), cells, header, bool(named), False, mark, None if named else marks)
 
@@ -140,23 +124,6 @@ def _own_separators(lines: pd.Series) -> pd.Series:
     return pd.Series(np.select(has, [*SEPARATORS.values()], ""), lines.index, dtype=object)
 
 
-def _split(line: str, mark: str, path: Path, at: int) -> list[str]:
-    if mark == " ":
-        line = " ".join(line.split()).partition(" # ")[0]
-    if '"' not in line:
-        return line.split(mark)
-    try:
-        cells = next(csv.reader([line + "\n"], delimiter=mark, skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"{path}, line {at}: {error}. Shorten the row, or remove it.") from None
-    if cells[-1].endswith("\n"):  # It would swallow the rows below, up to the next quote.
-        raise InputError(
-            f"{path}, line {at}: a quote is never closed on its line. Close it, or if cells hold "
-            "line breaks, save the table as Parquet or xlsx."
-        )
-    return cells
-
-
 def _find_header(lines: pd.Series, marks: pd.Series, path: Path, flags: Flags) -> int | None:
     """The line that has the flags' columns, or else names such as source and target."""
     if flags.header is False or (flags.header and flags.source and not flags.column_names):
@@ -169,7 +136,7 @@ def _find_header(lines: pd.Series, marks: pd.Series, path: Path, flags: Flags) -
         for pattern in patterns:
             found = found[found.str.contains(rf"(?:^|\W)(?:{pattern})(?:$|\W)")]
         own = lines[found.index].drop_duplicates().items()
-        return {at: _split(line, marks[at] or ",", path, at) for at, line in own}
+        return {at: delimited.cells_of(line, marks[at] or ",", path, at) for at, line in own}
 
     def with_ends(pairs: list[tuple[str, str]]) -> list[int]:
         found = having(map("|".join, zip(*pairs, strict=True)))
@@ -212,7 +179,7 @@ def _has_number(cells: list[str]) -> bool:
 
 def of_parquet(content: bytes, path: Path) -> Sheet:
     """The sheet of a Parquet file."""
-    table = spreadsheets.read_parquet(content, path, "edges")
+    table = parquet.read(content, path, "edges")
     names = ["index" if containers.is_stored_index(name) else name for name in table.column_names]
     return _of_table(Table.of(containers.from_arrow(table.rename_columns(names)), path))
 
@@ -227,10 +194,10 @@ def of_frame(frame: pd.DataFrame) -> Sheet:
 
 def _of_table(table: Table) -> Sheet:
     def texts(name: str) -> pd.Series:
-        values = table.frame[name]
-        if values.dtype.kind == "f":
-            return values.map(numerals.written, na_action="ignore").astype(TEXT).fillna("")
-        return table.texts(name)
+        cells = table.cells(name)
+        # A typed 1.234 must read as that under either decimal mark.
+        texts, is_number = cells.texts(), cells.types == Type.NUMBER
+        return texts.mask(is_number & texts.str.contains(r"\.[0-9]{3}$"), texts + "0")
 
     header = -1 if table.path is None else 0
     cells = {
@@ -238,32 +205,3 @@ def _of_table(table: Table) -> Sheet:
         for place, name in enumerate(table.frame)
     }
     return Sheet(str(table), pd.DataFrame(cells), header if cells else None, True, True)
-
-
-def decode_as_declared(content: bytes, path: Path, encoding: str | None) -> str:
-    """By the flag, a byte-order mark or an XML declaration, or else as UTF-8. Lines end in \\n."""
-    marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
-    stated = re.match(rb"<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w-]+)", content)
-    name = encoding or marked or (stated[1].decode() if stated else "utf-8")
-    try:
-        if codecs.lookup(name).name.startswith(_STATEFUL):
-            raise LookupError
-        decoded = content.decode(name).rstrip("\0\x1a")
-    except LookupError:
-        raise InputError(f"fairjax reads no encoding {name!r}. Give one such as cp1252.") from None
-    except UnicodeError as error:
-        line = len(content[: getattr(error, "start", 0) + 1].splitlines())
-        reason = f"{path}, line {line}, is not in {name}."
-        if name != "utf-8" or not content.decode(errors="ignore").isascii():
-            raise InputError(
-                f"{reason} Mend the line, or name the file's own with --encoding."
-            ) from None
-        reason += " Perhaps it is in Windows-1252 (else name another encoding)."
-        raise UndeclaredError(reason, is_evident=True, encoding="cp1252") from None
-    # Under a true mark, the separators and line ends of the later rows have zero bytes.
-    if "\0" in decoded or (marked and b"\0" not in (content.partition(b"\n")[2] or b"\0")):
-        raise InputError(
-            f"{path} is not a text file, or not in {name}. Unpack it, save it as CSV in UTF-8, or "
-            "give --encoding, such as utf-16-le."
-        )
-    return decoded.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -12,11 +12,12 @@ import pandas as pd
 from fairjax import limits
 from fairjax.errors import InputError, note
 from fairjax.hierarchy.topology import Roster
+from fairjax.io.delimited import COMMENT
 from fairjax.io.graphs import arcs, matrices, vocabulary
 from fairjax.io.graphs.arcs import NONE, Arcs
 from fairjax.io.graphs.flags import Flags
-from fairjax.io.text import COMMENT
-from fairjax.schema import columns, containers, numerals
+from fairjax.schema import columns, numerals
+from fairjax.schema.cells import TEXT, lossless_text
 
 
 @dataclasses.dataclass
@@ -123,7 +124,7 @@ def of_dicts(content: str, path: Path) -> Network | None:
         try:
             source, target = ends
             values = ast.literal_eval(re.sub(r"\bnp\.\w+\(", "(", part[2]))  # NumPy's scalars.
-            texts = {str(name): containers.cell_text(value) for name, value in values.items()}
+            texts = {str(name): lossless_text(value) for name, value in values.items()}
             network.add(source, target, texts)
         except (ValueError, SyntaxError, AttributeError, TypeError, RecursionError):
             raise InputError(
@@ -134,7 +135,7 @@ def of_dicts(content: str, path: Path) -> Network | None:
 
 
 def _stripped(texts: list[Any]) -> pd.Series:
-    return pd.Series(texts, dtype=containers.TEXT).str.strip()
+    return pd.Series(texts, dtype=TEXT).str.strip()
 
 
 def _weight_name(network: Network, path: Path, flags: Flags, unit: str) -> str | None:

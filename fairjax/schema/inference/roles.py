@@ -8,8 +8,8 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax.schema import columns
-from fairjax.schema.kinds import kind_of
 from fairjax.schema.table import ROWS_AS_EVIDENCE
+from fairjax.schema.values import kind_of
 
 FREE_TEXT = "free text, which needs embedding as vectors"
 
@@ -25,6 +25,20 @@ _UNIT_NAME = re.compile(
 )
 _WORD_IN_ID = re.compile(r"([ao]|fl?u|liqu|ac|lip|cov|sol|val|hum|rap|[gb]r|\b[bkm])id$")
 _SERIAL_NAME = re.compile(r"(^| )(no\.?|nr\.?|num|number|key|code|row|#|phone)$|[a-z]id$")
+_ACCOUNT_NAME = re.compile(
+    r"(^| )((acc(oun)?t?|card|policy|member(ship)?|contract|cust(omer)?|client|passport|licen[cs]e"
+    r"|invoice|order|(tele)?phone|mobile|social security|tax|record) ?(no\.?|nr\.?|nbr|num|number|#)"
+    r"|iban|ssn|mrn)$|^(account|acct|(tele)?phone|mobile)$"
+)
+_PERSON_NAME = re.compile(
+    r"(^| )((sur|fore|nick|vor|nach|first ?|last ?|middle ?|given ?|family ?|full ?|maiden ?)names?"
+    r"|[fl]name|pr[eé]nom|apellidos?|cognome)$"
+)
+# These may also name a product or a place, of which there are few.
+_ANY_NAME = re.compile(
+    r"((cust(omer)?|client|employee|patient|student|member|person|contact|user|respondent) ?)?name"
+    r"|nom|nombre"
+)
 _PROSE = (
     "\\S+\\s+\\S+\\s+\\S+\\s+\\S|[\u0e00-\u0e7f\u3040-\u9fff]{8}"  # Or a script with no spaces.
 )
@@ -81,6 +95,7 @@ def unwanted(values: pd.Series, names: Iterable[str]) -> str | None:
         "a survey weight": kind == "number" and _is_weight(name, values.dropna()),
         "survey design": is_design or "response id" in others,
         "a time of collection": _COLLECTION.fullmatch(name) or _are_times(name, values),
+        "a person's name": kind == "category" and _are_names(name, values),
         "an identifier": _is_identifier(name, values),
         "never varies": values.nunique(dropna=kind != "category") < 2,
     }
@@ -114,15 +129,25 @@ def _are_times(name: str, values: pd.Series) -> bool:
     return bool(is_brief and (has_times or _ANY_DATE.fullmatch(name)))
 
 
+def _are_names(name: str, values: pd.Series) -> bool:
+    is_varied = values.nunique() > _FEW
+    return bool(_PERSON_NAME.search(name) or (is_varied and _ANY_NAME.fullmatch(name)))
+
+
 def _is_identifier(name: str, values: pd.Series) -> bool:
     distinct, count, kind = values.nunique(), values.count(), kind_of(values)
-    if _ID_NAME.search(name) and (distinct > _FEW or distinct == count):
+    is_named = _ID_NAME.search(name) or _ACCOUNT_NAME.search(name)
+    if is_named and (distinct > _FEW or distinct == count):
         return True
     if kind == "category":
         return distinct > count / 2 if distinct > _FEW else distinct == count > 5
-    if kind == "date" or distinct <= _FEW:
+    if kind != "number":
         return False
     numbers = values.dropna().astype(float)
+    if numbers.abs().min() >= 2**53:  # So long that they may be rounded to a few values.
+        return True
+    if distinct <= _FEW:
+        return False
     is_named = _UNIT_NAME.fullmatch(name) and not _WORD_IN_ID.search(name)
     # Among so many whole numbers in so short a range, a measure would have had ten ties.
     is_serial = np.ptp(numbers) < max(1.2 * count, count**2 / 20) or _SERIAL_NAME.search(name)
