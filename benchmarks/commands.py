@@ -26,19 +26,19 @@ def get_config():
 """
 
 
-def _fairjax(source: Path, cache: str, *arguments: str) -> float:
+def run_command(source: Path, cache: str, *arguments: str) -> float:
     """Seconds of the command, from the code in `source` and not from the working directory."""
     variables = {"PYTHONPATH": str(source), "FAIRJAX_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
     return run_python("-P", "-m", "fairjax.cli", *arguments, **variables).seconds
 
 
-def _unpack(release: str, folder: str) -> None:
+def unpack(release: str, folder: str) -> None:
     """A release's package. This needs the clone's history."""
     archive = subprocess.check_output(["git", "archive", release, "fairjax"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 
-def _in_turns(name: str, peer: str, *sides: Callable[[], float], turns: int) -> Comparison:
+def in_turns(name: str, peer: str, *sides: Callable[[], float], turns: int) -> Comparison:
     """The medians, after a first turn that compiles."""
     first, *later = ([side() for side in sides] for _ in range(1 + turns))
     ours, theirs = np.median(later, axis=0)
@@ -52,7 +52,7 @@ def first_runs() -> Iterator[Comparison]:
 
         def cold(source: Path, *arguments: str) -> float:
             own = tempfile.mkdtemp(dir=folder)
-            return _fairjax(source, own, *arguments, f"--out={own}/out")
+            return run_command(source, own, *arguments, f"--out={own}/out")
 
         def plain() -> float:
             return run_python("-c", census.KMEANS, people, "10", "4").seconds
@@ -60,7 +60,7 @@ def first_runs() -> Iterator[Comparison]:
         example = functools.partial(cold, ROOT, "cluster", people, "--k=4", "--sensitive=sex")
         ours, theirs = np.median([[example(), plain()] for _ in range(3)], axis=0)
         yield Comparison("the README's `cluster` example, first run", _PLAIN, ours, theirs)
-        _unpack(LAST_RELEASE, folder)
+        unpack(LAST_RELEASE, folder)
         demos = [[cold(source, "demo") for source in (ROOT, Path(folder))] for _ in range(3)]
         ours, theirs = np.median(demos, axis=0)
         yield Comparison("`fairjax demo`, first run", "the last release", ours, theirs)
@@ -72,13 +72,13 @@ def adult() -> Iterator[Comparison]:
 
         def cluster(k: int) -> float:
             flags = f"--k={k}", "--sensitive=sex", f"--out={folder}/out", "--overwrite"
-            return _fairjax(ROOT, folder, "cluster", path, *flags)
+            return run_command(ROOT, folder, "cluster", path, *flags)
 
         def plain() -> float:
             return run_python("-c", census.KMEANS, path, "10", "10").seconds
 
         name = "`fairjax cluster` on Adult, k = 10"
-        ten = _in_turns(name, _PLAIN, functools.partial(cluster, 10), plain, turns=3)
+        ten = in_turns(name, _PLAIN, functools.partial(cluster, 10), plain, turns=3)
         yield ten
         cold, warm = cluster(100), cluster(100)
         yield Comparison("the same, k = 100", "itself at k = 10", warm, ten.ours, cold - warm)
@@ -88,20 +88,18 @@ def start_up() -> Iterator[Comparison]:
     """Each side predicts with a model that it made itself."""
     people, segments = (f"{ROOT}/examples/{name}.csv" for name in ("people", "segments"))
     with tempfile.TemporaryDirectory() as folder:
-        _unpack(FIRST_RELEASE, folder)
+        unpack(FIRST_RELEASE, folder)
         audits, predictions = [], []
         for source in (ROOT, Path(folder)):
             own = tempfile.mkdtemp(dir=folder)
-            run = functools.partial(_fairjax, source, own)
+            run = functools.partial(run_command, source, own)
             run("cluster", people, "--k=4", "--sensitive=sex", f"--out={own}/model")
             out = f"--out={own}/new.csv", "--overwrite"
             predictions.append(functools.partial(run, "predict", f"{own}/model", people, *out))
             flags = "--cluster=segment", "--sensitive=sex"
             audits.append(functools.partial(run, "audit", segments, *flags))
         for name, sides in (("predict", predictions), ("audit", audits)):
-            yield _in_turns(
-                f"`fairjax {name}` on the example", "the first release", *sides, turns=5
-            )
+            yield in_turns(f"`fairjax {name}` on the example", "the first release", *sides, turns=5)
 
 
 def sweep() -> Iterator[Comparison]:

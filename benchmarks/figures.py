@@ -50,6 +50,7 @@ SECTIONS = {
     "large_units": Section("units large", is_timed=True),
     "large_trees": Section("tree_speed", is_timed=True),
     "speed": Section("speed", is_timed=True),
+    "reading": Section("reading", is_timed=True),
 }
 
 

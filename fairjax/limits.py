@@ -11,6 +11,7 @@ LIMITS = {
     "cells": 200_000_000,  # Of a table in a file.
     "values": 1 << 30,  # Of the inputs once encoded, and of the [rows, k] assignments: 4 GB each.
     "groups": 64,
+    "combinations": 1_000,  # Of groups that are balanced separately.
     "clusters": 1_000,
     "classes": 10_000,
     "nodes": 5_000_000,
@@ -21,6 +22,7 @@ LIMITS = {
 _REMEDIES = {
     "columns": "Leave some out",
     "groups": "Merge groups, or put a continuous attribute into bands",
+    "combinations": "Merge groups, or name fewer sensitive columns",
     "clusters": "Use fewer",
     "classes": "Check that this is the column of true classes",
     "nodes": "Split the graph",

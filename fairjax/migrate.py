@@ -122,7 +122,7 @@ def _model_3(model: Document) -> Document:
 
 
 def _model_4(model: Document) -> Document:
-    """A table's fields did not say how to read a flag, a century, or a file's own missing values."""
+    """A field did not say how to read a flag, a century, or a file's own missing values."""
     columns = {column["name"]: column for column in model.get("columns", ())}
     is_release = model.get("schema", {}).get("public") and all(map(_is_released, columns.values()))
     for field in model["schema"]["fields"] if columns else ():

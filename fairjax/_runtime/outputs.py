@@ -191,7 +191,7 @@ def is_ours(path: Path) -> bool:
 
 
 def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
-    """Whether a file is what `cluster` or `predict` wrote of each row, with no kept columns but these.
+    """Whether a file is the assignments of `cluster` or `predict`, with no other kept columns.
 
     Any other column is one that a user has added. `None` allows all.
     """

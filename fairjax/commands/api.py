@@ -109,7 +109,10 @@ def cluster(
         raise InputError("--like keeps the earlier model's clusters. Give its k, and no range.")
     earlier = None if like is None else fair.load(like, **parts_of(config).for_prediction())
     with outputs.writing(out, outputs.CLUSTERS, overwrite) as stage:
-        rows = user_files.for_training(Path(data), Declared(**columns), earlier and earlier.schema)
+        known = earlier.schema if earlier else None
+        rows = user_files.for_training(Path(data), Declared(**columns), known)
+        if known and rows.schema:
+            clustering.check_features(known, rows.schema)
         how = progress, holdout, ks, show_pictures, earlier
         with user_files.explained(rows.schema, only_errors=progress):
             return clustering.write(rows, Path(data).resolve().name, config, stage, *how)[1]

@@ -10,13 +10,25 @@ import numpy as np
 from fairjax import fair
 from fairjax._runtime import outputs, storage, workdirs
 from fairjax.datasets import user_files
-from fairjax.errors import note
+from fairjax.errors import InputError, listing, note
 from fairjax.experiments import datasets, training
 from fairjax.fair.config import Config
 from fairjax.fair.inputs.arrays import checked_inputs, subset
 from fairjax.metrics import categories, weights
 from fairjax.metrics.findings import Findings
 from fairjax.report import clustering, page
+from fairjax.schema import columns
+from fairjax.schema.fields import Schema
+
+
+def check_features(earlier: Schema, schema: Schema) -> None:
+    """Refuses a refit from which the earlier model could not place the rows."""
+    used = {columns.plain(field.name) for field in schema.having("feature")}
+    if lost := [f.name for f in earlier.having("feature") if columns.plain(f.name) not in used]:
+        raise InputError(
+            f"The earlier model reads {listing(lost)}, so --like needs that as a feature too. "
+            "Keep it, or leave out --like."
+        )
 
 
 def write(

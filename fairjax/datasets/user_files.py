@@ -102,7 +102,8 @@ def _is_table(path: Path, declared: Declared) -> bool:
     if given and not is_table:
         holder = "A folder's subfolders give" if path.is_dir() else "An .npz holds"
         raise InputError(
-            f"--{given[0].replace('_', '-')} is for tables. {holder} the groups and labels. Leave it out."
+            f"--{given[0].replace('_', '-')} is for tables. {holder} the groups and labels. "
+            "Leave it out."
         )
     return is_table
 
@@ -193,7 +194,8 @@ def _from_folder(folder: Path, need_groups: bool, model: "Model | None" = None) 
     if need_groups and depth < 2:
         split = f", since {files[0][0]!r} is only a part of the set" * bool(splits)
         raise InputError(
-            f"The pictures in {folder} have no groups{split}. Put them in a subfolder for each group."
+            f"The pictures in {folder} have no groups{split}. Put them in a subfolder for each "
+            "group."
         )
     if depth > 3 or (splits and need_groups):
         label = f", and {files[0][-2]!r} its label" * (depth > 2)

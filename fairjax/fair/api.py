@@ -114,7 +114,7 @@ def fit(
         key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
     if like and len(like.centers) != config["k"]:
         raise InputError(f"The earlier model has {len(like.centers)} clusters. Give that k.")
-    rows = checked_rows(x, groups, sample_weight, schema)
+    rows = checked_rows(x, groups, sample_weight, schema, config["separately"])
     if like and like.schema and schema is None and isinstance(rows.inputs, pd.DataFrame):
         rows = dataclasses.replace(rows, schema=carried_over(like.schema, Table.of(rows.inputs)))
     with stages.shown(progress):
@@ -142,7 +142,8 @@ def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) ->
     >>> state.params["centers"].shape
     (3, 3)
     """
-    return dataclasses.replace(resumable(checked_rows(x, groups), config, None), key=key)
+    rows = checked_rows(x, groups, separately=checked(config)["separately"])
+    return dataclasses.replace(resumable(rows, config, None), key=key)
 
 
 def resumable(

@@ -37,7 +37,7 @@ def sniff(text: str) -> str:
 
     lines = (line.strip(" ") for line in text[:_SAMPLE_LETTERS].split("\n")[:_SAMPLE_LINES])
     kept = [line for line in lines if line and not re.match(COMMENT, line)]
-    # Commas and spaces also stand within cells, so they yield to a mark that parts more lines alike.
+    # Commas and spaces stand within cells too, so they yield to a mark that fits more lines.
     unquoted = [re.sub('"[^"]*"', "", line) for line in kept]
     alike = {mark: _most_alike(line.count(mark) for line in unquoted) for mark in SEPARATORS}
     is_plain = max(alike[mark] for mark in "\t;|") > max(alike[","], len(kept) / 2)
@@ -129,8 +129,8 @@ def _quoted_rows(
             remedy = (
                 ". Close it."
                 if may_span
-                else " on its line, and a cell that spans lines could swallow other rows. Close it, "
-                "or if cells hold line breaks, save the table as Parquet or xlsx."
+                else " on its line, and a cell that spans lines could swallow other rows. Close "
+                "it, or if cells hold line breaks, save the table as Parquet or xlsx."
             )
             raise InputError(f"{path}, line {numbers[place]}: a quote is never closed{remedy}")
         is_taken[place : place + reader.line_num] = True

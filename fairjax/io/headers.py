@@ -109,7 +109,8 @@ def _starts_with_units(head: _Head) -> bool:
     first = head.texts[0]
     if any(map(RESPONSE.fullmatch, first)) and (first == "").any():
         return True
-    if head.is_number[0].any():
+    # A record may have no number, but then it has a value that others have too.
+    if head.is_number[0].any() or ((head.texts[1:] == first).any(0) & ~head.is_blank[0]).any():
         return False
     has_numbers_below = head.rows(slice(1, _ROWS_UNDER_UNITS)).shares_of_numbers == 1
     units = first[~head.is_blank[0] & has_numbers_below]

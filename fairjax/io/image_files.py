@@ -19,7 +19,8 @@ from fairjax.schema.cells import Cells, Type
 from fairjax.schema.table import Table
 
 _SPLIT = re.compile(
-    r"(?i)(\w+[-_ ])?(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|holdout)([-_ ]?(set|data|\d+))?"
+    r"(?i)(\w+[-_ ])?(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|holdout)"
+    r"([-_ ]?(set|data|\d+))?"
 )
 _CONVERT = "Convert them to JPEG or PNG."
 

@@ -55,7 +55,7 @@ def _metadata(cells: Cells, labels: Mapping[Any, str], ranges: Sequence[Any]) ->
     """A code that is labelled "Refused" is missing, though the file may not declare it so."""
     ends = [(own["lo"], own["hi"]) for own in ranges]
     ends += [(code, code) for code, label in labels.items() if _NO_ANSWER.fullmatch(label)]
-    is_missing, codes = np.zeros(len(cells), bool), []
+    is_missing, codes = np.zeros(len(cells), bool), list[Any]()
     for low, high in ends:
         if isinstance(low, str):
             is_missing |= (cells.texts() == low.strip()).to_numpy(bool)

@@ -101,8 +101,8 @@ def scorecard_lines(card: scorecards.Scorecard, groups: Sequence[Any] = ()) -> l
             each = zip([*column.levels, "any other"], card.of_levels(index), strict=False)
             lines += [(column.name, level, points) for level, points in each]
             continue
-        step, each = _round_step(column.scale, column.kind)
-        value = f"for each {each} over {tables.amount(np.mean(column.mean), column.kind)}"
+        step, in_words = _round_step(column.scale, column.kind)
+        value = f"for each {in_words} over {tables.amount(np.mean(column.mean), column.kind)}"
         lines.append((column.name, value, card.slopes[index][0] * step / column.scale))
     if card.by_group is not None:
         lines += [("the group", str(n), own) for n, own in zip(groups, card.by_group, strict=True)]

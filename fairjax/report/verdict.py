@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from fairjax.metrics import rows, rule, uncertainty
 from fairjax.metrics.findings import Findings
 from fairjax.report import tables
+from fairjax.schema import levels
 
 _SMALL_GAP, _SMALL_AUC_GAP, _SMALL_ERROR_GAP, _SMALL_COST_RATIO = 0.02, 0.06, 0.05, 1.25
 _NEARLY_ALL = 0.85
-_GROUPS_LISTED = 6
+_GROUPS_LISTED, _MOST_BANDS = 6, 12
 _RULE_GRADES = {"pass": "none", "unclear": "unknown", "fail": "large"}
 
 ONLY_AUDITED = (
@@ -138,6 +139,8 @@ def four_fifths(findings: Findings) -> Verdict:
 
     if own["doubt"] == "ungrouped":
         remedy = "Find out the missing groups."
+    elif result == "unclear" and _are_numbers(findings["groups"]):
+        remedy = "Each value is a group. Put them into a few bands, such as under 40 and the rest."
     elif result == "unclear" and not _asks_confidence(findings):
         more = " A larger --holdout judges on more of them." * (own is not findings)
         remedy = f"More rows, or fewer clusters, would settle it.{more}"
@@ -150,6 +153,11 @@ def four_fifths(findings: Findings) -> Verdict:
         remedy = "fairjax cluster --fairness balance makes clusters that meet it."
     grade = _rule_in_short(findings)[1]
     return Verdict("The four-fifths rule", answer, detail, grade, remedy * (result != "pass"))
+
+
+def _are_numbers(groups: list[dict[str, Any]]) -> bool:
+    """Whether the groups are the many values of a measure, such as ages in years."""
+    return sum(levels.is_numeral(str(group["group"])) for group in groups) > _MOST_BANDS
 
 
 def _largest(findings: Findings) -> str:

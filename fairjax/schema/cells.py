@@ -104,7 +104,7 @@ class Cells:
         """The type of most of the cells that hold anything."""
         counts = np.bincount(self.types, minlength=len(Type))
         counts[Type.EMPTY] = 0
-        return Type(counts.argmax())
+        return Type(int(counts.argmax()))
 
     @functools.cached_property
     def amounts(self) -> np.ndarray:
@@ -196,7 +196,7 @@ def _type_of(cell: Any) -> Type:
     if isinstance(cell, bytes | bytearray):
         is_text = cell.decode(errors="ignore").encode() == cell
         return Type.TEXT if is_text else Type.OTHER
-    return _type_of_class(type(cell))
+    return _type_of_class(cell.__class__)
 
 
 @functools.cache

@@ -54,7 +54,7 @@ _BARE_DATES = (
     _form(r"(?P<year>\d{4})(?:[-/](?P<month>\d\d?))?"),
     _form(rf"{_NAME}[- ](?P<year>\d{{4}})"),
 )
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d.*)?|\d{4}-?\d\d-?\d\dT\d\d.*", re.ASCII)
 _USUAL_PATTERN = re.compile(r"(?:%[dm]\W%[dm]\W%[Yy]|%Y\W%m\W%d)(?:[T ]%H:%M.*)?")
 _DAY_NUMBER = re.compile(r"\d{5}(?:\.\d+)?", re.ASCII)
 

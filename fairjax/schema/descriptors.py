@@ -1,7 +1,7 @@
 """A field as it stands in a Frictionless Table Schema. docs/schemas.md lists the properties."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fairjax.errors import suggest
@@ -86,7 +86,12 @@ def loosened(descriptor: Descriptor, kind: str | None) -> Descriptor:
 def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
     """The arguments of the `Field`, in a schema that has these marks for all its fields."""
     name = str(descriptor["name"])
-    choices = {"type": _KINDS, "kind": _TYPES, "role": ROLES, "decimalChar": ".,"}
+    choices: dict[str, Iterable[str]] = {
+        "type": _KINDS,
+        "kind": _TYPES,
+        "role": ROLES,
+        "decimalChar": ".,",
+    }
     for key, known in choices.items():
         if key in descriptor and descriptor[key] not in [*known]:
             value = str(descriptor[key])

@@ -1,9 +1,9 @@
 """Which spellings stand for one category. `predict` and the exported SQL share these tables."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 TRUTH_PAIRS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"), ("1", "0"))
 TRUTHS = {word: word == pair[0] for pair in TRUTH_PAIRS for word in pair}
@@ -38,7 +38,7 @@ def is_numeral(key: str) -> bool:
 
 
 def are_truths(names: Iterable[str]) -> bool:
-    """Whether all names spell true or false. A lone f may mean female, so a letter needs its pair."""
+    """Whether all names spell true or false. A letter needs its pair: f may mean female."""
     words = {spelling(name, any_case=True) for name in names}
     pairs = (pair for pair in TRUTH_PAIRS if len(pair[0]) == 1)
     is_paired = all((true in words) == (false in words) for true, false in pairs)
@@ -54,7 +54,8 @@ def merged(names: Sequence[str], any_case: bool = False) -> list[str]:
     return [first[key] for key in keys]
 
 
-class Lookup(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Lookup:
     """From a text to its category, or to None if it marks a missing one. The tables go in order.
 
     Attributes:

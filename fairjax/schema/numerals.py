@@ -4,7 +4,7 @@ Texts are read an array at a time, by Arrow's elementwise kernels, so none affec
 """
 
 import string
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!",
 BLANKS = (*_BLANKS, *_SPREADSHEET_ERRORS, *STATA_MISSING)  # Ways to write that there is no number.
 BOUND = r"^[<>≤≥]=? ?([0-9.,]+)$|^([0-9.,]+) ?\+$"  # Top-coded or censored, as 90+ and <5 are.
 
-Texts = pd.Series | pa.Array
+Texts: TypeAlias = pd.Series | pa.Array
 
 
 def _pattern(mark: str, other: str) -> str:

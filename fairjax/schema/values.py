@@ -5,6 +5,7 @@ code keeps to that by form: it uses elementwise operations, and maps functions o
 column's distinct texts. Nothing here infers, warns or refuses.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -190,7 +191,7 @@ def _namer(cells: Cells, field: Field) -> Callable[[str], str | None]:
     """From a cell's text to its category. A file's own labels come before the field's codes."""
     by_code, labels = field.lookup, cells.metadata.labels
     if is_settled(cells.column):  # It may hold labels already, which are no codes to read again.
-        return by_code._replace(exact={**by_code.exact, **_labels_as_read(field)})
+        return dataclasses.replace(by_code, exact={**by_code.exact, **_labels_as_read(field)})
     if not labels:
         return by_code
     renamed = {text: label for text, label in field.labels.items() if text not in labels}

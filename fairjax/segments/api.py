@@ -190,7 +190,7 @@ def _preprocessor(public: Public, released: Released) -> TablePreprocessor:
     known, columns = released.scales, []
     for place, column in enumerate(public.columns[: len(public.numbers)]):
         low, high = column.limits
-        mean = column.mean + column.scale * int(known.means[place])
+        mean = low + column.scale * int(known.means[place])
         scale = column.scale * float(known.deviations[place])
         reach = queries.FARTHEST * scale
         middles = mean + scale * np.asarray(known.values[place], float)

@@ -46,7 +46,7 @@ def choose(
 
     The arguments are as for `fair.fit`, which with the chosen k gives the same model.
     """
-    rows = checked_rows(x, groups, **more)
+    rows = checked_rows(x, groups, **more, separately=config["separately"])
     plans = [resolve(checked(config, k=k), rows.inputs, len(rows.group_names)) for k in ks]
     names = np.array(rows.group_names, object)[rows.groups]
     models, logs, table = [], [], []

@@ -80,6 +80,8 @@ def test_sql_never_gives_another_cluster(engine, kind, marks, data):
         cell = st.one_of(meant, meant, cells.texts) if own == "text" else cells.TYPED[own]
         column = data.draw(st.lists(cell, min_size=30, max_size=30))
         column = [None, *(cell for cell in column if "\0" not in str(cell))]
+        if (engine, own) == ("sqlite", "boolean"):  # It keeps them as integers.
+            column = [None, *map(int, column[1:])]
         frame = pd.DataFrame({"x": pd.Series(column, dtype=object), "other": 0.03})
         given = by_sql(engine, frame, query, {"x": TYPES[own]})
         is_given = ~np.isnan(given)
@@ -101,7 +103,11 @@ D = decimal.Decimal
             "text",
             ["-", "n/a", "-99.0", "1,234.5", "$12", "45%", ".5", "1e+02", "90+", "<5"],
         ),
-        ("comma", "text", ["36.500", "0.036", "1.234,5", "-4,5", "4,5 %", "12 €", "36.5"]),
+        (
+            "comma",
+            "text",
+            ["36.500", "0.036", "1.234,5", "-4,5", "4,5 %", "12 €", "36.5", " -1.218 "],
+        ),
         ("comma", "decimal", [D("36.500"), D("-99.000"), D("1.234")]),
         ("flag", "text", cells.TRUTHS),
         ("day first", "text", ["04.03.2019", "31/01/1999 09:30", "2019/03/04", "1900-01-01"]),
@@ -131,7 +137,8 @@ def test_sql_reads_the_spellings_that_the_manual_lists(engine, kind, of_type, co
 @pytest.mark.parametrize(
     ("kind", "column"),
     [
-        ("point", ["70-80", "1.234.567", "1,5", "(12.5)", "5 kg", "1e999", "５"]),
+        ("point", ["70-80", "1.234.567", "1,5", "(12.5)", "5 kg", "1e999", "５", "88%$"]),
+        ("truths", ["００", "ｙｅｓ"]),
         ("date", ["01/02/2020", "2021-02-29", "31 Jan 2024", "43760", "2020-01-01 25:00"]),
     ],
 )

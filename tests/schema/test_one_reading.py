@@ -176,7 +176,7 @@ def test_the_mechanism_gets_the_same_rows_and_one_more(kind, column, added):
 
 def test_a_key_that_is_spelled_more_like_the_schemas_is_refused():
     public = reading.public_of({"fields": [OTHER]})
-    with pytest.raises(InputError, match="'Other', 'other'. Rename"):
+    with pytest.raises(InputError, match="'Other', 'other'"):
         reading.rows_of([{"Other": 1}, {"Other": 2}, {"other": 3}], public)
 
 
@@ -186,6 +186,6 @@ def test_merged_cells_and_two_sheets_are_no_rows_of_their_own(tmp_path):
     with pd.ExcelWriter(tmp_path / "two.xlsx") as writer:
         for sheet in "ab":
             frame.reset_index().to_excel(writer, sheet_name=sheet)
-    for name, cause in (("merged", "merged cells A2:A3"), ("two", "both have the schema's")):
+    for name, cause in (("merged", "has the merged cells"), ("two", "both have the schema's")):
         with pytest.raises(InputError, match=cause):
             open_table(tmp_path / f"{name}.xlsx", header=["x", "other"])

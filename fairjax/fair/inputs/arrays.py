@@ -243,7 +243,9 @@ def subset(values: Any, rows: Any) -> Any:
     return values.iloc[rows] if is_pandas else np.asarray(values)[rows]
 
 
-def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = None) -> Rows:
+def checked_rows(
+    x: Any, groups: Any, sample_weight: Any = None, schema: Any = None, separately: bool = False
+) -> Rows:
     """These arguments of `fit`, or an error that says what is wrong with them."""
     x, groups, sample_weight = containers.aligned(x=x, groups=groups, sample_weight=sample_weight)
     inputs, sample_weight = weights.without_weights(checked_inputs(x), sample_weight)
@@ -259,7 +261,9 @@ def checked_rows(x: Any, groups: Any, sample_weight: Any = None, schema: Any = N
             f"{' or '.join(map(repr, sensitive)) or 'The group'} is missing in {missing} row(s), "
             f"which are trained on together as {columns.MISSING!r}."
         )
-    categories.check_groups(names, np.bincount(group_ids))
+    for own_names, codes in each if separately else [(names, group_ids)]:
+        categories.check_groups(own_names, np.bincount(codes))
+    limits.check("combinations", len(names), "The sensitive attribute")
     own = None if sample_weight is None else weights.checked(sample_weight, len(inputs))
     schema = schema and Schema.of(schema)
     return Rows(inputs, group_ids, tuple(names), sensitive, own, schema, attributes)

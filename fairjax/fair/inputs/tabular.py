@@ -187,7 +187,8 @@ class TablePreprocessor:
     def encode(self, frame: pd.DataFrame, dtype: type = np.float32) -> np.ndarray:
         """[n, p] vectors of what `read` gives."""
         limits.check("values", len(frame) * self.shape[0], "Once encoded, the table")
-        prepared, start = np.zeros((len(frame), *self.shape), dtype), 0
+        prepared: np.ndarray = np.zeros((len(frame), *self.shape), dtype)
+        start = 0
         for column in self.columns:
             column.encode(frame[column.name], prepared[:, start : start + column.width])
             start += column.width

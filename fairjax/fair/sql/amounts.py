@@ -7,7 +7,7 @@ before. The first gets the cell's text, and the last gives a double, or NULL for
 import string
 
 from fairjax.errors import InputError
-from fairjax.fair.sql.syntax import DIGITS, case, has_only, is_in, text
+from fairjax.fair.sql.syntax import DIGITS, case, contains, has_only, is_in, text
 from fairjax.schema import dates, numerals, values
 from fairjax.schema.fields import Field
 
@@ -24,8 +24,12 @@ def text_of_number(cell: str, field: Field) -> str:
         return written
     # A typed column makes the literal a number; in SQLite it does not, but numbers precede texts.
     keeps_literal = f"CAST(COALESCE(NULLIF({cell}, {cell}), ' 0') AS TEXT) = ' 0'"
-    is_text = f"{keeps_literal} AND COALESCE({cell}, {cell}) > ' 0'"
-    return case([(is_text, written)], f"REPLACE({written}, '.', ',')")
+    follows_numbers = f"COALESCE({cell}, {cell}) > ' 0' OR CAST({cell} AS TEXT) LIKE ' %'"
+    is_text = f"{keeps_literal} AND ({follows_numbers})"
+    return case(
+        [(f"{written} NOT LIKE '%.%'", written), (is_text, written)],
+        f"REPLACE({written}, '.', ',')",
+    )
 
 
 def _missing(v: str, field: Field) -> list[tuple[str, str]]:
@@ -45,6 +49,7 @@ def number_steps(v: str, field: Field) -> tuple[str, str, str]:
     bare = [
         *((f"LOWER({v}) = {text(word)}", f"'{value:.0f}'") for word, value in words),
         *_missing(v, field),
+        (contains(v, "%"), v),
         (is_in(first, numerals.CURRENCY_SIGNS), rest),
         (is_in(last, numerals.CURRENCY_SIGNS), start),
         (f"{first} IN ('<', '>') AND {has_only(f'SUBSTR({v}, 2)', '0123456789.,')}", rest),
@@ -70,7 +75,8 @@ def _is_grouped(v: str, mark: str, group: str) -> str:
     whole = case([(has_mark, f"RTRIM(RTRIM({unsigned}, {DIGITS}), '{mark}')")], unsigned)
     groups = f"(LENGTH({v}) - LENGTH(REPLACE({v}, '{group}', '')))"
     return (
-        f"{unsigned} NOT LIKE '0%' AND {groups} < 6 AND LENGTH({whole}) - 4 * {groups} IN (1, 2, 3) "
+        f"{unsigned} NOT LIKE '0%' AND {groups} < 6 "
+        f"AND LENGTH({whole}) - 4 * {groups} IN (1, 2, 3) "
         f"AND {whole} LIKE SUBSTR('%{f'{group}___' * 5}', 1, 1 + 4 * {groups})"
     )
 

@@ -59,11 +59,10 @@ def option_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str, 
         folded = f"REPLACE({folded}, {text(capital)}, {text(levels.folded(capital))})"
     answer = f"({text(delimiter)} || {v} || {text(delimiter)})"
     is_foreign = f"NOT {has_only(v, _ASCII + _stable_letters([*field.levels, *marks]))}"
+    codes = [own for own, name in field.lookup.spelled.items() if name is None]
     cases = [
-        (
-            f"{v} IS NULL OR {is_in(v, ['', *(own for own, name in field.lookup.spelled.items() if name is None)])}",
-            "NULL",
-        ),
+        (f"{v} IS NULL OR {is_in(v, ['', *codes])}", "NULL"),
+        # Spaces are gone by now, so they can't part options.
         (f"{v} LIKE '[%' OR {is_foreign}" if delimiter.strip() else "1 = 1", UNKNOWN),
         (contains(answer, f"{delimiter}{key}{delimiter}"), ticked),
     ]
@@ -102,7 +101,7 @@ def _as_numeral(v: str) -> str:
 
 def _unmatched(v: str, field: Field) -> str:
     """`OTHER`, unless the text could be a level that the database writes or folds otherwise."""
-    keys = [*field.lookup.exact]
+    keys = [*field.lookup.exact, *field.lookup.spelled]
     doubts = [f"{v} = 'nan'"]
     if any(map(levels.is_numeral, keys)):
         is_rounded = f"LENGTH({v}) > 15 AND {v} LIKE '%.%' OR {v} LIKE '%e+%' OR {v} LIKE '%e-%'"

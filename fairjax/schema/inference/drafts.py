@@ -84,8 +84,11 @@ def _with_marks_as_written(field: Field, table: Table) -> Field:
     if not field.absent or field.reason:
         return field
     cells = table.cells(field.name)
-    written = itertools.islice(field.absent, limits.MOST_PUBLIC_LEVELS)
-    marks = [*field.marks, *(text for text in written if cells.usual_type != Type.OTHER)]
+    codes, texts, _ = cells.distinct
+    commonest = [*itertools.islice(field.absent, limits.MOST_PUBLIC_LEVELS)]
+    is_absent = np.isin(texts.to_numpy(zero_copy_only=False), commonest)[codes]
+    absent = cells.source[is_absent & (cells.types != Type.EMPTY) & (cells.types != Type.OTHER)]
+    marks = [*field.marks, *map(str, absent.drop_duplicates())]
     return dataclasses.replace(field, missing=tuple(dict.fromkeys(marks)))
 
 

@@ -27,7 +27,8 @@ _WORD_IN_ID = re.compile(r"([ao]|fl?u|liqu|ac|lip|cov|sol|val|hum|rap|[gb]r|\b[b
 _SERIAL_NAME = re.compile(r"(^| )(no\.?|nr\.?|num|number|key|code|row|#|phone)$|[a-z]id$")
 _ACCOUNT_NAME = re.compile(
     r"(^| )((acc(oun)?t?|card|policy|member(ship)?|contract|cust(omer)?|client|passport|licen[cs]e"
-    r"|invoice|order|(tele)?phone|mobile|social security|tax|record) ?(no\.?|nr\.?|nbr|num|number|#)"
+    r"|invoice|order|(tele)?phone|mobile|social security|tax|record)"
+    r" ?(no\.?|nr\.?|nbr|num|number|#)"
     r"|iban|ssn|mrn)$|^(account|acct|(tele)?phone|mobile)$"
 )
 _PERSON_NAME = re.compile(
@@ -136,8 +137,8 @@ def _are_names(name: str, values: pd.Series) -> bool:
 
 def _is_identifier(name: str, values: pd.Series) -> bool:
     distinct, count, kind = values.nunique(), values.count(), kind_of(values)
-    is_named = _ID_NAME.search(name) or _ACCOUNT_NAME.search(name)
-    if is_named and (distinct > _FEW or distinct == count):
+    says_id = _ID_NAME.search(name) or _ACCOUNT_NAME.search(name)
+    if says_id and (distinct > _FEW or distinct == count):
         return True
     if kind == "category":
         return distinct > count / 2 if distinct > _FEW else distinct == count > 5

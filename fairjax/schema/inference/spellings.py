@@ -30,7 +30,7 @@ class Spellings:
     table: Table
 
     def settled(self, field: Field) -> Field:
-        """The field with its spelling: from the user's flags, or else its own, or else the cells'."""
+        """The field with a spelling: that of the user's flags, its own, or else the cells'."""
         field, cells = self._declared(field), self.table.cells(field.name)
         if field.kind == "number":
             if self.table.decimal and _contradicts(cells, self.table.decimal):
@@ -81,7 +81,7 @@ class Spellings:
         return fitting
 
     def _check_decimal_marks(self, fields: Sequence[Field]) -> None:
-        """Refuses numbers such as 1.500 where the file's others speak against their field's mark."""
+        """Refuses a number such as 1.500 where the file's others speak against its mark."""
         table, votes, doubtful = self.table, {}, []
         for field in fields:
             cells = table.cells(field.name)
