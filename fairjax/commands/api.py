@@ -199,7 +199,8 @@ def predict(
     declared = Declared(sensitive, keep=keep, pictures_in=pictures_in, **spelling)
     rows, table = user_files.for_model(Path(data), loaded, declared)
     drift.check(loaded, rows, table, allow_drift)
-    probs, kept = user_files.assigned(loaded, rows), user_files.renamed(rows.kept)
+    probs = user_files.assigned(loaded, rows, are_read=True)
+    kept = user_files.renamed(rows.kept)
     # An earlier run may have kept any of the table's columns. Any other is the user's own work.
     theirs = user_files.kept_names(table.frame if table else ())
     if explain:

@@ -1,5 +1,7 @@
 """How new rows differ from those that a model was fitted on, and when that is too far to go on."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -45,15 +47,11 @@ def summary(model: fair.Model, rows: UserData, probs: np.ndarray) -> str:
         [names[c], f"{now[c]:.1%}", f"{then[c]:.1%}".replace("nan%", "-")] for c in range(len(now))
     ]
     parts = [tables.markdown(["cluster", "share now", "in the fit"], lines)]
-    changes = [
-        _change(c, rows.x[c.name], own)
-        for c in _columns(model)
-        if rows.schema and c.kind != "vector"
-    ]
-    if changes:
-        lines = [[*texts, f"{size:.2f}"] for size, *texts in sorted(changes, reverse=True)]
+    described = [c for c in _columns(model) if rows.schema and c.kind != "vector"]
+    if changes := [_change(column, rows.x[column.name], own) for column in described]:
+        largest = sorted(changes, key=lambda change: -change.size)[:_MOST_CHANGED]
         header = ["most changed columns", "now", "in the fit", "change, in standard deviations"]
-        parts.append(tables.markdown(header, lines[:_MOST_CHANGED]))
+        parts.append(tables.markdown(header, [change.line() for change in largest]))
     if rows.schema and (lines := _blanks(rows, _columns(model))):
         header = ["columns with blanks", "rows now", "share now", "in the fit"]
         parts.append(tables.markdown(header, lines))
@@ -82,14 +80,15 @@ def _blanks(rows: UserData, encoder: tuple[Column, ...]) -> list[list[str]]:
 def _loss(field: Field, column: Column, values: pd.Series) -> str:
     """Why a column is of no use, if the fit's own gaps and rare values can't explain that."""
     n, unread = len(values), sum(field.unread.values())
-    usable, usual = values.count(), 1.0 if column.known is None else column.known
+    usable = filled = n - sum(field.absent.values())
+    usual = 1.0 if column.known is None else column.known
     if field.kind == "option":
         usable -= unread
     elif column.kind == "category":
         usable = np.sum(column.places(values) >= 0)
         usual *= sum(column.shares[: len(column.levels)])
     # One person may lack a value, and a few may have a new category. They are assigned as ever.
-    least = 10 if values.count() else 1 if unread else 2
+    least = 10 if filled else 1 if unread else 2
     is_lost = n >= least and not usable and ((1 - usual) ** n < 0.01 or least == 1)
     # A release does not tell how many values its column lacked, so there blanks are no sign.
     telling = usable + unread if column.known is None else n
@@ -110,7 +109,7 @@ def _other_unit(column: Column, values: pd.Series) -> str:
         return ""
     sizes, usual = np.abs(as_floats(values)), column.usual or _sizes_from_moments(column)
     sizes = sizes[sizes > 0]
-    if not (usual and len(sizes)):
+    if not len(sizes) or usual[0] <= sizes.min() <= sizes.max() <= usual[2]:
         return ""
     (low, median, high), now = usual, float(np.median(sizes))
     factor, slack = now / median, max(100 ** (1 / len(sizes)), 1.01)
@@ -129,19 +128,38 @@ def _sizes_from_moments(column: Column) -> tuple[float, ...]:
     return low, float(np.hypot(mean, scale)), mean + 10 * scale
 
 
-def _change(column: Column, values: pd.Series, weights: np.ndarray) -> tuple[float, str, str, str]:
-    """Its size, and the name and the two figures of the mean or the share that has changed most."""
-    known = pd.notna(values.array) | (column.kind == "category" and not column.skips_missing)
-    if not (known.any() and (column.levels or column.kind != "category")):
-        return 0.0, printable(column.name), "-", "-"
-    if column.kind == "category":
-        then = np.array(column.shares[: len(column.levels)])
-        places = column.places(values[known]) + 1
-        now = np.bincount(places, weights[known], len(then) + 1)[1:] / weights[known].sum()
-        sizes = np.abs(now - then) / np.sqrt(np.maximum(then * (1 - then), 0.05))
-        at = sizes.argmax()
-        name = printable(f"{column.name} = {column.levels[at]}")
-        return sizes[at], name, f"{now[at]:.1%}", f"{then[at]:.1%}"
-    mean, before = np.average(column.filled(values), weights=weights), float(np.mean(column.mean))
-    figures = (tables.amount(own, column.kind) for own in (mean, before))
-    return abs(mean - before) / column.scale, printable(column.name), next(figures), next(figures)
+class _Change(NamedTuple):
+    """A mean or a share, now and in the fit, and their distance in standard deviations."""
+
+    name: str
+    kind: str
+    now: float = np.nan
+    then: float = np.nan
+    size: float = 0.0
+
+    def line(self) -> list[str]:
+        def written(figure: float) -> str:
+            if np.isnan(figure):
+                return "-"
+            return f"{figure:.1%}" if self.kind == "category" else tables.amount(figure, self.kind)
+
+        return [printable(self.name), written(self.now), written(self.then), f"{self.size:.2f}"]
+
+
+def _change(column: Column, values: pd.Series, weights: np.ndarray) -> _Change:
+    """That of a column's mean, or of the share of its level that has changed most."""
+    if column.kind != "category":
+        if np.isnan(numbers := column.clipped(values)).all():
+            return _Change(column.name, column.kind)
+        now = np.where(np.isnan(numbers), column.median, numbers) @ weights / len(weights)
+        then = float(np.mean(column.mean))
+        return _Change(column.name, column.kind, now, then, abs(now - then) / column.scale)
+    is_counted = (values.array.codes >= 0) | (not column.skips_missing)
+    if not (is_counted.any() and column.levels):
+        return _Change(column.name, column.kind)
+    before, weights = np.array(column.shares[: len(column.levels)]), weights * is_counted
+    shares = np.bincount(column.places(values) + 1, weights, len(before) + 1)[1:] / weights.sum()
+    sizes = np.abs(shares - before) / np.sqrt(np.maximum(before * (1 - before), 0.05))
+    at = sizes.argmax()
+    name = f"{column.name} = {column.levels[at]}"
+    return _Change(name, column.kind, shares[at], before[at], sizes[at])

@@ -228,11 +228,15 @@ def kept_names(names: Iterable[str]) -> list[str]:
 
 
 @stages.stage("Assigning rows")
-def assigned(model: "Model", rows: UserData) -> np.ndarray:
-    """[n, k] probabilities, which are NaN for a row that has no feature."""
-    from fairjax import fair
+def assigned(model: "Model", rows: UserData, are_read: bool = False) -> np.ndarray:
+    """[n, k] probabilities, which are NaN for a row that has no feature.
 
-    probs, is_blank = fair.assign(model, rows.x, rows.groups), are_blank(rows.x)
+    With `are_read`, the rows came from `for_model`, so a table's need no second reading.
+    """
+    from fairjax.fair.model import assign, assign_values
+
+    probs = (assign_values if are_read and model.schema else assign)(model, rows.x, rows.groups)
+    is_blank = are_blank(rows.x)
     if is_blank.any():
         note(f"{is_blank.sum():,} row(s) have no value in any feature, and get no cluster.")
     return np.where(is_blank[:, None], np.nan, probs)

@@ -148,13 +148,9 @@ def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
 
 def prepared_rows(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
     """The prepared rows, and their group indices."""
-    inputs, group_ids = _checked_rows(model, x, groups)
-    return model.preprocessor(inputs), group_ids
-
-
-def _checked_rows(model: Model, x: Any, groups: Any) -> tuple[Any, np.ndarray]:
     inputs, groups = _rows(model, x, groups)
-    return inputs, _group_ids(model, groups if model.structure.needs_groups else None, len(inputs))
+    group_ids = _group_ids(model, groups, len(inputs))
+    return model.preprocessor(inputs), group_ids
 
 
 def _embedded(model: Model, prepared: np.ndarray, group_ids: np.ndarray) -> np.ndarray:
@@ -199,13 +195,21 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
                 f"{method.title} balances the groups of the rows that it assigns. Give groups."
             )
         return method.balance(embed(model, x, groups), model.centers, groups, model.config)
-    card, encoder = scorecards.find(model), model.preprocessor
-    if card is None or not isinstance(encoder, TablePreprocessor):
+    if not isinstance(model.preprocessor, TablePreprocessor):
         return probs_of(model, *prepared_rows(model, x, groups))
-    inputs, group_ids = _checked_rows(model, x, groups)
-    frame = encoder.read(inputs)
-    probs = probs_of(model, encoder.encode(frame), group_ids)
-    card.settle_ties(probs, encoder, frame, group_ids)
+    inputs, groups = _rows(model, x, groups)
+    return assign_values(model, model.preprocessor.read(inputs), groups)
+
+
+def assign_values(model: Model, frame: pd.DataFrame, groups: Any) -> np.ndarray:
+    """`assign`, for a table's features that have been read by the model's own fields."""
+    assert isinstance(model.preprocessor, TablePreprocessor)
+    if model.plan.method.balance:
+        return assign(model, frame, groups)
+    group_ids = _group_ids(model, groups, len(frame))
+    probs = probs_of(model, model.preprocessor.encode(frame), group_ids)
+    if card := scorecards.find(model):
+        card.settle_ties(probs, model.preprocessor, frame, group_ids)
     return probs
 
 
@@ -252,11 +256,11 @@ def groups_in(table: Table, fields: Sequence[Field]) -> pd.DataFrame:
 
 
 def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
-    if groups is None:
-        if model.structure.needs_groups:
-            other = ", or train without --use-group" * model.config.get("use_group", False)
-            raise InputError(f"This model reads each row's group to predict. Give groups{other}.")
+    if not model.structure.needs_groups:
         return np.zeros(n, np.int32)
+    if groups is None:
+        other = ", or train without --use-group" * model.config.get("use_group", False)
+        raise InputError(f"This model reads each row's group to predict. Give groups{other}.")
     names, codes = categories.combined(categories.as_written(groups, n))
     # A file may give as text what training had as numbers.
     texts, places = categories.encode(pd.Series(model.group_names), "", len(model.group_names))

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fairjax.errors import InputError, note, silenced
-from fairjax.io import delimited, headers, workbooks
+from fairjax.io import delimited, headers, layout, workbooks
 from fairjax.io.rows import Row, Rows
 from fairjax.schema import columns
 from fairjax.schema.numerals import mask
@@ -33,7 +33,7 @@ def of_text(text: str, path: Path, names: Sequence[str]) -> Table:
     separator = next(iter(having.values()))[0]
     rows = delimited.split_alone(lines, path, separator)
     header_rows = [Row(number, cells) for number, (_, cells) in having.items()]
-    return _table(rows, header_rows, path, separator)
+    return _table(rows, header_rows, path, separator, names)
 
 
 def of_workbook(content: bytes, path: Path, names: Sequence[str]) -> Table:
@@ -47,7 +47,7 @@ def of_workbook(content: bytes, path: Path, names: Sequence[str]) -> Table:
     if not (having := [row for row in candidates if is_header(row.cells)]):
         first = rows.filled()[:1].listed()
         raise _no_header(first[0].cells if first else [], path, names)
-    return _table(rows, having, path, None)
+    return _table(rows, having, path, None, names)
 
 
 def _quick_test(names: Sequence[str]) -> str:
@@ -90,7 +90,9 @@ def _no_header(first: list[str], path: Path, names: Sequence[str]) -> InputError
     return InputError(f"{path} has no header with the schema's columns.{hint}")
 
 
-def _table(rows: Rows, header_rows: list[Row], path: Path, separator: str | None) -> Table:
+def _table(
+    rows: Rows, header_rows: list[Row], path: Path, separator: str | None, names: Sequence[str]
+) -> Table:
     header, *others = header_rows
     if others:
         raise InputError(
@@ -100,10 +102,10 @@ def _table(rows: Rows, header_rows: list[Row], path: Path, separator: str | None
     rows, width = rows.filled(), len(header.cells)
     rows = rows[rows.lines != header.line]
     is_remark = (rows.is_comment | (rows.widths == 1)) & (rows.widths != width) & bool(separator)
-    is_skipped = is_remark | (rows.lines < header.line)
+    is_skipped = is_remark | (rows.lines < header.line) | _are_totals(rows, header, names)
     if len(skipped := rows.lines[is_skipped]):
         note(
-            f"{path}: skipped {len(skipped)} title(s) or remark(s), the first on line {skipped[0]}."
+            f"{path}: skipped {len(skipped)} title(s), remark(s) or total(s), the first on line {skipped[0]}."
         )
         rows = rows[~is_skipped]
     # A workbook leaves out the empty cells at a row's end.
@@ -117,3 +119,10 @@ def _table(rows: Rows, header_rows: list[Row], path: Path, separator: str | None
     return Table(
         path, frame.set_axis(headers.distinct_names(header.cells, path), axis=1), separator
     )
+
+
+def _are_totals(rows: Rows, header: Row, names: Sequence[str]) -> np.ndarray:
+    """Rows that start with "Total", unless that column is read: then it may be a value."""
+    is_read = columns.plain(header.cells[0]) in map(columns.plain, names)
+    first = pc.utf8_trim_whitespace(pc.list_element(rows.cells, 0))
+    return mask(pc.match_substring_regex(first, f"(?i)^({layout.TOTAL.pattern})$")) & (not is_read)

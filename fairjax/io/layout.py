@@ -16,7 +16,7 @@ RESPONSE = re.compile("(Open-Ended )?Response")  # SurveyMonkey's, under each qu
 
 _HEAD_ROWS, _TAIL_ROWS = 200, 8
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'eE+-]*[^\w]*")
-_TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
 def find_cells(rows: Rows, path: Path) -> pd.DataFrame:
@@ -124,7 +124,7 @@ def _footer(last: list[Row], width: int, path: Path) -> int:
         is_remark = last[end].is_comment or len(last[end].cells) == 1
         if not (is_remark or last[end].line > last[end - 1].line + 1):
             end = len(last)
-    is_total = [bool(_TOTAL.fullmatch(row.cells[0].strip())) for row in last[1:end]]
+    is_total = [bool(TOTAL.fullmatch(row.cells[0].strip())) for row in last[1:end]]
     if end > 2 and is_total[-1] and sum(is_total) == 1:
         end -= 1
     if last[end:]:

@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairjax import limits
-from fairjax.schema.cells import TEXT
 from fairjax.schema.numerals import mask
 
 CELLS = pa.large_list(pa.large_string())
 
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2000, 100_000
-_EMPTY = r"^([\s\p{Z}-]*|```\w*\s*)$"  # Or a rule across the table, or a Markdown fence.
+_EMPTY = (
+    r"^([\s\v\x1c-\x1f\x85\p{Z}-]*|```\w*\s*)$"  # Or a rule across the table, or a Markdown fence.
+)
 
 
 class Row(NamedTuple):
@@ -124,15 +125,16 @@ class Rows:
 
     def as_frame(self, path: Path, row_limit: str, width: int | None = None) -> pd.DataFrame:
         """The cells by line and position, with "" after the end of a row that is short."""
-        widths, texts = self.widths, self.cells.flatten()
+        widths = self.widths
         width = int(widths.max(initial=0)) if width is None else width
         limits.check(row_limit, len(self) - 1, path)
         limits.check("columns", width, path)
         limits.check("cells", len(self) * width, path)
+        texts = pa.concat_arrays([self.cells.flatten(), pa.array([""], pa.large_string())])
         starts, columns = np.cumsum(widths) - widths, {}
         for place in range(width):
-            places = pa.array(starts + place, mask=widths <= place)
-            columns[place] = pd.array(texts.take(places).fill_null(""), TEXT)
+            places = np.where(place < widths, starts + place, len(texts) - 1)
+            columns[place] = pd.arrays.ArrowStringArray(texts.take(places))
         return pd.DataFrame(columns, pd.Index(self.lines, name="line"), copy=False)
 
     def _filled_cells(self) -> tuple[np.ndarray, np.ndarray]:

@@ -100,6 +100,11 @@ class Cells:
         return np.where(is_empty, Type.EMPTY, _TYPE_OF_DTYPE.get(self.column.dtype.kind, Type.TEXT))
 
     @functools.cached_property
+    def has_text(self) -> bool:
+        """Whether any cell is text."""
+        return bool((self.types == Type.TEXT).any())
+
+    @functools.cached_property
     def usual_type(self) -> Type:
         """The type of most of the cells that hold anything."""
         counts = np.bincount(self.types, minlength=len(Type))
@@ -223,7 +228,7 @@ def _amount_of(cell: Any) -> float:
 
 def _encoded(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     whole = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    encoded = whole.fill_null("").dictionary_encode()
+    encoded = (whole.fill_null("") if whole.null_count else whole).dictionary_encode()
     return encoded.indices.to_numpy(), encoded.dictionary
 
 

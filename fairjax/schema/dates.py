@@ -15,6 +15,7 @@ DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 MINUTES_FIRST = "%M:%S"  # The pattern under which 59:30 is under an hour.
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _EXCEL_EPOCH = -25_569  # In days since 1970.
 _EXCEL_DAYS = range(10_000, 73_051)  # 1927 to 2099. A smaller number could be a year.
@@ -114,10 +115,12 @@ def read_date(text: str, pattern: str | None, last_year: int) -> float:
         with contextlib.suppress(ValueError, re.error):
             date = datetime.datetime.strptime(text, pattern)
             year = _full_year(date.year % 100, last_year) if "%y" in pattern else date.year
-            return microseconds(date.replace(year=year))
-    with contextlib.suppress(ValueError):
-        if _ISO.fullmatch(text):  # Most dates are, and this is several times quicker.
-            return microseconds(datetime.datetime.fromisoformat(text))
+            return _since_epoch(date.replace(year=year))
+    if _ISO.fullmatch(text):  # Most dates are, and this is several times quicker.
+        try:
+            return _since_epoch(datetime.datetime.fromisoformat(text))
+        except ValueError:
+            pass
     if is_day_number(text):
         return round((float(text) + _EXCEL_EPOCH) * DAY / SECOND) * SECOND
     forms = (form.fullmatch(text) for form in (*_WHOLE_DATES, *_BARE_DATES))
@@ -149,7 +152,7 @@ def _from_parts(parts: dict[str, Any], order: str | None, last_year: int) -> flo
     if zone := parts["zone"]:
         offset = 3600 * int(zone[1:3]) + 60 * int(zone[3:].lstrip(":") or 0)
         seconds -= offset if zone[0] == "+" else -offset
-    return microseconds(date) + round(seconds * SECOND)
+    return _since_epoch(date) + round(seconds * SECOND)
 
 
 def _full_year(two_digits: int, last_year: int) -> int:
@@ -200,10 +203,12 @@ def microseconds(time: Any) -> float:
     if isinstance(time, datetime.time):
         time = datetime.datetime.combine(_EPOCH, time.replace(tzinfo=None))
     if isinstance(time, datetime.datetime):
-        time = time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or datetime.timedelta())
-    elif isinstance(time, datetime.date):
-        time = time - _EPOCH.date()
-    return time / _MICROSECOND
+        return _since_epoch(time)
+    return (time - _EPOCH.date() if isinstance(time, datetime.date) else time) / _MICROSECOND
+
+
+def _since_epoch(date: datetime.datetime) -> float:
+    return (date - (_EPOCH if date.utcoffset() is None else _EPOCH_IN_UTC)) / _MICROSECOND
 
 
 def date_text(amount: float) -> str:

@@ -143,4 +143,6 @@ def _as_list(value: Any) -> list[Any]:
 
 def _text(value: Any) -> str:
     value = value["value"] if isinstance(value, Mapping) else value
-    return json.dumps(value) if isinstance(value, bool) or value is None else text_of(value).strip()
+    if isinstance(value, str):
+        return value.strip()
+    return json.dumps(value) if isinstance(value, bool) or value is None else text_of(value)

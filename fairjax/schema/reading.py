@@ -32,7 +32,7 @@ def read_column(table: Table, field: Field) -> tuple[Field, pd.Series]:
     if field.kind == "vector":
         _check_vectors(table, field, column, is_unread)
     is_absent = pd.isna(column.array)
-    if field.kind == "number" and (cells.types == Type.TEXT).any():
+    if field.kind == "number" and cells.has_text:
         _note_bounds(cells, field, is_absent)
     absent, unread = _texts_of(cells, is_absent), _texts_of(cells, is_unread)
     return dataclasses.replace(field, absent=absent, unread=unread), column
@@ -52,7 +52,8 @@ def _texts_of(cells: Cells, is_counted: np.ndarray) -> dict[str, int]:
 
 def _note_bounds(cells: Cells, field: Field, is_absent: np.ndarray) -> None:
     codes, texts, _ = cells.distinct
-    is_bound = numerals.mask(pc.match_substring_regex(texts, numerals.BOUND))
+    if (is_bound := ~cells.readings.is_number).any():
+        is_bound &= numerals.mask(pc.match_substring_regex(texts, numerals.BOUND))
     if (is_bound[codes] & ~is_absent).any():
         note(f"In {field.name!r}, a value in the form of 90+ or <5 counts as its number.")
 

@@ -62,8 +62,9 @@ def kind_of(values: pd.Series) -> str:
 
 def as_floats(values: pd.Series) -> np.ndarray:
     """[n] float64 of numbers, dates or durations, NaN where missing. Times become days."""
-    amounts = Cells(values).amounts
-    return amounts / dates.DAY if values.dtype.kind in "mM" else amounts
+    if values.dtype.kind in "mM":
+        return Cells(values).amounts / dates.DAY
+    return np.asarray(values.array, float)
 
 
 def is_settled(values: pd.Series) -> bool:
@@ -79,15 +80,17 @@ def _amounts(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
     amounts, is_missing = np.full(len(cells), np.nan), cells.types == Type.EMPTY
     is_text = ~is_missing
     for cell_type, factor in _TYPED[str(field.kind)].items():
-        is_typed = cells.types == cell_type
-        amounts[is_typed] = cells.amounts[is_typed] * factor
-        is_text &= ~is_typed
+        if (is_typed := cells.types == cell_type).any():
+            amounts[is_typed] = cells.amounts[is_typed] * factor
+            is_text &= ~is_typed
     if is_text.any():
         codes, texts, _ = cells.distinct
         parsed = _numbers(cells, field) if field.kind == "number" else _times(texts, field)
         amounts[is_text] = parsed[codes[is_text]]
         is_missing |= is_text & _are_marked(texts, field.marks)[codes]
-    is_missing |= np.isin(amounts, missing_amounts(field)) | _declared_missing(cells, field)
+    for code in missing_amounts(field):
+        is_missing |= amounts == code
+    is_missing |= _declared_missing(cells, field)
     is_finite = np.abs(amounts) < (np.inf if field.kind == "number" else _LONGEST)
     amounts = np.where(is_finite & ~is_missing, amounts, np.nan)
     return _with_dtype(amounts, cells, field), ~is_finite & ~is_missing

@@ -106,3 +106,9 @@ def test_lgl_is_refused_by_name(name, tmp_path):
     (tmp_path / name).write_text("# ida\njo 2\nkim 6\n# jo\nkim 1\n")
     with pytest.raises(InputError, match="is LGL"):
         io.read_graph(tmp_path / name)
+
+
+def test_a_release_skips_a_row_of_totals_unless_it_could_be_a_person(tmp_path):
+    (tmp_path / "a.csv").write_text("loss,pay\nPartial,1\nTotal,2\n")
+    for names, rows in ((["pay"], 1), (["loss", "pay"], 2)):
+        assert len(open_table(tmp_path / "a.csv", header=names).frame) == rows

@@ -60,6 +60,7 @@ FORMS = {
     "units": CLEAN.replace("town\n", "town\nyears,EUR,\n"),
     "total": CLEAN + "Total,1254.75,\n",
     "joined": CLEAN.replace("\n45", "\nage,pay,town\n# part two\n45"),
+    "control codes": CLEAN + "\x1c\n",
     "short rows": CLEAN.replace("20.25,", "20.25"),
     "xlsx": workbook(
         [["Staff"], [], [None, "age", "pay", "town"], *([None, *row] for row in ROWS)]

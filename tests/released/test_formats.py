@@ -314,3 +314,30 @@ def test_a_second_reproduction_computes_nothing(files_in, tmp_path):
     items = runner.run(config, tmp_path, ["lower_bound"])["items"]
     assert items == runner.read_results(FOURTH / "reproduction" / "results.json")["items"]
     assert files_in(tmp_path / "cells") == files_in(FOURTH / "reproduction" / "cells")
+
+
+FIFTH = FOLDER.with_name("version_5")
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+@pytest.mark.parametrize("name", ["model", "published"])
+def test_a_model_of_durations_ticks_and_short_years_assigns_as_it_did(name):
+    rows = pd.read_csv(FIFTH / "table.csv")[:20]
+    expected = json.loads((FIFTH / "probs.json").read_text())[name]
+    np.testing.assert_allclose(fair.assign(fair.load(FIFTH / name), rows), expected, atol=1e-4)
+
+
+def test_a_schema_with_our_own_kinds_reads_its_table_as_it_did(run, tmp_path):
+    flags = "--schema", FIFTH / "schema.json", "--k=2", "--method=kmeans", "--out", tmp_path
+    assert run("cluster", FIFTH / "table.csv", *flags)[0] == 0
+    ours, stored = (fair.load(own).preprocessor.columns for own in (tmp_path, FIFTH / "model"))
+    assert [(c.name, c.kind, c.levels) for c in ours] == [
+        (c.name, c.kind, c.levels) for c in stored
+    ]
+    np.testing.assert_allclose(*([c.mean for c in own] for own in (ours, stored)))
+
+
+def test_an_earlier_release_claims_no_share_of_blanks_and_an_earlier_fit_keeps_its_own():
+    released, fitted = (fair.load(FOURTH / name) for name in ("published", "models/scorecard"))
+    assert {column.known for column in released.preprocessor.columns} == {None}
+    assert None not in {column.known for column in fitted.preprocessor.columns}

@@ -70,7 +70,8 @@ class Column:
 
     def filled(self, values: pd.Series) -> np.ndarray:
         """`clipped`, with the median for a missing value."""
-        return np.nan_to_num(self.clipped(values), nan=self.median)
+        numbers = self.clipped(values)
+        return np.where(np.isnan(numbers), self.median, numbers)
 
     def encode(self, values: pd.Series, out: np.ndarray) -> None:
         """Fills [n, width] zeros with the encoding of n typed values."""

@@ -52,7 +52,7 @@ class Spellings:
     def decimal_mark(self, name: str) -> str:
         """That of the column's other numbers, or else that of the table's."""
         table, cells = self.table, self.table.cells(name)
-        if not (cells.types == Type.TEXT).any():
+        if not cells.has_text:
             return "."
         if votes := _votes(cells) or self._votes_of_table:
             return "." if votes > 0 else ","
@@ -85,7 +85,7 @@ class Spellings:
         table, votes, doubtful = self.table, {}, []
         for field in fields:
             cells = table.cells(field.name)
-            if (cells.types == Type.TEXT).any():
+            if cells.has_text:
                 votes[field.name] = _votes(cells) * (-1 if field.decimal == "," else 1)
                 doubtful += [field.name] * bool(_are_ambiguous(cells).any())
         is_respelled = any(own < 0 for own in votes.values())
@@ -192,7 +192,7 @@ class _Orders:
 
     @classmethod
     def of(cls, cells: Cells) -> "_Orders":
-        if not (cells.types == Type.TEXT).any():
+        if not cells.has_text:
             return cls(*np.zeros((4, len(cells)), bool))
         codes, texts, _ = cells.distinct
         shown = np.zeros((4, len(texts)), bool)
@@ -238,7 +238,7 @@ def _date_remedy(table: Table, order: str) -> str:
 
 def _last_year(cells: Cells) -> int | None:
     """Where two-digit years wrap around: in the middle of their first wide gap after today."""
-    if not (cells.types == Type.TEXT).any():
+    if not cells.has_text:
         return None
     texts = cells.distinct.texts
     short = texts.filter(pc.invert(pc.match_substring_regex(texts, "[0-9]{4}"))).to_pylist()
@@ -254,7 +254,7 @@ def _last_year(cells: Cells) -> int | None:
 
 def _has_minutes_first(cells: Cells) -> bool:
     """Whether 45:10 is under an hour: it stands beside 1:02:30, or can be no time of day."""
-    if not (cells.types == Type.TEXT).any():
+    if not cells.has_text:
         return False
     clocks = [*filter(None, map(dates.CLOCK.fullmatch, cells.distinct.texts.to_pylist()))]
     short = [int(clock["first"]) for clock in clocks if not (clock["third"] or clock["half"])]
