@@ -39,6 +39,7 @@ SECTIONS = {
     "kinds": Section("kinds"),
     "untuned": Section("untuned"),
     "segments": Section("segments"),
+    "releases": Section("releases"),
     "scale": Section("tables --only=scale,growth", is_timed=True),
     "balance": Section("balance --splits=6"),
     "audits": Section("audits", is_timed=True),

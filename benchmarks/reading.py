@@ -35,10 +35,13 @@ print(time.perf_counter() - start)
 """
 _READ_PRIVATELY = """
 import pathlib, sys, time, warnings
-from fairjax.segments import reading
+from fairjax.segments import api, reading
 warnings.simplefilter("ignore")
 start, public = time.perf_counter(), reading.public_of(sys.argv[2])
-reading.rows_of(reading.open_rows(pathlib.Path(sys.argv[1]), public), public)
+rows = reading.open_rows(pathlib.Path(sys.argv[1]), public)
+if hasattr(api, "private_values"):  # The release reads the cells within `rows_of`.
+    rows = api.private_values(rows, public, None, False)
+reading.rows_of(rows, public)
 print(time.perf_counter() - start)
 """
 _FIELDS = [

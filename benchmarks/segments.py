@@ -23,13 +23,11 @@ from sklearn.cluster import KMeans
 from benchmarks import census
 from fairjax import fair, metrics, segments
 from fairjax.cli import runtime
+from fairjax.errors import silenced
 from fairjax.report import tables
 
 DELTA = 1e-6
 GROUPS = {"Adult": "sex", "Credit": "SEX"}
-
-_DRAWS = flags.DEFINE_integer("draws", 10, "Of the split and the noise.")
-_EPSILONS = flags.DEFINE_list("epsilons", ["0.1", "0.5", "1", "4"], "Each gets a row.")
 
 
 def schema_of(table: pd.DataFrame, group: str) -> dict[str, Any]:
@@ -70,9 +68,10 @@ def draw(name: str, k: int, epsilons: list[float], seed: int) -> list[list[Any]]
         found = [peer(points.to_numpy(), train, k, epsilon, seed)]
         for own, sensitive in ((x, None), (table, group)):
             schema = schema_of(own, group)
-            made = segments.simulate(
-                key, own[train], schema, k, epsilon, DELTA, sensitive=sensitive
-            )
+            with silenced():
+                made = segments.simulate(
+                    key, own[train], schema, k, epsilon, DELTA, sensitive=sensitive
+                )
             found.append(fair.assign(made.model, x[~train]).argmax(1))
         costs = [census.cost(points[~train], c) / census.cost(points[~train], plain) for c in found]
         rows.append([*costs, metrics.audit(found[-1], table[group][~train])["selection_ratio"]])
@@ -81,11 +80,11 @@ def draw(name: str, k: int, epsilons: list[float], seed: int) -> list[list[Any]]
 
 def main(_: list[str]) -> None:
     runtime.cache_compiled_code()
-    epsilons, rows = [*map(float, _EPSILONS.value)], []
+    epsilons, rows = [*map(float, flags.FLAGS.epsilons)], []
     for name, k in itertools.product(GROUPS, (5, 10)):
-        found = np.array([draw(name, k, epsilons, seed) for seed in range(_DRAWS.value)])
+        found = np.array([draw(name, k, epsilons, seed) for seed in range(flags.FLAGS.draws)])
         for epsilon, figures in zip(epsilons, found.transpose(1, 2, 0), strict=True):
-            reached = f"{np.sum(figures[-1] >= 0.8)} of {_DRAWS.value}"
+            reached = f"{np.sum(figures[-1] >= 0.8)} of {flags.FLAGS.draws}"
             spreads = (tables.mean_and_spread(own, 2) for own in figures)
             rows.append([f"{name}, k = {k}", f"{epsilon:g}", *spreads, reached])
     header = ["cost / k-means's", "ε", "diffprivlib", "fairjax", "balanced by sex", "its ratio"]
@@ -93,4 +92,6 @@ def main(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    flags.DEFINE_integer("draws", 10, "Of the split and the noise.")
+    flags.DEFINE_list("epsilons", ["0.1", "0.5", "1", "4"], "Each gets a row.")
     app.run(main)

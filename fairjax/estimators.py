@@ -244,6 +244,8 @@ class PrivateSegments(ClusterMixin, BaseEstimator):
         delta: Its δ.
         sensitive: The names of the columns to balance.
         budget: An account to charge.
+        person: The column that tells people apart.
+        one_row_each: Go on without it, though an id repeats.
 
     Attributes:
         publication_: What `segments.save` takes.
@@ -257,6 +259,8 @@ class PrivateSegments(ClusterMixin, BaseEstimator):
     delta: float = 1e-6
     sensitive: Any = None
     budget: Any = None
+    person: str | None = None
+    one_row_each: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Releases the segments. `y` is never read."""
@@ -264,7 +268,12 @@ class PrivateSegments(ClusterMixin, BaseEstimator):
             raise InputError("Private segments need a public schema of the columns. Give schema=.")
         terms = self.schema, self.n_clusters, self.epsilon, self.delta
         self.publication_ = segments.publish(
-            X, *terms, sensitive=self.sensitive, budget=self.budget
+            X,
+            *terms,
+            sensitive=self.sensitive,
+            budget=self.budget,
+            person=self.person,
+            one_row_each=self.one_row_each,
         )
         self.model_ = self.publication_.model
         return self

@@ -125,6 +125,7 @@ def _model_4(model: Document) -> Document:
     """A field did not say how to read a flag, a century, or a file's own missing values."""
     columns = {column["name"]: column for column in model.get("columns", ())}
     is_release = model.get("schema", {}).get("public") and all(map(_is_released, columns.values()))
+    model["safe_to_pass_on"] = bool(is_release)
     for field in model["schema"]["fields"] if columns else ():
         column = columns.get(field["name"], {})
         if is_release and column:

@@ -12,7 +12,7 @@ from fairjax import fair, hierarchy, metrics, segments
 from fairjax.errors import FairjaxError, InputError
 from fairjax.estimators import PrivateSegments
 from fairjax.privacy import gaussian, noise
-from fairjax.segments import files, lloyd, queries, reading
+from fairjax.segments import api, files, queries, reading
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -62,8 +62,9 @@ def transcript(frame, epsilon, replayed=None):
         asked.append((np.asarray(chunks).sum(0, np.int64), float(sensitivity), reply, share))
         return reply
 
-    rows = jax.device_put(queries.chunked(reading.rows_of(frame, PUBLIC)))
-    return asked, lloyd.release(KEY, rows, PUBLIC, 3, answer)
+    return asked, api.release(
+        KEY, api.private_values(frame, PUBLIC, None, False), PUBLIC, 3, answer
+    )
 
 
 WORST = [
@@ -200,7 +201,8 @@ def test_a_parquet_file_gives_the_rows_of_its_csv(tmp_path):
     frame.to_csv(tmp_path / "a.csv", index=False)
     frame.astype({"joined": "datetime64[s]", "job": "category"}).to_parquet(tmp_path / "b")
     rows = (
-        reading.rows_of(reading.open_rows(tmp_path / n, PUBLIC), PUBLIC) for n in ("a.csv", "b")
+        reading.rows_of(reading.read(reading.open_rows(tmp_path / n, PUBLIC), PUBLIC), PUBLIC)
+        for n in ("a.csv", "b")
     )
     jax.tree.map(np.testing.assert_array_equal, *rows)
 

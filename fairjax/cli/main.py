@@ -206,10 +206,19 @@ def _run(name: str, flags: dict[str, Any]) -> None:
         runtime.tell(f"The budget {flags['budget']} has ε = {left:g} left.")
     if out and written:
         runtime.tell(f"Wrote {', '.join(written)} to {out}")
+        if name in ("cluster", "audit"):
+            _tell_what_is_safe(written, findings["safe_to_pass_on"])
     if name == "cluster" and not (findings["fit"]["balance"] or {"reached": True})["reached"]:
         sys.exit(1)
     if name == "audit" and check and findings["four_fifths"] != "pass":
         sys.exit(1 if findings["four_fifths"] == "fail" else 3)
+
+
+def _tell_what_is_safe(written: Sequence[str], safe: Sequence[str]) -> None:
+    kinds = {"Safe to pass on": True, "As sensitive as the data": False}
+    for title, is_safe in kinds.items():
+        if names := [name for name in written if (name in safe) == is_safe]:
+            runtime.tell(f"{title}: {', '.join(names)}")
 
 
 def _explain(privacy: dict[str, Any]) -> None:
@@ -223,7 +232,7 @@ def _explain(privacy: dict[str, Any]) -> None:
             "spends ε again."
         )
     elif privacy["unit"]:
-        public = "The schema is" if privacy["unit"] == guarantee.ROW else "The listed names are"
+        public = "The schema is" if guarantee.is_of_table(privacy) else "The listed names are"
         runtime.show(
             f"Noise at ε = {privacy['epsilon']:g} hides {guarantee.hidden(privacy)}. {public} "
             "public, and each further release spends ε again."

@@ -54,10 +54,10 @@ def plain_messages() -> Iterator[None]:
             yield
         except (FairjaxError, OSError) as error:
             remedy = ". Check the path and the free space." if isinstance(error, OSError) else ""
-            tell(f"error: {error}{remedy}")
+            tell(" ".join([f"error: {error}{remedy}", *getattr(error, "__notes__", ())]))
             sys.exit(2)
-        except KeyboardInterrupt:
-            tell("interrupted")
+        except KeyboardInterrupt as interruption:
+            tell(": ".join(["interrupted", *getattr(interruption, "__notes__", ())]))
             sys.exit(130)
 
 

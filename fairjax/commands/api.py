@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairjax._runtime import folders, outputs, storage
 from fairjax._runtime.storage import PathLike
-from fairjax.errors import InputError
+from fairjax.errors import InputError, note
 from fairjax.schema.declared import Declared, Names
 
 if TYPE_CHECKING:
@@ -239,7 +239,10 @@ def export(
     from fairjax import fair
 
     outputs.check_file(Path(sql), overwrite, outputs.is_query)
-    query = fair.to_sql(fair.load(model), table, column)
+    loaded = fair.load(model)
+    query = fair.to_sql(loaded, table, column)
+    if not loaded.is_safe:
+        note("The model may hold figures of under 10 people. Its SQL is as sensitive as the data.")
     with folders.staged_file(Path(sql)) as part:
         part.write_text(query, encoding="utf-8", newline="")
     return query
@@ -346,6 +349,7 @@ def tree(
     from fairjax.hierarchy.tree import check_k
     from fairjax.hierarchy.units import mechanism
     from fairjax.privacy import guarantee
+    from fairjax.privacy.budget import after_charge
 
     if no_privacy == (epsilon is not None):
         raise InputError("Give exactly one of --epsilon and --no-privacy.")
@@ -379,7 +383,8 @@ def tree(
         mechanism.check_size(terms, len(listed))
     colors = trees.colors_of(listed, color_by, nodes)
 
-    with outputs.writing(out, outputs.TREE, overwrite, is_private) as stage:
+    writing = outputs.writing(out, outputs.TREE, overwrite, is_private)
+    with contextlib.ExitStack() as paid, writing as stage:
         data = trees.read(graph, listed, person, item, layout, not no_privacy, protect)
         if isinstance(data, hierarchy.Graph):
             data = hierarchy.as_graph(data, min_weight=min_weight)
@@ -396,6 +401,7 @@ def tree(
             unit: Any = {"protect": protect, "delta": terms.delta, "sensitivity": terms.sensitivity}
             if is_private:
                 release = hierarchy.release(data, terms.epsilon, **unit, budget=budget)
+                paid.enter_context(after_charge(budget, terms))
             else:
                 release = hierarchy.simulate_release(noise_key, data, terms.epsilon, **unit)
             result = hierarchy.build(search_key, release, method, cut=cut)
@@ -414,6 +420,8 @@ def publish(
     sensitive: Names = None,
     min_ratio: float = 0.8,
     budget: PathLike | None = None,
+    person: str | None = None,
+    one_row_each: bool = False,
     decimal: str | None = None,
     dates: str | None = None,
     encoding: str | None = None,
@@ -422,7 +430,7 @@ def publish(
     """Releases a table's segments privately, and balanced across groups.
 
     Args:
-        table: In any format of `cluster`, with one row for each person.
+        table: In any format of `cluster`.
         schema: Public, with each number's bounds and each category's values.
         k: The number of segments.
         epsilon: The privacy loss; small is safer.
@@ -431,6 +439,8 @@ def publish(
         sensitive: The column of groups to balance. Several mean their combinations.
         min_ratio: For the verdict; 0.8 by default.
         budget: Spend from this file of `fairjax budget`.
+        person: The column that tells people apart. Only each one's first row is used.
+        one_row_each: Go on without --person, though a column that looks like an id repeats.
         decimal: The decimal mark of numbers such as 1,500, if not the schema's: point or comma.
         dates: The order of dates such as 01/02/2024, if not the schema's: day-first or month-first.
         encoding: Of a text file, if it is not UTF-8.
@@ -439,16 +449,20 @@ def publish(
     Example:
         fairjax publish people.csv --schema public.json --k 5 --epsilon 1 --delta 1e-6 --out release
     """
+    from fairjax.privacy.budget import after_charge
     from fairjax.segments import api, files, reading
 
-    api.checked_terms(k, epsilon, delta, min_ratio)
+    terms = api.checked_terms(k, epsilon, delta, min_ratio, person)
     declared = Declared(decimal=decimal, dates=dates, encoding=encoding)
     public = reading.public_of(schema, sensitive, declared)
-    with outputs.writing(out, outputs.PUBLISHED, overwrite, private=True) as stage:
+    writing = outputs.writing(out, outputs.PUBLISHED, overwrite, private=True)
+    with contextlib.ExitStack() as paid, writing as stage:
         rows = reading.open_rows(Path(table), public, declared)
-        found = api.of_table(rows, public, k, epsilon, delta, min_ratio, budget)
-        files.write(found, stage)
-    return found
+        frame = api.private_values(rows, public, person, one_row_each)
+        publication = api.of_values(frame, public, k, terms, min_ratio, budget)
+        paid.enter_context(after_charge(budget, terms))
+        files.write(publication, stage)
+    return publication
 
 
 def budget(file: PathLike, *, total: float | None = None, delta: float | None = None) -> Statement:

@@ -62,6 +62,7 @@ def write(
         page = report.html(
             findings, rows.x, rows.groups, clusters=clusters, features=[*rows.x], **about
         )
+        findings["safe_to_pass_on"] = ["report.html"]
         storage.write_json(folder / "metrics.json", findings)
         (folder / "report.html").write_text(page, encoding="utf-8")
     return findings

@@ -85,7 +85,7 @@ def _loss(field: Field, column: Column, values: pd.Series) -> str:
     if field.kind == "option":
         usable -= unread
     elif column.kind == "category":
-        usable = np.sum(column.places(values) >= 0)
+        usable = int(np.sum(column.places(values) >= 0))
         usual *= sum(column.shares[: len(column.levels)])
     # One person may lack a value, and a few may have a new category. They are assigned as ever.
     least = 10 if filled else 1 if unread else 2

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from flax import linen as nn
 from flax import traverse_util
 from flax.errors import FlaxError
 
+from fairjax import limits
 from fairjax._runtime import folders, outputs, storage
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
@@ -20,20 +22,21 @@ from fairjax.fair.core.interface import Method, Parts
 from fairjax.fair.inputs.arrays import Preprocessor
 from fairjax.fair.inputs.features import Backbone, FeaturePreprocessor
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.methods.balanced import Outcome
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.plan import Plan
 from fairjax.schema import columns
+from fairjax.schema.disclosure import POOLED
 from fairjax.schema.fields import Schema
-
-_RARE = "(rare)"
 
 
 def save(model: Model, folder: storage.PathLike) -> None:
     """Writes model.json and weights.safetensors, replacing any model in that folder."""
+    pricing, outcome = _without_small_counts(model)
     arrays = {
         "variables": model.variables,
         "centers": model.centers,
-        "pricing": model.pricing,
+        "pricing": pricing,
         "preprocessor": _arrays_of(model.preprocessor),
     }
     in_order = functools.partial(np.asarray, order="C")  # A scalar stays one.
@@ -47,6 +50,9 @@ def save(model: Model, folder: storage.PathLike) -> None:
         "prepared_shape": model.preprocessor.shape,
         "shares": model.shares,
         "reason": model.reason,
+        "stand_in": model.stand_in,
+        "safe_to_pass_on": model.is_safe,
+        "outcome": outcome and outcome._asdict(),
         "config": model.config,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -100,7 +106,9 @@ def load(
             shares=tuple(description.get("shares", ())),
             reason=description.get("reason", ""),
             pricing=jax.device_put(arrays.get("pricing", {})),
-            rare_groups=tuple(i for i, name in enumerate(description["groups"]) if name == _RARE),
+            stand_in=description.get("stand_in"),
+            is_safe=description.get("safe_to_pass_on", False),
+            stored_outcome=_outcome(description.get("outcome")),
         )
         model.plan.settings(model.preprocessor.shape, len(model.group_names))
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -113,11 +121,27 @@ def load(
     return model
 
 
+def _without_small_counts(model: Model) -> tuple[dict[str, Any], Outcome | None]:
+    """The pricing with one figure for all counts under ten, and any outcome that they gave."""
+    counts = np.asarray(model.pricing.get("counts", ()), np.float32)
+    if not (is_small := counts < limits.LEAST_SHOWN).any():
+        return model.pricing, None
+    outcome = model.outcome  # More digits of the ratio would tell the counts.
+    outcome = outcome and outcome._replace(ratio=math.floor(10 * outcome.ratio + 1e-6) / 10)
+    return model.pricing | {
+        "counts": np.where(is_small, np.float32(limits.LEAST_SHOWN / 2), counts)
+    }, outcome
+
+
+def _outcome(stored: dict[str, Any] | None) -> Outcome | None:
+    return Outcome(**configuration.with_tuples(stored)) if stored else None
+
+
 def _group_names(model: Model) -> list[Any]:
     """A few people's group is not named, unless the model must know it to predict."""
     hidden = () if model.needs_groups else model.rare_groups
     return [
-        _RARE if index in hidden and name != columns.MISSING else name
+        POOLED if index in hidden and name != columns.MISSING else name
         for index, name in enumerate(model.group_names)
     ]
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from fairjax.errors import InputError
+from fairjax import limits
+from fairjax.errors import InputError, note
 from fairjax.fair import scorecards
 from fairjax.fair.core.interface import Settings
 from fairjax.fair.core.toolkit import Fitted, from_embeddings
@@ -46,6 +47,9 @@ class Model:
         reason: Why a table's clusters have their start.
         pricing: Any prices on the clusters, for their balance or their least size.
         rare_groups: The places in `group_names` of those with too few rows to name in a file.
+        stand_in: The place of the group that stands for any other, if rare ones were pooled.
+        is_safe: Whether each of its figures and names rests on ten people, or is private.
+        stored_outcome: Its `outcome`, if its file left out the small counts that gave it.
         shares: Each cluster's share of the rows that it was fitted on, if that is known.
     """
 
@@ -60,6 +64,9 @@ class Model:
     pricing: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     rare_groups: tuple[int, ...] = ()
     shares: tuple[float, ...] = ()
+    stand_in: int | None = None
+    is_safe: bool = False
+    stored_outcome: balanced.Outcome | None = None
 
     @property
     def config(self) -> dict[str, Any]:
@@ -75,13 +82,10 @@ class Model:
     def group_fields(self) -> list[Field]:
         """How it reads each sensitive column, with the values that it knows as levels."""
         given = {field.name: field for field in self.schema.having("group")} if self.schema else {}
-        parts = [str(name).split(" & ", len(self.sensitive) - 1) for name in self.group_names]
+        known = categories.values_in(self.group_names, len(self.sensitive))
         return [
-            dataclasses.replace(
-                given.get(name, Field(name, "group", "category")),
-                levels=tuple(dict.fromkeys(own for own in known if own != columns.MISSING)),
-            )
-            for name, known in zip(self.sensitive, zip(*parts, strict=False), strict=False)
+            dataclasses.replace(given.get(name, Field(name, "group", "category")), levels=own)
+            for name, own in zip(self.sensitive, known, strict=True)
         ]
 
     @property
@@ -133,7 +137,9 @@ class Model:
         """Whether a model for balance reached its ratio, and at what price. Else None."""
         if self.plan.method is not balanced.METHOD:
             return None
-        return balanced.of_balance(self.pricing, self.config, self.group_names)
+        return self.stored_outcome or balanced.of_balance(
+            self.pricing, self.config, self.group_names
+        )
 
     @property
     def structure(self) -> Settings:
@@ -272,6 +278,14 @@ def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
     known |= {name: i for i, name in enumerate(model.group_names)}
     spellings = ((name, str(name), levels.spelling(str(name), any_case=True)) for name in names)
     ids = [next((known[s] for s in own if s in known), -1) for own in spellings]
+    unknown = int(np.sum(np.array(ids)[codes] < 0))
+    # Where most of many rows have another group, the file is coded otherwise.
+    if unknown and model.stand_in is not None and unknown < max(n / 2, limits.LEAST_SHOWN):
+        note(
+            f"{unknown:,} row(s) are of groups that the model does not name, and count as "
+            f"{model.group_names[model.stand_in]!r}."
+        )
+        ids = [model.stand_in if index < 0 else index for index in ids]
     if -1 in ids:
         raise InputError(
             f"The group {names[ids.index(-1)]!r} (row {np.argmax(codes == ids.index(-1))}) is not "

@@ -35,6 +35,7 @@ from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log, Monitor
 from fairjax.images import LazyImages
 from fairjax.metrics import quality
+from fairjax.schema import disclosure
 from fairjax.schema.declared import Declared
 
 # A user who sets one of these wants a network to be trained, with a gap or without.
@@ -129,6 +130,7 @@ class Problem:
             pixel_ranges=rows.inputs.pixel_ranges if isinstance(rows.inputs, LazyImages) else {},
             reason=self.reason,
             rare_groups=tuple(rare.tolist()),
+            stand_in=rows.stand_in,
         )
 
 
@@ -150,7 +152,9 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
         declared = Declared(features=named, schema=rows.schema)
         # Scaled up, a rare category would set its few members far apart, often of one group.
         one_hot = config["fairness"] == "balance"
-        preprocessor = TablePreprocessor.fit(inputs, declared, rows.weights, outliers, one_hot)
+        preprocessor = TablePreprocessor.fit(
+            inputs, declared, rows.weights, outliers, one_hot, rows.common_values
+        )
     elif config["features"] != "input":
         preprocessor = FeaturePreprocessor.fit(inputs, rows.groups, config, plan.parts.features)
     else:
@@ -306,7 +310,15 @@ def _with_shares(model: Model, data: Data) -> Model:
         model = dataclasses.replace(
             model, centers=model.centers[order], pricing=model.pricing | moved
         )
-    return dataclasses.replace(model, shares=tuple(shares[order].round(3).tolist()))
+    # Only a table's columns are gated, and a cluster's center is the mean of its members.
+    sizes = np.bincount(clusters)
+    is_large = (
+        len(clusters) >= disclosure.LEAST_ROWS and sizes[sizes > 0].min() >= limits.LEAST_SHOWN
+    )
+    is_safe = bool(model.schema and is_large and not model.rare_groups)
+    return dataclasses.replace(
+        model, shares=tuple(shares[order].round(3).tolist()), is_safe=is_safe
+    )
 
 
 def _first_state(key: Array, problem: Problem) -> State:

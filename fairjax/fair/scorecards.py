@@ -8,6 +8,7 @@ import pandas as pd
 from fairjax.errors import silenced
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
 
+_ROWS_AT_ONCE = 1 << 15
 _NEAR_TIE = 1e-3  # Of two probabilities. Their rounding in float32 is far smaller.
 
 
@@ -31,22 +32,29 @@ class Scorecard(NamedTuple):
         column, slopes = self.columns[index], self.slopes[index]
         return (slopes - np.array(column.shares) @ slopes) / column.scale
 
+    def winners(
+        self, encoder: TablePreprocessor, frame: pd.DataFrame, groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[n] the cluster of each row's most points, added up in double precision as in SQL."""
+        slopes, winners = np.vstack(self.slopes), np.empty(len(frame), np.int32)
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            with silenced():
+                x = encoder.encode(frame.iloc[rows], np.float64)
+            # Unlike BLAS, einsum rounds a row alike wherever it stands among others.
+            points = self.base + np.einsum("np,pk->nk", x, slopes)
+            if self.by_group is not None and groups is not None:
+                points += self.by_group[groups[rows]]
+            winners[rows] = points.argmax(1)
+        return winners
+
     def settle_ties(
         self, probs: np.ndarray, encoder: TablePreprocessor, frame: pd.DataFrame, groups: np.ndarray
     ) -> None:
-        """Where two of the [n, k] probabilities nearly tie, makes that of the most points larger.
-
-        A database adds up the points in double precision, and must pick the same cluster.
-        """
+        """Where two of the [n, k] probabilities nearly tie, makes that of the winner the larger."""
         is_near_best = probs >= (1 - _NEAR_TIE) * probs.max(1, keepdims=True)
-        if not len(rows := np.flatnonzero(is_near_best.sum(1) > 1)):
-            return
-        with silenced():
-            points = self.base + encoder.encode(frame.iloc[rows], np.float64) @ np.vstack(
-                self.slopes
-            )
-        points += 0 if self.by_group is None else self.by_group[groups[rows]]
-        winners = points.argmax(1)
+        rows = np.flatnonzero(is_near_best.sum(1) > 1)
+        winners = self.winners(encoder, frame.iloc[rows], groups[rows])
         is_passed_over = winners != probs[rows].argmax(1)
         rows, winners = rows[is_passed_over], winners[is_passed_over]
         probs[rows, winners] = np.nextafter(probs[rows].max(1), np.float32(1))

@@ -105,7 +105,8 @@ def _table(
     is_skipped = is_remark | (rows.lines < header.line) | _are_totals(rows, header, names)
     if len(skipped := rows.lines[is_skipped]):
         note(
-            f"{path}: skipped {len(skipped)} title(s), remark(s) or total(s), the first on line {skipped[0]}."
+            f"{path}: skipped {len(skipped)} title(s), remark(s) or total(s), the first on line "
+            f"{skipped[0]}."
         )
         rows = rows[~is_skipped]
     # A workbook leaves out the empty cells at a row's end.

@@ -1,5 +1,6 @@
 """Turns groups, labels and cluster names of any type into consecutive integers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.metrics.rule import LEAST_GROUP
-from fairjax.schema import columns, containers, levels
+from fairjax.schema import columns, containers, disclosure, levels
 from fairjax.schema.cells import Cells
 from fairjax.schema.fields import Field
 from fairjax.schema.inference import categories_of
@@ -60,7 +61,36 @@ def encode(values: Any, what: str, length: int) -> Encoded:
 
 def encode_groups(groups: Any, length: int, what: str = "groups") -> Encoded:
     """`encode`, where [n, attributes] values stand for their combinations, such as "f & young"."""
-    return combined(attributes(groups, length, what), what)
+    return within_limit(*combined(attributes(groups, length, what), what))
+
+
+def within_limit(names: list[Any], codes: np.ndarray) -> Encoded:
+    """The groups as they are; or if they are too many to compare, with the rare ones pooled."""
+    is_kept = (np.bincount(codes) >= limits.LEAST_SHOWN) | are_missing(names)
+    if len(names) <= limits.LIMITS["groups"] or is_kept.sum() < 2:
+        return names, codes
+    return disclosure.pooled(names, codes, is_kept)
+
+
+def for_fitting(names: list[Any], codes: np.ndarray) -> Encoded:
+    """The groups with none of under ten rows, since a model keeps figures of each.
+
+    The rare ones are pooled, and if they are still so few, they join the largest. A table that has
+    no two larger groups keeps its own.
+    """
+    sizes = np.bincount(codes, minlength=len(names))
+    is_common = sizes >= limits.LEAST_SHOWN
+    if is_common.all() or is_common.sum() < 2:
+        return names, codes
+    rare = (names[index] for index in np.flatnonzero(~is_common))
+    said = f"The group(s) {listing(rare)} have under {limits.LEAST_SHOWN} rows each, and are fitted"
+    kept, places = disclosure.pooled(names, codes, is_common)
+    if sizes[~is_common].sum() >= limits.LEAST_SHOWN:
+        note(f"{said} as one.")
+        return kept, places
+    largest = int(sizes[is_common].argmax())
+    note(f"{said} with the largest, {kept[largest]!r}.")
+    return kept[:-1], np.where(is_common[codes], places, largest).astype(np.int32)
 
 
 def combined(encoded: list[Encoded], what: str = "groups") -> Encoded:
@@ -126,6 +156,13 @@ def as_columns(values: Any) -> Any:
     """Another library's table or column as that of pandas. Arrays and lists stay as they are."""
     frame = containers.as_frame(values)
     return containers.as_column(values) if frame is None else frame
+
+
+def values_in(group_names: Iterable[Any], count: int) -> list[tuple[str, ...]]:
+    """For each of so many attributes, its values in these combinations, less the missing one."""
+    parts = [str(name).split(" & ", count - 1) for name in group_names if name != disclosure.POOLED]
+    each = ((own[place] for own in parts if place < len(own)) for place in range(count))
+    return [tuple(dict.fromkeys(v for v in values if v != columns.MISSING)) for values in each]
 
 
 def are_missing(names: list[Any]) -> np.ndarray:

@@ -231,6 +231,7 @@ def _ruling(
 
     (cluster, low, high), rates = ruling.worst, counts.weights / counts.weights.sum(0)
     small = np.flatnonzero(counts.rows.sum(0) < rule.LEAST_GROUP)
+    gap = ruling.significant
     ruled = [clusters[c] for c in np.flatnonzero(is_selected)]
     found = {
         "min_ratio": float(min_ratio),
@@ -249,6 +250,8 @@ def _ruling(
             **worst_ratio(counts, ruling.worst, estimates["selection_ratio"]),
             "p_value": ruling.p_value,
         },
+        "significant_gap": gap
+        and {"cluster": clusters[gap[0]], "group": groups[gap[1]], "best_group": groups[gap[2]]},
         "small_groups": [{"group": groups[g], "is_under": bool(ruling.is_under[g])} for g in small],
         "too_small": [{"cluster": name, "group": groups[g]} for name in ruled for g in small],
     }
@@ -339,10 +342,11 @@ def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
     frame = pd.DataFrame(categories.as_columns(groups))
     each = {str(name): examine(values) for name, values in frame.items()}
 
-    def rank(name: str) -> tuple[int, float]:
-        own = each[name].get("held_out") or each[name]
-        verdict = ["fail", "unclear", "pass"].index(own["four_fifths"])
-        return verdict, own["judged"]["selection_ratio"]
+    def rank(name: str) -> tuple[int, int, float]:
+        """The verdict is the worse of those on all rows and on the rows that were held out."""
+        parts = each[name], each[name].get("held_out") or each[name]
+        of_all, held_out = (["fail", "unclear", "pass"].index(own["four_fifths"]) for own in parts)
+        return min(of_all, held_out), of_all, parts[1]["judged"]["selection_ratio"]
 
     worst = min(each, key=rank)
     return each[worst] | {"attribute": worst, "separately": each}

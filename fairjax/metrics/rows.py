@@ -104,7 +104,7 @@ def read(assignments: Any, groups: Any, labels: Any, confidence: Any, sample_wei
     )
     names, clusters, own = _clusters_and_confidence(assignments, confidence)
     attributes = categories.attributes(groups, len(clusters))
-    group_names, group_ids = categories.combined(attributes)
+    group_names, group_ids = categories.within_limit(*categories.combined(attributes))
     is_group = np.ones(len(group_names), bool)
     for values, codes in attributes:
         # Where a column only marks one group, the blank is the other.

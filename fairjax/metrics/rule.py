@@ -26,6 +26,7 @@ class Ruling(NamedTuple):
         worst: The cluster, and the groups of the lower and the higher rate in it.
         p_value: Of that gap, corrected for the number of comparisons.
         is_under: [groups] whether each has a ratio under the rule, significant or not.
+        significant: Under a pass, the worst comparison whose gap is significant, if any is.
     """
 
     verdict: str
@@ -33,6 +34,7 @@ class Ruling(NamedTuple):
     worst: tuple[int, int, int]
     p_value: float
     is_under: np.ndarray
+    significant: tuple[int, int, int] | None = None
 
 
 def judged_cells(counts: np.ndarray, selected: np.ndarray) -> np.ndarray:
@@ -65,9 +67,16 @@ def judge(
     # Each cell meets every other of its cluster, so Bonferroni's factor counts the pairs.
     tables = np.array([whole[clusters, low], whole[clusters, high], sizes[low], sizes[high]])
     level = _SIGNIFICANCE / len(ratios)
-    could_fail = under & (_probability(*tables) < level)  # A p-value is no less than this.
-    failing = (pair for pair in order[could_fail[order]] if fisher(*tables[:, pair]) < level)
-    failure = next(failing, None)
+    may_be_real = _probability(*tables) < level  # A p-value is no less than this.
+
+    def worst_significant(among: np.ndarray) -> int | None:
+        pairs = order[(among & may_be_real)[order]]
+        return next((pair for pair in pairs if fisher(*tables[:, pair]) < level), None)
+
+    def cells(pair: int) -> tuple[int, int, int]:
+        return int(clusters[pair]), int(low[pair]), int(high[pair])
+
+    failure = worst_significant(under)
     doubts = {
         "ratio": (under & must_reach).any(),
         "ungrouped": _ungrouped_differ(ungrouped, selected),
@@ -79,10 +88,12 @@ def judge(
     else:
         verdict, doubt, pair = "fail", None, failure
 
-    worst = int(clusters[pair]), int(low[pair]), int(high[pair])
+    gap = worst_significant(must_reach & (ratios < 1)) if verdict == "pass" else None
     p_value = min(len(ratios) * fisher(*tables[:, pair]), 1.0)
     is_under = np.bincount(low, under & judged[clusters, high], len(sizes)) > 0
-    return Ruling(verdict, doubt, worst, p_value, is_under)
+    return Ruling(
+        verdict, doubt, cells(pair), p_value, is_under, None if gap is None else cells(gap)
+    )
 
 
 def fisher(hits: int, other_hits: int, trials: int, other_trials: int) -> float:

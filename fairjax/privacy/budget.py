@@ -92,6 +92,7 @@ class Budget:
         except InputError:
             raise InputError(f"The total is {total}. Give a finite ε above zero.") from None
         budget, empty = cls(path), Statement(float(total), guarantee.checked_delta(delta))
+        guarantee.check_private(guarantee.Terms("", empty.total_epsilon, delta=empty.total_delta))
         with budget._locked() as file:
             if file.exists():
                 raise InputError(
@@ -156,6 +157,22 @@ class Budget:
         # It holds nothing, and every user who shares the budget must be able to open it.
         with filelock.FileLock(file.with_name(f".{file.name}.lock"), mode=0o666):
             yield file
+
+
+@contextlib.contextmanager
+def after_charge(
+    budget: "storage.PathLike | Budget | None", terms: guarantee.Terms
+) -> Iterator[None]:
+    """Has any error say that the release was paid for, since trying again costs as much again."""
+    try:
+        yield
+    except BaseException as error:
+        if budget is not None:
+            error.add_note(
+                f"ε = {terms.epsilon:g} was spent from {Budget(budget).path} all the same, and "
+                "another try spends it again."
+            )
+        raise
 
 
 def _exact(number: float) -> Fraction:

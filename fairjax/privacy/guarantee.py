@@ -69,14 +69,15 @@ UNITS = {
         "Laplace",
     ),
     "event": Unit(
-        "any {s} event(s), such as a meeting or a message, even the first between two people",
+        "any {s} row(s) of the file, or {s} of a row's count, even the first between two people",
         "Two graphs on the listed nodes are neighbors if one has up to {s} event(s) more or fewer "
         "than the other. An event adds at most 1 to the weight of any one pair.",
         ("any one event, and whether it was a pair's only one",),
         (_NODES,),
         (
             "Who is on the list. Every name is shown.",
-            "Ties made of many events. Two people who met often are likely to stand close.",
+            "Whatever takes many rows, such as a long contact that a sensor logged every few "
+            "seconds. Two people who share many rows are likely to stand close.",
             "A person as a whole, and so the group that they belong to.",
         ),
         "discrete Laplace on every pair",
@@ -119,6 +120,11 @@ UNITS = {
         "discrete Gaussian on counts and clipped sums",
     ),
 }
+_PERSON_IN_TABLE = UNITS["person"]._replace(
+    public=UNITS[ROW].public,
+    exposed=(*UNITS[ROW].exposed[:2], UNITS["person"].exposed[-1]),
+    mechanism=f"each person's first row; {UNITS[ROW].mechanism}",
+)
 _OF_GRAPHS = tuple(name for name in UNITS if name != ROW)
 
 
@@ -139,7 +145,7 @@ def checked_terms(
         raise InputError(
             "Say what to hide, with --protect (protect= in Python):\n"
             "  weight  only how strong the ties are; it publishes who is tied to whom\n"
-            "  event   any one meeting, call or message; needs --nodes\n"
+            "  event   any one row of a log, such as a call; needs --nodes\n"
             "  edge    whether any two people are tied at all; needs --nodes\n"
             "  person  all about any one person, in a tree of items; needs --nodes"
         )
@@ -175,7 +181,7 @@ def check_private(terms: Terms) -> None:
     if terms.epsilon > _MOST_EPSILON:
         raise InputError(
             f"ε = {terms.epsilon:g} protects nothing. Give {_MOST_EPSILON} or less, such as 1. A "
-            "tree that needs no privacy has --no-privacy."
+            "tree that needs no privacy has --no-privacy, and needs no budget."
         )
     if terms.delta > _MOST_DELTA:
         raise InputError(
@@ -223,10 +229,10 @@ def _is_number(value: Any) -> bool:
 
 
 def statement(
-    terms: Terms, noise_source: str, is_intact: bool, release_id: str | None
+    terms: Terms, noise_source: str, is_intact: bool, release_id: str | None, of_table: bool = False
 ) -> dict[str, Any]:
     """The guarantee that anything computed from a release under these terms has."""
-    unit = UNITS[terms.unit]
+    unit = _PERSON_IN_TABLE if of_table and terms.unit == "person" else UNITS[terms.unit]
     warning = ALTERED_WARNING if noise_source == SECURE_NOISE else SIMULATION_WARNING
     return {
         "private": is_intact,
@@ -245,6 +251,17 @@ def statement(
     }
 
 
+def is_of_table(privacy: dict[str, Any]) -> bool:
+    """Whether this is the guarantee of a table's segments, and not of a graph's tree."""
+    return privacy.get("public") == [*UNITS[ROW].public]
+
+
+def unit_of(privacy: dict[str, Any]) -> Unit | None:
+    """What a result with this guarantee promises, if anything."""
+    is_person_in_table = privacy.get("unit") == "person" and is_of_table(privacy)
+    return _PERSON_IN_TABLE if is_person_in_table else UNITS.get(privacy.get("unit") or "")
+
+
 def warnings(privacy: dict[str, Any]) -> list[str]:
     """What a tree with this guarantee must be read with."""
     return [text for key, text in privacy.items() if key.endswith("warning") and text]
@@ -254,7 +271,7 @@ def hidden(privacy: dict[str, Any]) -> str:
     """What the noise of a tree with this guarantee hides, as the end of a sentence."""
     count = privacy["sensitivity"]
     words = UNITS[privacy["unit"]].hides.format(s=f"{count:g}")
-    return words.replace("1 event(s)", "one event") if count == 1 else words.replace("(s)", "s")
+    return words.replace("1 row(s)", "one row") if count == 1 else words.replace("(s)", "s")
 
 
 def without_privacy() -> dict[str, Any]:

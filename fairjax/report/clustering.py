@@ -44,7 +44,7 @@ def contents(
     sentence = method.optimizes or f"These clusters come from the method {method.name}."
     found = page.Contents(model.sensitive, sentence, choice=model.choice, schema=model.schema)
     found = found._replace(shows_mixes=model.config.get("estimate_mixes") or model.is_aligned)
-    if model.outcome and (card := scorecards.find(model)):
+    if model.outcome and (card := scorecards.find(model)) and _may_show(card, model):
         found = found._replace(scorecard=scorecard_lines(card, model.group_names))
     if x is None:
         return findings, found
@@ -91,6 +91,14 @@ def contents(
         return fair.embed(model, subset(x, rows), subset(every_group, rows))
 
     return findings, found._replace(map=dots(embed, clusters, group_ids))
+
+
+def _may_show(card: scorecards.Scorecard, model: fair.Model) -> bool:
+    """A small cluster's points are its few members' values, and a rare group's line names it."""
+    sizes = np.sum(model.pricing["counts"], axis=1)
+    return bool(
+        sizes[sizes > 0].min() >= LEAST and (card.by_group is None or not model.rare_groups)
+    )
 
 
 def scorecard_lines(card: scorecards.Scorecard, groups: Sequence[Any] = ()) -> list[list[str]]:

@@ -3,9 +3,10 @@
 A cell is one group's members in one cluster. A cell of under `LEAST` people is withheld, and is
 left out of every count and share on the page, totals included. So no subtraction gives it away.
 An empty cell is withheld too, since it tells each member's group, or where a whole group is not.
+Groups of under `LEAST` people are pooled as one, and no such group or cluster is named.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from fairjax import limits
 from fairjax.metrics import findings as audits
 from fairjax.metrics import shares
 from fairjax.metrics.findings import Findings
+from fairjax.schema import levels
+from fairjax.schema.disclosure import POOLED, pooled
 
 LEAST = limits.LEAST_SHOWN
 
@@ -38,11 +41,24 @@ def described(
     return (is_large[:, None] & (~hidden | hidden.all(1, keepdims=True)))[clusters, groups]
 
 
-def censored(findings: Findings) -> Findings:
-    """Findings that tell nothing of the small cells. "withheld" counts those in each part."""
+def places_of_groups(findings: Mapping[str, Any]) -> np.ndarray:
+    """[groups] where each group stands among those of the `censored` findings."""
+    return _pooled_names(findings, _named_groups(findings))[1]
+
+
+def censored(findings: Findings, like: Findings | None = None) -> Findings:
+    """Findings that tell nothing of the small cells. "withheld" counts those in each part.
+
+    With `like`, the groups and clusters that may be named are those of these findings.
+    """
+    whole = like or findings
+    findings = _with_small_clusters_renamed(
+        _with_groups_pooled(findings, _named_groups(whole)), whole
+    )
     hidden = withheld(findings)
     counts, weights = (_counts(findings, key) * ~hidden for key in ("rows", "weight"))
     squares = weights**2 / np.maximum(_counts(findings, "effective_rows"), 1)
+    hidden_weights = _counts(findings, "weight") * hidden
     cells = [
         [
             cell
@@ -53,16 +69,19 @@ def censored(findings: Findings) -> Findings:
         for cluster, row in zip(findings["clusters"], hidden, strict=True)
     ]
     groups = [*map(_summed, findings["groups"], zip(*cells, strict=True))]
+    clusters = [
+        _summed(cluster, own) | {"groups": _with_shares(own, weights_of_row)}
+        for cluster, own, weights_of_row in zip(
+            findings["clusters"], cells, hidden_weights, strict=True
+        )
+    ]
     safe: Findings = findings | {
         "rows": int(counts.sum()),
         "withheld": int(hidden.sum()),
         "set_aside": {why: n if n >= LEAST else None for why, n in findings["set_aside"].items()},
-        "groups": _with_shares(groups),
-        "clusters": [
-            _summed(cluster, own) | {"groups": _with_shares(own)}
-            for cluster, own in zip(findings["clusters"], cells, strict=True)
-        ],
-        "held_out": findings.get("held_out") and censored(findings["held_out"]),
+        "groups": _with_shares(groups, hidden_weights.sum(0)),
+        "clusters": _with_shares(clusters, hidden_weights.sum(1)),
+        "held_out": findings.get("held_out") and censored(findings["held_out"], whole),
         "kmeans": findings.get("kmeans") and without_small_cell(findings["kmeans"]),
         "k_choice": [*map(without_small_cell, findings.get("k_choice") or ())],
     }
@@ -119,10 +138,94 @@ def _summed(part: dict[str, Any], cells: Any) -> dict[str, Any]:
     return part | _BLANK | {name: _rounded(part[name]) for name in kept} | shown
 
 
-def _with_shares(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For drawing, a part that is wholly withheld counts as half of the least that is shown."""
-    sizes = [part["weight"] or LEAST / 2 * bool(part["withheld"]) for part in parts]
-    return [part | {"share": size / sum(sizes)} for part, size in zip(parts, sizes, strict=True)]
+def _with_shares(parts: list[dict[str, Any]], hidden: np.ndarray) -> list[dict[str, Any]]:
+    """Each part's share, for drawing. `hidden` has the weight that is withheld of each.
+
+    That counts only in steps of `LEAST`. What is left of all parts together is spread evenly over
+    those of which nothing is shown, and is at least half a step, so that they can be seen.
+    """
+    steps = LEAST * np.floor(hidden / LEAST)
+    sizes = np.array([part["weight"] for part in parts]) + steps
+    if (is_unseen := sizes == 0).any():
+        sizes[is_unseen] = (
+            max(LEAST * np.floor(hidden[is_unseen].sum() / LEAST), LEAST / 2) / is_unseen.sum()
+        )
+    return [part | {"share": size / sizes.sum()} for part, size in zip(parts, sizes, strict=True)]
+
+
+def _named_groups(findings: Mapping[str, Any]) -> set[Any]:
+    is_named = (
+        group for group in findings["groups"] if group["rows"] >= LEAST or group.get("set_aside")
+    )
+    return {group["group"] for group in is_named} - {POOLED}
+
+
+def _pooled_names(
+    findings: Mapping[str, Any], named: Collection[Any]
+) -> tuple[list[Any], np.ndarray]:
+    names = [group["group"] for group in findings["groups"]]
+    return pooled(names, np.arange(len(names)), np.array([name in named for name in names]))
+
+
+def _with_groups_pooled(findings: Findings, named: Collection[Any]) -> Findings:
+    """The same findings, with all groups that may not be named as one."""
+    if _pooled_names(findings, named)[0][-1] != POOLED:
+        return findings
+
+    def merged(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        rare = [part for part in parts if part["group"] not in named]
+        sums = {
+            key: sum(part[key] for part in rare) for key in ("rows", "weight", "effective_rows")
+        }
+        return [
+            *(part for part in parts if part["group"] in named),
+            {"group": POOLED, **_BLANK, **sums},
+        ]
+
+    def renamed(found: dict[str, Any] | None) -> dict[str, Any] | None:
+        keys = {"group", "best_group"} & {*(found or ())}
+        return found and found | {key: POOLED for key in keys if found[key] not in named}
+
+    small = [*map(renamed, findings["small_groups"])]
+    pool = [group for group in small if group and group["group"] == POOLED]
+    is_under = any(group["is_under"] for group in pool)
+    costliest = renamed(findings.get("costliest"))
+    return findings | {
+        "groups": merged(findings["groups"]),
+        "clusters": [own | {"groups": merged(own["groups"])} for own in findings["clusters"]],
+        "small_groups": [
+            *(group for group in small if group not in pool),
+            *[{"group": POOLED, "is_under": is_under}] * bool(pool),
+        ],
+        "too_small": [],
+        "fit": _without_names_of_small_groups(findings.get("fit")),
+        "worst": renamed(findings["worst"]),
+        "significant_gap": renamed(findings.get("significant_gap")),
+        "costliest": costliest if costliest == findings.get("costliest") else None,
+    }
+
+
+def _without_names_of_small_groups(fit: dict[str, Any] | None) -> dict[str, Any] | None:
+    if not (fit and fit["balance"]):
+        return fit
+    said = [own for own in fit["balance"]["warnings"] if not own.startswith("Too small to be")]
+    return fit | {"balance": fit["balance"] | {"warnings": said}}
+
+
+def _with_small_clusters_renamed(findings: Findings, whole: Findings) -> Findings:
+    """A number names nobody, but another tool's cluster may be named in somebody's own words."""
+    small = [own for own in whole["clusters"] if own["rows"] < LEAST and not own.get("set_aside")]
+    worded = (own["cluster"] for own in small if not levels.is_numeral(str(own["cluster"])))
+    names = {name: f"(small {number})" for number, name in enumerate(worded, 1)}
+
+    def renamed(found: dict[str, Any] | None) -> dict[str, Any] | None:
+        return found and found | {"cluster": names.get(found["cluster"], found["cluster"])}
+
+    return findings | {
+        "clusters": [*map(renamed, findings["clusters"])],
+        "selected": findings["selected"] and [names.get(own, own) for own in findings["selected"]],
+        **{key: renamed(findings.get(key)) for key in ("worst", "significant_gap")},
+    }
 
 
 def _with_share_metrics(safe: Findings, counts: shares.Counts, hidden: np.ndarray) -> Findings:
@@ -146,7 +249,7 @@ def _with_share_metrics(safe: Findings, counts: shares.Counts, hidden: np.ndarra
     cluster = clusters.index(worst["cluster"])
     low, high = (groups.index(worst[key]) for key in ("group", "best_group"))
     rates = (counts.weights / counts.weights.sum(0))[cluster, [low, high]]
-    is_shown = ~hidden[:, [low, high]]
+    is_shown = ~hidden[:, [low, high]] & (POOLED not in (worst["group"], worst["best_group"]))
     if is_shown[cluster].all() and is_shown.sum(0).min() > 1:  # Else a rate is all or none.
         worst |= {"rate": rates[0], "best_rate": rates[1]}
         worst |= audits.worst_ratio(counts, (cluster, low, high), estimates.get("selection_ratio"))

@@ -65,6 +65,7 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
     attributes = verdict.by_attribute(
         {n: disclosure.censored(own) for n, own in findings.get("separately", {}).items()}
     )
+    contents = _with_groups_pooled(contents, disclosure.places_of_groups(findings))
     findings = disclosure.censored(findings)
     judged = verdict.judged_on(findings)
     if other := contents.counterpart:
@@ -95,6 +96,20 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         axis=_confidence_axis(findings),
         version=__version__,
     )
+
+
+def _with_groups_pooled(contents: Contents, places: np.ndarray) -> Contents:
+    """The dots and pictures by the groups' new places. None of them is of a pooled group."""
+    place_of = [*places.tolist(), -1]
+    if contents.map:
+        points = [dot | {"group": place_of[dot["group"]]} for dot in contents.map["points"]]
+        contents = contents._replace(map=contents.map | {"points": points})
+    if contents.thumbnails:
+        each = [
+            [one._replace(group=place_of[one.group]) for one in own] for own in contents.thumbnails
+        ]
+        contents = contents._replace(thumbnails=each)
+    return contents
 
 
 def _figure(value: float | None) -> str:

@@ -15,7 +15,6 @@ from fairjax.hierarchy import merges
 from fairjax.hierarchy.topology import Roster
 from fairjax.hierarchy.units.released import estimate_noise
 from fairjax.privacy import guarantee
-from fairjax.privacy.guarantee import UNITS
 from fairjax.report import tables, tree_layout
 
 _MOST_COLORS = 12
@@ -35,8 +34,8 @@ def render(
     order = np.argsort(merges.first_positions(tree.merges, merges.subtree_sizes(tree.merges))[:n])
     values, codes, legend = _coloring(tree, colors)
     clusters = None if k is None else np.where(tree.is_tied, hierarchy.flat_clusters(tree, k), -1)
-    unit = UNITS.get(privacy.get("unit") or "")
-    things = "items" if privacy.get("unit") == "person" else "nodes"
+    unit = guarantee.unit_of(privacy)
+    things = "items" if unit is guarantee.UNITS["person"] else "nodes"
     return tables.filled(
         "tree.html",
         n=n,

@@ -7,6 +7,7 @@ from fairjax.metrics import rows, rule, uncertainty
 from fairjax.metrics.findings import Findings
 from fairjax.report import tables
 from fairjax.schema import levels
+from fairjax.schema.disclosure import POOLED
 
 _SMALL_GAP, _SMALL_AUC_GAP, _SMALL_ERROR_GAP, _SMALL_COST_RATIO = 0.02, 0.06, 0.05, 1.25
 _NEARLY_ALL = 0.85
@@ -45,6 +46,9 @@ def verdicts(findings: Findings) -> list[Verdict]:
     """The kind of fairness that was asked for, then the other, then errors, costs and the price."""
     own = judged_on(findings)
     found = [four_fifths(findings), confidence(own)]
+    if _fit(findings).get("fairness") == "balance" and found[1].grade == "large":
+        detail = f"{found[1].detail} These clusters were made for balance, which gives that up."
+        found[1] = found[1]._replace(detail=detail, grade="plain")
     found = found[::-1] if _asks_confidence(findings) else found
     found += [errors(own)] if own["accuracy"] is not None else []
     found += [_costs(own)] if own.get("costliest") else []
@@ -70,6 +74,8 @@ def overall(findings: Findings) -> tuple[str, str]:
         grade = max(grade, lead.grade, key=["none", "small", "unknown", "large"].index)
         others = others[1:]
     sentences = [f"{clause[0].upper()}{clause[1:]}.", _small_groups(findings)]
+    if _significant_gap(findings):
+        sentences.append("A smaller gap in rates is significant all the same.")
     k = sum(not cluster.get("set_aside") for cluster in findings["clusters"])
     if k == 1 and grade != "large":
         sentences.insert(0, "There is only one cluster, so the checks tell little.")
@@ -133,6 +139,12 @@ def four_fifths(findings: Findings) -> Verdict:
         detail += " The gap is too large to be chance."
     elif result == "pass" and worst["ratio"] is not None and worst["interval"][0] < wanted:
         detail += " The interval reaches under that, so other people may not fare as well."
+    if gap := _significant_gap(findings):
+        detail += (
+            f" In cluster {gap['cluster']}, “{gap['group']}” gets in less often than "
+            f"“{gap['best_group']}”, by more than chance explains. Under 29 CFR 1607.4(D), such "
+            "a gap may be adverse impact though the rule is met, if it matters in practice too."
+        )
     if own is not judged_on(findings):
         kept_out = judged_on(findings)["four_fifths"]
         detail += f" This is on all rows. On those kept out alone, the verdict is “{kept_out}”."
@@ -153,6 +165,12 @@ def four_fifths(findings: Findings) -> Verdict:
         remedy = "fairjax cluster --fairness balance makes clusters that meet it."
     grade = _rule_in_short(findings)[1]
     return Verdict("The four-fifths rule", answer, detail, grade, remedy * (result != "pass"))
+
+
+def _significant_gap(findings: Findings) -> dict[str, Any] | None:
+    """Where the rule is met, a gap in rates that chance does not explain."""
+    own = _deciding(findings)
+    return own.get("significant_gap") if own["four_fifths"] == "pass" else None
 
 
 def _are_numbers(groups: list[dict[str, Any]]) -> bool:
@@ -202,9 +220,11 @@ def _small(findings: Findings) -> dict[Any, bool]:
 def _small_groups(findings: Findings) -> str:
     if not (small := _small(findings)):
         return ""
-    names = [f"“{name}”" for name in sorted(small, key=lambda name: not small[name])]
+    ordered = sorted(small, key=lambda name: not small[name])
+    names = [f"The groups in “{name}”" if name == POOLED else f"“{name}”" for name in ordered]
     more = f" and {len(names) - _GROUPS_LISTED} more" * (len(names) > _GROUPS_LISTED)
-    is_one, part = len(small) == 1, " kept out" * bool(findings.get("held_out"))
+    is_one = len(small) == 1 and POOLED not in small
+    part = " each" * (POOLED in small) + " kept out" * bool(findings.get("held_out"))
     end = ", too few to be sure of"
     if any(small.values()):
         some = "" if all(small.values()) else "some of "

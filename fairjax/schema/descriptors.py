@@ -48,6 +48,7 @@ def of_field(field: Any, usual_marks: Sequence[str]) -> Descriptor:
         "lastYear": field.last_year,
         "delimiter": field.delimiter,
         "flag": field.is_flag,
+        "codesBeyond": field.codes_beyond and [*field.codes_beyond],
         "categories": [{"value": code, "label": label} for code, label in field.labels.items()],
         "levels": is_options and [*field.levels],
         "constraints": {**field.constraints, **listed},
@@ -117,6 +118,7 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
         "delimiter": str(descriptor.get("delimiter", ",")) if kind == "options" else None,
         "is_flag": descriptor.get("flag") is True,
         "is_bare": descriptor.get("bareNumber") is not False,
+        "codes_beyond": _range(descriptor["codesBeyond"]) if "codesBeyond" in descriptor else None,
         "heeds_file": descriptor.get("fileMissingValues") is not False,
         "reason": descriptor.get("reason", "") if role == "left out" else "",
     }
@@ -134,6 +136,11 @@ def _labels_and_codes(descriptor: Mapping[str, Any], enum: Any) -> tuple[dict[st
             )
         codes = codes or ["true", "false"]
     return labels, [*map(_text, _as_list(codes))]
+
+
+def _range(ends: Any) -> tuple[float, float]:
+    low, high = map(float, ends)
+    return low, high
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -41,10 +41,13 @@ class Field:
         delimiter: What parts the options of a tick-all answer.
         is_flag: Whether a number is 0 or 1, and so may be spelled as no or yes.
         is_bare: Whether a number stands alone. If not, whatever is around it is ignored.
+        codes_beyond: A range outside which every usual code, such as -99, is missing. It stands for
+            codes that too few people had to be named.
         heeds_file: Whether the values that a file declares missing are so.
         reason: Why it is left out.
         column: An indicator's column in the table.
         option: An indicator's option.
+        inferred_marks: Those of `missing` that came from the rows or the file. It is never stored.
         absent: How many cells had no value, by what they held instead. It is never stored.
         unread: How many cells were unreadable or unlisted, by their text. It is never stored.
     """
@@ -62,10 +65,12 @@ class Field:
     delimiter: str | None = None
     is_flag: bool = False
     is_bare: bool = True
+    codes_beyond: tuple[float, float] | None = None
     heeds_file: bool = True
     reason: str = ""
     column: str | None = None
     option: str | None = None
+    inferred_marks: tuple[str, ...] = dataclasses.field(default=(), compare=False)
     absent: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
     unread: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False)
 

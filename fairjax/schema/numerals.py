@@ -23,6 +23,21 @@ _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!",
 BLANKS = (*_BLANKS, *_SPREADSHEET_ERRORS, *STATA_MISSING)  # Ways to write that there is no number.
 BOUND = r"^[<>≤≥]=? ?([0-9.,]+)$|^([0-9.,]+) ?\+$"  # Top-coded or censored, as 90+ and <5 are.
 
+# The numbers by which surveys say that a value is missing, such as -9, 88, 998 and 99.9.
+CODES = (
+    *(-digit for digit in range(1, 10)),
+    *range(7, 10),
+    *(int("9" * n + last) for n in range(1, 12) for last in "6789"),
+    *(-int("9" * n + last) for n in range(1, 12) for last in "123456789"),
+    *(sign * int(digit * n) for n in range(2, 12) for digit in "678" for sign in (1, -1)),
+    *(
+        sign * float(f"{'9' * n}.{'9' * m}")
+        for n in range(1, 9)
+        for m in (1, 2, 3)
+        for sign in (1, -1)
+    ),
+)
+
 Texts: TypeAlias = pd.Series | pa.Array
 
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairjax.schema import columns, containers
@@ -77,6 +78,16 @@ class Table:
             is_one = self.matches(names)
             names = [names] if is_one else [name.strip() for name in names.strip(", ").split(",")]
         return list(dict.fromkeys(map(self.find, names)))
+
+    def subset(self, is_kept: np.ndarray) -> "Table":
+        """The rows for which [n] `is_kept` holds."""
+        metadata = {
+            name: own._replace(
+                is_missing=None if own.is_missing is None else own.is_missing[is_kept]
+            )
+            for name, own in self.metadata.items()
+        }
+        return dataclasses.replace(self, frame=self.frame[is_kept], metadata=metadata)
 
     def where(self, row: int) -> str:
         """The place of a row, counted from 0, for a message."""

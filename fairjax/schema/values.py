@@ -139,6 +139,9 @@ def _duration(text: str, pattern: str | None) -> float:
 def missing_amounts(field: Field) -> np.ndarray:
     """What the field's marks spell, so that -99 is missing as -99.00 too, and in any type."""
     marks = [mark for mark in field.marks if any(map(str.isdigit, mark))]
+    if field.codes_beyond:
+        low, high = field.codes_beyond
+        marks += [str(code) for code in numerals.CODES if not low <= code <= high]
     if not marks:
         return np.zeros(0)
     texts = pa.array(marks, pa.large_string())

@@ -1,29 +1,51 @@
 """`publish`, its simulation, and what is made of a release. Only the first two read rows."""
 
 import dataclasses
+import functools
 import itertools
 import secrets
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from fairjax import fair, hierarchy
 from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError
-from fairjax.fair.core import kmeans
-from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.plan import resolve
 from fairjax.metrics.findings import check_ratio
+from fairjax.privacy import budget as budgets
 from fairjax.privacy import gaussian, guarantee, noise
 from fairjax.privacy.budget import Budget
-from fairjax.segments import lloyd, queries, reading
-from fairjax.segments.lloyd import Released
+from fairjax.segments import deployment, lloyd, measurement, people, queries, reading
+from fairjax.segments.lloyd import Segments
+from fairjax.segments.measurement import Measured
+from fairjax.segments.queries import Linear
 from fairjax.segments.reading import Public
+from fairjax.segments.scales import Answer, Scales
 
 MOST_SEGMENTS = 50
+
+
+class Released(NamedTuple):
+    """All that the noise lets out: the attributes of `Segments`, and their measurement."""
+
+    scales: Scales
+    centers: Array
+    rule: Linear
+    measured: Measured
+
+    @property
+    def counts(self) -> Array:
+        """[k, groups + 1] noisy numbers of rows, the last of those without a group."""
+        return self.measured.counts
+
+    @property
+    def count_deviation(self) -> Array:
+        """[] of the noise in each of those."""
+        return self.measured.count_deviation
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,28 +72,10 @@ class Publication:
     @property
     def model(self) -> fair.Model:
         """The scorecard, for `fair.assign` and `fair.to_sql`. It never reads the group."""
-        (known, centers, rule, *_), table = self.released, _preprocessor(self.public, self.released)
-        k, points = len(centers), np.asarray(centers - known.mean, float)
-        span = kmeans.span_of(points)
-        unit = float(known.variance * k / len(span)) ** 0.5
-        # The prices are what the rule adds to the squared distance from each center.
-        places, bias = points @ span, rule.bias + known.mean @ rule.slopes
-        slopes, bias = rule.slopes + 2 * span @ places.T, bias - np.square(places).sum(1)
-        pricing = {"prices": np.eye(k) / unit**2, "linear": {"slopes": slopes, "bias": bias}}
-        arrays = {"span": span / unit}, kmeans.RADIUS * places / unit, pricing
-        variables, centers, pricing = jax.tree.map(np.float32, arrays)
-        config = {"k": k, "method": "kmeans", "min_ratio": self.min_ratio, "one_scale": False}
-        names, sizes = self.public.group_names or ("all",), self.sizes + 1e-9
-        return fair.Model(
-            resolve(config, np.empty((k, 1)), len(names)),
-            names,
-            table,
-            variables,
-            centers,
-            sensitive=tuple(field.name for field in self.public.groups),
-            pricing=pricing,
-            shares=tuple((sizes / sizes.sum()).astype(float).round(3).tolist()),
-        )
+        model = deployment.model_of(self.public, Segments(*self.released[:3]), self.min_ratio)
+        shares = (self.sizes + 1e-9) / np.sum(self.sizes + 1e-9)
+        rounded = tuple(shares.astype(float).round(3).tolist())
+        return dataclasses.replace(model, shares=rounded, is_safe=self.privacy["private"])
 
     @property
     def tree(self) -> hierarchy.Tree:
@@ -104,23 +108,27 @@ def publish(
     sensitive: Any = None,
     min_ratio: float = 0.8,
     budget: Budget | PathLike | None = None,
+    person: str | None = None,
+    one_row_each: bool = False,
 ) -> Publication:
-    """Releases k segments of a table under (ε, δ), for neighbors that add or remove one row.
+    """Releases k segments of a table under (ε, δ), which hide any one row, or any one `person`.
 
     The noise is drawn exactly, from the operating system's entropy. Each call spends ε again.
     Warnings tell how many cells were missing, unreadable, unlisted or clipped, and a table with no
     rows, or with a column that is mostly unread, is refused. Neither is private.
 
     Args:
-        x: A table with one row for each person.
+        x: A table.
         schema: Public: a Table Schema, or its file, with each number's bounds and each category's
             values. Nothing is inferred from the rows.
         k: The number of segments.
         epsilon: The privacy loss; smaller is more private.
         delta: Far below 1 / the number of rows, such as 1e-6.
         sensitive: The columns whose groups are balanced; by default the schema's, if any.
-        min_ratio: For the verdict.
+        min_ratio: The least ratio that passes. Segments that reach it anyway get no prices.
         budget: An account, or its file. It is charged before any noise is drawn.
+        person: The column that tells people apart. Only each one's first row is used.
+        one_row_each: Go on without `person`, though a column that looks like an id repeats.
 
     >>> bounds = {"minimum": -9, "maximum": 9}
     >>> schema = {"fields": [{"name": "a", "type": "number", "constraints": bounds}]}
@@ -128,30 +136,67 @@ def publish(
     >>> fair.assign(publication.model, {"a": [0.5]}).shape
     (1, 2)
     """
-    checked_terms(k, epsilon, delta, min_ratio)
-    return of_table(x, reading.public_of(schema, sensitive), k, epsilon, delta, min_ratio, budget)
+    terms = checked_terms(k, epsilon, delta, min_ratio, person)
+    public = reading.public_of(schema, sensitive)
+    return of_values(
+        private_values(x, public, person, one_row_each), public, k, terms, min_ratio, budget
+    )
+
+
+@stages.stage("Reading")
+def private_values(x: Any, public: Public, person: str | None, one_row_each: bool) -> pd.DataFrame:
+    """The values of a `Table` or a frame, with one row for each person; or a refusal."""
+    table = reading.checked_table(x, public)
+    if person is not None:
+        table = people.first_rows(table, person)
+    elif not one_row_each:
+        people.check_one_row_each(table, public)
+    return reading.read(table, public)
 
 
 @stages.stage("Finding private segments")
-def of_table(
-    x: Any,
+def of_values(
+    frame: pd.DataFrame,
     public: Public,
     k: int,
-    epsilon: float,
-    delta: float,
+    terms: guarantee.Terms,
     min_ratio: float,
     budget: Budget | PathLike | None,
 ) -> Publication:
-    """`publish`, of a `Table` or any frame, by a schema that has been checked."""
-    terms = checked_terms(k, epsilon, delta, min_ratio)
+    """`publish`, of what `private_values` gives."""
     guarantee.check_private(terms)
-    rows, release_id = queries.chunked(reading.rows_of(x, public)), secrets.token_hex(16)
-    answer = gaussian.Secure(terms.epsilon, terms.delta)
+    answer, release_id = gaussian.Secure(terms.epsilon, terms.delta), secrets.token_hex(16)
     if budget is not None:
         Budget(budget).spend(terms, release_id)
-    released = lloyd.release(jax.random.key(0), jax.device_put(rows), public, k, answer)
-    privacy = guarantee.statement(terms, noise.SECURE_NOISE, True, release_id) | {"rho": answer.rho}
-    return Publication(public, jax.device_get(released), privacy, min_ratio)
+    with budgets.after_charge(budget, terms):
+        released = jax.device_get(release(jax.random.key(0), frame, public, k, answer, min_ratio))
+    privacy = guarantee.statement(terms, noise.SECURE_NOISE, True, release_id, of_table=True)
+    return Publication(public, released, privacy | {"rho": answer.rho}, min_ratio)
+
+
+def release(
+    key: Array, frame: pd.DataFrame, public: Public, k: int, answer: Answer, min_ratio: float = 0.8
+) -> Released:
+    """Searches for segments, and then measures them by the very rule that is deployed."""
+    rows = jax.device_put(queries.chunked(reading.rows_of(frame, public)))
+    segments = lloyd.search(key, rows, public, k, answer, min_ratio)
+    place = functools.partial(deployment.clusters_of, frame, public)
+    if isinstance(segments.centers, jax.core.Tracer):
+        shape = jax.ShapeDtypeStruct((len(frame),), np.int32)
+        clusters = jax.pure_callback(place, shape, segments, vmap_method="sequential")
+    else:
+        clusters = place(segments)
+    clusters = jax.numpy.pad(clusters, (0, rows.groups.size - len(frame)), constant_values=-1)
+    shares = lloyd.shares_of(public)
+    measured = measurement.measure(
+        rows,
+        clusters.reshape(rows.groups.shape),
+        public,
+        k,
+        answer,
+        (shares["audit"], shares["profiles"]),
+    )
+    return Released(segments.scales, segments.centers, segments.rule, measured)
 
 
 def simulate(
@@ -160,7 +205,7 @@ def simulate(
     """`publish` with noise from a key, for experiments. It protects nothing."""
     released = simulate_arrays(key, x, schema, k, epsilon, delta, sensitive=sensitive)
     terms = checked_terms(k, epsilon, delta)
-    privacy = guarantee.statement(terms, noise.SIMULATED_NOISE, False, None)
+    privacy = guarantee.statement(terms, noise.SIMULATED_NOISE, False, None, of_table=True)
     return Publication(reading.public_of(schema, sensitive), jax.device_get(released), privacy)
 
 
@@ -170,11 +215,13 @@ def simulate_arrays(
     """The noisy arrays of `simulate`. It jits, and vmaps over the key and ε."""
     checked_terms(k, 1.0 if isinstance(epsilon, jax.core.Tracer) else epsilon, delta)
     public, (noise_key, search_key) = reading.public_of(schema, sensitive), jax.random.split(key)
-    rows = jax.device_put(queries.chunked(reading.rows_of(x, public)))
-    return lloyd.release(search_key, rows, public, k, gaussian.Simulated(noise_key, epsilon, delta))
+    frame = private_values(x, public, None, one_row_each=True)
+    return release(search_key, frame, public, k, gaussian.Simulated(noise_key, epsilon, delta))
 
 
-def checked_terms(k: int, epsilon: float, delta: float, min_ratio: float = 0.8) -> guarantee.Terms:
+def checked_terms(
+    k: int, epsilon: float, delta: float, min_ratio: float = 0.8, person: str | None = None
+) -> guarantee.Terms:
     """Refuses numbers for which there is no release."""
     check_ratio(min_ratio)
     guarantee.check_epsilon(epsilon, 1.0)
@@ -182,39 +229,5 @@ def checked_terms(k: int, epsilon: float, delta: float, min_ratio: float = 0.8) 
         raise InputError(f"k is {k}. Give a whole number from 2 to {MOST_SEGMENTS}.")
     if not (guarantee.checked_delta(delta) >= 1e-30 and epsilon >= 1e-6):
         raise InputError("Gaussian noise needs an ε from 1e-6, and a δ above zero, such as 1e-6.")
-    return guarantee.Terms(guarantee.ROW, float(epsilon), 1.0, float(delta))
-
-
-def _preprocessor(public: Public, released: Released) -> TablePreprocessor:
-    """The encoder that read the rows, with the released scales in place of the public ones."""
-    known, columns = released.scales, []
-    for place, column in enumerate(public.columns[: len(public.numbers)]):
-        low, high = column.limits
-        mean = low + column.scale * int(known.means[place])
-        scale = column.scale * float(known.deviations[place])
-        reach = queries.FARTHEST * scale
-        middles = mean + scale * np.asarray(known.values[place], float)
-        columns.append(
-            dataclasses.replace(
-                column,
-                scale=scale,
-                mean=mean,
-                median=mean,
-                limits=(max(low, mean - reach), min(high, mean + reach)),
-                usual=_usual_sizes(middles, np.asarray(known.chances[place], float)),
-            )
-        )
-    shares = np.split(known.mean, np.cumsum([len(columns), *public.widths])[:-1])[1:]
-    for column, own in zip(public.columns[len(columns) :], shares, strict=True):
-        columns.append(dataclasses.replace(column, shares=tuple(own.tolist())))
-    return TablePreprocessor(tuple(columns), public.schema)
-
-
-def _usual_sizes(middles: np.ndarray, chances: np.ndarray) -> tuple[float, ...]:
-    """`Column.usual` from a noisy histogram. The ends reach a bin further, as bins are coarse."""
-    sizes, places = np.unique(np.abs(middles[chances > 0]), return_inverse=True)
-    below = np.cumsum(np.bincount(places, chances[chances > 0]))
-    low, median, high = np.searchsorted(below, np.array([0.01, 0.5, 0.99]) * below[-1])
-    padded = np.concatenate([[0], sizes, 2 * sizes[-1:]])
-    usual = padded[[low, median + 1, high + 2]]
-    return tuple(float(f"{size:.3g}") for size in usual) if usual[1] > 0 else ()
+    unit = guarantee.ROW if person is None else "person"
+    return guarantee.Terms(unit, float(epsilon), 1.0, float(delta))

@@ -1,5 +1,6 @@
 """A publication's folder: its figures with their margins, its verdict, and its page."""
 
+import math
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,13 +14,15 @@ from fairjax._runtime import outputs, storage
 from fairjax.fair import scorecards
 from fairjax.privacy import guarantee
 from fairjax.report import clustering, dendrograms, tables
+from fairjax.segments import lloyd, measurement
 from fairjax.segments.api import Publication
+from fairjax.segments.measurement import MARGIN
 
-_DRAWS, _MARGIN = 2000, 1.96
+_DRAWS = 2000
 
 
 class _Trait(NamedTuple):
-    """A line of profiles.csv, and by how many deviations it surely stands out."""
+    """A line of profiles.csv, and by how many deviations it stands out beyond both margins."""
 
     cluster: int
     column: str
@@ -27,6 +30,7 @@ class _Trait(NamedTuple):
     in_cluster: str
     margin: str
     overall: str
+    overall_margin: str
     lead: float
 
 
@@ -46,20 +50,20 @@ def write(publication: Publication, folder: Path) -> None:
     storage.write_json(folder / "verdict.json", found)
     card, k = scorecards.find(model), len(publication.sizes)
     assert card
-    lines, profiles = clustering.scorecard_lines(card), [*_profiles(publication)]
+    lines, traits = clustering.scorecard_lines(card), [*profiles(publication)]
     points = [
         [*map(storage.as_plain_text, own[:2]), *(int(p.replace(",", "")) for p in own[2:])]
         for own in lines
     ]
     storage.write_csv(folder / "scorecard.csv", ["column", "value", *map(str, range(k))], points)
-    rows = ([own.cluster, *map(storage.as_plain_text, own[1:-1])] for own in profiles)
+    rows = ([own.cluster, *map(storage.as_plain_text, own[1:-1])] for own in traits)
     storage.write_csv(folder / outputs.PROFILES, _Trait._fields[:-1], rows)
-    telling = sorted((own for own in profiles if own.lead > 0.2), key=lambda own: -own.lead)
+    telling = sorted((own for own in traits if own.lead > 0), key=lambda own: -own.lead)
     page = tables.filled(
         "published.html",
         findings=found,
         privacy=publication.privacy,
-        exposed=guarantee.UNITS[guarantee.ROW].exposed,
+        exposed=(guarantee.unit_of(publication.privacy) or guarantee.UNITS[guarantee.ROW]).exposed,
         factor=tables.amount(np.exp(min(publication.privacy["epsilon"], 99))),
         headline=headline(found),
         traits=[[own for own in telling if own.cluster == c][:4] for c in range(k)],
@@ -73,19 +77,20 @@ def findings(publication: Publication) -> dict[str, Any]:
     """The content of verdict.json: noisy sizes, the four-fifths rule, and if noise prevails."""
     released, names, sizes = publication.released, publication.public.group_names, publication.sizes
     deviation, centers = float(released.count_deviation), released.centers
-    margin = _MARGIN * deviation * np.sqrt(len(names) + 1)
+    margin = MARGIN * deviation * np.sqrt(len(names) + 1)
     # A typical member's segment must be known better than segments differ.
     apart = np.average(np.square(centers - released.scales.mean).sum(1), weights=sizes + 1e-9)
-    blur = np.average(np.square(released.profile_deviations), weights=sizes + 1e-9)
-    blur *= centers.shape[1]
+    shares = lloyd.shares_of(publication.public)
+    noise = 1.21 * released.scales.variance * deviation**2 * shares["audit"] / shares["profiles"]
+    blur = centers.shape[1] * np.average(noise / np.maximum(sizes, 1) ** 2, weights=sizes + 1e-9)
     found = {
         "is_mostly_noise": bool(np.median(sizes) < 2 * margin or blur > apart),
         "sizes": np.rint(sizes).astype(int).tolist(),
-        "size_margin": round(margin),
+        "size_margin": math.ceil(margin + 0.5),
         "sensitive": [field.name for field in publication.public.groups],
         "groups": names,
         "counts": np.rint(released.counts[:, :-1]).astype(int).tolist(),
-        "count_margin": round(_MARGIN * deviation),
+        "count_margin": math.ceil(MARGIN * deviation + 0.5),
         "min_ratio": publication.min_ratio,
     }
     blank = dict.fromkeys(("four_fifths", "selection_ratio", "interval"))
@@ -140,21 +145,52 @@ def summary(publication: Publication) -> str:
     )
 
 
-def _profiles(publication: Publication) -> Iterator[_Trait]:
-    released, columns = publication.released, publication.model.preprocessor.columns  # type: ignore[union-attr]
+def profiles(publication: Publication) -> Iterator[_Trait]:
+    """The lines of profiles.csv."""
+    columns = publication.model.preprocessor.columns  # type: ignore[union-attr]
     entries = [
         (c, level) for c in columns for level in ([*c.levels, "any other"] if c.levels else [""])
     ]
-    means = released.scales.mean.tolist()
-    for cluster, profile in enumerate(released.profiles.tolist()):
-        margin = _MARGIN * float(released.profile_deviations[cluster])
-        for (column, level), own, usual in zip(entries, profile, means, strict=True):
-            if level:
-                inside, within, overall = (f"{np.clip(s, 0, 1):.0%}" for s in (own, margin, usual))
-                lead = (own - usual - margin) / max(usual * (1 - usual), 0.05) ** 0.5
-            else:
-                amounts = np.clip(column.mean + np.array([own, 0]) * column.scale, *column.limits)
-                inside, overall = (tables.amount(amount, column.kind) for amount in amounts)
-                within = tables.amount(float(f"{margin * column.scale:.2g}"))
-                lead = abs(own) - margin
-            yield _Trait(cluster, column.name, level, inside, within, overall, lead)
+    means = measurement.means(publication.released.measured, publication.public)
+    for cluster in range(len(publication.sizes)):
+        for place, (column, level) in enumerate(entries):
+            here, overall = (_Figure(*(own[row, place] for own in means)) for row in (cluster, -1))
+            spread = (
+                max(overall.value * (1 - overall.value), 0.05) ** 0.5 if level else column.scale
+            )
+            # A level tells of a segment only by being common in it.
+            gap = here.value - overall.value if level else abs(here.value - overall.value)
+            lead = (gap - here.margin - overall.margin) / spread
+            kind = "share" if level else column.kind
+            yield _Trait(
+                cluster, column.name, level, *here.written(kind), *overall.written(kind), lead
+            )
+
+
+class _Figure(NamedTuple):
+    """One entry of `measurement.Means`."""
+
+    value: float
+    margin: float
+    may_be_lower: bool
+    may_be_higher: bool
+
+    def written(self, kind: str) -> tuple[str, str]:
+        """The figure, and a margin that allows for its rounding too."""
+        if kind == "share":
+            percent = round(100 * self.value)
+            return (
+                f"{percent}%",
+                f"{math.ceil(100 * self.margin + abs(100 * self.value - percent))}%",
+            )
+        least_step = {"date": 1.0, "duration": 1 / 86_400}.get(kind, 0.0)
+        step = max(10.0 ** (math.floor(math.log10(self.margin)) - 1), least_step)
+        value = step * round(self.value / step)
+        margin = step * math.ceil((self.margin + abs(self.value - value)) / step)
+        digits = max(-math.floor(math.log10(step)), 0)
+        figure, within = (f"{own:,.{digits}f}" for own in (value, margin))
+        if kind != "number":
+            figure = tables.amount(value, kind)
+            within = within if kind == "date" else tables.amount(margin + least_step, kind)
+        prefixes = {(True, False): "at most ", (False, True): "at least ", (True, True): "clipped "}
+        return prefixes.get((self.may_be_lower, self.may_be_higher), "") + figure, within

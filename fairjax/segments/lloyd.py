@@ -21,36 +21,30 @@ from fairjax.segments.scales import Answer, Scales
 
 # Each stage's share of the budget, without balance and with it.
 _PLAIN = {"scales": 0.2, "lloyd": 0.7, "profiles": 0.07, "audit": 0.03}
-_BALANCED = {"scales": 0.13, "estimate": 0.12, "lloyd": 0.18, "prices": 0.32, "centers": 0.12}
-_BALANCED |= {"profiles": 0.05, "audit": 0.08}
+_BALANCED = {"scales": 0.13, "estimate": 0.12, "lloyd": 0.18, "prices": 0.28, "centers": 0.12}
+_BALANCED |= {"check": 0.04, "profiles": 0.05, "audit": 0.08}
 _FINE_ROUNDS, _COARSE_ROUNDS, _ESTIMATE_STEPS = 4, 3, 12
 _BLOCKS, _BLOCK_ROUNDS, _FROZEN_ROUNDS, _AVERAGED_ROUNDS = 9, 4, 32, 16
 _COUNT_SHARE = 0.15  # Of a round of Lloyd's; the sums get the rest.
 _WEAK = 0.1  # The share of the group's variance at which its estimate is half taken out.
 _SLACK = 0.1  # The relative excess of a group in a large cluster that is left alone.
+_TELLING = 0.2  # The part of the estimate that is taken out, from which prices are cheap.
+_MOST_DOUBT = 0.05  # In a ratio, the most that is put down to noise.
 _CLOSED = 1e4  # The bias of a cell that takes no row.
 
 
-class Released(NamedTuple):
-    """All that the noise lets out. Points are standardized numbers, and then levels' shares.
+class Segments(NamedTuple):
+    """What the search finds. Points are standardized numbers, and then levels' shares.
 
     Attributes:
         scales: Of the columns.
         centers: [k, p].
         rule: A row joins the cluster of its lowest score.
-        counts: [k, groups + 1] under that rule, the last of rows without a group.
-        count_deviation: [] of each count's noise.
-        profiles: [k, p] means under that rule, with far rows clipped.
-        profile_deviations: [k] of the noise in each entry of those.
     """
 
     scales: Scales
     centers: Array
     rule: Linear
-    counts: Array
-    count_deviation: Array
-    profiles: Array
-    profile_deviations: Array
 
 
 class _Proxy(NamedTuple):
@@ -73,11 +67,18 @@ class _Prices(NamedTuple):
     gaps: Array
 
 
+def shares_of(public: Public) -> dict[str, float]:
+    """Each stage's share of the budget. The last two are left for `measurement.measure`."""
+    return _BALANCED if public.groups else _PLAIN
+
+
 @jax.default_matmul_precision("highest")
-def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> Released:
+def search(
+    key: Array, rows: Rows, public: Public, k: int, answer: Answer, min_ratio: float
+) -> Segments:
     """Segments of `queries.chunked` rows. The key seeds the search, and need not be secret."""
     groups = len(public.group_names)
-    shares = _BALANCED if groups else _PLAIN
+    shares = shares_of(public)
     known = scales.release(rows, public, answer, shares["scales"])
     rows = queries.standardized(rows, known.means, known.deviations)
     radius = 1.1 * known.variance**0.5
@@ -115,8 +116,11 @@ def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> R
             centers = _refilled(jax.random.fold_in(key, turn), centers, sizes, deviation / 2)
 
     zeros = jnp.zeros((k, len(proxy.along) + 1))
+    unpriced = Segments(known, centers, _rule(centers, known.mean, proxy, zeros))
+    if not groups:
+        return unpriced
     prices, history = _Prices(zeros, zeros + 0.025 * known.variance, zeros), [zeros]
-    rounds = (_BLOCKS * _BLOCK_ROUNDS + _FROZEN_ROUNDS) * bool(groups)
+    rounds = _BLOCKS * _BLOCK_ROUNDS + _FROZEN_ROUNDS
     for turn in range(1, rounds + 1):
         rule = _rule(centers, known.mean, proxy, prices.values)
         table, deviation = count(rule, shares["prices"] / rounds)
@@ -127,11 +131,27 @@ def release(key: Array, rows: Rows, public: Public, k: int, answer: Answer) -> R
             centers = _moved(centers, *found, known, proxy, public.widths)
 
     rule = _rule(centers, known.mean, proxy, jnp.stack(history[-_AVERAGED_ROUNDS:]).mean(0))
-    table, deviation = count(rule, shares["audit"])
-    offsets, deviations = shifts(rule, centers, table.sum(1), shares["profiles"])
-    return Released(
-        known, centers, rule, table, jnp.asarray(deviation), centers + offsets, deviations
-    )
+    # Prices follow noisy counts, and so would pull apart segments that needed none.
+    is_balanced = _is_balanced(*count(unpriced.rule, shares["check"]), proxy, min_ratio)
+    priced = Segments(known, centers, rule)
+    return jax.tree.map(functools.partial(jnp.where, is_balanced), unpriced, priced)
+
+
+@jax.jit
+def _is_balanced(table: Array, noise: Array, proxy: _Proxy, min_ratio: float) -> Array:
+    """Whether [k, groups + 1] noisy counts are so even that prices would not be worth their cost.
+
+    Where the features tell of the group, prices are cheap, and are used unless the ratio is well
+    above the least. Where they tell nothing, prices can only mix the segments up, and are used
+    only if the ratio is under it by more than the noise.
+    """
+    cells = jnp.maximum(table[:, :-1], 1)
+    rates = cells / cells.sum(0)
+    ratios = rates.min(1) / rates.max(1)
+    errors = jnp.minimum(2**0.5 * noise / cells.min(1), _MOST_DOUBT)
+    strength = jnp.minimum(jnp.trace(proxy.along @ proxy.slopes) / _TELLING, 1)
+    wanted = min_ratio + strength * (1 - min_ratio) / 3 - (1 - strength) * errors
+    return jnp.all(ratios >= wanted)
 
 
 def _estimate(rows: Rows, known: Scales, radius: Array, answer: Answer, share: float) -> _Proxy:

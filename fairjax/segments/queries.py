@@ -17,11 +17,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fairjax.segments.reading import Rows
+from fairjax.segments.reading import STEPS, Rows
 
 GRID, FARTHEST = 64, 40  # The latter in standard deviations.
 WEIGHT = 64  # Of a row that is not clipped.
 NUMBER_VOTES = 3  # A number's scale matters more than a level's share.
+PROFILE_GRID = 1 << 16  # Steps from the middle of a number's bounds to either of them.
+CLIPPED_VOTE = 0.75  # Of a clipped cell, where a missing one has 1.
 _CHUNK, _SLOPE_GRID, _LONGEST = 4096, 512, 4095
 
 
@@ -90,13 +92,53 @@ def standardized(rows: Rows, means: Array, scales: Array) -> Rows:
 
 @functools.partial(jax.jit, static_argnums=2)
 def counts(rows: Rows, rule: Linear, groups: int) -> Array:
-    """[k, groups + 1] rows whose lowest score is each cluster's. A row's part has length 1."""
+    """`members` of the clusters in which the rows have their lowest scores."""
+    clusters = jax.lax.map(lambda rows: _scores(rows, rule).argmin(1), rows)
+    return members(rows, clusters, len(rule.bias), groups)
 
-    def query(rows: Rows) -> Array:
-        table = jnp.zeros((len(rule.bias), groups + 1), jnp.int32)
-        return table.at[_scores(rows, rule).argmin(1), rows.groups].add(1 * (rows.groups >= 0))
 
-    return jax.lax.map(query, rows)
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def members(rows: Rows, clusters: Array, k: int, groups: int) -> Array:
+    """[k, groups + 1] rows by cluster and group, less the cluster -1. A row adds 1 at most."""
+
+    def query(groups_of_rows: Array, clusters: Array) -> Array:
+        is_row = (groups_of_rows >= 0) & (clusters >= 0)
+        return jnp.zeros((k, groups + 1), jnp.int32).at[clusters, groups_of_rows].add(1 * is_row)
+
+    return jax.vmap(query)(rows.groups, clusters)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def profiles(rows: Rows, clusters: Array, k: int, levels: int) -> Array:
+    """[k, 4 numbers + levels] sums by cluster of rows that are not standardized, in `PROFILE_GRID`.
+
+    For the numbers they are of the values less the middle of their bounds, and of votes for being
+    missing, clipped from below and clipped from above. Then come the votes for each level.
+    """
+    step, vote = STEPS // (2 * PROFILE_GRID), int(CLIPPED_VOTE * PROFILE_GRID)
+
+    def query(chunk: tuple[Rows, Array]) -> Array:
+        rows, clusters = chunk
+        is_row, is_missing = (rows.groups >= 0) & (clusters >= 0), rows.numbers < 0
+        values = jnp.where(is_missing, 0, (rows.numbers + step // 2) // step - PROFILE_GRID)
+        parts = (
+            values,
+            PROFILE_GRID * is_missing,
+            vote * (rows.beyond < 0),
+            vote * (rows.beyond > 0),
+        )
+        of_numbers = jax.ops.segment_sum(jnp.hstack(parts) * is_row[:, None], clusters, k)
+        of_levels = jnp.zeros((k, levels + 1), jnp.int32)
+        of_levels = of_levels.at[clusters[:, None], rows.levels].add(PROFILE_GRID * is_row[:, None])
+        return jnp.hstack([of_numbers, of_levels[:, :-1]])
+
+    return jax.lax.map(query, (rows, clusters))
+
+
+def profile_sensitivity(rows: Rows) -> float:
+    """The length of a row's part of `profiles`, at most: when every number is clipped."""
+    squares = (1 + CLIPPED_VOTE**2) * rows.numbers.shape[-1] + rows.levels.shape[-1]
+    return PROFILE_GRID * math.sqrt(squares) * (1 + 1e-9)
 
 
 def on_grid(radius: Array) -> Array:

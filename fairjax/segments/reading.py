@@ -77,11 +77,13 @@ class Rows(NamedTuple):
         numbers: [n, numbers] from 0 to `STEPS`, or -1 where missing.
         levels: [n, categories] each one's place among the levels of all.
         groups: [n] index, or one past the last where it is missing or unlisted.
+        beyond: [n, numbers] -1 or 1 where a number was clipped from below or above, and else 0.
     """
 
     numbers: Any
     levels: Any
     groups: Any
+    beyond: Any
 
 
 def _category(field: Field) -> Column:
@@ -164,19 +166,24 @@ def open_rows(path: Path, public: Public, declared: Declared | None = None) -> T
     return open_table(path, declared, header=[field.name for field in public.schema.fields])
 
 
-def rows_of(x: Any, public: Public) -> Rows:
-    """The rows of a `Table` or a frame. Its holder is told of every cell that is not as it was."""
-    table, encoder = _checked_table(x, public), public.columns
+def read(table: Table, public: Public) -> pd.DataFrame:
+    """The values of the schema's columns. The holder is told of each cell that is not as it was."""
     evidence = spellings.Spellings(table)
     for name in public.unmarked:
         evidence.check_point(name)
     fields, frame = inference.read_by(table, (*public.schema.features, *public.groups))
-    _account(table, fields, frame, {column.name: column.limits for column in encoder})
+    _account(table, fields, frame, {column.name: column.limits for column in public.columns})
+    return frame
 
-    numbers = np.empty((len(frame), len(public.numbers)), np.int32)
+
+def rows_of(frame: pd.DataFrame, public: Public) -> Rows:
+    """What `read` gives, as whole numbers."""
+    encoder = public.columns
+    numbers, beyond = np.empty((2, len(frame), len(public.numbers)), np.int32)
     for place, column in enumerate(encoder[: len(public.numbers)]):
-        steps = (column.clipped(frame[column.name]) - column.mean) / column.scale
-        numbers[:, place] = np.nan_to_num(np.rint(steps), nan=-1)
+        amounts, clipped = values.as_floats(frame[column.name]), column.clipped(frame[column.name])
+        numbers[:, place] = np.nan_to_num(np.rint((clipped - column.mean) / column.scale), nan=-1)
+        beyond[:, place] = (amounts > clipped).astype(int) - (amounts < clipped)
     levels = np.empty((len(frame), len(public.categories)), np.int32)
     starts = np.cumsum([0, *public.widths])
     for place, column in enumerate(encoder[len(public.numbers) :]):
@@ -187,10 +194,11 @@ def rows_of(x: Any, public: Public) -> Rows:
         places = _category(field).places(frame[field.name])
         groups, is_known = groups * len(field.levels) + places, is_known & (places >= 0)
     groups = np.where(is_known, groups, len(public.group_names))
-    return Rows(numbers, levels, groups.astype(np.int32))
+    return Rows(numbers, levels, groups.astype(np.int32), beyond)
 
 
-def _checked_table(x: Any, public: Public) -> Table:
+def checked_table(x: Any, public: Public) -> Table:
+    """A `Table`, or a frame as one, that has rows and the schema's columns."""
     names = [field.name for field in public.schema.fields]
     if not isinstance(x, Table):
         if (frame := containers.as_frame(x)) is None:

@@ -37,6 +37,7 @@ def test_the_page_of_an_audit(tmp_path):
     path = EXAMPLES / "segments.csv"
     findings = commands.audit(path, cluster="segment", sensitive=["sex"], out=tmp_path)
     table, sex = pd.read_csv(path), {"name": "sex", "type": "string", "role": "group"}
+    assert findings.pop("safe_to_pass_on") == ["report.html"]
     assert findings == metrics.examine(table["segment"], table["sex"])
     for groups, clusters in [("sex", "segment"), (table["sex"], table["segment"])]:
         about = {"source": path.name, "schema": {"fields": [sex]}}

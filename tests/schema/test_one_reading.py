@@ -20,7 +20,7 @@ from fairjax.io.tables import open_table
 from fairjax.schema import containers, inference, values
 from fairjax.schema.fields import Schema
 from fairjax.schema.table import Table
-from fairjax.segments import reading
+from fairjax.segments import api, reading
 from tests import cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
@@ -169,7 +169,10 @@ def test_one_more_line_of_any_bytes_adds_one_row_at_most(tmp_path_factory, line,
 )
 def test_the_mechanism_gets_the_same_rows_and_one_more(kind, column, added):
     public = reading.public_of({"fields": [cells.descriptor(kind, cells.MISSING_VALUES[1])]})
-    before, after = (reading.rows_of({"x": own}, public) for own in (column, [*column, added]))
+    before, after = (
+        reading.rows_of(api.private_values({"x": own}, public, None, False), public)
+        for own in (column, [*column, added])
+    )
     assert len(np.unique(np.hstack(before[:2]))) == 2
     np.testing.assert_array_equal(np.hstack(after[:2])[:-1], np.hstack(before[:2]))
 
@@ -177,7 +180,7 @@ def test_the_mechanism_gets_the_same_rows_and_one_more(kind, column, added):
 def test_a_key_that_is_spelled_more_like_the_schemas_is_refused():
     public = reading.public_of({"fields": [OTHER]})
     with pytest.raises(InputError, match="'Other', 'other'"):
-        reading.rows_of([{"Other": 1}, {"Other": 2}, {"other": 3}], public)
+        reading.checked_table([{"Other": 1}, {"Other": 2}, {"other": 3}], public)
 
 
 def test_merged_cells_and_two_sheets_are_no_rows_of_their_own(tmp_path):

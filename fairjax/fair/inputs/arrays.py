@@ -14,7 +14,7 @@ from fairjax.errors import InputError, note
 from fairjax.fair.core.sampling import Layout
 from fairjax.images import LazyImages, unit_pixels, white
 from fairjax.metrics import categories, weights
-from fairjax.schema import columns, containers
+from fairjax.schema import columns, containers, disclosure
 from fairjax.schema.cells import Cells
 from fairjax.schema.fields import Schema
 
@@ -188,6 +188,7 @@ class Rows:
         weights: [n] with a mean of one, if any were given.
         schema: What the user declared of a table's columns.
         attributes: [groups, attributes] index of each group's value of each.
+        stand_in: The group that those of under ten rows were fitted as, if there were any.
     """
 
     inputs: Any
@@ -197,6 +198,16 @@ class Rows:
     weights: np.ndarray | None = None
     schema: Schema | None = None
     attributes: Any = None
+    stand_in: int | None = None
+
+    @property
+    def common_values(self) -> dict[str, tuple[str, ...]]:
+        """For each sensitive column, its values in the groups of ten rows or more."""
+        is_common = np.bincount(self.groups) >= limits.LEAST_SHOWN
+        common = (name for name, has in zip(self.group_names, is_common, strict=True) if has)
+        return dict(
+            zip(self.sensitive, categories.values_in(common, len(self.sensitive)), strict=True)
+        )
 
     def describe(self) -> dict[str, Any]:
         """Enough to tell these rows from any others, and to say how they differ."""
@@ -252,7 +263,13 @@ def checked_rows(
     if isinstance(inputs, pd.DataFrame):
         inputs, groups = categories.without_groups(inputs, groups)
     each = categories.attributes(groups, len(inputs))
+    written = categories.combined(each)[0]
+    each = [categories.for_fitting(*own) for own in each] if separately else each
     names, group_ids = categories.combined(each)
+    if not separately:
+        names, group_ids = categories.for_fitting(names, group_ids)
+    has_pooled = disclosure.POOLED in names
+    stand_in = len(names) - 1 if has_pooled else int(np.bincount(group_ids).argmax())
     _, first_rows = np.unique(group_ids, return_index=True)
     attributes = np.column_stack([codes[first_rows] for _, codes in each])
     sensitive = categories.column_names(groups)
@@ -266,4 +283,13 @@ def checked_rows(
     limits.check("combinations", len(names), "The sensitive attribute")
     own = None if sample_weight is None else weights.checked(sample_weight, len(inputs))
     schema = schema and Schema.of(schema)
-    return Rows(inputs, group_ids, tuple(names), sensitive, own, schema, attributes)
+    return Rows(
+        inputs,
+        group_ids,
+        tuple(names),
+        sensitive,
+        own,
+        schema,
+        attributes,
+        None if names == written else stand_in,
+    )

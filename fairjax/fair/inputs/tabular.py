@@ -13,7 +13,7 @@ from fairjax.fair.core.sampling import Layout
 from fairjax.fair.inputs.arrays import standardized
 from fairjax.metrics import categories
 from fairjax.metrics.weights import resampled
-from fairjax.schema import columns, inference, levels, vectors
+from fairjax.schema import columns, disclosure, inference, levels, vectors
 from fairjax.schema.declared import Declared
 from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import Table
@@ -144,13 +144,17 @@ class TablePreprocessor:
         weights: np.ndarray | None = None,
         outliers: int = 0,
         one_hot: bool = False,
+        groups: dict[str, tuple[str, ...]] | None = None,
     ) -> "TablePreprocessor":
         """The map for a training table. What it leaves out, fills in or clips, it tells.
 
         Where up to `outliers` values at each end make most of a column's spread, they are clipped.
         With `one_hot`, a category's indicators are not scaled up to a total variance of one.
+        `groups` has the values of each sensitive column that are common enough to be named.
         """
         schema, frame = inference.features_of(Table.of(frame), declared or Declared())
+        if len(frame) >= disclosure.LEAST_ROWS:
+            schema, frame = _without_sparse_columns(schema, frame)
         if frame.columns.empty:
             raise InputError(
                 "No column is left to cluster by: each is sensitive, the label, constant, free "
@@ -167,7 +171,10 @@ class TablePreprocessor:
             note(f"A few outliers were clipped, lest they set the scale of {listing(clipped)}.")
         if gaps:
             note(f"A missing value counts as the column's median or average in {listing(gaps)}.")
-        return cls(tuple(fitted), schema)
+        named = {column.name: column.levels for column in fitted} | (groups or {})
+        numbers = [column.name for column in fitted if column.kind == "number"]
+        ranges = {name: _usual_range(as_floats(frame[name])) for name in numbers}
+        return cls(tuple(fitted), disclosure.passed_on(schema, named, ranges))
 
     def read(self, x: Any) -> pd.DataFrame:
         """The values of a table's features, read as they were in training."""
@@ -203,6 +210,28 @@ def _with_levels(field: Field, column: Column) -> Field:
     return dataclasses.replace(field, levels=named)
 
 
+def _without_sparse_columns(schema: Schema, frame: pd.DataFrame) -> tuple[Schema, pd.DataFrame]:
+    """A model's mean of such a column, times its rows, would be a few people's values."""
+
+    def is_sparse(values: pd.Series) -> bool:
+        if kind_of(values) in ("category", "vector"):
+            return 0 < values.count() < limits.LEAST_SHOWN
+        return values.count() > 0 and disclosure.is_sparse(as_floats(values))
+
+    if not (sparse := [name for name, values in frame.items() if is_sparse(values)]):
+        return schema, frame
+    note(f"Left out {listing(sparse)}: {disclosure.SPARSE}.")
+    left_out = {name: Field(name, "left out", reason=disclosure.SPARSE) for name in sparse}
+    fields = tuple(left_out.get(field.name, field) for field in schema.fields)
+    return dataclasses.replace(schema, fields=fields), frame.drop(columns=sparse)
+
+
+def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
+    """A rounded range that holds all of [n] numbers but the few furthest."""
+    low, high = disclosure.ends(np.sort(numbers[~np.isnan(numbers)]), limits.LEAST_SHOWN - 1)
+    return float(f"{low - 0.5:.3g}"), float(f"{high + 0.5:.3g}")
+
+
 def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column:
     name, kind, known = str(values.name), kind_of(values), values.notna().to_numpy()
     if not known.any():
@@ -216,25 +245,28 @@ def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column
         return dataclasses.replace(column, scale=scale, mean=tuple(mean.tolist()))
     numbers = as_floats(values)
     order = np.flatnonzero(known)[np.argsort(numbers[known])]
-    median = float(np.median(numbers[order[resampled(weights[order], len(order))]]))
+    ordered = numbers[order[resampled(weights[order], len(order))]]
+    median = disclosure.at_rank(ordered, (len(ordered) - 1) / 2)
     column = dataclasses.replace(column, median=median, usual=usual_sizes(numbers))
     numbers = np.where(known, numbers, median)
     mean, scale = _moments(numbers, weights)
-    low, high = np.sort(numbers)[[max(outliers, 0), -1 - max(outliers, 0)]].tolist()
+    if len(numbers) >= disclosure.LEAST_ROWS:  # A few wild values would show through the moments.
+        outliers = max(outliers, limits.LEAST_SHOWN - 1)
+    low, high = disclosure.ends(np.sort(numbers), outliers)
     fences = 2 * low - high, 2 * high - low
     clipped_mean, clipped_scale = _moments(numbers.clip(*fences), weights)
-    if low < high and clipped_scale < scale / 2:
+    if outliers > 0 and low < high and clipped_scale < scale / 2:
         mean, scale = clipped_mean, clipped_scale
         column = dataclasses.replace(column, limits=fences)
     return dataclasses.replace(column, scale=scale, mean=float(mean))
 
 
 def usual_sizes(numbers: np.ndarray) -> tuple[float, ...]:
-    """`Column.usual`. It is rounded, and never the value of one of the ten furthest people."""
+    """`Column.usual`. It is rounded, and leaves out the ten furthest people at each end."""
     sizes = np.sort(np.abs(numbers[np.abs(numbers) > 0]))
     tail = max(len(sizes) // 100, limits.LEAST_SHOWN)
-    found = sizes[[tail, len(sizes) // 2, -1 - tail]] if len(sizes) > 4 * tail else ()
-    return tuple(float(f"{size:.3g}") for size in found)
+    ranks = (tail, len(sizes) // 2, len(sizes) - 1 - tail) if len(sizes) > 4 * tail else ()
+    return tuple(float(f"{disclosure.at_rank(sizes, rank):.3g}") for rank in ranks)
 
 
 def _moments(numbers: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:

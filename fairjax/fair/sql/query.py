@@ -12,7 +12,7 @@ from fairjax.fair.inputs.tabular import Column, TablePreprocessor
 from fairjax.fair.model import Model
 from fairjax.fair.sql import amounts, categories
 from fairjax.fair.sql.syntax import case, joined, name, number
-from fairjax.schema import columns, dates, values
+from fairjax.schema import columns, dates, disclosure, values
 from fairjax.schema.fields import Field
 
 _MOST_COLUMNS = 1600  # PostgreSQL takes 1,664 in one SELECT, and SQLite 2,000.
@@ -159,8 +159,9 @@ def _terms(
                 f"{number(card.slopes[index][0, cluster] / column.scale)} * {feature.alias}"
             )
     if card.by_group is not None:
-        points = map(number, card.by_group[:, cluster])
-        terms.append(case(zip(_group_tests(model, groups), points, strict=True), "NULL"))
+        points = [*map(number, card.by_group[:, cluster])]
+        other = "NULL" if model.stand_in is None else points[model.stand_in]
+        terms.append(case(zip(_group_tests(model, groups), points, strict=True), other))
     return terms
 
 
@@ -176,6 +177,9 @@ def _group_tests(model: Model, groups: Sequence[_Input]) -> list[str]:
     """For each of the model's groups, whether a row is in it."""
     fields, tests = model.group_fields, []
     for group_name in model.group_names:
+        if group_name == disclosure.POOLED:  # It takes whoever is in no other.
+            tests.append("1 = 0")
+            continue
         parts = str(group_name).split(" & ", len(fields) - 1)
         places = (
             _MISSING if part == columns.MISSING else field.levels.index(part)

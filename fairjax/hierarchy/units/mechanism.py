@@ -20,7 +20,7 @@ from fairjax.hierarchy.units import edge, event
 from fairjax.hierarchy.units import person as people
 from fairjax.hierarchy.units.released import Channel, Release, sealed
 from fairjax.privacy import guarantee, noise
-from fairjax.privacy.budget import Budget
+from fairjax.privacy.budget import Budget, after_charge
 from fairjax.privacy.guarantee import Terms
 
 Mechanism = Callable[[Array, np.ndarray, Any], ArrayLike]
@@ -71,16 +71,19 @@ def release(
         raise InputError(data.refusals[terms.unit])
     if budget is not None:
         Budget(budget).spend(terms, release_id)
-    if isinstance(data, Graph) and protect == "weight":
-        if terms.delta:  # A change's L2 length is at most its L1 length.
-            deviation = terms.sensitivity * noise.gaussian_deviation(terms.epsilon, terms.delta)
-            noisy = noise.add_gaussian(data.weights, deviation)
-        else:
-            noisy = noise.add_laplace(data.weights, terms.epsilon, terms.sensitivity)
-        made = _of_weights(noisy, data, terms, noise.SECURE_NOISE)
+    with after_charge(budget, terms):
+        return sealed(dataclasses.replace(_with_secure_noise(data, terms), release_id=release_id))
+
+
+def _with_secure_noise(data: Any, terms: guarantee.Terms) -> Release:
+    if not (isinstance(data, Graph) and terms.unit == "weight"):
+        return _of_hidden_ties(noise.Secure(), data, terms)
+    if terms.delta:  # A change's L2 length is at most its L1 length.
+        deviation = terms.sensitivity * noise.gaussian_deviation(terms.epsilon, terms.delta)
+        noisy = noise.add_gaussian(data.weights, deviation)
     else:
-        made = _of_hidden_ties(noise.Secure(), data, terms)
-    return sealed(dataclasses.replace(made, release_id=release_id))
+        noisy = noise.add_laplace(data.weights, terms.epsilon, terms.sensitivity)
+    return _of_weights(noisy, data, terms, noise.SECURE_NOISE)
 
 
 def simulate_release(

@@ -87,6 +87,8 @@ def _with_marks_as_written(field: Field, table: Table) -> Field:
     codes, texts, _ = cells.distinct
     commonest = [*itertools.islice(field.absent, limits.MOST_PUBLIC_LEVELS)]
     is_absent = np.isin(texts.to_numpy(zero_copy_only=False), commonest)[codes]
+    if (is_declared := cells.metadata.is_missing) is not None:  # Such a code needs no mark.
+        is_absent &= ~is_declared | (cells.distinct.counts[codes] >= limits.LEAST_SHOWN)
     absent = cells.source[is_absent & (cells.types != Type.EMPTY) & (cells.types != Type.OTHER)]
     marks = [*field.marks, *map(str, absent.drop_duplicates())]
     return dataclasses.replace(field, missing=tuple(dict.fromkeys(marks)))
@@ -104,7 +106,9 @@ def _true_to_standard(descriptor: Descriptor, field: Field, table: Table) -> Des
     test = tests.get(field.kind)
     if field.kind == "category" and is_workbook and any(map(_may_be_typed, texts)):
         test = None
-    valid = test(descriptor, field, cells, texts) if test else None
+    are_all_marked = {*map(levels.spelling, field.absent)} <= {*map(levels.spelling, marks)}
+    is_checked = test and (are_all_marked or cells.metadata.is_missing is None)
+    valid = test(descriptor, field, cells, texts) if test and is_checked else None
     return valid or descriptors.loosened(descriptor, field.kind)
 
 

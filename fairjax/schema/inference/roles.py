@@ -103,6 +103,17 @@ def unwanted(values: pd.Series, names: Iterable[str]) -> str | None:
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
+def names_an_id(name: str) -> bool:
+    """Whether a column's `columns.words` say that it tells people or things apart."""
+    is_unit = _UNIT_NAME.fullmatch(name) and not _WORD_IN_ID.search(name)
+    return bool(
+        is_unit
+        or _ID_NAME.search(name)
+        or _ACCOUNT_NAME.search(name)
+        or "email" in name.replace(" ", "")
+    )
+
+
 def _is_weight(name: str, values: pd.Series) -> bool:
     if _BODY.search(name) or (values < 0).any():
         return False

@@ -40,7 +40,9 @@ def settle(
     features = [field for field in fields.values() if field.role == "feature"]
     for field, column in _with_siblings_codes(table, features, frame, given):
         fields[field.name], frame[field.name] = field, column
-    is_public = declared.schema is not None and Schema.of(declared.schema).is_public
+    # Whatever the rows have added, be it one missing code or a column's name, may tell of them.
+    stated = Schema((), False) if declared.schema is None else Schema.of(declared.schema)
+    is_public = stated.is_public and fields == given and len(fields) == len(stated.fields)
     return Schema(tuple(fields.values()), is_public), pd.DataFrame(frame, table.frame.index)
 
 
@@ -109,7 +111,9 @@ def carried_over(earlier: Schema, table: Table) -> Schema:
 
 
 def _with_marks(field: Field, marks: Sequence[str]) -> Field:
-    return dataclasses.replace(field, missing=tuple(dict.fromkeys((*field.marks, *marks))))
+    more = tuple(mark for mark in dict.fromkeys(marks) if mark not in field.marks)
+    inferred = field.inferred_marks + more
+    return dataclasses.replace(field, missing=field.marks + more, inferred_marks=inferred)
 
 
 def typed(table: Table, field: Field, evidence: Spellings | None = None) -> tuple[Field, pd.Series]:
@@ -122,7 +126,7 @@ def typed(table: Table, field: Field, evidence: Spellings | None = None) -> tupl
         marks = () if is_read else missing.marks(cells, field)
         if field.role == "cluster":  # Any tool may have a cluster 9, or -1.
             marks = tuple(mark for mark in marks if not re.fullmatch("-?[0-9]", mark))
-        field = dataclasses.replace(field, missing=marks)
+        field = dataclasses.replace(field, missing=marks, inferred_marks=marks)
     if kind == "options":
         field = dataclasses.replace(field, delimiter=field.delimiter or kinds.delimiter_of(cells))
         field = dataclasses.replace(field, levels=field.levels or kinds.options_of(cells, field))

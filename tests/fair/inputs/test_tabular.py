@@ -66,11 +66,11 @@ def test_new_rows_are_filled_in_from_the_training_data():
 
 
 def test_missing_sensitive_values_are_a_group_and_small_groups_get_a_warning():
-    sex = PEOPLE["sex"].mask(np.arange(200) < 4)
+    sex = PEOPLE["sex"].mask(np.arange(200) < 14)
     with pytest.warns(FairjaxWarning) as notes:
         model = fair.fit(KEY, PEOPLE[["age", "sex"]], sex, {"k": 2, "method": "falg"})
     said = " ".join(str(note.message) for note in notes)
-    assert "'sex' is missing in 4 row(s)" in said and "the smallest only 4" in said
+    assert "'sex' is missing in 14 row(s)" in said and "the smallest only 14" in said
     assert model.group_names == ("f", "m", "(missing)") and model.preprocessor.shape == (1,)
     assert fair.assign(model, PEOPLE).shape == (200, 2)
     with pytest.raises(InputError, match="no column 'sex'"):
