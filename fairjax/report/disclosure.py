@@ -46,6 +46,15 @@ def places_of_groups(findings: Mapping[str, Any]) -> np.ndarray:
     return _pooled_names(findings, _named_groups(findings))[1]
 
 
+def pooled_only(findings: Findings, like: Findings | None = None) -> Findings:
+    """The findings with their rare groups as one, and nothing withheld. `like` is as below."""
+    whole, each = like or findings, findings.get("separately", {})
+    return _with_groups_pooled(findings, _named_groups(whole)) | {
+        "held_out": findings.get("held_out") and pooled_only(findings["held_out"], whole),
+        "separately": {name: pooled_only(own) for name, own in each.items()},
+    }
+
+
 def censored(findings: Findings, like: Findings | None = None) -> Findings:
     """Findings that tell nothing of the small cells. "withheld" counts those in each part.
 
@@ -174,9 +183,8 @@ def _with_groups_pooled(findings: Findings, named: Collection[Any]) -> Findings:
 
     def merged(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
         rare = [part for part in parts if part["group"] not in named]
-        sums = {
-            key: sum(part[key] for part in rare) for key in ("rows", "weight", "effective_rows")
-        }
+        keys = "rows", "weight", "effective_rows", "share"
+        sums = {key: sum(part[key] for part in rare) for key in keys}
         return [
             *(part for part in parts if part["group"] in named),
             {"group": POOLED, **_BLANK, **sums},

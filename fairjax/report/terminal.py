@@ -4,11 +4,12 @@ import textwrap
 
 from fairjax.errors import printable
 from fairjax.metrics.findings import KEYS, Findings
-from fairjax.report import tables, verdict
+from fairjax.report import disclosure, tables, verdict
 
 
 def audit(findings: Findings, *, by_cluster: bool = False) -> str:
     """The verdict, the metrics with their uncertainty, and optionally each cluster's groups."""
+    findings = disclosure.pooled_only(findings)
     parts = ["\n".join(map(_filled, [verdict.overall(findings)[0], *verdict.remarks(findings)]))]
     for found in verdict.verdicts(findings):
         lines = (_filled(text, "  ") for text in (found.detail, found.remedy) if text)

@@ -19,6 +19,8 @@ from fairjax.segments.api import Publication
 from fairjax.segments.measurement import MARGIN
 
 _DRAWS = 2000
+_LEAST_STEPS = {"date": 1.0, "duration": 1 / 86_400}  # In days.
+_PREFIXES = {(True, False): "at most ", (False, True): "at least ", (True, True): "clipped "}
 
 
 class _Trait(NamedTuple):
@@ -154,43 +156,47 @@ def profiles(publication: Publication) -> Iterator[_Trait]:
     means = measurement.means(publication.released.measured, publication.public)
     for cluster in range(len(publication.sizes)):
         for place, (column, level) in enumerate(entries):
-            here, overall = (_Figure(*(own[row, place] for own in means)) for row in (cluster, -1))
+            kind = "share" if level else column.kind
+            here, overall = (
+                _Figure.rounded(kind, *(own[row, place] for own in means)) for row in (cluster, -1)
+            )
             spread = (
                 max(overall.value * (1 - overall.value), 0.05) ** 0.5 if level else column.scale
             )
             # A level tells of a segment only by being common in it.
             gap = here.value - overall.value if level else abs(here.value - overall.value)
-            lead = (gap - here.margin - overall.margin) / spread
-            kind = "share" if level else column.kind
-            yield _Trait(
-                cluster, column.name, level, *here.written(kind), *overall.written(kind), lead
-            )
+            lead = round((gap - here.margin - overall.margin) / spread, 9)
+            yield _Trait(cluster, column.name, level, *here.written(), *overall.written(), lead)
 
 
 class _Figure(NamedTuple):
-    """One entry of `measurement.Means`."""
+    """An entry of `measurement.Means`, whose value and margin are multiples of `step`."""
 
+    kind: str
     value: float
     margin: float
-    may_be_lower: bool
-    may_be_higher: bool
+    step: float
+    prefix: str
 
-    def written(self, kind: str) -> tuple[str, str]:
-        """The figure, and a margin that allows for its rounding too."""
-        if kind == "share":
-            percent = round(100 * self.value)
-            return (
-                f"{percent}%",
-                f"{math.ceil(100 * self.margin + abs(100 * self.value - percent))}%",
-            )
-        least_step = {"date": 1.0, "duration": 1 / 86_400}.get(kind, 0.0)
-        step = max(10.0 ** (math.floor(math.log10(self.margin)) - 1), least_step)
-        value = step * round(self.value / step)
-        margin = step * math.ceil((self.margin + abs(self.value - value)) / step)
-        digits = max(-math.floor(math.log10(step)), 0)
-        figure, within = (f"{own:,.{digits}f}" for own in (value, margin))
-        if kind != "number":
-            figure = tables.amount(value, kind)
-            within = within if kind == "date" else tables.amount(margin + least_step, kind)
-        prefixes = {(True, False): "at most ", (False, True): "at least ", (True, True): "clipped "}
-        return prefixes.get((self.may_be_lower, self.may_be_higher), "") + figure, within
+    @classmethod
+    def rounded(
+        cls, kind: str, value: float, margin: float, may_be_lower: bool, may_be_higher: bool
+    ) -> "_Figure":
+        """The margin allows for the rounding too."""
+        two_digits = 10.0 ** (math.floor(math.log10(max(margin, 1e-300))) - 1)
+        step = 0.01 if kind == "share" else max(two_digits, _LEAST_STEPS.get(kind, 0))
+        near = step * round(value / step)
+        wider = step * math.ceil((margin + abs(value - near)) / step)
+        return cls(kind, near, wider, step, _PREFIXES.get((may_be_lower, may_be_higher), ""))
+
+    def written(self) -> tuple[str, str]:
+        """The figure and its margin."""
+        if self.kind == "share":
+            return f"{self.value:.0%}", f"{self.margin:.0%}"
+        digits = max(-math.floor(math.log10(self.step)), 0)
+        figure, within = (f"{own:,.{digits}f}" for own in (self.value, self.margin))
+        if self.kind != "number":
+            figure = tables.amount(self.value, self.kind)
+        if self.kind == "duration":
+            within = tables.amount(self.margin + _LEAST_STEPS["duration"], self.kind)
+        return self.prefix + figure, within

@@ -101,8 +101,9 @@ def with_write_ins(count):
 @pytest.mark.parametrize("count", [1, 20, 100])
 def test_peoples_own_words_are_pooled_and_the_shares_are_right(count):
     table = with_write_ins(count)
-    page = report.html(metrics.examine(table["segment"], table["gender"]))
-    assert "own word" not in page and "(rare)" in page
+    findings = metrics.examine(table["segment"], table["gender"])
+    page, text = report.html(findings), report.text(findings, by_cluster=True)
+    assert all("own word" not in own and "(rare)" in own for own in (page, text))
     widths = re.findall(r"width: ([\d.]+)%; background", page.split("<bdi>a</bdi>")[1])[:2]
     total = 100 + -(-count // 4)
     np.testing.assert_allclose(np.array(widths, float), [4000 / total, 6000 / total], atol=3)
