@@ -54,7 +54,7 @@ def test_a_failure_names_its_flag_and_the_flag_passes_the_gate(cluster, run, peo
 
     said, found = cluster("--k=3", *BALANCE, "--keep=number,sex", "--overwrite")
     assert "The four-fifths rule: Pass" in said and "times the cost of k-means" in said
-    assert found["rows"] == 40_000 and found["held_out"].keys() == found.keys()
+    assert found["rows"] == 40_000 and {*found} - {*found["held_out"]} == {"safe_to_pass_on"}
     assert found["fit"]["balance"]["reached"] and run(*gate, "--check")[0] == 0
 
     written = pd.read_csv(tmp_path / "out/assignments.csv", dtype={"number": str})

@@ -109,7 +109,7 @@ def test_the_estimate_of_the_group_that_sets_the_prices_has_not_seen_its_row():
 
 def test_intersections_and_a_small_minority_are_balanced_and_strays_are_named():
     fitted, new = (sample(rows, 2, (0.5, 0.3, 0.15, 0.05)) for rows in (ROWS, 60_000))
-    fitted.loc[:1, "sex"] = 4
+    fitted.loc[:11, "sex"] = 4
     groups = [np.c_[np.divmod(table.pop("sex"), 2)] for table in (fitted, new)]
     with pytest.warns(FairjaxWarning) as notes:
         model = fair.fit(KEY, fitted, groups[0], CONFIG, use_group=True)
@@ -162,7 +162,7 @@ def sizes(model, table):
 
 
 @pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
-def test_outliers_get_no_cluster_and_blind_no_column_but_for_the_baselines(blobs, quick):
+def test_outliers_get_no_cluster_and_blind_no_column(blobs, quick):
     x, groups, labels = blobs
     table = (
         pd.DataFrame(x[:, :3]).add_prefix("x").assign(rare=np.where(np.arange(240) == 5, "y", "n"))
@@ -172,7 +172,7 @@ def test_outliers_get_no_cluster_and_blind_no_column_but_for_the_baselines(blobs
     assert metrics.audit(fair.assign(model, table), groups, labels)["accuracy"] > 0.95
     assert model.config["min_size"] == 10 and model.preprocessor.columns[0].scale < 5
     plain = fair.fit(KEY, table, groups, {"k": 3, "method": "kmeans"})
-    assert sizes(plain, table).min() == 1 and not plain.preprocessor.columns[0].limits
+    assert plain.preprocessor.columns[0].scale < 5  # Or its scale would tell of the outlier.
 
 
 @pytest.mark.parametrize(

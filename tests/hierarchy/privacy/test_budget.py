@@ -96,20 +96,21 @@ def test_a_changed_file_is_refused_and_never_reopened(path, change, cause):
         Budget.open(path, 1)
 
 
-def spend_until_refused(path, receipts):
+def spend_until_refused(path, receipts, epsilon):
     with receipts.open("a", buffering=1) as file:
         try:
             while True:
-                Budget(path).spend(Terms("edge", 0.1), "id")
+                Budget(path).spend(Terms("edge", epsilon), "id")
                 file.write("paid\n")
         except BudgetError:
             pass
 
 
-def spenders(path, receipts, count):
+def spenders(path, receipts, count, epsilon=0.1):
     context = multiprocessing.get_context("fork")
     processes = [
-        context.Process(target=spend_until_refused, args=(path, receipts)) for _ in range(count)
+        context.Process(target=spend_until_refused, args=(path, receipts, epsilon))
+        for _ in range(count)
     ]
     for process in processes:
         process.start()
@@ -129,10 +130,10 @@ def test_racing_processes_spend_exactly_the_total(path, tmp_path):
 @forks
 @quiet_forks
 def test_a_kill_leaves_it_whole_and_unlocked(path, tmp_path):
-    budget, receipts = Budget.open(path, 1e6), tmp_path / "receipts"
+    budget, receipts = Budget.open(path, 30), tmp_path / "receipts"
     for _ in range(8):
         before = len(budget.statement().releases)
-        (process,) = spenders(path, receipts, 1)
+        (process,) = spenders(path, receipts, 1, 1e-6)
         while len(budget.statement().releases) < before + 2 and process.is_alive():
             time.sleep(0.001)
         os.kill(process.pid, signal.SIGKILL)

@@ -30,7 +30,7 @@ def files(tmp_path, monkeypatch):
     Path("export.csv").write_text("source;target\nann;bo\nbo;cy\n")
     Path("nodes.csv").write_text("name\nann\nbo\ncy\n")
     Path("upper.csv").write_text("name\nAnn\nBo\nCy\n")
-    return hierarchy.Budget.open("budget.json", 100, 0.5)
+    return hierarchy.Budget.open("budget.json", 30, 0.001)
 
 
 def test_no_real_release_has_a_unit_by_default(run, files):
