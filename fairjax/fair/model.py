@@ -84,8 +84,8 @@ class Model:
         given = {field.name: field for field in self.schema.having("group")} if self.schema else {}
         known = categories.values_in(self.group_names, len(self.sensitive))
         return [
-            dataclasses.replace(given.get(name, Field(name, "group", "category")), levels=own)
-            for name, own in zip(self.sensitive, known, strict=True)
+            dataclasses.replace(given.get(name, Field(name, "group", "category")), levels=values)
+            for name, values in zip(self.sensitive, known, strict=True)
         ]
 
     @property

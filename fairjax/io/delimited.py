@@ -43,8 +43,8 @@ def sniff(text: str) -> str:
     is_plain = max(alike[mark] for mark in "\t;|") > max(alike[","], len(kept) / 2)
     marks = [*"\t;|"] if is_plain else [*SEPARATORS]
     sample = re.sub(" +", " ", "\n".join(kept))
-    found = clevercsv.Detector().detect(sample, delimiters=marks, method="consistency")
-    return (found and found.delimiter) or max(marks if is_plain else ",", key=alike.__getitem__)
+    dialect = clevercsv.Detector().detect(sample, delimiters=marks, method="consistency")
+    return (dialect and dialect.delimiter) or max(marks if is_plain else ",", key=alike.__getitem__)
 
 
 def _most_alike(counts: Iterable[int]) -> int:

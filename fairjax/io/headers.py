@@ -33,10 +33,10 @@ class _Head(NamedTuple):
         texts = [text.strip() for text in head.ravel()]
         array = pa.array(texts, pa.large_string())
         each = np.array(texts, object), numerals.read(array).is_number, numerals.is_blank(array)
-        return cls(*(own.reshape(head.shape) for own in each))
+        return cls(*(array.reshape(head.shape) for array in each))
 
     def rows(self, which: slice | np.ndarray) -> "_Head":
-        return _Head(*(own[which] for own in self))
+        return _Head(*(array[which] for array in self))
 
     @property
     def shares_of_numbers(self) -> np.ndarray:

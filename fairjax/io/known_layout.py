@@ -26,7 +26,11 @@ def of_text(text: str, path: Path, names: Sequence[str]) -> Table:
     places = np.flatnonzero(mask(pc.match_substring_regex(lines, _quick_test(names))))
     candidates = zip(places.tolist(), lines.take(places).to_pylist(), strict=True)
     split = {place + 1: _split_header(line, path, names) for place, line in candidates}
-    having = {number: own for number, own in split.items() if _has_names(own[1], path, names)}
+    having = {
+        number: candidate
+        for number, candidate in split.items()
+        if _has_names(candidate[1], path, names)
+    }
     if not having:
         first = next((line for line in text[: 1 << 20].split("\n") if line.strip()), "")
         raise _no_header(_split_header(first, path, names)[1], path, names)

@@ -53,7 +53,7 @@ def read(kind: str, content: bytes, path: Path, encoding: str | None) -> Table:
 
 def _metadata(cells: Cells, labels: Mapping[Any, str], ranges: Sequence[Any]) -> Metadata:
     """A code that is labelled "Refused" is missing, though the file may not declare it so."""
-    ends = [(own["lo"], own["hi"]) for own in ranges]
+    ends = [(span["lo"], span["hi"]) for span in ranges]
     ends += [(code, code) for code, label in labels.items() if _NO_ANSWER.fullmatch(label)]
     is_missing, codes = np.zeros(len(cells), bool), list[Any]()
     for low, high in ends:

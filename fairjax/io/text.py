@@ -95,8 +95,8 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     """Text from that encoding, or else from Unicode or Windows-1252. Lines end in newlines."""
     if encoding:
         return decode_as_declared(content, path, encoding, is_private=False)
-    found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    best = min(found, key=lambda match: match.encoding != "utf_8", default=None)
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     text = str(best or "").rstrip("\0\x1a")
     is_garbled = best and best.encoding == "cp1252" and best.chaos > _MOST_CHAOS
     if best is None or is_garbled or "\0" in text:

@@ -161,7 +161,7 @@ def as_columns(values: Any) -> Any:
 def values_in(group_names: Iterable[Any], count: int) -> list[tuple[str, ...]]:
     """For each of so many attributes, its values in these combinations, less the missing one."""
     parts = [str(name).split(" & ", count - 1) for name in group_names if name != disclosure.POOLED]
-    each = ((own[place] for own in parts if place < len(own)) for place in range(count))
+    each = ((values[place] for values in parts if place < len(values)) for place in range(count))
     return [tuple(dict.fromkeys(v for v in values if v != columns.MISSING)) for values in each]
 
 

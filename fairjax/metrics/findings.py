@@ -345,7 +345,9 @@ def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
     def rank(name: str) -> tuple[int, int, float]:
         """The verdict is the worse of those on all rows and on the rows that were held out."""
         parts = each[name], each[name].get("held_out") or each[name]
-        of_all, held_out = (["fail", "unclear", "pass"].index(own["four_fifths"]) for own in parts)
+        of_all, held_out = (
+            ["fail", "unclear", "pass"].index(part["four_fifths"]) for part in parts
+        )
         return min(of_all, held_out), of_all, parts[1]["judged"]["selection_ratio"]
 
     worst = min(each, key=rank)

@@ -51,7 +51,7 @@ def pooled_only(findings: Findings, like: Findings | None = None) -> Findings:
     whole, each = like or findings, findings.get("separately", {})
     return _with_groups_pooled(findings, _named_groups(whole)) | {
         "held_out": findings.get("held_out") and pooled_only(findings["held_out"], whole),
-        "separately": {name: pooled_only(own) for name, own in each.items()},
+        "separately": {name: pooled_only(part) for name, part in each.items()},
     }
 
 
@@ -79,8 +79,8 @@ def censored(findings: Findings, like: Findings | None = None) -> Findings:
     ]
     groups = [*map(_summed, findings["groups"], zip(*cells, strict=True))]
     clusters = [
-        _summed(cluster, own) | {"groups": _with_shares(own, weights_of_row)}
-        for cluster, own, weights_of_row in zip(
+        _summed(cluster, members) | {"groups": _with_shares(members, weights_of_row)}
+        for cluster, members, weights_of_row in zip(
             findings["clusters"], cells, hidden_weights, strict=True
         )
     ]
@@ -190,9 +190,9 @@ def _with_groups_pooled(findings: Findings, named: Collection[Any]) -> Findings:
             {"group": POOLED, **_BLANK, **sums},
         ]
 
-    def renamed(found: dict[str, Any] | None) -> dict[str, Any] | None:
-        keys = {"group", "best_group"} & {*(found or ())}
-        return found and found | {key: POOLED for key in keys if found[key] not in named}
+    def renamed(finding: dict[str, Any] | None) -> dict[str, Any] | None:
+        keys = {"group", "best_group"} & {*(finding or ())}
+        return finding and finding | {key: POOLED for key in keys if finding[key] not in named}
 
     small = [*map(renamed, findings["small_groups"])]
     pool = [group for group in small if group and group["group"] == POOLED]
@@ -200,7 +200,9 @@ def _with_groups_pooled(findings: Findings, named: Collection[Any]) -> Findings:
     costliest = renamed(findings.get("costliest"))
     return findings | {
         "groups": merged(findings["groups"]),
-        "clusters": [own | {"groups": merged(own["groups"])} for own in findings["clusters"]],
+        "clusters": [
+            cluster | {"groups": merged(cluster["groups"])} for cluster in findings["clusters"]
+        ],
         "small_groups": [
             *(group for group in small if group not in pool),
             *[{"group": POOLED, "is_under": is_under}] * bool(pool),
@@ -216,22 +218,29 @@ def _with_groups_pooled(findings: Findings, named: Collection[Any]) -> Findings:
 def _without_names_of_small_groups(fit: dict[str, Any] | None) -> dict[str, Any] | None:
     if not (fit and fit["balance"]):
         return fit
-    said = [own for own in fit["balance"]["warnings"] if not own.startswith("Too small to be")]
+    said = [text for text in fit["balance"]["warnings"] if not text.startswith("Too small to be")]
     return fit | {"balance": fit["balance"] | {"warnings": said}}
 
 
 def _with_small_clusters_renamed(findings: Findings, whole: Findings) -> Findings:
     """A number names nobody, but another tool's cluster may be named in somebody's own words."""
-    small = [own for own in whole["clusters"] if own["rows"] < LEAST and not own.get("set_aside")]
-    worded = (own["cluster"] for own in small if not levels.is_numeral(str(own["cluster"])))
+    small = [
+        cluster
+        for cluster in whole["clusters"]
+        if cluster["rows"] < LEAST and not cluster.get("set_aside")
+    ]
+    worded = (
+        cluster["cluster"] for cluster in small if not levels.is_numeral(str(cluster["cluster"]))
+    )
     names = {name: f"(small {number})" for number, name in enumerate(worded, 1)}
 
-    def renamed(found: dict[str, Any] | None) -> dict[str, Any] | None:
-        return found and found | {"cluster": names.get(found["cluster"], found["cluster"])}
+    def renamed(finding: dict[str, Any] | None) -> dict[str, Any] | None:
+        return finding and finding | {"cluster": names.get(finding["cluster"], finding["cluster"])}
 
     return findings | {
         "clusters": [*map(renamed, findings["clusters"])],
-        "selected": findings["selected"] and [names.get(own, own) for own in findings["selected"]],
+        "selected": findings["selected"]
+        and [names.get(name, name) for name in findings["selected"]],
         **{key: renamed(findings.get(key)) for key in ("worst", "significant_gap")},
     }
 

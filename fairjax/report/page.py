@@ -106,7 +106,8 @@ def _with_groups_pooled(contents: Contents, places: np.ndarray) -> Contents:
         contents = contents._replace(map=contents.map | {"points": points})
     if contents.thumbnails:
         each = [
-            [one._replace(group=place_of[one.group]) for one in own] for own in contents.thumbnails
+            [one._replace(group=place_of[one.group]) for one in pictures]
+            for pictures in contents.thumbnails
         ]
         contents = contents._replace(thumbnails=each)
     return contents

@@ -82,10 +82,10 @@ class Table:
     def subset(self, is_kept: np.ndarray) -> "Table":
         """The rows for which [n] `is_kept` holds."""
         metadata = {
-            name: own._replace(
-                is_missing=None if own.is_missing is None else own.is_missing[is_kept]
+            name: declared._replace(
+                is_missing=None if declared.is_missing is None else declared.is_missing[is_kept]
             )
-            for name, own in self.metadata.items()
+            for name, declared in self.metadata.items()
         }
         return dataclasses.replace(self, frame=self.frame[is_kept], metadata=metadata)
 

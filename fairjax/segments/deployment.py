@@ -71,8 +71,8 @@ def _preprocessor(public: Public, known: Scales) -> TablePreprocessor:
             )
         )
     shares = np.split(known.mean, np.cumsum([len(columns), *public.widths])[:-1])[1:]
-    for column, own in zip(public.columns[len(columns) :], shares, strict=True):
-        columns.append(dataclasses.replace(column, shares=tuple(own.tolist())))
+    for column, level_shares in zip(public.columns[len(columns) :], shares, strict=True):
+        columns.append(dataclasses.replace(column, shares=tuple(level_shares.tolist())))
     return TablePreprocessor(tuple(columns), public.schema)
 
 

@@ -58,9 +58,9 @@ def write(publication: Publication, folder: Path) -> None:
         for own in lines
     ]
     storage.write_csv(folder / "scorecard.csv", ["column", "value", *map(str, range(k))], points)
-    rows = ([own.cluster, *map(storage.as_plain_text, own[1:-1])] for own in traits)
+    rows = ([trait.cluster, *map(storage.as_plain_text, trait[1:-1])] for trait in traits)
     storage.write_csv(folder / outputs.PROFILES, _Trait._fields[:-1], rows)
-    telling = sorted((own for own in traits if own.lead > 0), key=lambda own: -own.lead)
+    telling = sorted((trait for trait in traits if trait.lead > 0), key=lambda trait: -trait.lead)
     page = tables.filled(
         "published.html",
         findings=found,
@@ -68,7 +68,7 @@ def write(publication: Publication, folder: Path) -> None:
         exposed=(guarantee.unit_of(publication.privacy) or guarantee.UNITS[guarantee.ROW]).exposed,
         factor=tables.amount(np.exp(min(publication.privacy["epsilon"], 99))),
         headline=headline(found),
-        traits=[[own for own in telling if own.cluster == c][:4] for c in range(k)],
+        traits=[[trait for trait in telling if trait.cluster == c][:4] for c in range(k)],
         scorecard=lines,
         version=__version__,
     )
@@ -158,7 +158,8 @@ def profiles(publication: Publication) -> Iterator[_Trait]:
         for place, (column, level) in enumerate(entries):
             kind = "share" if level else column.kind
             here, overall = (
-                _Figure.rounded(kind, *(own[row, place] for own in means)) for row in (cluster, -1)
+                _Figure.rounded(kind, *(table[row, place] for table in means))
+                for row in (cluster, -1)
             )
             spread = (
                 max(overall.value * (1 - overall.value), 0.05) ** 0.5 if level else column.scale
@@ -194,7 +195,7 @@ class _Figure(NamedTuple):
         if self.kind == "share":
             return f"{self.value:.0%}", f"{self.margin:.0%}"
         digits = max(-math.floor(math.log10(self.step)), 0)
-        figure, within = (f"{own:,.{digits}f}" for own in (self.value, self.margin))
+        figure, within = (f"{amount:,.{digits}f}" for amount in (self.value, self.margin))
         if self.kind != "number":
             figure = tables.amount(self.value, self.kind)
         if self.kind == "duration":

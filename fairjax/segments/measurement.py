@@ -100,12 +100,12 @@ def means(measured: Measured, public: Public) -> Means:
     rounding = 1 / queries.PROFILE_GRID
 
     def is_seen(clipped: Any, opposite: Any) -> np.ndarray:
-        own, other = (
+        evidence, other = (
             with_total(cells) * queries.CLIPPED_VOTE / np.sqrt(variance)
             for cells in (clipped, opposite)
         )
-        is_real = (own > _SURE) | (own > np.maximum(other, _SEEN))
-        is_real[-1] |= (own > _SURE).any(0)
+        is_real = (evidence > _SURE) | (evidence > np.maximum(other, _SEEN))
+        is_real[-1] |= (evidence > _SURE).any(0)
         return np.hstack([is_real, np.zeros(shares.shape, bool)])
 
     return Means(

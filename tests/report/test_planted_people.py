@@ -140,3 +140,31 @@ def test_the_command_says_which_files_may_be_passed_on(run, tmp_path):
     said = run("cluster", *flags, "--method=kmeans")[2]  # The five far rows are a cluster.
     assert "As sensitive as the data: assignments.csv, metrics.json, model" in said
     assert "as sensitive" in run("export", tmp_path / "out", "--sql", tmp_path / "a.sql")[2]
+
+
+def test_nor_does_a_far_date_an_option_a_remark_or_a_label_of_one_person_show(tmp_path):
+    def files(name, secrets):
+        rng, folder = np.random.default_rng(0), tmp_path / name
+        answers = ["web", "shop", "mail", "web, shop", "mail, web", "shop, mail"]
+        table = pd.DataFrame(
+            {
+                "joined": np.datetime64("2020-01-01") + rng.integers(900, size=N),
+                "channels": rng.choice(answers, N),
+                "pay": rng.normal(40_000, 4000, N).round(),
+                "grade": rng.choice(["a", "b"], N),
+                "sex": rng.choice(["f", "m"], N),
+            }
+        ).astype(str)
+        for row, secret in enumerate(secrets):
+            table.iloc[row, row] = secret
+        folder.mkdir()
+        table.to_csv(path := folder / "a.csv", index=False)
+        commands.cluster(path, 2, folder / "out", sensitive="sex", label="grade", **BALANCE)
+        commands.audit(
+            path, cluster="grade", sensitive="sex", features=["pay"], out=folder / "audit"
+        )
+        names = "out/report.html", "out/profiles.csv", "out/model/model.json", "audit/report.html"
+        return [(folder / name).read_text(encoding="utf-8") for name in names]
+
+    first = files("first", ["1931-02-03", "web, pigeon", "ask Ada", "zebra"])
+    assert first == files("second", ["1945-07-08", "web, telex", "see Bob", "yak"])

@@ -125,7 +125,7 @@ def _days(v: str) -> str:
     """Days since 1970 of 2024-12-31 23:59:59, with any fraction of a second and any zone."""
     places = {"year": (1, 4), "month": (6, 2), "day": (9, 2), "hour": (12, 2), "minute": (15, 2)}
     texts = {part: f"SUBSTR({v}, {start}, {size})" for part, (start, size) in places.items()}
-    year, month, day, hour, minute = (f"CAST({own} AS INTEGER)" for own in texts.values())
+    year, month, day, hour, minute = (f"CAST({part} AS INTEGER)" for part in texts.values())
     zone = f"LTRIM(SUBSTR({v}, 18), '.0123456789')"
     second = f"SUBSTR({v}, 18, LENGTH({v}) - 17 - LENGTH({zone}))"
     digits = " || ".join([*texts.values(), f"SUBSTR({v}, 18, 2)"])
@@ -172,7 +172,9 @@ def duration_steps(v: str, field: Field) -> tuple[str, str, str]:
         padded = case([(f"{v} IS NULL", "NULL")], "'?'")
     hours = f"SUBSTR({v}, 1, LENGTH({v}) - 6)"
     minutes, seconds = (f"SUBSTR({v}, LENGTH({v}) - {back}, 2)" for back in (4, 1))
-    hour, minute, second = (f"CAST({own} AS DOUBLE PRECISION)" for own in (hours, minutes, seconds))
+    hour, minute, second = (
+        f"CAST({part} AS DOUBLE PRECISION)" for part in (hours, minutes, seconds)
+    )
     flaws = (
         f"{v} NOT LIKE '%_:__:__' OR LENGTH({v}) > 12",
         f"LTRIM({hours} || {minutes} || {seconds}, {DIGITS}) <> ''",

@@ -36,12 +36,12 @@ def category_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str
         return None if name is None else known.index(name) if name in known else OTHER
 
     # Text in other scripts is listed in its usual cases, which not every database can fold.
-    written = {form for own in lookup.exact for form in (own, *_usual_forms(own))}
-    exact = {own: place(lookup(own)) for own in sorted(written) if "\0" not in own}
+    written = {form for text in lookup.exact for form in (text, *_usual_forms(text))}
+    exact = {text: place(lookup(text)) for text in sorted(written) if "\0" not in text}
     spelled = {text(key): place(name) for key, name in lookup.spelled.items() if "\0" not in key}
-    decided = {_decided(own): own for own in sorted({*exact.values()} - {None})}  # type: ignore[type-var]
+    decided = {_decided(index): index for index in sorted({*exact.values()} - {None})}  # type: ignore[type-var]
     places = (decided | spelled).items()
-    results = ((key, "NULL" if own is None else own) for key, own in places)
+    results = ((key, "NULL" if index is None else index) for key, index in places)
     last = case([(f"{v} IS NULL", "NULL")], case(results, _unmatched(v, field), v))
     return _folded(v, field, exact, lookup.any_case), _as_numeral(v), last
 
@@ -49,17 +49,17 @@ def category_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str
 def option_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str, str]:
     """Looks for the field's option between delimiters."""
     ticked, not_ticked = (
-        known.index(own) if own in known else OTHER for own in (TICKED, NOT_TICKED)
+        known.index(answer) if answer in known else OTHER for answer in (TICKED, NOT_TICKED)
     )
     delimiter, key = str(field.delimiter), levels.spelling(str(field.option), any_case=True)
-    marks = [own for own, name in field.lookup.exact.items() if name is None]
+    marks = [text for text, name in field.lookup.exact.items() if name is None]
     folded = _folded(v, field, dict.fromkeys(marks), any_case=True)
     capitals = sorted({c for c in "".join(field.levels) if c.isupper() and not c.isascii()})
     for capital in capitals[:_MOST_CAPITALS]:
         folded = f"REPLACE({folded}, {text(capital)}, {text(levels.folded(capital))})"
     answer = f"({text(delimiter)} || {v} || {text(delimiter)})"
     is_foreign = f"NOT {has_only(v, _ASCII + _stable_letters([*field.levels, *marks]))}"
-    codes = [own for own, name in field.lookup.spelled.items() if name is None]
+    codes = [key for key, name in field.lookup.spelled.items() if name is None]
     cases = [
         (f"{v} IS NULL OR {is_in(v, ['', *codes])}", "NULL"),
         # Spaces are gone by now, so they can't part options.
@@ -73,17 +73,17 @@ def option_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str, 
     return folded, _as_numeral(v), case(cases, not_ticked)
 
 
-def _usual_forms(own: str) -> list[str]:
-    forms = own, own.upper(), own.lower(), own.title(), own.capitalize()
+def _usual_forms(text: str) -> list[str]:
+    forms = text, text.upper(), text.lower(), text.title(), text.capitalize()
     accents_apart = (unicodedata.normalize("NFD", form) for form in forms)
-    return [] if own.isascii() else [*forms, *accents_apart]
+    return [] if text.isascii() else [*forms, *accents_apart]
 
 
 def _folded(v: str, field: Field, exact: dict[str, int | None], any_case: bool) -> str:
     """The result for a text that is listed as it is, and else that text without case and spaces."""
     by_place: dict[int | None, list[str]] = {}
-    for own, place in exact.items():
-        by_place.setdefault(place, []).append(own)
+    for spelling, place in exact.items():
+        by_place.setdefault(place, []).append(spelling)
     cases = [(is_in(v, texts), _decided(place)) for place, texts in by_place.items()]
     cases += [(is_in(f"LOWER({v})", ["", *field.lookup.marks]), "NULL")]
     cases += [] if any_case else [(f"LENGTH({v}) = 1", v)]
@@ -116,7 +116,7 @@ def _unmatched(v: str, field: Field) -> str:
 
 def _stable_letters(texts: Iterable[str]) -> str:
     """The letters beyond ASCII of these texts once folded, which no further folding changes."""
-    letters = {letter for own in texts for letter in levels.folded(own) if not letter.isascii()}
+    letters = {letter for text in texts for letter in levels.folded(text) if not letter.isascii()}
     alone = (
         c for c in letters if unicodedata.category(c)[0] != "M" and not "\u1100" <= c <= "\u11ff"
     )
@@ -126,7 +126,9 @@ def _stable_letters(texts: Iterable[str]) -> str:
 def _letters_that_fold_to(texts: Iterable[str]) -> str:
     """Every character that could stand in another spelling of these texts."""
     parts = {*unicodedata.normalize("NFD", "".join(map(levels.folded, texts)))}
-    return "".join([*parts, *(letter for letter, own in _foldings().items() if own <= parts)])
+    return "".join(
+        [*parts, *(letter for letter, folding in _foldings().items() if folding <= parts)]
+    )
 
 
 @functools.cache

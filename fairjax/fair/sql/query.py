@@ -73,18 +73,24 @@ def to_sql(model: Model, table: str = "people", column: str = "cluster") -> str:
     group_fields = [] if card.by_group is None else model.group_fields
     _check_columns([*encoder.fields, *group_fields], column)
     features = [
-        _amount(f"v{index}", field, own)
-        if own.kind != "category"
-        else _category(f"v{index}", field, own.levels)
-        for index, (field, own) in enumerate(zip(encoder.fields, card.columns, strict=True))
+        _amount(f"v{index}", field, column)
+        if column.kind != "category"
+        else _category(f"v{index}", field, column.levels)
+        for index, (field, column) in enumerate(zip(encoder.fields, card.columns, strict=True))
     ]
-    groups = [_category(f"g{index}", own, own.levels) for index, own in enumerate(group_fields)]
+    groups = [
+        _category(f"g{index}", field, field.levels) for index, field in enumerate(group_fields)
+    ]
     inputs, k = features + groups, len(card.base)
 
-    steps = [{own.alias: own.steps[step] for own in inputs} for step in range(len(inputs[0].steps))]
-    is_empty = joined(" AND ", [own.is_missing for own in features])
-    is_blank = joined(" OR ", [f"({is_empty})", *(own.is_unknown for own in inputs)])
-    steps.append({own.alias: own.encoded for own in inputs} | {"blank": case([(is_blank, 1)], 0)})
+    steps = [
+        {cell.alias: cell.steps[step] for cell in inputs} for step in range(len(inputs[0].steps))
+    ]
+    is_empty = joined(" AND ", [cell.is_missing for cell in features])
+    is_blank = joined(" OR ", [f"({is_empty})", *(cell.is_unknown for cell in inputs)])
+    steps.append(
+        {cell.alias: cell.encoded for cell in inputs} | {"blank": case([(is_blank, 1)], 0)}
+    )
     points = {
         f"p{c}": joined("\n      + ", _terms(card, c, features, groups, model)) for c in range(k)
     }

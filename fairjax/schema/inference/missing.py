@@ -22,22 +22,22 @@ _LONGEST_SCALE = 11
 
 def marks(cells: Cells, field: Field) -> tuple[str, ...]:
     """The usual marks, those that the file declares, and the codes that the values suggest."""
-    usual, found = [*USUAL_MISSING], [*cells.metadata.missing_codes]
+    usual, codes = [*USUAL_MISSING], [*cells.metadata.missing_codes]
     if field.kind == "number":
-        found += _codes(_numbers(cells, field.decimal), least=2)
+        codes += _codes(_numbers(cells, field.decimal), least=2)
     elif field.kind == "duration" and cells.usual_type == Type.TEXT:
-        found += _texts(cells).loc[lambda texts: texts.str.fullmatch(_CODE_AMONG_WORDS)].tolist()
+        codes += _texts(cells).loc[lambda texts: texts.str.fullmatch(_CODE_AMONG_WORDS)].tolist()
     elif field.kind == "date" and cells.column.dtype.kind == "M":
-        found += [text for text in _NO_DATES if dates.read_date(text, None, 0) in cells.amounts]
+        codes += [text for text in _NO_DATES if dates.read_date(text, None, 0) in cells.amounts]
     elif field.kind in ("category", "options", "date"):
         written = _texts(cells).loc[lambda texts: ~texts.isin(["", "NA"])]
-        found += [*written[written.isin(numerals.STATA_MISSING) | written.str.fullmatch(_NO_DATE)]]
+        codes += [*written[written.isin(numerals.STATA_MISSING) | written.str.fullmatch(_NO_DATE)]]
         if 2 * written.str.fullmatch("[A-Z]{2,5}").sum() > len(written):
             usual.remove("NA")  # Among EU and SA, or US and DE, it is a place.
         if field.kind != "date":
-            found += _codes_of_categories(cells, written, field)
+            codes += _codes_of_categories(cells, written, field)
     listed = {*field.levels} - {*cells.metadata.missing_codes}
-    return tuple(mark for mark in dict.fromkeys(usual + found) if mark not in listed)
+    return tuple(mark for mark in dict.fromkeys(usual + codes) if mark not in listed)
 
 
 def _texts(cells: Cells) -> pd.Series:
@@ -77,8 +77,8 @@ def from_siblings(fields: Sequence[Field], frame: Mapping[str, pd.Series]) -> di
         return {}
     scales = {field.name: np.unique(frame[field.name].dropna()) for field in fields}
     shown = collections.defaultdict(set)  # For each code, the rating scales beside which it stood.
-    for name, own in codes_of.items():
-        for code in own:
+    for name, marked in codes_of.items():
+        for code in marked:
             shown[code].add(_range_of_scale(scales[name]))
     more = {}
     for field in fields:

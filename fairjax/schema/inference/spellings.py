@@ -88,7 +88,7 @@ class Spellings:
             if cells.has_text:
                 votes[field.name] = _votes(cells) * (-1 if field.decimal == "," else 1)
                 doubtful += [field.name] * bool(_are_ambiguous(cells).any())
-        is_respelled = any(own < 0 for own in votes.values())
+        is_respelled = any(vote < 0 for vote in votes.values())
         for name in doubtful:
             if votes[name] < 0 or (is_respelled and not votes[name]):
                 raise _two_numbers(table, name, _are_ambiguous(table.cells(name)))
@@ -173,7 +173,7 @@ def _with_date_order(table: Table, field: Field) -> Field:
             )
         return field
     rows[DAY_FIRST] = rows[DAY_FIRST] | (shown.is_dotted & shown.is_ambiguous)
-    orders = [own for own in rows if rows[own].any()]
+    orders = [shown_order for shown_order in rows if rows[shown_order].any()]
     if len(orders) != 1 and shown.is_ambiguous.any():
         raise _two_dates(table, field.name, shown.is_ambiguous)
     if len(orders) > 1:
