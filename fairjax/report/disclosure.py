@@ -185,6 +185,7 @@ def _with_groups_pooled(findings: Findings, named: Collection[Any]) -> Findings:
         rare = [part for part in parts if part["group"] not in named]
         keys = "rows", "weight", "effective_rows", "share"
         sums = {key: sum(part[key] for part in rare) for key in keys}
+        sums["numerals"] = sum(levels.is_numeral(str(part["group"])) for part in rare)
         return [
             *(part for part in parts if part["group"] in named),
             {"group": POOLED, **_BLANK, **sums},

@@ -174,8 +174,9 @@ def _significant_gap(findings: Findings) -> dict[str, Any] | None:
 
 
 def _are_numbers(groups: list[dict[str, Any]]) -> bool:
-    """Whether the groups are the many values of a measure, such as ages in years."""
-    return sum(levels.is_numeral(str(group["group"])) for group in groups) > _MOST_BANDS
+    """Whether the groups, pooled ones too, are many values of a measure, such as ages in years."""
+    counts = (group.get("numerals", levels.is_numeral(str(group["group"]))) for group in groups)
+    return bool(sum(counts) > _MOST_BANDS)
 
 
 def _largest(findings: Findings) -> str:
@@ -220,7 +221,7 @@ def _small(findings: Findings) -> dict[Any, bool]:
 def _small_groups(findings: Findings) -> str:
     if not (small := _small(findings)):
         return ""
-    ordered = sorted(small, key=lambda name: not small[name])
+    ordered = sorted(small, key=lambda name: (name != POOLED, not small[name]))
     names = [f"The groups in “{name}”" if name == POOLED else f"“{name}”" for name in ordered]
     more = f" and {len(names) - _GROUPS_LISTED} more" * (len(names) > _GROUPS_LISTED)
     is_one = len(small) == 1 and POOLED not in small
