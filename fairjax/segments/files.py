@@ -83,7 +83,8 @@ def findings(publication: Publication) -> dict[str, Any]:
     # A typical member's segment must be known better than segments differ.
     apart = np.average(np.square(centers - released.scales.mean).sum(1), weights=sizes + 1e-9)
     shares = lloyd.shares_of(publication.public)
-    noise = 1.21 * released.scales.variance * deviation**2 * shares["audit"] / shares["profiles"]
+    squared_radius = lloyd.RADIUS**2 * released.scales.variance
+    noise = squared_radius * deviation**2 * shares["audit"] / shares["profiles"]
     blur = centers.shape[1] * np.average(noise / np.maximum(sizes, 1) ** 2, weights=sizes + 1e-9)
     found = {
         "is_mostly_noise": bool(np.median(sizes) < 2 * margin or blur > apart),

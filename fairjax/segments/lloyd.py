@@ -25,6 +25,7 @@ _BALANCED = {"scales": 0.13, "estimate": 0.12, "lloyd": 0.18, "prices": 0.28, "c
 _BALANCED |= {"check": 0.04, "profiles": 0.05, "audit": 0.08}
 _FINE_ROUNDS, _COARSE_ROUNDS, _ESTIMATE_STEPS = 4, 3, 12
 _BLOCKS, _BLOCK_ROUNDS, _FROZEN_ROUNDS, _AVERAGED_ROUNDS = 9, 4, 32, 16
+RADIUS = 1.1  # To which rows are clipped, in root mean square distances from the mean.
 _COUNT_SHARE = 0.15  # Of a round of Lloyd's; the sums get the rest.
 _WEAK = 0.1  # The share of the group's variance at which its estimate is half taken out.
 _SLACK = 0.1  # The relative excess of a group in a large cluster that is left alone.
@@ -81,7 +82,7 @@ def search(
     shares = shares_of(public)
     known = scales.release(rows, public, answer, shares["scales"])
     rows = queries.standardized(rows, known.means, known.deviations)
-    radius = 1.1 * known.variance**0.5
+    radius = RADIUS * known.variance**0.5
 
     def count(rule: Linear, share: float, groups: int = groups) -> tuple[Array, Array]:
         merged = rows._replace(groups=jnp.minimum(rows.groups, groups))
