@@ -1,7 +1,8 @@
 """Brings what an earlier release stored into today's form. It is called on load, and nowhere else.
 
 Each step takes a document one version on. A change of format raises the version here, adds a step,
-and pins a file of the new version under tests/released.
+and pins a file of the new version under tests/released. The arrays of older models and checkpoints
+are translated by `fairjax.fair.stored`, which knows their types.
 """
 
 import copy
@@ -12,9 +13,9 @@ from typing import Any
 Document = dict[str, Any]
 
 VERSIONS = {
-    "model": 5,
-    "run": 2,
-    "checkpoint": 2,
+    "model": 6,
+    "run": 3,
+    "checkpoint": 3,
     "trial": 1,
     "cell": 2,
     "reproduction": 2,
@@ -38,7 +39,7 @@ _ADDED_TREE_FIELDS = {"protect": "weight", "delta": 0.0, "cut": "spectral", "mec
 
 
 def migrate(kind: str, document: Document) -> Document:
-    """A stored document of this kind in today's form, with its old `format_version`."""
+    """Returns a stored document of this kind in today's form, with its old `format_version`."""
     if kind == "tree":  # The first trees had one unit, and did not name it.
         return {"unit": None if document.get("epsilon") is None else "weight"} | document
     for version in range(document["format_version"], VERSIONS[kind]):
@@ -48,13 +49,23 @@ def migrate(kind: str, document: Document) -> Document:
 
 
 def saved_config(config: Document) -> Document:
-    """A config.json, which has no version of its own. Only an older one is changed."""
+    """Returns a config.json in today's form. It has no version, and only an older one changes."""
     is_older = {"k", "bera", "dfc", "displacement_weight"} <= config.keys()
-    return _config(config) if is_older else config
+    config = _config(config) if is_older else config
+    return config | {"start": "mixture"} if config.get("start") == "aligned" else config
 
 
 def checkpoint_arrays(version: int, tree: Document, like: Any) -> list[Any]:
-    """The arrays of a checkpoint's orbax tree, in the order of the leaves of the state `like`."""
+    """Puts a checkpoint's arrays in order.
+
+    Args:
+        version: Of the checkpoint's format.
+        tree: As orbax restored it.
+        like: A state of the form that was saved.
+
+    Returns:
+        The arrays, in the order of that state's leaves.
+    """
     if version > 1:
         return [tree[name] for name in sorted(tree)]
 
@@ -68,14 +79,16 @@ def checkpoint_arrays(version: int, tree: Document, like: Any) -> list[Any]:
     # Version 1 knew only AdamW, whose state is its count of steps and two moments.
     names = "params", "first_moments", "second_moments"
     params, first, second = (leaves(tree[name], like.params) for name in names)
-    step, memory = tree["step"], leaves(tree.get("memory", {}), like.memory)
+    step = tree["step"]
+    memory = leaves(tree.get("memory", {}), like.memory)
     return [step, *params, step.copy(), *first, *second, *memory]
 
 
 def _config(old: Document, shape: list[int] | None = None, num_groups: int = 0) -> Document:
     """A config of fair clustering. A sweep's has open fields, whose values follow from its data."""
     config = _with_falg(_ADDED_FIELDS | old)
-    backbone, caution = config.pop("backbone"), config.pop("caution")
+    backbone = config.pop("backbone")
+    caution = config.pop("caution")
     are_photographs = shape and len(shape) == 4 and max(shape[1:3]) > 64
     if are_photographs and config["encoder"] in (None, "mlp", "residual"):
         config["features"] = config["features"] or backbone
@@ -147,7 +160,8 @@ def _is_released(column: Document) -> bool:
 
 
 def _run_1(run: Document) -> Document:
-    old, inputs = run["config"], run["inputs"]
+    old = run["config"]
+    inputs = run["inputs"]
     if "k" not in old:
         return run | {"config": _ADDED_TREE_FIELDS | old, "chosen": []}
     data = inputs["data"]
@@ -168,6 +182,17 @@ def _run_1(run: Document) -> Document:
     return run | {"config": config, "chosen": chosen}
 
 
+def _run_2(run: Document) -> Document:
+    """A table's start was chosen anew on resuming, by rules that have changed since."""
+    config = run["config"]
+    if config.get("encoder") != "residual" or config.get("align_groups") is None:
+        return run
+    is_mixture = config["align_groups"] or config.get("start") == "mixture"
+    config["start"] = "mixture" if is_mixture else "kmeans"
+    config["linear_correction"] = bool(config.get("linear_correction"))
+    return run | {"chosen": [*run["chosen"], "start", "align_groups", "linear_correction"]}
+
+
 def _cell_1(cell: Document) -> Document:
     config = cell["arguments"].get("config", {})
     if "backbone" in config:
@@ -179,6 +204,7 @@ _STEPS: dict[tuple[str, int], Callable[[Document], Document]] = {
     ("model", 3): _model_3,  # Versions 2 and 3 only added to version 1.
     ("model", 4): _model_4,
     ("run", 1): _run_1,
+    ("run", 2): _run_2,
     ("cell", 1): _cell_1,
     ("reproduction", 1): _with_falg,
 }

@@ -7,7 +7,6 @@ process those do the obvious thing, at no cost.
 import collections
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -24,8 +23,6 @@ Result = TypeVar("Result")
 Tree = TypeVar("Tree")
 Item = TypeVar("Item")
 
-_MAPS, _MOST = Path("/proc/self/maps"), 40_000
-
 
 def is_first() -> bool:
     """Whether this is the process that reads and writes the workdir."""
@@ -39,12 +36,14 @@ def on_first(function: Callable[[], Result]) -> Result:
     """
     if jax.process_count() == 1:
         return function()
-    packed, failure = b"", None
+    packed = b""
+    failure = None
     if is_first():
         try:
             packed = serialization.msgpack_serialize({"result": function()})
         except Exception as error:  # The others must hear of it, or they would wait forever.
-            packed, failure = serialization.msgpack_serialize({"error": str(error)}), error
+            packed = serialization.msgpack_serialize({"error": str(error)})
+            failure = error
     message = serialization.msgpack_restore(_broadcast(packed))
     if "error" in message:
         raise failure or FairjaxError(f"The first host stopped: {message['error']}")
@@ -135,13 +134,3 @@ def fetch(tree: Tree) -> Tree:
 
 def _identity(tree: Tree) -> Tree:
     return tree
-
-
-def make_room() -> None:
-    """Forgets all compiled code, if it is near the limit. What is called again compiles again.
-
-    A run's code holds some thousands of memory maps. Linux allows a process 65,530 by default, and
-    XLA aborts it when it can get no more.
-    """
-    if _MAPS.exists() and _MAPS.read_bytes().count(b"\n") > _MOST:
-        jax.clear_caches()

@@ -241,7 +241,7 @@ def export(
     outputs.check_file(Path(sql), overwrite, outputs.is_query)
     loaded = fair.load(model)
     query = fair.to_sql(loaded, table, column)
-    if not loaded.is_safe:
+    if not loaded.info.is_safe:
         note("The model may hold figures of under 10 people. Its SQL is as sensitive as the data.")
     with folders.staged_file(Path(sql)) as part:
         part.write_text(query, encoding="utf-8", newline="")

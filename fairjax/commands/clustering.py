@@ -72,7 +72,7 @@ def write(
     )
     for part in filter(None, (findings, findings["held_out"])):
         part |= {"k_choice": table, "kept": [*kept]}
-    safety = {"report.html": not show_pictures, outputs.PROFILES: True, "model": model.is_safe}
+    safety = {"report.html": not show_pictures, outputs.PROFILES: True, "model": model.info.is_safe}
     findings["safe_to_pass_on"] = [name for name, is_safe in safety.items() if is_safe]
     if like:
         moved = user_files.assigned(like, rows._replace(x=x)).argmax(1) != probs.argmax(1)

@@ -16,7 +16,8 @@ from fairjax.schema.fields import Field
 from fairjax.schema.table import Table
 from fairjax.schema.values import as_floats
 
-_MANY_ROWS, _MOST_CHANGED = 100, 3
+_MANY_ROWS = 100
+_MOST_CHANGED = 3
 
 
 def check(model: fair.Model, rows: UserData, table: Table | None, allow: bool) -> None:
@@ -38,17 +39,18 @@ def check(model: fair.Model, rows: UserData, table: Table | None, allow: bool) -
 
 def summary(model: fair.Model, rows: UserData, probs: np.ndarray) -> str:
     """Each cluster's share, the most changed columns and their blanks, beside the fit's."""
-    k, own = probs.shape[1], weights.checked(rows.weights, len(probs))
-    now = np.bincount(np.where(np.isnan(probs[:, 0]), k, probs.argmax(1)), own, k) / len(own)
-    counts = np.sum(model.pricing.get("counts", [[np.nan]] * k), axis=1)
-    then = [*(model.shares or counts / counts.sum()), 0]
+    k = probs.shape[1]
+    row_weights = weights.checked(rows.weights, len(probs))
+    clusters = np.where(np.isnan(probs[:, 0]), k, probs.argmax(1))
+    now = np.bincount(clusters, row_weights, k) / len(probs)
+    then = [*(model.info.shares or [np.nan] * k), 0]
     names = [*map(str, range(k)), "none"]
     lines = [
         [names[c], f"{now[c]:.1%}", f"{then[c]:.1%}".replace("nan%", "-")] for c in range(len(now))
     ]
     parts = [tables.markdown(["cluster", "share now", "in the fit"], lines)]
     described = [c for c in _columns(model) if rows.schema and c.kind != "vector"]
-    if changes := [_change(column, rows.x[column.name], own) for column in described]:
+    if changes := [_change(column, rows.x[column.name], row_weights) for column in described]:
         largest = sorted(changes, key=lambda change: -change.size)[:_MOST_CHANGED]
         header = ["most changed columns", "now", "in the fit", "change, in standard deviations"]
         parts.append(tables.markdown(header, [change.line() for change in largest]))
@@ -149,9 +151,11 @@ class _Change(NamedTuple):
 def _change(column: Column, values: pd.Series, weights: np.ndarray) -> _Change:
     """That of a column's mean, or of the share of its level that has changed most."""
     if column.kind != "category":
-        if np.isnan(numbers := column.clipped(values)).all():
+        numbers = column.filled(values)
+        weights = weights * ~np.isnan(numbers)
+        if values.isna().all() or not weights.any():
             return _Change(column.name, column.kind)
-        now = np.where(np.isnan(numbers), column.median, numbers) @ weights / len(weights)
+        now = np.average(np.nan_to_num(numbers), weights=weights)
         then = float(np.mean(column.mean))
         return _Change(column.name, column.kind, now, then, abs(now - then) / column.scale)
     is_counted = (values.array.codes >= 0) | (not column.skips_missing)

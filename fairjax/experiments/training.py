@@ -17,10 +17,10 @@ from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.datasets.dataset import Dataset
 from fairjax.experiments import datasets
 from fairjax.experiments.datasets import Splits
-from fairjax.fair import problems
+from fairjax.fair import fitting
 from fairjax.fair.api import resumable
 from fairjax.fair.config import checked
-from fairjax.fair.inputs.arrays import checked_rows, checksum_of
+from fairjax.fair.inputs.rows import checked_rows, checksum_of
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
 from fairjax.metrics.findings import Scores
@@ -32,7 +32,15 @@ _WATCHED_ROWS = 4096
 
 
 def default_config(name: Any, k: int) -> ConfigDict:
-    """`fair.default_config`, and a `data` section from `datasets.default_config(name)`."""
+    """Makes the config of an experiment.
+
+    Args:
+        name: A benchmark set's name, a path to data, or a function that returns data.
+        k: The number of clusters.
+
+    Returns:
+        `fair.default_config`, with a `data` section from `datasets.default_config(name)`.
+    """
     config = fair.default_config(k)
     with config.unlocked():
         config.data = datasets.default_config(name)
@@ -40,9 +48,17 @@ def default_config(name: Any, k: int) -> ConfigDict:
 
 
 def paper_config(name: Any, k: int) -> ConfigDict:
-    """The paper's recipe on a pretrained ResNet-50, which an accelerator trains end to end.
+    """Makes the paper's recipe on a pretrained ResNet-50.
 
-    A CPU trains a linear map on its cached features of each picture and of some views.
+    An accelerator trains it end to end. A CPU trains a linear map on its cached features of each
+    picture and of some views.
+
+    Args:
+        name: The data, as for `default_config`.
+        k: The number of clusters.
+
+    Returns:
+        The config.
     """
     config = default_config(name, k)
     config.recipe = "paper"
@@ -54,9 +70,15 @@ def paper_config(name: Any, k: int) -> ConfigDict:
 
 
 def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> Scores:
-    """Trains on the training split, writes the results to `workdir`, and returns test scores.
+    """Trains on the training split, and writes the results.
 
-    If the workdir holds the same run, it goes on from the newest checkpoint.
+    Args:
+        config: From `default_config`.
+        workdir: Gets the results. If it holds the same run, that goes on from its last checkpoint.
+        overwrite: Remove any earlier run first.
+
+    Returns:
+        The scores on the test split.
     """
     checked(config)
     train(config, datasets.load(config), Path(workdir), overwrite)
@@ -66,12 +88,22 @@ def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) 
 def train(
     config: ConfigDict, splits: Splits, workdir: Path | None = None, overwrite: bool = False
 ) -> fair.Model:
-    """The model of a config on these splits. A workdir gets its checkpoints, logs and results."""
+    """Trains on splits that are loaded already.
+
+    Args:
+        config: From `default_config`.
+        splits: The training, validation and test rows.
+        workdir: Gets the checkpoints, logs and results, if it is given.
+        overwrite: Remove any earlier run first.
+
+    Returns:
+        The model.
+    """
     rows = checked_rows(splits.train.x, splits.train.groups, schema=splits.train.schema)
     problem = resumable(rows, config, None if overwrite else workdir)
     key = jax.random.key(config.seed)
     if workdir is None:
-        return problems.train(key, problem)
+        return fitting.run(key, problem)
     settings = problem.config | {"data": datasets.described(config.data)}
     inputs = {"data": rows.describe(), "held-out data": describe_held_out(*splits[1:])}
     checkpoints = Checkpoints(workdir / workdirs.CHECKPOINTS)
@@ -81,13 +113,14 @@ def train(
         _logging(workdir) as log,
     ):
         validate = functools.partial(score, part=watched)
-        model = problems.train(key, problem, True, log, checkpoints, validate=validate)
+        model = fitting.run(key, problem, True, log, checkpoints, validate=validate)
         hosts.on_first(lambda: _write(model, splits, workdir, checkpoints.resumed_from_step))
     return model
 
 
 def _write(model: fair.Model, splits: Splits, workdir: Path, resumed_from_step: int) -> None:
-    lines, scores = list[tuple[Any, ...]](), {}
+    lines: list[tuple[Any, ...]] = []
+    scores = {}
     for name, part in splits._asdict().items():
         probs = fair.assign(model, part.x, part.groups)
         scores[name] = metrics.audit(probs, part.groups, part.labels)
@@ -148,6 +181,6 @@ def describe_held_out(*parts: Dataset) -> dict[str, Any]:
     columns = []
     for x, *others in (part[:3] for part in parts):
         columns.append(x if isinstance(x, np.ndarray) else np.array(checksum_of(x)))
-        columns += [np.asarray(own) for own in others if own is not None]
+        columns += [np.asarray(column) for column in others if column is not None]
     plain = (column.astype(str) if column.dtype == object else column for column in columns)
     return {"rows": [len(part.x) for part in parts], "checksum": storage.digest(*plain)[:16]}

@@ -12,12 +12,13 @@ from jax import Array
 
 from fairjax._runtime import stages, storage, workdirs
 from fairjax.errors import InputError
-from fairjax.fair import problems
+from fairjax.fair import fitting, problems
 from fairjax.fair.config import Config, checked, with_parts
-from fairjax.fair.core.interface import Method, Term
-from fairjax.fair.inputs.arrays import Rows, checked_rows
-from fairjax.fair.model import Model, assign
+from fairjax.fair.deep.method import Method, Term
+from fairjax.fair.inputs.rows import Rows, checked_rows
+from fairjax.fair.model import Model
 from fairjax.fair.plan import resolve
+from fairjax.fair.prediction import assign
 from fairjax.fair.problems import Problem
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
@@ -84,6 +85,9 @@ def fit(
         like: An earlier model. The fit starts from its clusters, and keeps their numbers and
             its schema.
 
+    Returns:
+        The model, for `assign`, `examine` and `save`.
+
     Raises:
         InputError: Before training starts, if the data or the config can't be used, or are not
             those of the run in `workdir`.
@@ -120,22 +124,25 @@ def fit(
     with stages.shown(progress):
         problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
         if workdir is None:
-            return problems.train(key, problem, progress, log, None, devices)
+            return fitting.run(key, problem, progress, log, None, devices)
         inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
         with workdirs.claim(workdir, problem.config, inputs, chosen=problem.chosen):
             checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
-            return problems.train(key, problem, progress, log, checkpoints, devices)
+            return fitting.run(key, problem, progress, log, checkpoints, devices)
 
 
 def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) -> Problem:
-    """The `trainer`, `data` and `hyper` that `fit` would run, for a loop of your own.
+    """Prepares what `fit` would run, for a loop of your own.
 
     Args:
         x: The rows, as for `fit`.
-        groups: Their [n] groups, likewise.
-        config: Likewise. Parts come by `with_parts`.
+        groups: Their [n] groups, as for `fit`.
+        config: The settings, as for `fit`. Parts come by `with_parts`.
         key: For the method's start on the host, such as k-means, whose result is `data.start`. By
             default it is `jax.random.key(config.seed)`.
+
+    Returns:
+        A problem, with the `trainer`, `data` and `hyper` of the run.
 
     >>> problem = fair.prepare(x, groups, {"k": 3})
     >>> state = jax.jit(problem.trainer.init)(key, problem.data)
@@ -149,7 +156,17 @@ def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) ->
 def resumable(
     rows: Rows, config: Config, workdir: storage.PathLike | None, like: Any = None
 ) -> Problem:
-    """The problem, with the open fields chosen as they were for any run in the workdir."""
+    """Prepares a problem, with the open fields chosen as they were for any run in the workdir.
+
+    Args:
+        rows: Checked training data.
+        config: As for `fit`.
+        workdir: The folder of an earlier run, if there may be one.
+        like: [n] each row's cluster under an earlier model, to start from.
+
+    Returns:
+        The problem.
+    """
     earlier = workdirs.chosen_earlier(workdir)
     plan = resolve(config, rows.inputs, len(rows.group_names), earlier)
     return problems.prepare(rows, plan, like)

@@ -13,19 +13,22 @@ from ml_collections.config_dict import placeholder
 
 from fairjax import migrate
 from fairjax.errors import InputError, suggest
-from fairjax.fair.core.augmentation import Augmentation
-from fairjax.fair.core.interface import Method, Parts, Term
+from fairjax.fair.algorithm import Algorithm
+from fairjax.fair.deep.augmentation import Augmentation
+from fairjax.fair.deep.method import Term
+from fairjax.fair.deep.nets.backbones import BLOCKS
+from fairjax.fair.deep.nets.pretrained import DINOV2, RESNET
+from fairjax.fair.deep.parts import Parts
 from fairjax.fair.inputs.features import TOKENS
-from fairjax.fair.methods import METHODS, balanced
-from fairjax.fair.nets.backbones import BLOCKS
-from fairjax.fair.nets.pretrained import DINOV2, RESNET
+from fairjax.fair.methods import METHODS
+from fairjax.fair.solvers import balance, mixture
 
 Config: TypeAlias = ConfigDict | Mapping[str, Any]
 
 OWN = "own"
 SECTIONS = ("data", "sweep", "compare")  # An experiment's config has these as well.
 
-_WITH_SECTIONS = tuple(m for m in (*METHODS.values(), balanced.METHOD) if m.settings)
+_WITH_SECTIONS = tuple(m for m in (*METHODS.values(), balance.SOLVER) if m.settings)
 _CHOICES: dict[str, tuple[str, ...]] = {
     "method": tuple(METHODS),
     "fairness": ("confidence", "balance"),
@@ -34,7 +37,7 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "features": ("input", "dinov2", "resnet50"),
     "tokens": tuple(TOKENS),
     "encoder": ("mlp", "cnn", "residual", "linear", "resnet50"),
-    "start": ("mixture", "kmeans", "aligned"),
+    "start": ("mixture", "kmeans"),
     "dtype": ("bfloat16", "float32"),
 }
 _LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4, "components": 2}
@@ -55,6 +58,9 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
         k: Number of clusters.
         recipe: "paper" trains the paper's three terms and nothing else. "default" adds the rest.
         method: A name in `METHODS`. "equalized" is ours, and the others are baselines.
+
+    Returns:
+        A locked ConfigDict.
 
     >>> config = fair.default_config(k=5)
     >>> config.sinkhorn_weight = 2.0
@@ -81,12 +87,14 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
     config.embedding_radius = placeholder(float)  # Scales embeddings; larger is more confident.
     config.dof = 1.0  # Student's t degrees of freedom, the paper's α.
-    config.start = placeholder(str)  # Of a table's clusters: "mixture", "kmeans" or "aligned".
-    config.align_groups = placeholder(bool)  # True asks for the last of those, False for k-means.
-    config.linear_correction = placeholder(bool)  # Of that start's confidences.
+    config.start = placeholder(str)  # Of a table's clusters: "mixture" or "kmeans".
+    config.align_groups = placeholder(bool)  # Each group has its own offset in the mixture.
+    config.linear_correction = placeholder(bool)  # False trains a network in its place.
     config.one_scale = placeholder(bool)  # An array's columns share a unit, as an embedding's do.
     config.use_group = False  # Lets a model predict with the group, and not estimate it.
     config.keep_ids = False  # Use a table's columns even if they look like identifiers.
+
+    config.mixture = ConfigDict(mixture.Options()._asdict())  # Its docstring explains each.
 
     config.dinov2 = ConfigDict()
     config.dinov2.weights = DINOV2.name  # A name on Hugging Face, or a folder.
@@ -100,7 +108,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.resnet.dtype = "bfloat16"  # Of activations when it is trained; or "float32".
 
     # Optimization: AdamW, with a short ramp and then cosine decay.
-    config.steps = placeholder(int)
+    config.steps = placeholder(int)  # For a table 0, which trains no network.
     config.batch_size = placeholder(int)  # Points a step, each seen twice. Grows with k and groups.
     config.learning_rate = placeholder(float)
     config.weight_decay = 0.05
@@ -110,7 +118,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.contrastive_weight = placeholder(float)
     config.temperature = placeholder(float)
     config.entropy_weight = placeholder(float)  # The paper's recipe needs more, not to go flat.
-    config.sinkhorn_weight = placeholder(float)
+    config.sinkhorn_weight = placeholder(float)  # For a table it scales the correction.
     config.sinkhorn_lambda = 20.0
     config.kernel_width = 1.0
 
@@ -148,12 +156,23 @@ def with_parts(
     terms: Mapping[str, Term] | None = None,
     optimizer: optax.GradientTransformation | None = None,
     augment: Callable[..., Any] | None = None,
-    method: Method | str | None = None,
+    method: Algorithm | str | None = None,
     features: Callable[..., Any] | str | None = None,
 ) -> ConfigDict:
-    """A copy of a config that carries these arguments of `fit`, for a config file or a sweep.
+    """Puts arguments of `fit` into a config, for a config file or a sweep.
 
-    It gains a field NAME_weight for each term, and a section for a method's own settings.
+    Args:
+        config: A whole config, or a dict of changes.
+        encoder: A Flax module, or the name of one of ours.
+        terms: Loss terms by name.
+        optimizer: In place of AdamW.
+        augment: From `(key, batch)` to a view of each row.
+        method: A `Method`, or the name of one of ours.
+        features: A frozen backbone, or the name of one of ours.
+
+    Returns:
+        A copy of the config that carries them. It gains a field NAME_weight for each term, and a
+        section for a method's own settings.
 
     >>> even = lambda outputs, hyper: outputs.probs.mean(0).var()
     >>> fair.with_parts({"k": 3}, terms={"even": even}).even_weight
@@ -163,13 +182,16 @@ def with_parts(
     fields = migrate.saved_config(fields)
     method = next((name for name, ours in METHODS.items() if ours is method), method)
     if isinstance(method, str):
-        fields["method"], method = method, None
+        fields["method"] = method
+        method = None
     if isinstance(encoder, str):
-        fields["encoder"], encoder = encoder, None
-    if features is not None:
-        fields["features"], features = (
-            (features, None) if isinstance(features, str) else (OWN, features)
-        )
+        fields["encoder"] = encoder
+        encoder = None
+    if isinstance(features, str):
+        fields["features"] = features
+        features = None
+    elif features is not None:
+        fields["features"] = OWN
     new = Parts(encoder, {} if terms is None else terms, optimizer, augment, method, features)
     parts = _joined(fields.pop("parts", None) or Parts(), new)
     fields |= {"encoder": OWN} if encoder is not None else {}
@@ -187,46 +209,46 @@ def with_parts(
 
 
 def checked(config: Config, **changes: Any) -> dict[str, Any]:
-    """A whole config as a plain dict, with any changes that are not None, and all of it checked."""
+    """Returns a whole, checked config as a plain dict, with any changes that are not None."""
     whole = with_parts(config)
     _assign(whole, changes, _with_fields_for(parts_of(whole))[1])
     return {name: value for name, value in whole.to_dict().items() if name not in SECTIONS}
 
 
 def parts_of(fields: Mapping[str, Any]) -> Parts:
-    """Those of a checked config."""
+    """Returns the parts that a checked config carries."""
     return fields.get("parts") or Parts()
 
 
 def described(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A checked config as plain JSON, with names in place of any parts."""
+    """Returns a checked config as plain JSON, with names in place of any parts."""
     return {n: v.describe() if isinstance(v, Parts) else v for n, v in fields.items()}
 
 
 def flat(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A checked config's settings, with names such as "augmentation.noise"."""
+    """Returns a checked config's settings, with names such as "augmentation.noise"."""
     settings = {name: value for name, value in fields.items() if name != "parts"}
     return traverse_util.flatten_dict(settings, sep=".")
 
 
 def changes_in(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The `flat` settings in which a checked config departs from the default one."""
+    """Returns the `flat` settings in which a checked config departs from the default one."""
     blank = flat(_with_fields_for(parts_of(fields))[0].to_dict())
     return {name: value for name, value in flat(fields).items() if value != blank[name]}
 
 
 def filled(fields: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a checked config in which each field that was None has its value from these."""
+    """Returns a copy of a checked config whose fields of None have their `values`."""
     return {
-        name: filled(own, values.get(name) or {})
-        if isinstance(own, dict)
-        else (values.get(name) if own is None else own)
-        for name, own in fields.items()
+        name: filled(value, values.get(name) or {})
+        if isinstance(value, dict)
+        else (values.get(name) if value is None else value)
+        for name, value in fields.items()
     }
 
 
 def with_tuples(section: Mapping[str, Any]) -> dict[str, Any]:
-    """A config that has been through JSON, with tuples again where that made lists."""
+    """Returns a config that has been through JSON, with tuples again where that made lists."""
     settings = traverse_util.flatten_dict(dict(section), keep_empty_nodes=True).items()
     restored = {n: tuple(v) if isinstance(v, list) else v for n, v in settings}
     return traverse_util.unflatten_dict(restored)
@@ -248,7 +270,9 @@ def _joined(old: Parts | Mapping[str, Any], new: Parts) -> Parts:
 
 def _with_fields_for(parts: Parts) -> tuple[ConfigDict, dict[str, tuple[str, ...]]]:
     """The default config with the fields that these parts add, and the names that it may hold."""
-    config, choices, method = default_config(), dict(_CHOICES), parts.method
+    config = default_config()
+    choices = dict(_CHOICES)
+    method = parts.method
     added: dict[str, Any] = {f"{name}_weight": 1.0 for name in parts.terms}
     if method:
         if method.name in METHODS or not method.name.isidentifier():
@@ -287,7 +311,7 @@ def _assign(
             is_users = choices and name in choices["method"] and name not in METHODS
             checks = None if is_users else choices
             _assign(config[name], dict(value.items()), checks, f"{prefix}{name}.")
-        elif isinstance(value, nn.Module | Method):
+        elif isinstance(value, nn.Module | Algorithm):
             raise InputError(f"{prefix}{name} takes a name. Pass the object to fit as {name}=.")
         elif value is not None:
             value = value.item() if getattr(value, "shape", None) == () else value

@@ -6,33 +6,46 @@ import numpy as np
 
 from fairjax.errors import InputError
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.model import Model, prepared_rows, probs_of
-from fairjax.fair.scorecards import find
+from fairjax.fair.model import Model
+from fairjax.fair.prediction import prepared_rows
+from fairjax.fair.rule import apply_on_host
 
 _REASONS = 3
 
 
 def reasons(model: Model, x: Any, groups: Any = None) -> np.ndarray:
-    """[n, 3] names of the columns that most favor each row's cluster over the runner-up.
+    """Names the columns that most favor each row's cluster over the runner-up.
 
-    A column's favor is how much of the lead would go if its value were the average. A name is
-    empty where fewer columns favor it.
+    A column's favor is how much of the lead would go if its value were the average. A blank favors
+    nothing.
+
+    Args:
+        model: A table's model.
+        x: Rows of the form that it was fitted on.
+        groups: Each row's group, if the model needs it.
+
+    Returns:
+        [n, 3] names of columns, which are empty where fewer columns favor the cluster.
     """
-    if not isinstance(model.preprocessor, TablePreprocessor) or model.plan.method.balance:
+    if not isinstance(model.preprocessor, TablePreprocessor) or model.rule.assign_batch:
         raise InputError("Only a table's model with a rule for single rows has columns to name.")
-    (prepared, group_ids), card = prepared_rows(model, x, groups), find(model)
-    probs, columns = probs_of(model, prepared, group_ids), model.preprocessor.columns
-    best = np.argsort(-probs, axis=1, kind="stable")[:, :2]
+    prepared, group_ids = prepared_rows(model, x, groups)
+    probs = apply_on_host(model.rule, prepared, group_ids)
+    first_two = np.argsort(-probs, axis=1, kind="stable")[:, :2]
 
     def lead(scores: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(scores, best, 1) @ [1, -1]
+        return np.take_along_axis(scores, first_two, 1) @ [1, -1]
 
-    favors, owners = [], np.repeat(range(len(columns)), [column.width for column in columns])
+    card = model.scorecard
+    columns = model.preprocessor.columns
+    column_of_entry = model.preprocessor.layout.columns
+    favors = []
     for index in range(len(columns)):
+        is_in_column = column_of_entry == index
         if card:
-            favors.append(lead(prepared[:, owners == index] @ card.slopes[index]))
+            favors.append(lead(np.nan_to_num(prepared[:, is_in_column]) @ card.slopes[index]))
         else:
-            without = probs_of(model, prepared * (owners != index), group_ids)
+            without = apply_on_host(model.rule, prepared * ~is_in_column, group_ids)
             favors.append(lead(np.log(probs + 1e-30) - np.log(without + 1e-30)))
     table = np.pad(np.transpose(favors), ((0, 0), (0, _REASONS)))
     order = np.argsort(-table, axis=1, kind="stable")[:, :_REASONS]

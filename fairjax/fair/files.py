@@ -1,9 +1,9 @@
 """Models on disk: model.json and weights.safetensors in one folder. Nothing is pickled."""
 
 import dataclasses
-import functools
 import hashlib
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,51 +14,54 @@ from flax import linen as nn
 from flax import traverse_util
 from flax.errors import FlaxError
 
-from fairjax import limits
 from fairjax._runtime import folders, outputs, storage
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
-from fairjax.fair.core.interface import Method, Parts
+from fairjax.fair import info, pytrees, stored
+from fairjax.fair.deep.method import Method
+from fairjax.fair.deep.parts import Parts
+from fairjax.fair.info import FitInfo
 from fairjax.fair.inputs.arrays import Preprocessor
 from fairjax.fair.inputs.features import Backbone, FeaturePreprocessor
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
-from fairjax.fair.methods.balanced import Outcome
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.plan import Plan
+from fairjax.fair.rule import Rule
 from fairjax.schema import columns
 from fairjax.schema.disclosure import POOLED
 from fairjax.schema.fields import Schema
 
+_FIRST_WITH_A_RULE = 6  # The format version.
+
 
 def save(model: Model, folder: storage.PathLike) -> None:
-    """Writes model.json and weights.safetensors, replacing any model in that folder."""
-    pricing, outcome = _without_small_counts(model)
-    arrays = {
-        "variables": model.variables,
-        "centers": model.centers,
-        "pricing": pricing,
-        "preprocessor": _arrays_of(model.preprocessor),
-    }
-    in_order = functools.partial(np.asarray, order="C")  # A scalar stays one.
-    flat = traverse_util.flatten_dict(jax.tree.map(in_order, arrays), sep="/")
-    weights = safetensors.numpy.save(flat)
+    """Writes model.json and weights.safetensors, replacing any model in that folder.
+
+    Args:
+        model: From `fit` or `load`.
+        folder: It is made if need be.
+    """
+    rule_outline, rule_arrays = _taken_apart(model.rule)
+    arrays = {"rule": rule_arrays, "preprocessor": _arrays_of(model.preprocessor)}
+    flat = traverse_util.flatten_dict(arrays, sep="/")
+    weights = safetensors.numpy.save({path: np.asarray(flat[path], order="C") for path in flat})
     description = storage.header("model") | {
         "needs_groups": model.needs_groups,
         "groups": _group_names(model),
         "sensitive": model.sensitive,
         "raw_shape": model.preprocessor.raw_shape,
         "prepared_shape": model.preprocessor.shape,
-        "shares": model.shares,
-        "reason": model.reason,
         "stand_in": model.stand_in,
-        "safe_to_pass_on": model.is_safe,
-        "outcome": outcome and outcome._asdict(),
+        "info": _without_small_counts(model.info).to_json(),
+        "rule": rule_outline,
         "config": model.config,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     if isinstance(model.preprocessor, TablePreprocessor):
         description["schema"] = model.preprocessor.schema.to_json()
-        description["columns"] = [dataclasses.asdict(c) for c in model.preprocessor.columns]
+        description["columns"] = [*map(dataclasses.asdict, model.preprocessor.columns)]
+    elif isinstance(model.preprocessor, Preprocessor):
+        description["keeps_blanks"] = model.preprocessor.keeps_blanks
     if model.pixel_ranges:
         description["pixel_ranges"] = model.pixel_ranges
     with outputs.saving(folder, outputs.MODEL) as stage:
@@ -73,9 +76,19 @@ def load(
     method: Method | None = None,
     features: Any = None,
 ) -> Model:
-    """Reads a model from the folder that `save` wrote, or from a result that holds it as model/.
+    """Reads a model that this or any earlier release saved.
 
-    A model of the user's own `encoder`, `method` or `features` needs it given again.
+    Args:
+        folder: What `save` wrote, or a result that holds it as model/.
+        encoder: The user's own encoder again, if the model has one. Code is not stored.
+        method: The user's own method again, if the model has one.
+        features: The user's own backbone again, if the model has one.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If the files are damaged, or a part is missing or does not fit.
 
     >>> fair.save(fair.fit(key, x, groups, {"k": 3, "method": "kmeans"}), "model")
     >>> fair.load("model").centers.shape
@@ -94,23 +107,7 @@ def load(
         if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
             raise ValueError("weights.safetensors does not match its checksum")
         arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        config = configuration.with_tuples(description["config"])
-        model = Model(
-            plan=Plan(config, parts),
-            group_names=tuple(description["groups"]),
-            preprocessor=_preprocessor(description, config, arrays.get("preprocessor", {}), parts),
-            variables=jax.device_put(arrays.get("variables", {})),
-            centers=jax.device_put(arrays["centers"]),
-            sensitive=tuple(description["sensitive"]),
-            pixel_ranges=description.get("pixel_ranges", {}),
-            shares=tuple(description.get("shares", ())),
-            reason=description.get("reason", ""),
-            pricing=jax.device_put(arrays.get("pricing", {})),
-            stand_in=description.get("stand_in"),
-            is_safe=description.get("safe_to_pass_on", False),
-            stored_outcome=_outcome(description.get("outcome")),
-        )
-        model.plan.settings(model.preprocessor.shape, len(model.group_names))
+        model = _model(description, arrays, parts)
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"model.json lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
@@ -121,20 +118,62 @@ def load(
     return model
 
 
-def _without_small_counts(model: Model) -> tuple[dict[str, Any], Outcome | None]:
-    """The pricing with one figure for all counts under ten, and any outcome that they gave."""
-    counts = np.asarray(model.pricing.get("counts", ()), np.float32)
-    if not (is_small := counts < limits.LEAST_SHOWN).any():
-        return model.pricing, None
-    outcome = model.outcome  # More digits of the ratio would tell the counts.
-    outcome = outcome and outcome._replace(ratio=math.floor(10 * outcome.ratio + 1e-6) / 10)
-    return model.pricing | {
-        "counts": np.where(is_small, np.float32(limits.LEAST_SHOWN / 2), counts)
-    }, outcome
+def _model(description: dict[str, Any], arrays: dict[str, Any], parts: Parts) -> Model:
+    config = configuration.with_tuples(description["config"])
+    plan = Plan(config, parts)
+    preprocessor = _preprocessor(description, config, arrays.get("preprocessor", {}), parts)
+    code = _code_of(plan, preprocessor.shape, len(description["groups"]))
+    if description["format_version"] < _FIRST_WITH_A_RULE:
+        config, rule, fit_info = stored.model(description, arrays, plan, code)
+    else:
+        flat = description["rule"] | traverse_util.flatten_dict(arrays["rule"], sep="/")
+        fields = traverse_util.unflatten_dict(flat, sep="/") | {"hyper": plan.hyper}
+        rule = pytrees.from_dicts(fields, **code)
+        fit_info = FitInfo.from_json(description["info"])
+    return Model(
+        config=config,
+        rule=rule,
+        info=fit_info,
+        preprocessor=preprocessor,
+        group_names=tuple(description["groups"]),
+        sensitive=tuple(description["sensitive"]),
+        pixel_ranges=description.get("pixel_ranges", {}),
+        stand_in=description.get("stand_in"),
+    )
 
 
-def _outcome(stored: dict[str, Any] | None) -> Outcome | None:
-    return Outcome(**configuration.with_tuples(stored)) if stored else None
+def _taken_apart(rule: Rule) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The rule's types and flags by their paths, and its arrays. The config has its numbers."""
+    fields = pytrees.to_dicts(rule)
+    del fields["hyper"]
+    outline = {}
+    arrays = {}
+    for path, leaf in traverse_util.flatten_dict(fields, keep_empty_nodes=True, sep="/").items():
+        if isinstance(leaf, str | bool):
+            outline[path] = leaf
+        elif leaf is traverse_util.empty_node:
+            outline[path] = {}
+        else:
+            arrays[path] = leaf
+    return outline, arrays
+
+
+def _code_of(plan: Plan, input_shape: tuple[int, ...], num_groups: int) -> Mapping[str, Any]:
+    """The fields of a rule that are not stored, by name."""
+    if plan.config["method"] == info.RELEASE:
+        return {}
+    if not isinstance(plan.method, Method):
+        return {"assign_batch": plan.method.balance}
+    kit = plan.toolkit(input_shape, num_groups)
+    return {"kit": kit, **kit.assignment()}
+
+
+def _without_small_counts(fit_info: FitInfo) -> FitInfo:
+    """All the digits of a selection ratio would tell the count of a small cell."""
+    if not (fit_info.outcome and fit_info.has_small_cell):
+        return fit_info
+    ratio = math.floor(10 * fit_info.outcome.ratio + 1e-6) / 10
+    return dataclasses.replace(fit_info, outcome=fit_info.outcome._replace(ratio=ratio))
 
 
 def _group_names(model: Model) -> list[Any]:
@@ -148,27 +187,27 @@ def _group_names(model: Model) -> list[Any]:
 
 def _own_parts(config: dict[str, Any], given: Parts, folder: Path) -> Parts:
     """Of the parts that were given, those that the model was trained with."""
-    stored, parts = config.get("parts", {}), {}
-    for name in ("encoder", "method", "features"):
-        if name in stored and name not in given.given():
+    names = config.get("parts", {})
+    parts = {}
+    for kind in filter(names.__contains__, ("encoder", "method", "features")):
+        if kind not in given.given():
             raise InputError(
-                f"The model in {folder} has its own {name}, {stored[name]}, and code is not "
-                f"stored. Give it again: fair.load(folder, {name}=...), or --config FILE."
+                f"The model in {folder} has its own {kind}, {names[kind]}, and code is not "
+                f"stored. Give it again: fair.load(folder, {kind}=...), or --config FILE."
             )
-        if name in stored:
-            parts[name] = given.given()[name]
-            if given.describe()[name] != stored[name]:
-                note(f"The model in {folder} was trained with the {name} {stored[name]}.")
+        parts[kind] = given.given()[kind]
+        if given.describe()[kind] != names[kind]:
+            note(f"The model in {folder} was trained with the {kind} {names[kind]}.")
     return Parts(**parts)
 
 
 def _check_fits(model: Model, folder: Path) -> None:
     """Refuses a module whose parameters are not those that were saved."""
-    x, groups = np.zeros((1, *model.preprocessor.shape), np.float32), np.zeros(1, np.int32)
+    x = np.zeros((1, *model.preprocessor.shape), np.float32)
     try:
-        found = jax.eval_shape(model.fitted.kit.encode, model.variables, x, groups)
-        if found.shape[1:] != model.centers.shape[1:]:
-            raise ValueError(f"it returns {found.shape[1:]}, and not {model.centers.shape[1:]}")
+        shape = jax.eval_shape(lambda: model.rule.embedding(x, np.zeros(1, np.int32))).shape[1:]
+        if shape != model.centers.shape[1:]:
+            raise ValueError(f"it returns {shape}, and not {model.centers.shape[1:]}")
     except (TypeError, ValueError, FlaxError) as error:
         raise InputError(
             f"The encoder does not fit the model in {folder}: {error} Give the module that it was "
@@ -190,12 +229,12 @@ def _preprocessor(
     description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any], parts: Parts
 ) -> AnyPreprocessor:
     if "columns" in description:
-        fields = map(configuration.with_tuples, description["columns"])
-        return TablePreprocessor(
-            tuple(Column(**own) for own in fields), Schema.of(description["schema"])
-        )
+        encoders = (Column(**configuration.with_tuples(c)) for c in description["columns"])
+        return TablePreprocessor(tuple(encoders), Schema.of(description["schema"]))
     raw_shape = tuple(description["raw_shape"])
     if config["features"] == "input":
-        return Preprocessor(raw_shape, tuple(description["prepared_shape"]), **arrays)
+        shape = tuple(description["prepared_shape"])
+        keeps_blanks = description.get("keeps_blanks", False)
+        return Preprocessor(raw_shape, shape, **arrays, keeps_blanks=keeps_blanks)
     backbone = Backbone.of(config, raw_shape, parts.features, arrays.get("backbone"))
     return FeaturePreprocessor(raw_shape, backbone, arrays["mean"], arrays["basis"])

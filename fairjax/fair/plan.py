@@ -1,7 +1,6 @@
 """Where names become objects: a config is resolved, once, into the `Plan` of a run."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +10,14 @@ from flax.core import FrozenDict
 from fairjax import images, limits
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
+from fairjax.fair.algorithm import Algorithm, DataShape, Settings
 from fairjax.fair.config import OWN, Config, filled, flat
-from fairjax.fair.core.interface import DataShape, Hyper, Method, Parts, Settings
-from fairjax.fair.core.toolkit import Toolkit
-from fairjax.fair.methods import METHODS, balanced, contrastive, corrected
+from fairjax.fair.deep import contrastive, residual, toolkit
+from fairjax.fair.deep.method import Method
+from fairjax.fair.deep.parts import Parts
+from fairjax.fair.methods import METHODS
+from fairjax.fair.solvers import balance, table
+from fairjax.fair.trainer import Hyper
 
 # Every run reads these. A method's `defaults` name the other fields that it does.
 _SHARED = (
@@ -29,9 +32,6 @@ _FIELDS_OF_PARTS = {
     "augment": ("augmentation", "augmentation"),
 }
 
-# Equal arguments give the same object, so that nothing is traced twice.
-_toolkit = functools.lru_cache(maxsize=64)(Toolkit)
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
@@ -39,9 +39,9 @@ class Plan:
 
     Attributes:
         config: The fields that the run reads, as plain JSON. Under "parts" it names any of those.
-        parts: The user's own, as far as the method uses them.
+        parts: The user's own parts, as far as the method uses them.
         chosen: The names of the fields that the user left open.
-        kept: Those of them that a resumed run has from its beginning.
+        kept: The open fields that a resumed run keeps from its beginning.
     """
 
     config: dict[str, Any]
@@ -50,7 +50,8 @@ class Plan:
     kept: tuple[str, ...] = ()
 
     @property
-    def method(self) -> Method:
+    def method(self) -> Algorithm:
+        """The solver or the method that the config names."""
         return method_of(self.config, self.parts)
 
     @property
@@ -59,37 +60,54 @@ class Plan:
         fields = flat(self.config).items()
         return {name: np.float32(value) for name, value in fields if is_traced(name, value)}
 
+    @property
+    def skips_blanks(self) -> bool:
+        """Whether a blank stays NaN in the prepared rows. A user's term gets finite rows."""
+        return self.method.skips_blanks and not self.parts.terms
+
     def settings(self, input_shape: tuple[int, ...], num_groups: int) -> Settings:
-        """The rest of the config, as the method's frozen dataclass."""
+        """Returns the rest of the config as the method's frozen dataclass.
+
+        Args:
+            input_shape: The shape of one prepared row.
+            num_groups: The number of groups.
+
+        Returns:
+            An instance of the method's `structure`.
+        """
         method = self.method
-        own = {**method.settings, **self.config[method.name]} if method.settings else {}
-        static = {name: value for name, value in own.items() if not is_traced(name, value)}
+        section = {**method.settings, **self.config[method.name]} if method.settings else {}
+        static = {name: value for name, value in section.items() if not is_traced(name, value)}
         sizes = {"input_shape": input_shape, "num_groups": num_groups}
         values = FrozenDict[str, Any](self.config | sizes | {"settings": static})
         names = (field.name for field in dataclasses.fields(method.structure))
         return method.structure(**{name: values[name] for name in names if name in values})
 
-    def toolkit(self, input_shape: tuple[int, ...], num_groups: int) -> Toolkit:
-        """What the method builds its trainer from, for prepared rows of this shape."""
-        return _toolkit(self.settings(input_shape, num_groups), self.method, self.parts)
+    def toolkit(self, input_shape: tuple[int, ...], num_groups: int) -> toolkit.Toolkit:
+        """Returns what a `Method` builds its trainer from. The arguments are as for `settings`."""
+        assert isinstance(self.method, Method)
+        return toolkit.shared(self.settings(input_shape, num_groups), self.method, self.parts)
 
     def updated(self, **fields: Any) -> "Plan":
-        """A copy with other values in these fields."""
+        """Returns a copy with other values in these fields."""
         return dataclasses.replace(self, config=self.config | fields)
 
 
 def is_traced(name: str, value: Any) -> bool:
     """Whether a setting is in `hyper`, and so can differ between trials that are vmapped."""
-    return isinstance(value, float) and not name.endswith("_fraction")
+    is_static = name.endswith("_fraction") or name.startswith("mixture.")
+    return isinstance(value, float) and not is_static
 
 
-def method_of(fields: Mapping[str, Any], parts: Parts) -> Method:
-    """The method of a config whose encoder has been chosen."""
+def method_of(fields: Mapping[str, Any], parts: Parts) -> Algorithm:
+    """Returns the solver or the method of a config whose encoder has been chosen."""
     if fields["method"] != "equalized":
         return METHODS.get(fields["method"]) or parts.method  # type: ignore[return-value]
     if fields["fairness"] == "balance":
-        return balanced.METHOD
-    return corrected.METHOD if fields["encoder"] == "residual" else contrastive.METHOD
+        return balance.SOLVER
+    if fields.get("encoder", "residual") != "residual":
+        return contrastive.METHOD
+    return table.SOLVER if fields["steps"] == 0 else residual.METHOD
 
 
 def resolve(
@@ -103,11 +121,19 @@ def resolve(
     Args:
         config: As for `fit`.
         inputs: Checked [n, p] or [n, h, w, c] rows.
-        num_groups: In the data.
+        num_groups: The number of groups in the data.
         earlier: What was chosen when the run began, if it is being resumed.
+
+    Returns:
+        The plan. Only what depends on the rows' values is still open.
+
+    Raises:
+        InputError: If the config does not suit itself or the data.
     """
-    given, data_shape = configuration.checked(config), inputs.shape
-    offered, n, k = configuration.parts_of(given), data_shape[0], given["k"]
+    given = configuration.checked(config)
+    offered = configuration.parts_of(given)
+    n = len(inputs)
+    k = given["k"]
     if k > n:
         raise InputError(f"k is {k}, but there are only {n} rows. Ask for fewer clusters.")
     limits.check("rows", n, "x")
@@ -115,10 +141,16 @@ def resolve(
     limits.check("values", n * k, "The table of each row's probabilities")
 
     fields = filled(given, earlier or {}) | dict(method_of(given, offered).fixed)
-    fields = _with_networks(fields, inputs, offered)
+    fields |= _networks(fields, inputs, offered)
+    if fields["encoder"] == "residual" and not _asks_for_training(fields, offered):
+        fields["steps"] = 0
     method = method_of(fields, offered)
     shape = DataShape(
-        *(n, k, num_groups, fields["image_size"], fields["recipe"]),
+        rows=n,
+        k=k,
+        num_groups=num_groups,
+        image_size=fields["image_size"],
+        recipe=fields["recipe"],
         frozen_features=fields["features"] != "input",
         pretrained=fields["encoder"] == "resnet50",
     )
@@ -130,54 +162,83 @@ def resolve(
         )
     parts = _used_parts(offered, method, fields, defaults)
     read = _read_fields(fields, defaults, method, parts, shape)
+    if parts.given():
+        read["parts"] = parts.describe()
     chosen = tuple(name for name, value in flat(given).items() if value is None)
     kept = tuple(name for name, value in flat(earlier or {}).items() if value is not None)
-    plan = Plan(read | ({"parts": parts.describe()} if parts.given() else {}), parts, chosen, kept)
-    _check(plan, data_shape, num_groups)
+    plan = Plan(read, parts, chosen, kept)
+    _check(plan, inputs.shape, num_groups)
     _tell_ignored(plan, given, defaults)
     return plan
 
 
-def _with_networks(fields: dict[str, Any], inputs: Any, parts: Parts) -> dict[str, Any]:
-    """The config with its `features`, `image_size` and `encoder`."""
-    features, shape = fields["features"], inputs.shape
-    if features is None:
-        needs_pixels = fields["encoder"] in ("cnn", "resnet50", OWN)
-        backbone = "resnet50" if fields["recipe"] == "paper" else "dinov2"
-        features = "input" if needs_pixels or not images.are_photographs(inputs) else backbone
-    encoder, is_frozen = fields["encoder"], features != "input"
-    is_pretrained = is_frozen or encoder == "resnet50"
+def _asks_for_training(fields: Mapping[str, Any], parts: Parts) -> bool:
+    """Whether a table's config has something that only a network has a use for."""
+    if fields["method"] != "equalized":
+        return True
+    if fields["steps"] is not None:
+        return fields["steps"] > 0
+    return bool(
+        parts.terms
+        or parts.optimizer
+        or fields["recipe"] == "paper"
+        or fields["linear_correction"] is False
+        or fields["learning_rate"] is not None
+        or fields["displacement_weight"] is not None
+        or fields["entropy_weight"]
+        or fields["group_norm"]
+    )
 
-    if len(shape) != 4:
+
+def _networks(fields: Mapping[str, Any], inputs: Any, parts: Parts) -> dict[str, Any]:
+    """The config's `features`, `image_size` and `encoder`."""
+    features = fields["features"]
+    encoder = fields["encoder"]
+    is_paper = fields["recipe"] == "paper"
+    is_ours = fields["method"] == "equalized"
+    if features is None:
+        needs_pixels = encoder in ("cnn", "resnet50", OWN)
+        backbone = "resnet50" if is_paper else "dinov2"
+        features = "input" if needs_pixels or not images.are_photographs(inputs) else backbone
+    is_frozen = features != "input"
+    is_pretrained = is_frozen or encoder == "resnet50"
+    if is_ours and fields["steps"] == 0:
+        encoder = encoder or "residual"
+
+    if len(inputs.shape) != 4:
         if is_pretrained or encoder == "cnn":
             network = {"dinov2": "DINOv2", OWN: "Your backbone"}.get(features, "ResNet-50")
             raise InputError(
                 f"{network if is_pretrained else 'The cnn encoder'} needs images, and the data "
                 "are vectors or a table. Choose another method or encoder."
             )
-        is_ours = fields["method"] == "equalized" and fields["recipe"] == "default"
-        encoder = encoder or ("residual" if is_ours and parts.augment is None else "mlp")
-        return fields | {"features": features, "image_size": None, "encoder": encoder}
+        is_classical = is_ours and not is_paper and parts.augment is None
+        encoder = encoder or ("residual" if is_classical else "mlp")
+        return {"features": features, "image_size": None, "encoder": encoder}
     if is_frozen and encoder in ("cnn", "resnet50"):
         raise InputError(
             f"The {encoder} encoder needs pixels, and frozen features are vectors. Set "
             "config.features='input', or choose the encoder 'mlp' or 'residual'."
         )
-    side = max(shape[1:3])
-    least, most = (4, 224) if OWN in (encoder, features) else (16, 32)
+    side = max(inputs.shape[1:3])
     if is_pretrained and features != OWN:
-        side, least, most = 2 * side, 64, 224
-    size = fields["image_size"] or min(max(side, least), most)
-    if is_frozen and fields["recipe"] == "paper" and fields["method"] == "equalized":
+        usual_size = np.clip(2 * side, 64, 224)
+    elif OWN in (encoder, features):
+        usual_size = np.clip(side, 4, 224)
+    else:
+        usual_size = np.clip(side, 16, 32)
+    size = fields["image_size"] or int(usual_size)
+    if is_frozen and is_paper and is_ours:
         encoder = encoder or "linear"
     encoder = encoder or ("cnn" if size >= 20 and not is_frozen else "mlp")
-    return fields | {"features": features, "image_size": size, "encoder": encoder}
+    return {"features": features, "image_size": size, "encoder": encoder}
 
 
 def _used_parts(
-    parts: Parts, method: Method, fields: Mapping[str, Any], defaults: Mapping[str, Any]
+    parts: Parts, method: Algorithm, fields: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> Parts:
     names = [name for name, (field, *_) in _FIELDS_OF_PARTS.items() if field in defaults]
+    names = names if isinstance(method, Method) else []
     used = {name: part for name, part in parts.given().items() if name in names}
     if fields["encoder"] != OWN:
         used.pop("encoder", None)
@@ -188,7 +249,7 @@ def _used_parts(
 def _read_fields(
     fields: dict[str, Any],
     defaults: Mapping[str, Any],
-    method: Method,
+    method: Algorithm,
     parts: Parts,
     shape: DataShape,
 ) -> dict[str, Any]:
@@ -207,22 +268,28 @@ def _read_fields(
 
 
 def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
-    config, method = plan.config, plan.method
+    config = plan.config
+    method = plan.method
     if config["method"] != "equalized" and config["fairness"] != "confidence":
         raise InputError(
             f"The method {config['method']} has no choice of fairness. Leave out either --method "
             "or --fairness."
         )
-    if config.get("encoder") == "residual" and method is not corrected.METHOD:
+    if config.get("encoder") == "residual" and method is not residual.METHOD:
         raise InputError(
             f"{method.title or method.name} has no use for the residual encoder. Choose the "
             "encoder 'mlp'."
         )
-    if config.get("steps") == 0 and method is not corrected.METHOD:
+    if config.get("steps") == 0 and method is not table.SOLVER:
         raise InputError("config.steps is 0. Give a number above zero.")
-    if config.get("encoder") == "linear" and config["features"] == "input" and data_shape[2:]:
+    are_pixels = config["features"] == "input" and len(data_shape) == 4
+    if are_pixels and config.get("encoder") == "linear":
         raise InputError(
             "The linear encoder needs vectors. Set config.features, or another encoder."
+        )
+    if are_pixels and config.get("start") == "mixture":
+        raise InputError(
+            "A mixture needs a table or vectors, not pixels. Leave config.start unset."
         )
     if config.get("min_size", 0) * config["k"] > data_shape[0]:
         raise InputError(
@@ -233,7 +300,11 @@ def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
 
 
 def _tell_ignored(plan: Plan, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-    read, usual, used = flat(plan.config), flat(defaults), plan.parts.given()
+    read = flat(plan.config)
+    usual = flat(defaults)
+    used = plan.parts.given()
+    if plan.method is table.SOLVER:
+        read["encoder"] = "residual"  # That name is how pictures ask for this solver.
     replaced = {
         field for name in used.keys() & _FIELDS_OF_PARTS for field in _FIELDS_OF_PARTS[name][1:]
     }
@@ -244,7 +315,13 @@ def _tell_ignored(plan: Plan, given: Mapping[str, Any], defaults: Mapping[str, A
     ]
     offered = configuration.parts_of(given).given()
     ignored += [name for name in _FIELDS_OF_PARTS if name in offered and name not in used]
-    if ignored:
-        who = plan.method.name if plan.method is balanced.METHOD else read["method"]
+    if not ignored:
+        return
+    if plan.method is table.SOLVER:
+        subject = "The default for tables, which trains no network unless config.steps is set,"
+    elif plan.method is balance.SOLVER:
+        subject = "The method balance"
+    else:
         encoder = f" with the {read['encoder']} encoder" if "encoder" in read else ""
-        note(f"The method {who}{encoder} ignores {', '.join(ignored)}.")
+        subject = f"The method {read['method']}{encoder}"
+    note(f"{subject} ignores {', '.join(ignored)}.")

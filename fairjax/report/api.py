@@ -48,7 +48,7 @@ def html(
     sample_weight: Any = None,
     schema: Any = None,
 ) -> Page:
-    """The report.html of `fairjax audit`, or with a model that of `fairjax cluster`.
+    """Renders the report.html of `fairjax audit`, or with a model that of `fairjax cluster`.
 
     Without a model, the groups, labels, clusters and confidence may each be a column's name in x.
 
@@ -58,8 +58,7 @@ def html(
             `clusters`.
         groups: Their groups, or the names of those columns of x.
         labels: Their true classes, if the findings had any.
-        model: What assigned them. The page then says what was optimized, maps the embeddings, and
-            compares with plain k-means.
+        model: What assigned them. The page then says what was optimized, and compares with plain k-means.
         clusters: Each row's cluster, from any other tool; or the model's [n, k] probabilities,
             which saves assigning the rows again.
         confidence: Any column of x that gave the confidence, which is then no feature.
@@ -69,6 +68,9 @@ def html(
         show_pictures: With a model of pictures, show some members of each cluster.
         sample_weight: The rows' weights, or the name of that column, if the findings had any.
         schema: Without a model, how to read the `features`.
+
+    Returns:
+        The page, which is a string.
     """
     from fairjax.report import page
     from fairjax.schema.declared import Declared
@@ -78,19 +80,29 @@ def html(
     if x is not None and model is None and clusters is None:
         raise InputError("To describe the rows, the report needs their model= or clusters=.")
     if model is None:
-        told = [own for own in (labels, confidence, clusters) if isinstance(own, str)]
-        declared = Declared(features=features, exclude=told, schema=schema and Schema.of(schema))
-        found = page.of_table(findings, x, groups, clusters, declared, sample_weight)
+        not_features = [name for name in (labels, confidence, clusters) if isinstance(name, str)]
+        declared = Declared(
+            features=features, exclude=not_features, schema=schema and Schema.of(schema)
+        )
+        contents = page.of_table(findings, x, groups, clusters, declared, sample_weight)
     else:
         from fairjax.report import clustering
 
         rows = x, groups, labels, clusters, sample_weight
-        findings, found = clustering.contents(findings, model, *rows, show_pictures)
-    return Page(page.render(dict(findings), source, found))
+        findings, contents = clustering.contents(findings, model, *rows, show_pictures)
+    return Page(page.render(dict(findings), source, contents))
 
 
 def text(findings: Mapping[str, Any], *, by_cluster: bool = False) -> str:
-    """The verdicts and metrics that the command prints; with `by_cluster`, each one's groups."""
+    """Writes the verdicts and metrics that the command prints.
+
+    Args:
+        findings: From `metrics.examine` or `fair.examine`.
+        by_cluster: Also list each cluster's groups.
+
+    Returns:
+        The text.
+    """
     from fairjax.report import terminal
 
     _check(findings)
@@ -98,7 +110,15 @@ def text(findings: Mapping[str, Any], *, by_cluster: bool = False) -> str:
 
 
 def dendrogram(tree: "Tree", k: int | None = None) -> "Figure":
-    """The dendrogram.png of `fairjax tree`, colored by `k` flat clusters if that is given."""
+    """Draws the dendrogram.png of `fairjax tree`.
+
+    Args:
+        tree: From `hierarchy.build` or `hierarchy.load`.
+        k: Color this many flat clusters.
+
+    Returns:
+        A Matplotlib figure.
+    """
     from fairjax import hierarchy
     from fairjax.report import dendrograms
 
@@ -108,7 +128,7 @@ def dendrogram(tree: "Tree", k: int | None = None) -> "Figure":
 def tree_html(
     tree: "Tree", k: int | None = None, *, release: "Release | None" = None, colors: Any = None
 ) -> Page:
-    """The tree.html of `fairjax tree`.
+    """Renders the tree.html of `fairjax tree`.
 
     Args:
         tree: From `hierarchy.build` or `hierarchy.load`.
@@ -116,6 +136,9 @@ def tree_html(
         release: What the tree was built from, to tell how much of it may be noise.
         colors: A dict or Series with a value for each node's name. The page shows them, so they
             must be public.
+
+    Returns:
+        The page, which is a string.
     """
     from fairjax.report import tree_page
 

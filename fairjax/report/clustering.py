@@ -1,10 +1,7 @@
-"""What the report shows of a model's own clustering, such as a map of its embedding.
-
-Each dot of the map stands for several like people, and none for one person.
-"""
+"""What the report shows of a model's own clustering, beside the audit of it."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +9,17 @@ import pandas as pd
 
 from fairjax import fair, metrics
 from fairjax._runtime import stages
-from fairjax.fair import scorecards
 from fairjax.fair.inputs.arrays import subset
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.model import with_groups
+from fairjax.fair.prediction import checked_for_audit
+from fairjax.fair.scorecard import Scorecard
 from fairjax.metrics import categories
 from fairjax.metrics.findings import examined_groups
 from fairjax.metrics.weights import checked
-from fairjax.report import disclosure, page, profiles, tables
-from fairjax.report.disclosure import LEAST
+from fairjax.report import disclosure, embedding_map, page, profiles, tables
 from fairjax.schema.values import kind_of
 
 _PROFILED_COLUMNS = 500
-
-_ROWS, _MOST_CELLS, _LEAST_DOTS = 6000, 400, 12
 
 
 @stages.stage("Writing the report")
@@ -39,82 +33,135 @@ def contents(
     weights: Any,
     show_pictures: bool,
 ) -> tuple[Mapping[str, Any], page.Contents]:
-    """The findings with all that a model can add; and what it tells of itself and of any rows."""
-    method = model.plan.method
-    sentence = method.optimizes or f"These clusters come from the method {method.name}."
-    found = page.Contents(model.sensitive, sentence, choice=model.choice, schema=model.schema)
-    found = found._replace(shows_mixes=model.config.get("estimate_mixes") or model.is_aligned)
-    if model.outcome and (card := scorecards.find(model)) and _may_show(card, model):
-        found = found._replace(scorecard=scorecard_lines(card, model.group_names))
+    """Gathers what a model tells of itself and of some rows.
+
+    Args:
+        findings: From `metrics.examine` or `fair.examine`.
+        model: What assigned the rows.
+        x: The rows that were examined, or None.
+        groups: Their groups.
+        labels: Their true classes, if any.
+        probs: [n, k] their assignments, or None to make them again.
+        weights: Their survey weights, if any.
+        show_pictures: Whether to show some members of each cluster of pictures.
+
+    Returns:
+        The findings with all that `fair.examine` adds, and the rest of the page's contents.
+    """
+    info = model.info
+    shown = page.Contents(
+        sensitive=model.sensitive,
+        optimized=info.optimized,
+        choice=info.choice,
+        shows_mixes=info.estimates_mixes,
+        schema=model.schema,
+    )
+    if info.fairness == "balance" and (card := model.scorecard) and _may_show(card, model):
+        shown = shown._replace(scorecard=scorecard_lines(card, model.group_names))
     if x is None:
-        return findings, found
-    x, groups, labels, weights = with_groups(model, x, groups, labels, weights)
+        return findings, shown
+    x, groups, labels, weights = checked_for_audit(model, x, groups, labels, weights)
     probs = np.asarray(probs) if np.ndim(probs) == 2 else fair.assign(model, x, groups)
     if "fit" not in findings:
         full = fair.examine(model, x, groups, labels, probs=probs, sample_weight=weights)
         findings = full | {name: value for name, value in findings.items() if value is not None}
     clusters = categories.encode(categories.likeliest(probs), "clusters", len(probs))[1]
-    every_group, groups = groups, examined_groups(findings, groups)
-    group_ids = categories.encode_groups(groups, len(probs))[1]
-    shown, k = page.shown_clusters(findings, clusters, group_ids), len(findings["clusters"])
+    examined = examined_groups(findings, groups)
+    group_ids = categories.encode_groups(examined, len(probs))[1]
+    described = page.shown_clusters(findings, clusters, group_ids)
 
     if x.ndim == 2:
-        table = model.preprocessor
-        frame = table.read(x) if isinstance(table, TablePreprocessor) else _named(x)
-        if any(kind_of(values) != "vector" for _, values in frame.items()):
-            rows = frame, shown, k, checked(weights, len(x))
-            every = profiles.every_trait(*rows)
-            traits = profiles.strongest(every, frame, shown)
-            found = found._replace(
-                traits=traits, profiles=_profiles(findings, traits, every, frame)
-            )
-            if model.outcome:
-                unpriced = dataclasses.replace(model, pricing={})
-                plain = fair.assign(unpriced, x, every_group).argmax(1)
-                names = [str(own["cluster"]) for own in findings["clusters"]]
-                nearest = pd.Index(names).get_indexer(plain.astype(str))
-                found = found._replace(moves=profiles.moves(frame, shown, nearest, *rows[2:]))
+        shown = shown._replace(**_of_columns(findings, model, x, groups, described, weights))
     elif show_pictures:
-        told = np.where(disclosure.withheld(findings)[clusters, group_ids], -1, group_ids)
+        marked = np.where(disclosure.withheld(findings)[clusters, group_ids], -1, group_ids)
         # The page warns of its pictures, so a set of a handful need not go without.
-        shown = shown if shown.max() >= 0 else clusters
-        found = found._replace(thumbnails=profiles.thumbnails(x, shown, told, probs.max(1), k))
-    if model.is_aligned and not model.config["group_norm"]:
-        uses_group = not model.config["use_group"]
-        other = dataclasses.replace(model, plan=model.plan.updated(use_group=uses_group))
-        theirs = np.where(np.isnan(probs), np.nan, fair.assign(other, x, every_group))
-        moved = np.average(theirs.argmax(1) != probs.argmax(1), weights=weights)
-        audit = metrics.examine(theirs, groups, labels, sample_weight=weights)
-        found = found._replace(counterpart=page.Counterpart(uses_group, audit, float(moved)))
+        described = described if described.max() >= 0 else clusters
+        k = len(findings["clusters"])
+        shown = shown._replace(
+            thumbnails=profiles.thumbnails(x, described, marked, probs.max(1), k)
+        )
+    if x.ndim > 2:
 
-    def embed(rows: np.ndarray) -> np.ndarray:
-        return fair.embed(model, subset(x, rows), subset(every_group, rows))
+        def embed(rows: np.ndarray) -> np.ndarray:
+            return fair.embed(model, subset(x, rows), subset(groups, rows))
 
-    return findings, found._replace(map=dots(embed, clusters, group_ids))
+        shown = shown._replace(map=embedding_map.dots(embed, clusters, group_ids))
+    if info.is_aligned and (other := _counterpart(model)):
+        other_probs = np.where(np.isnan(probs), np.nan, fair.assign(other, x, groups))
+        moved = np.average(other_probs.argmax(1) != probs.argmax(1), weights=weights)
+        audit = metrics.examine(other_probs, examined, labels, sample_weight=weights)
+        shown = shown._replace(
+            counterpart=page.Counterpart(other.needs_groups, audit, float(moved))
+        )
+    return findings, shown
 
 
-def _may_show(card: scorecards.Scorecard, model: fair.Model) -> bool:
+def _of_columns(
+    findings: Mapping[str, Any],
+    model: fair.Model,
+    x: Any,
+    groups: Any,
+    clusters: np.ndarray,
+    weights: Any,
+) -> dict[str, Any]:
+    """The fields of `page.Contents` that describe the clusters by their rows' columns."""
+    encoder = model.preprocessor
+    frame = encoder.read(x) if isinstance(encoder, TablePreprocessor) else _named(x)
+    if all(kind_of(values) == "vector" for _, values in frame.items()):
+        return {}
+    k = len(findings["clusters"])
+    weights = checked(weights, len(x))
+    every_trait = profiles.every_trait(frame, clusters, k, weights)
+    traits = profiles.strongest(every_trait, frame, clusters)
+    fields = {"traits": traits, "profiles": _profiles(findings, traits, every_trait, frame)}
+    if not model.outcome:
+        return fields
+    unpriced = dataclasses.replace(model, rule=dataclasses.replace(model.rule, prices=None))
+    names = pd.Index([str(cluster["cluster"]) for cluster in findings["clusters"]])
+    nearest = names.get_indexer(fair.assign(unpriced, x, groups).argmax(1).astype(str))
+    return fields | {"moves": profiles.moves(frame, clusters, nearest, k, weights)}
+
+
+def _counterpart(model: fair.Model) -> fair.Model | None:
+    """The model that reads the group if this one estimates it, or the other way round."""
+    embedding = model.rule.embedding.with_groups(not model.needs_groups)
+    other = dataclasses.replace(model, rule=dataclasses.replace(model.rule, embedding=embedding))
+    return other if other.needs_groups != model.needs_groups else None
+
+
+def _may_show(card: Scorecard, model: fair.Model) -> bool:
     """A small cluster's points are its few members' values, and a rare group's line names it."""
-    sizes = np.sum(model.pricing["counts"], axis=1)
-    return bool(
-        sizes[sizes > 0].min() >= LEAST and (card.by_group is None or not model.rare_groups)
-    )
+    return not model.info.has_small_cluster and (card.by_group is None or not model.rare_groups)
 
 
-def scorecard_lines(card: scorecards.Scorecard, groups: Sequence[Any] = ()) -> list[list[str]]:
-    """Each line's column, the value that it is for, and every cluster's points in hundredths."""
+def scorecard_lines(card: Scorecard, group_names: Sequence[Any] = ()) -> list[list[str]]:
+    """Writes a scorecard out for people.
+
+    Args:
+        card: The scorecard.
+        group_names: The model's groups, if it gives points for them.
+
+    Returns:
+        For each line its column, the value that it is for, and every cluster's points in hundredths.
+    """
     lines: list[tuple[str, str, np.ndarray]] = [("everyone", "", card.base)]
     for index, column in enumerate(card.columns):
         if column.kind == "category":
-            each = zip([*column.levels, "any other"], card.of_levels(index), strict=False)
-            lines += [(column.name, level, points) for level, points in each]
-            continue
-        step, in_words = _round_step(column.scale, column.kind)
-        value = f"for each {in_words} over {tables.amount(np.mean(column.mean), column.kind)}"
-        lines.append((column.name, value, card.slopes[index][0] * step / column.scale))
+            levels = zip([*column.levels, "any other"], card.of_levels(index), strict=False)
+            lines += [(column.name, level, points) for level, points in levels]
+        else:
+            step, in_words = _round_step(column.scale, column.kind)
+            value = f"for each {in_words} over {tables.amount(np.mean(column.mean), column.kind)}"
+            lines.append((column.name, value, card.slopes[index][0] * step / column.scale))
+        if column.keeps_blanks and column.known != 1:
+            lines.append((column.name, "if blank", card.if_blank[index]))
     if card.by_group is not None:
-        lines += [("the group", str(n), own) for n, own in zip(groups, card.by_group, strict=True)]
-    return [[name, value, *(f"{round(100 * p):+,}" for p in own)] for name, value, own in lines]
+        by_group = zip(group_names, card.by_group, strict=True)
+        lines += [("the group", str(name), points) for name, points in by_group]
+    return [
+        [name, value, *(f"{round(100 * point):+,}" for point in points)]
+        for name, value, points in lines
+    ]
 
 
 def _round_step(scale: float, kind: str) -> tuple[float, str]:
@@ -126,66 +173,18 @@ def _round_step(scale: float, kind: str) -> tuple[float, str]:
 
 def _profiles(
     findings: Mapping[str, Any],
-    telling: Any,
-    every: list[list[profiles.Trait]],
+    strongest: Any,
+    every_trait: list[list[profiles.Trait]],
     frame: pd.DataFrame,
 ) -> Iterator[list[str]]:
     """The lines of profiles.csv. A column of which nothing may be shown gets one too."""
     yield ["cluster", "name", "column", "value", "in_cluster", "overall"]
-    for cluster, best, own in zip(findings["clusters"], telling, every, strict=True):
+    for cluster, best, traits in zip(findings["clusters"], strongest, every_trait, strict=True):
         for column in frame if not cluster.get("set_aside") else ():
-            lines = [[t.level or "", t.inside, t.overall] for t in own if t.column == column]
+            lines = [[t.level or "", t.inside, t.overall] for t in traits if t.column == column]
             for line in lines or [["", "withheld", ""]]:
                 yield [str(cluster["cluster"]), profiles.name_of(best), column, *line]
 
 
 def _named(x: Any) -> pd.DataFrame:
     return pd.DataFrame(np.asarray(x)[:, :_PROFILED_COLUMNS]).add_prefix("column ")
-
-
-def dots(
-    embed: Callable[[np.ndarray], np.ndarray], clusters: np.ndarray, groups: np.ndarray
-) -> dict[str, Any] | None:
-    """The "points", and a place for each of the clusters' "names", in a square of side 100.
-
-    Args:
-        embed: From row numbers to their embeddings.
-        clusters: [n] indices.
-        groups: [n] indices.
-    """
-    from sklearn.manifold import TSNE
-
-    order = np.random.default_rng(0).permutation(len(clusters))
-    cells = pd.Series(order).groupby([clusters[order], groups[order]]).indices.values()
-    large = sorted((own for own in cells if len(own) >= LEAST), key=len)[-_MOST_CELLS:]
-    if not (samples := [order[own[: max(len(own) * _ROWS // len(order), LEAST)]] for own in large]):
-        return None
-    rows = np.concatenate(samples)
-    x = embed(rows).astype(float)
-    places = np.split(np.arange(len(rows)), np.cumsum([*map(len, samples)])[:-1])
-    bunches = [bunch for own in places for bunch in _bunches(x, own)]
-    middles = np.array([np.median(x[bunch], axis=0) for bunch in bunches])
-    if len(bunches) < _LEAST_DOTS or not np.ptp(middles, axis=0).any():
-        return None
-
-    layout = TSNE(perplexity=min(30, len(middles) / 4), max_iter=500, random_state=0)
-    flat = layout.fit_transform(middles)
-    flat = 5 + 90 * (flat - flat.min(0)) / np.maximum(np.ptp(flat, axis=0), 1e-12)
-    members = rows[[bunch[0] for bunch in bunches]]
-    points = pd.DataFrame(flat.astype(float), columns=["x", "y"])
-    points = points.assign(cluster=clusters[members], group=groups[members])
-    names = points.groupby("cluster", as_index=False)[["x", "y"]].median()
-    return {
-        "points": points.sample(frac=1, random_state=0).round(1).to_dict("records"),
-        "names": names.round(1).to_dict("records"),
-    }
-
-
-def _bunches(x: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Halves the rows along their widest axis, for as long as both halves are large enough."""
-    if len(rows) < 2 * LEAST:
-        yield rows
-        return
-    rows = rows[np.argsort(x[rows, x[rows].var(0).argmax()], kind="stable")]
-    for half in np.split(rows, [len(rows) // (2 * LEAST) * LEAST]):
-        yield from _bunches(x, half)

@@ -16,10 +16,10 @@ from ml_collections import ConfigDict
 from fairjax import fair, metrics
 from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.errors import DivergenceError, InputError
-from fairjax.fair import problems
+from fairjax.fair import array_api, fitting, problems
+from fairjax.fair.algorithm import Solver
 from fairjax.fair.config import SECTIONS, checked, described, filled, flat
-from fairjax.fair.inputs.arrays import Rows, checked_rows
-from fairjax.fair.mixture import correction
+from fairjax.fair.inputs.rows import Rows, checked_rows
 from fairjax.fair.plan import Plan, is_traced, resolve
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.metrics import categories, quality
@@ -54,12 +54,13 @@ def fair_clustering(
 ) -> Sweep:
     """Trains a model for each trial, and chooses among them without labels.
 
-    Trials that differ only in their seed and in numbers that fix no shape run vmapped. Each is
-    `fair.fit(jax.random.key(seed), ...)` with its changes to the config, up to rounding.
+    Each trial is `fair.fit(jax.random.key(seed), ...)` with its changes to the config. Trainers that
+    differ only in their seed and in numbers that fix no shape run vmapped, which changes only their
+    rounding. A table's solver runs trial by trial in NumPy, which is quicker than compiling it.
 
     Args:
         x: The training rows, as for `fair.fit`.
-        groups: Their groups, likewise.
+        groups: Their groups, as for `fair.fit`.
         config: What the trials have in common, with any parts from `fair.with_parts`.
         trials: Each trial's changes to it; from `plan`.
         schema: As for `fair.fit`.
@@ -71,13 +72,18 @@ def fair_clustering(
         overwrite: Remove an earlier sweep from the workdir first.
         devices: The trials are split over these; by default all, on every host.
 
+    Returns:
+        The table of trials, and the chosen trial's config and model.
+
     Raises:
         InputError: Before any training, if the data or any trial's settings can't be used.
         DivergenceError: If every trial diverges. One that does is only marked in the table.
     """
-    rows, trials = checked_rows(x, groups, schema=schema), plans.checked_trials(trials)
     given = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
-    base, earlier = checked(config), workdirs.chosen_earlier(None if overwrite else workdir)
+    base = checked(config)
+    rows = checked_rows(x, groups, schema=schema, separately=base["separately"])
+    trials = plans.checked_trials(trials)
+    earlier = workdirs.chosen_earlier(None if overwrite else workdir)
     sections = {s: given[s] for s in SECTIONS if s in given}
     sizes = rows.inputs, len(rows.group_names)
     resolved = [resolve(_changed(base, trial), *sizes, earlier) for trial in trials]
@@ -160,8 +166,7 @@ def _families(resolved: Sequence[Plan]) -> list[list[int]]:
     families = collections.defaultdict(list)
     for number, plan in enumerate(resolved):
         fields = flat(plan.config).items()
-        settling = correction.NUMBERS if problems.may_rest(plan) else ()  # They shape the start.
-        static = {n: value for n, value in fields if n in settling or not is_traced(n, value)}
+        static = {name: value for name, value in fields if not is_traced(name, value)}
         families[json.dumps(static | {"seed": None}, sort_keys=True)].append(number)
     return [*families.values()]
 
@@ -175,14 +180,17 @@ def _run_family(
     chunk_size: int | None,
     progress: bool,
 ) -> None:
-    problem, workdir = problems.prepare(rows, next(iter(resolved.values()))), store.workdir
-    prepared = problem.preprocessor(validation.inputs)
+    problem = problems.prepare(rows, next(iter(resolved.values())))
+    if "start" in problem.config:
+        store.check_no_earlier_table_default()
+    workdir = store.workdir
+    prepared = array_api.fill_blanks(problem.preprocessor(validation.inputs))
     estimate = functools.partial(_bytes_for_one, problem)
     for numbers, size in plans.deal([*resolved], devices, chunk_size, estimate):
         if store.rows.keys() >= {*numbers}:
             continue
         padded = hosts.padded(numbers, size)
-        outcomes = problems.train_together(
+        outcomes = fitting.run_together(
             [problem.for_trial(resolved[number]) for number in numbers],
             size,
             devices,
@@ -197,6 +205,8 @@ def _run_family(
 
 
 def _bytes_for_one(problem: problems.Problem) -> int:
+    if isinstance(problem.plan.method, Solver):
+        return 1  # Its trials run one by one.
     return plans.bytes_for_one(problem.trainer, jax.random.key(0), problem.data, problem.hyper)
 
 
@@ -205,7 +215,7 @@ def _row(number: int, outcome: fair.Model | int, data: _Validation, prepared: np
     if not isinstance(outcome, int):
         probs = fair.assign(outcome, data.inputs, data.groups)
         if not np.isfinite(probs).all():
-            outcome = sum(phase.steps for phase in outcome.fitted.kit.trainer.phases)
+            outcome = outcome.config.get("steps", 0)
     if isinstance(outcome, int):
         blank = dict.fromkeys((*KEYS, "cost", "agreement", "merit", "flaws"))
         return {"trial": number, **blank, "diverged": True, "diverged_at_step": outcome}

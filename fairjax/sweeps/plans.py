@@ -15,8 +15,8 @@ from ml_collections import ConfigDict
 
 from fairjax._runtime import hosts
 from fairjax.errors import InputError
-from fairjax.fair.core.interface import Hyper, Trainer
-from fairjax.fair.core.sampling import Data
+from fairjax.fair.data import Data
+from fairjax.fair.trainer import Hyper, Trainer
 
 Trial = dict[str, Any]
 Axes = Mapping[str, Any] | None
@@ -37,7 +37,7 @@ def plan(
     draws: int = 8,
     seed: int = 0,
 ) -> list[Trial]:
-    """Every combination of a grid's values, for each random draw of any other fields.
+    """Lists every combination of a grid's values, for each random draw of any other fields.
 
     A field inside a section is named like "augmentation.noise", or by nesting.
 
@@ -48,6 +48,9 @@ def plan(
         choice: Each field's values, of which one is drawn.
         draws: How many times those are drawn.
         seed: For the draws. More draws from one seed begin with the same ones.
+
+    Returns:
+        The trials, each a dict of changes to a config.
     """
     grid, uniform, log_uniform, choice = map(_axes, (grid, uniform, log_uniform, choice))
     grid = dict(sorted(grid.items(), key=lambda axis: axis[0] == "seed"))  # Seeds vary fastest.
@@ -65,7 +68,8 @@ def plan(
     for name, bounds in log_uniform.items():
         _check_range(name, bounds, above=0)
 
-    rng, trials = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    trials = []
     for _ in range(draws):
         drawn = {name: rng.uniform(*bounds) for name, bounds in uniform.items()}
         drawn |= {name: math.exp(rng.uniform(*np.log(ends))) for name, ends in log_uniform.items()}
@@ -99,11 +103,11 @@ def _plain(value: Any) -> Any:
 
 
 def _axes(axes: Axes) -> dict[str, tuple[Any, ...]]:
-    found = {name: _plain(values) for name, values in _flat(axes or {}).items()}
-    for name, values in found.items():
+    listed = {name: _plain(values) for name, values in _flat(axes or {}).items()}
+    for name, values in listed.items():
         if not isinstance(values, tuple) or not values:
             raise InputError(f"The sweep gives {name} as {values!r}. List its values: (a, b, ...).")
-    return found
+    return listed
 
 
 def _check_range(name: str, bounds: tuple[Any, ...], above: float) -> None:
@@ -132,7 +136,7 @@ def deal(
     chunk_size: int | None,
     bytes_for_one: Callable[[], int],
 ) -> list[Chunk]:
-    """As few chunks as fit, all of one size. No load on the machine changes them.
+    """Deals trials into as few chunks as fit, all of one size. No load on the machine changes them.
 
     Args:
         trials: The numbers of trials that can run together.
@@ -140,6 +144,9 @@ def deal(
         chunk_size: The most trials in a chunk, if the user chose. It is rounded down to a
             multiple of the number of devices, or up to one trial for each.
         bytes_for_one: Estimates a trial's memory, if the user did not choose.
+
+    Returns:
+        The chunks.
     """
     rounds = -(-len(trials) // len(devices))
     if chunk_size:
@@ -154,21 +161,31 @@ def deal(
 
 def _room(devices: Sequence[jax.Device]) -> int:
     """The bytes that one device's trials may take."""
-    own = [device for device in devices if device.process_index == jax.process_index()]
-    if limit := (own[0].memory_stats() or {}).get("bytes_limit"):
+    local = [device for device in devices if device.process_index == jax.process_index()]
+    if limit := (local[0].memory_stats() or {}).get("bytes_limit"):
         return int(_SHARE_OF_MEMORY * limit)
     if not hasattr(os, "sysconf"):
-        return _CPU_BYTES // len(own)
+        return _CPU_BYTES // len(local)
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(_CPU_BYTES, int(_SHARE_OF_MEMORY * machine)) // len(own)
+    return min(_CPU_BYTES, int(_SHARE_OF_MEMORY * machine)) // len(local)
 
 
 def bytes_for_one(trainer: Trainer, key: Array, data: Data, hyper: Hyper) -> int:
-    """A generous estimate, from tracing each phase.
+    """Estimates one trial's memory generously, by tracing each phase.
 
     It counts the arrays that are alive at once, as if the compiler fused none of them away.
+
+    Args:
+        trainer: The trial's trainer.
+        key: Its key.
+        data: Its training set.
+        hyper: Its numbers.
+
+    Returns:
+        Bytes.
     """
-    state, most = jax.eval_shape(trainer.init, key, data), 1
+    state = jax.eval_shape(trainer.init, key, data)
+    most = 1
     for phase in trainer.phases:
         entering, state = jax.make_jaxpr(phase.enter, return_shape=True)(key, state, data, hyper)
         stepping = jax.make_jaxpr(phase.step)(key, state, data, hyper)
@@ -182,13 +199,14 @@ def _bytes(array: Any) -> int:
 
 
 def _peak_bytes(jaxpr: Any) -> int:
-    """The most memory that a program's own results hold at once, found from its last line up."""
+    """The most memory that a program's own results hold at once, listed from its last line up."""
     alive = {variable for variable in jaxpr.outvars if isinstance(variable, jax.extend.core.Var)}
-    given, peak = {*jaxpr.invars, *jaxpr.constvars}, 0
+    arguments = {*jaxpr.invars, *jaxpr.constvars}
+    peak = 0
     for line in reversed(jaxpr.eqns):
         alive -= {*line.outvars}
         alive |= {variable for variable in line.invars if isinstance(variable, jax.extend.core.Var)}
         inner = map(_peak_bytes, jax.extend.core.jaxprs_in_params(line.params))
-        own = max(sum(_bytes(variable.aval) for variable in line.outvars), *inner, 0)
-        peak = max(peak, own + sum(_bytes(variable.aval) for variable in alive - given))
+        of_line = max(sum(_bytes(variable.aval) for variable in line.outvars), *inner, 0)
+        peak = max(peak, of_line + sum(_bytes(variable.aval) for variable in alive - arguments))
     return peak

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from fairjax import fair
 from fairjax._runtime import folders, hosts, storage, workdirs
 from fairjax.errors import InputError, note
-from fairjax.fair.core.interface import Parts
+from fairjax.fair.deep.parts import Parts
 from fairjax.sweeps.plans import Trial
 
 Row = dict[str, Any]
@@ -60,6 +60,10 @@ class TrialStore:
         folder = self.workdir / "trials" / str(trial)
         return fair.load(folder, **parts.for_prediction())
 
+    def check_no_earlier_table_default(self) -> None:
+        """Refuses to add today's default for tables to trials of an earlier release's."""
+        hosts.on_first(self._check_models)
+
     def table(self, settings: Sequence[Trial]) -> pd.DataFrame:
         """Each trial's number, the given settings, and its row."""
         rows = [{"trial": n} | trial | self.rows[n] for n, trial in enumerate(settings)]
@@ -69,6 +73,16 @@ class TrialStore:
         """Writes a sweep with its chosen config, or only the table if no trial can be chosen."""
         if (workdir := self.workdir) is not None:
             hosts.on_first(lambda: _write(workdir, sweep, config or {}))
+
+    def _check_models(self) -> None:
+        for path in self.workdir.glob("trials/[0-9]*/model/model.json") if self.workdir else ():
+            stored = storage.read_document(path, "model")
+            if "rule" not in stored and stored["config"].get("encoder") == "residual":
+                raise InputError(
+                    f"The finished trials in {self.workdir} are of an earlier default for tables, "
+                    "so new ones could not be compared with them. Finish the sweep with the "
+                    "release that began it, or pass --overwrite to start again."
+                )
 
     def _read(self) -> list[Row]:
         rows = []
@@ -107,7 +121,19 @@ def store_in(
     overwrite: bool,
     chosen: Sequence[str] = (),
 ) -> Iterator[TrialStore]:
-    """Holds any workdir for this sweep. `inputs` describes its data, as for `workdirs.claim`."""
+    """Holds any workdir for this sweep.
+
+    Args:
+        workdir: The sweep's folder, or None to keep its trials in memory.
+        config: What the trials have in common.
+        trials: Each trial's changes.
+        inputs: Describes the data, as for `workdirs.claim`.
+        overwrite: Remove an earlier sweep first.
+        chosen: The fields whose values were defaults.
+
+    Yields:
+        The store of its trials.
+    """
     if workdir is None:
         yield TrialStore(None)
         return

@@ -19,7 +19,8 @@ from fairjax.fair.inputs.arrays import checked_inputs
 from fairjax.metrics import categories
 from fairjax.schema import containers
 
-_LEAST_FIRMNESS, _MOST_FIRMNESS = 0.2, 0.97
+_LEAST_FIRMNESS = 0.2
+_MOST_FIRMNESS = 0.97
 _MOST_SEGREGATION = 0.25
 _LEAST_USE = 0.6
 _ROWS_IN_A_GROUP = 4000
@@ -40,8 +41,18 @@ class Assessment(NamedTuple):
 
 
 def assess(probs: np.ndarray, x: np.ndarray, groups: np.ndarray) -> Assessment:
-    """Judges [n, k] assignments of [n, ...] inputs, as they were before any training."""
-    k, clusters = probs.shape[1], probs.argmax(1)
+    """Judges a clustering without labels.
+
+    Args:
+        probs: [n, k] assignments.
+        x: [n, ...] the prepared rows, with no blanks.
+        groups: [n] their groups.
+
+    Returns:
+        Its flaws and its merit.
+    """
+    k = probs.shape[1]
+    clusters = probs.argmax(1)
     _, group_ids = categories.encode_groups(groups, len(probs))
     # From 0 for uniform assignments to 1 for certain ones.
     firmness = (probs.max(1).mean() - 1 / k) / (1 - 1 / k)
@@ -65,9 +76,15 @@ def is_collapsed(clusters: np.ndarray, k: int) -> bool:
 
 
 def score(model: fair.Model, x: Any, groups: Any = None) -> float:
-    """One number that ranks models as `pick` does: the merit, less 2 for each flaw.
+    """Ranks a model as `pick` does, in one number.
 
-    Without groups there is no gap to subtract, and no segregation to find.
+    Args:
+        model: Any model.
+        x: Rows of the form that it was fitted on.
+        groups: Their groups. Without them there is no gap to subtract, and no segregation to find.
+
+    Returns:
+        The merit, less 2 for each flaw.
     """
     x, groups = containers.aligned(x=x, groups=groups)
     if isinstance(x := checked_inputs(x), pd.DataFrame):
@@ -75,17 +92,18 @@ def score(model: fair.Model, x: Any, groups: Any = None) -> float:
             groups = model.sensitive
         groups = categories.without_groups(x, groups)[1]
     probs = fair.assign(model, x, groups)
-    found = assess(probs, model.prepare(x), np.zeros(len(x)) if groups is None else groups)
-    return float(found.merit - 2 * len(found.flaws))
+    prepared = np.nan_to_num(model.prepare(x))
+    assessment = assess(probs, prepared, np.zeros(len(x)) if groups is None else groups)
+    return float(assessment.merit - 2 * len(assessment.flaws))
 
 
 def pick(assessments: Sequence[Assessment]) -> int:
-    """The index of the one with the fewest flaws, and of those the most merit."""
+    """Returns the index of the one with the fewest flaws, and of those the most merit."""
     return min(range(len(assessments)), key=lambda index: _rank(assessments[index]))
 
 
 def pick_over_seeds(settings: Sequence[Hashable], assessments: Sequence[Assessment | None]) -> int:
-    """The index of the best trial of the setting that is best on average. None has diverged."""
+    """Returns the index of the best trial of the best setting on average. None has diverged."""
     seeds: dict[Hashable, dict[int, Assessment]] = {}
     for index, (setting, assessment) in enumerate(zip(settings, assessments, strict=True)):
         if assessment is not None:
@@ -93,7 +111,7 @@ def pick_over_seeds(settings: Sequence[Hashable], assessments: Sequence[Assessme
 
     def rank(setting: Hashable) -> tuple[float, ...]:
         diverged = 1 - len(seeds[setting]) / settings.count(setting)
-        return diverged, *np.mean([_rank(found) for found in seeds[setting].values()], axis=0)
+        return diverged, *np.mean([*map(_rank, seeds[setting].values())], axis=0)
 
     best = seeds[min(seeds, key=rank)]
     return min(best, key=lambda index: _rank(best[index]))
@@ -108,12 +126,12 @@ def _agreement(clusters: np.ndarray, x: np.ndarray, groups: np.ndarray) -> float
     kappas = []
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)[:_ROWS_IN_A_GROUP]
-        own = clusters[rows]
-        chance = np.sum(np.square(np.bincount(own) / len(own)))
+        in_group = clusters[rows]
+        chance = np.sum(np.square(np.bincount(in_group) / len(in_group)))
         if chance == 1:
             kappas.append(0.0)
             continue
         search = NearestNeighbors(n_neighbors=1).fit(x[rows].reshape(len(rows), -1))
-        observed = np.mean(own[search.kneighbors(return_distance=False)[:, 0]] == own)
+        observed = np.mean(in_group[search.kneighbors(return_distance=False)[:, 0]] == in_group)
         kappas.append((observed - chance) / (1 - chance))
     return float(np.mean(kappas))

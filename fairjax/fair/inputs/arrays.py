@@ -1,4 +1,4 @@
-"""Checks users' rows and groups, and brings arrays to the form that the encoders take."""
+"""Checks users' rows, and brings arrays to the form that the encoders take."""
 
 import dataclasses
 import math
@@ -9,27 +9,30 @@ import numpy as np
 import pandas as pd
 
 from fairjax import limits
-from fairjax._runtime import storage
 from fairjax.errors import InputError, note
-from fairjax.fair.core.sampling import Layout
+from fairjax.fair.data import Layout
 from fairjax.images import LazyImages, unit_pixels, white
-from fairjax.metrics import categories, weights
-from fairjax.schema import columns, containers, disclosure
+from fairjax.metrics import categories
+from fairjax.schema import containers
 from fairjax.schema.cells import Cells
-from fairjax.schema.fields import Schema
 
 _PIXELS_AT_ONCE = 1 << 24
-# In standard deviations: what gets a note, and what float32 can still tell distances apart at.
-_FAR, FARTHEST = 100, 10_000
-
-_ROWS_AT_ONCE = 256
+_FAR = 100  # Standard deviations from which a value gets a note,
+FARTHEST = 10_000  # and up to which float32 can still tell distances apart.
 _LEAST_EMBEDDING = 16
 
 
 def checked_inputs(x: Any) -> Any:
-    """`x` as [n, p] vectors or [n, h, w, c] images, or an error that says what is wrong with it.
+    """Checks users' rows.
 
-    `LazyImages` stay as they are, and named columns of any library become a pandas DataFrame.
+    Args:
+        x: A table of any library, vectors or images.
+
+    Returns:
+        A pandas DataFrame, [n, p] vectors or [n, h, w, c] images. `LazyImages` stay as they are.
+
+    Raises:
+        InputError: Naming what is wrong with them.
     """
     if (frame := containers.as_frame(x)) is not None:
         x = frame
@@ -69,9 +72,20 @@ def checked_inputs(x: Any) -> Any:
 
 
 def standardized(x: np.ndarray, mean: Any, scale: Any, what: str, first_row: int = 0) -> np.ndarray:
-    """[n, p] z-scores. Those far outside the fitted range get a note, and are kept finite."""
+    """Turns values into z-scores. Any far outside the fitted range get a note, and stay finite.
+
+    Args:
+        x: [n, p] values, with NaN for a blank.
+        mean: [p] what to subtract.
+        scale: [p] what to divide by.
+        what: What the note calls the values.
+        first_row: The number of the first row, for the note.
+
+    Returns:
+        [n, p] z-scores, with NaN for a blank.
+    """
     with np.errstate(over="ignore"):
-        scores = np.where(np.isnan(x), 0, (x - mean) / scale)
+        scores = (x - mean) / scale
     if (far := (np.abs(scores) > _FAR).any(1)).any():
         note(
             f"In {far.sum()} row(s), the first of them row {first_row + far.argmax()} (counted "
@@ -82,7 +96,7 @@ def standardized(x: np.ndarray, mean: Any, scale: Any, what: str, first_row: int
 
 
 def resized_shape(shape: tuple[int, ...], image_size: int) -> tuple[int, ...]:
-    """The [h, w, c] of the same proportions whose longer side is `image_size`."""
+    """Returns the [h, w, c] of the same proportions whose longer side is `image_size`."""
     return *(max(2, round(side * image_size / max(shape[:2]))) for side in shape[:2]), shape[2]
 
 
@@ -103,7 +117,8 @@ def are_embeddings(x: np.ndarray) -> bool:
     sample = sample[:, np.ptp(sample, axis=0) > 0] / (np.abs(sample).max() or 1)
     if not sample.size:
         return False
-    ranges, is_centered = np.ptp(sample, axis=0), np.abs(sample.mean(0)) < sample.std(0) / 4
+    ranges = np.ptp(sample, axis=0)
+    is_centered = np.abs(sample.mean(0)) < sample.std(0) / 4
     return bool(is_centered.all() or ranges.max() <= 20 * np.quantile(ranges, 0.25))
 
 
@@ -116,12 +131,14 @@ class Preprocessor:
         shape: Shape of one prepared row.
         mean: Subtracted from each value; for images, mid-gray.
         scale: Then divides it.
+        keeps_blanks: Whether a missing value stays NaN. If not, it counts as its column's mean.
     """
 
     raw_shape: tuple[int, ...]
     shape: tuple[int, ...]
     mean: np.ndarray
     scale: np.ndarray
+    keeps_blanks: bool = False
 
     @property
     def layout(self) -> Layout | None:
@@ -129,30 +146,50 @@ class Preprocessor:
         if len(self.shape) > 1 or len(self.scale) == 1 < self.shape[0]:
             return None
         neither = np.zeros(self.shape, bool)
-        return Layout(neither, neither, -self.mean / self.scale)
+        return Layout(np.arange(len(neither)), neither, neither, -self.mean / self.scale)
 
     @classmethod
-    def fit(cls, x: np.ndarray, image_size: int | None, one_scale: bool = False) -> "Preprocessor":
-        """The map for checked training inputs.
+    def fit(
+        cls,
+        x: np.ndarray,
+        image_size: int | None,
+        one_scale: bool = False,
+        keeps_blanks: bool = False,
+    ) -> "Preprocessor":
+        """Fits the map to checked training inputs.
 
-        Images get a longer side of `image_size`. With `one_scale`, vectors keep their geometry.
+        Args:
+            x: [n, p] vectors or [n, h, w, c] images.
+            image_size: The longer side of prepared images.
+            one_scale: Whether vectors keep their geometry, by one scale for all columns.
+            keeps_blanks: Whether a missing value stays NaN.
+
+        Returns:
+            The map.
         """
-        if x.ndim == 2 or image_size is None:
-            if np.isnan(x.min()):
+        if x.ndim != 2 and image_size is not None:
+            shape = resized_shape(x.shape[1:], image_size)
+            return cls(x.shape[1:], shape, np.array([0.5]), np.array([1.0]))
+        known_share: Any = 1.0
+        if np.isnan(x.min()):
+            if keeps_blanks:
+                note("A row of x with missing values is placed by the values that it has.")
+                known_share = np.maximum(np.mean(~np.isnan(x), axis=0), 1e-9)
+            else:
                 note("A missing value of x counts as its column's mean.")
-                x = pd.DataFrame(x).fillna(pd.DataFrame(x).mean()).fillna(0).to_numpy()
-            with np.errstate(over="ignore", invalid="ignore"):
-                mean, deviation = x.mean(0, np.float64), x.std(0, np.float64)
-            if not np.isfinite(deviation).all():
-                column = np.isfinite(deviation).argmin()
-                raise InputError(f"Column {column} of x is too large to square. Scale it down.")
-            varies = x.min(0) < x.max(0)
-            if one_scale:
-                scale = np.sqrt(np.mean(np.square(deviation * varies))) or 1.0
-                return cls(x.shape[1:], x.shape[1:], mean, np.array([scale]))
-            return cls(x.shape[1:], x.shape[1:], mean, np.where(varies, deviation, 1.0))
-        shape = resized_shape(x.shape[1:], image_size)
-        return cls(x.shape[1:], shape, np.array([0.5]), np.array([1.0]))
+            x = pd.DataFrame(x).fillna(pd.DataFrame(x).mean()).fillna(0).to_numpy()
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = x.mean(0, np.float64)
+            deviation = x.std(0, np.float64) / np.sqrt(known_share)
+        if not np.isfinite(deviation).all():
+            column = np.isfinite(deviation).argmin()
+            raise InputError(f"Column {column} of x is too large to square. Scale it down.")
+        varies = x.min(0) < x.max(0)
+        if one_scale:
+            scale = np.array([np.sqrt(np.mean(np.square(deviation * varies))) or 1.0])
+        else:
+            scale = np.where(varies, deviation, 1.0)
+        return cls(x.shape[1:], x.shape[1:], mean, scale, keeps_blanks)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Prepares checked inputs, a part at a time so that large images take little memory."""
@@ -167,7 +204,7 @@ class Preprocessor:
             part = x[start : start + rows]
             if x.ndim == 2:
                 part = standardized(part, self.mean, self.scale, "x", start)
-                prepared[start : start + rows] = part
+                prepared[start : start + rows] = part if self.keeps_blanks else np.nan_to_num(part)
                 continue
             part = unit_pixels(part)
             if self.shape != self.raw_shape:
@@ -176,75 +213,8 @@ class Preprocessor:
         return prepared
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Rows:
-    """Checked training data.
-
-    Attributes:
-        inputs: As `checked_inputs` gives them, without any columns of groups.
-        groups: [n] index of each row's group in `group_names`.
-        group_names: Sorted.
-        sensitive: The names of the columns that gave the groups, if any did.
-        weights: [n] with a mean of one, if any were given.
-        schema: What the user declared of a table's columns.
-        attributes: [groups, attributes] index of each group's value of each.
-        stand_in: The group that those of under ten rows were fitted as, if there were any.
-    """
-
-    inputs: Any
-    groups: np.ndarray
-    group_names: tuple[Any, ...]
-    sensitive: tuple[str, ...]
-    weights: np.ndarray | None = None
-    schema: Schema | None = None
-    attributes: Any = None
-    stand_in: int | None = None
-
-    @property
-    def common_values(self) -> dict[str, tuple[str, ...]]:
-        """For each sensitive column, its values in the groups of ten rows or more."""
-        is_common = np.bincount(self.groups) >= limits.LEAST_SHOWN
-        common = (name for name, has in zip(self.group_names, is_common, strict=True) if has)
-        return dict(
-            zip(self.sensitive, categories.values_in(common, len(self.sensitive)), strict=True)
-        )
-
-    def describe(self) -> dict[str, Any]:
-        """Enough to tell these rows from any others, and to say how they differ."""
-        x = self.inputs
-        more = {} if self.weights is None else {"weights": storage.digest(self.weights)[:16]}
-        return more | {
-            "shape": x.shape,
-            "groups": [*map(str, self.group_names)],
-            "checksum of the rows": checksum_of(x),
-            "checksum of their groups": storage.digest(self.groups.astype(np.int32))[:16],
-        }
-
-
-def checksum_of(x: Any) -> str:
-    """That of checked inputs."""
-    if isinstance(x, pd.DataFrame):
-        hashes = pd.util.hash_pandas_object(_hashable(x), index=False).to_numpy()
-        return storage.digest(np.array([*map(str, x.columns)]), hashes)[:16]
-    parts = (x[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
-    return storage.digest(np.array([*map(storage.digest, parts)]))[:16]
-
-
-def _hashable(frame: pd.DataFrame) -> pd.DataFrame:
-    """The table, with a text in place of each vector or record."""
-
-    def text(cell: Any) -> Any:
-        return cell if pd.api.types.is_scalar(cell) else repr(np.asarray(cell).tolist())
-
-    frame = frame.copy()
-    for position, (_, values) in enumerate(frame.items()):
-        if not all(map(pd.api.types.is_scalar, values.dropna().head(1))):
-            frame.isetitem(position, values.astype(object).map(text))
-    return frame
-
-
 def subset(values: Any, rows: Any) -> Any:
-    """Some rows of inputs, groups or labels, by their numbers; or all of them, by a slice."""
+    """Returns some rows of inputs, groups or labels, by their numbers; or all of them, by a slice."""
     if values is None or isinstance(rows, slice):
         return values
     if isinstance(values, LazyImages):
@@ -252,44 +222,3 @@ def subset(values: Any, rows: Any) -> Any:
     values = categories.as_columns(values)
     is_pandas = isinstance(values, pd.Series | pd.DataFrame)
     return values.iloc[rows] if is_pandas else np.asarray(values)[rows]
-
-
-def checked_rows(
-    x: Any, groups: Any, sample_weight: Any = None, schema: Any = None, separately: bool = False
-) -> Rows:
-    """These arguments of `fit`, or an error that says what is wrong with them."""
-    x, groups, sample_weight = containers.aligned(x=x, groups=groups, sample_weight=sample_weight)
-    inputs, sample_weight = weights.without_weights(checked_inputs(x), sample_weight)
-    if isinstance(inputs, pd.DataFrame):
-        inputs, groups = categories.without_groups(inputs, groups)
-    each = categories.attributes(groups, len(inputs))
-    written = categories.combined(each)[0]
-    each = [categories.for_fitting(*own) for own in each] if separately else each
-    names, group_ids = categories.combined(each)
-    if not separately:
-        names, group_ids = categories.for_fitting(names, group_ids)
-    has_pooled = disclosure.POOLED in names
-    stand_in = len(names) - 1 if has_pooled else int(np.bincount(group_ids).argmax())
-    _, first_rows = np.unique(group_ids, return_index=True)
-    attributes = np.column_stack([codes[first_rows] for _, codes in each])
-    sensitive = categories.column_names(groups)
-    if missing := categories.are_missing(names)[group_ids].sum():
-        note(
-            f"{' or '.join(map(repr, sensitive)) or 'The group'} is missing in {missing} row(s), "
-            f"which are trained on together as {columns.MISSING!r}."
-        )
-    for own_names, codes in each if separately else [(names, group_ids)]:
-        categories.check_groups(own_names, np.bincount(codes))
-    limits.check("combinations", len(names), "The sensitive attribute")
-    own = None if sample_weight is None else weights.checked(sample_weight, len(inputs))
-    schema = schema and Schema.of(schema)
-    return Rows(
-        inputs,
-        group_ids,
-        tuple(names),
-        sensitive,
-        own,
-        schema,
-        attributes,
-        None if names == written else stand_in,
-    )

@@ -21,19 +21,22 @@ from tqdm.auto import tqdm
 
 from fairjax._runtime import storage
 from fairjax.errors import InputError, note
-from fairjax.fair.core import kmeans
-from fairjax.fair.core.augmentation import Augmentation, augment
+from fairjax.fair.deep.augmentation import Augmentation, augment
+from fairjax.fair.deep.nets import backbones, pretrained
+from fairjax.fair.deep.nets.backbones import WIDTH, ResNet50
+from fairjax.fair.embeddings import in_chunks
 from fairjax.fair.inputs.arrays import check_shape, resized_shape
-from fairjax.fair.nets import backbones, pretrained, running
-from fairjax.fair.nets.backbones import WIDTH, ResNet50
+from fairjax.fair.solvers import kmeans
 from fairjax.images import unit_pixels
 
-_PCA_ROWS, _COMPONENTS = 20_000, 128
+_PCA_ROWS = 20_000
+_COMPONENTS = 128
 
 TOKENS = {"both": slice(None), "class": slice(WIDTH), "patches": slice(WIDTH, None)}
 
 _IMAGES_AT_ONCE = 128
-_CPU_PIXELS, _CPU_BATCHES = 224 * 224, 4  # In a batch, and in a call.
+_CPU_PIXELS = 224 * 224  # In a batch.
+_CPU_BATCHES = 4  # In a call.
 
 _CACHE_FILE = "features-1.sqlite"  # A change in how features are computed needs a new name.
 
@@ -45,8 +48,8 @@ class View(NamedTuple):
     strength: Augmentation
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        seeds = np.array([zlib.crc32(own.tobytes(), self.number) for own in pixels], np.uint32)
-        return running.in_chunks(functools.partial(_viewed, self.strength), seeds, pixels, size=32)
+        seeds = np.array([zlib.crc32(image.tobytes(), self.number) for image in pixels], np.uint32)
+        return in_chunks(functools.partial(_viewed, self.strength), seeds, pixels, size=32)
 
 
 @jax.jit
@@ -110,12 +113,26 @@ class Backbone:
 
     @classmethod
     def of(
-        cls, fields: Mapping[str, Any], raw_shape: tuple[int, ...], own: Any, variables: Any = None
+        cls,
+        fields: Mapping[str, Any],
+        raw_shape: tuple[int, ...],
+        function: Any,
+        variables: Any = None,
     ) -> "Backbone":
-        """That of a resolved config, with these weights or else those that the config names."""
+        """Makes the backbone of a config.
+
+        Args:
+            fields: A resolved config.
+            raw_shape: The shape of one image as the user gives it.
+            function: The user's own backbone, if there is one.
+            variables: The weights; by default those that the config names.
+
+        Returns:
+            The backbone.
+        """
         shape = resized_shape(raw_shape, fields["image_size"])
-        if own is not None:
-            return cls({}, shape, OwnFeatures(own))
+        if function is not None:
+            return cls({}, shape, OwnFeatures(function))
         if fields["features"] == "resnet50":
             weights = variables or pretrained.RESNET.load(fields["resnet"]["weights"])
             return cls(weights, shape, ResNetBlocks(tuple(fields["resnet"]["blocks"])))
@@ -127,7 +144,8 @@ class Backbone:
         self, images: np.ndarray, rows: np.ndarray, view: View | None = None
     ) -> np.ndarray:
         """[rows, features] of checked images, or of a view. Each output has unit length."""
-        parts, title = [], "features" if view is None else f"features of view {view.number + 1}"
+        parts = []
+        title = "features" if view is None else f"features of view {view.number + 1}"
         fingerprint = self._fingerprint + (repr(view).encode() if view else b"")
 
         def compute(pixels: np.ndarray) -> np.ndarray:
@@ -143,14 +161,14 @@ class Backbone:
 
     def compute(self, pixels: np.ndarray) -> np.ndarray:
         """The features of [n, h, w, c] pixels from 0 to 1, without the cache."""
-        given = self.outputs, self.image_shape, self._on_device
+        arguments = self.outputs, self.image_shape, self._on_device
         if jax.default_backend() != "cpu":
-            return running.in_chunks(functools.partial(_run, *given), pixels, size=64)
+            return in_chunks(functools.partial(_run, *arguments), pixels, size=64)
         # A CPU is fastest when a batch's activations fit in its cache, and when a second batch
         # takes up the cores that the first leaves idle between layers.
         size = min(max(_CPU_PIXELS // math.prod(self.image_shape[:2]), 1), 16)
-        run = functools.partial(_run_in_turn, *given)
-        return running.in_chunks(run, pixels, size=_CPU_BATCHES * size, threads=2)
+        run = functools.partial(_run_in_turn, *arguments)
+        return in_chunks(run, pixels, size=_CPU_BATCHES * size, threads=2)
 
     @functools.cached_property
     def _on_device(self) -> dict[str, Any]:
@@ -186,19 +204,25 @@ def _run_in_turn(outputs: Any, shape: tuple[int, ...], variables: Any, pixels: A
 def cached(
     compute: Callable[[np.ndarray], np.ndarray], images: np.ndarray, fingerprint: bytes
 ) -> np.ndarray:
-    """`compute(images)` as float32, called only on the images that it has not seen.
+    """Computes features only of the images that the cache on disk lacks. No pixel is stored.
 
-    `fingerprint` stands for all else that the result depends on. No pixel is stored.
+    Args:
+        compute: From [m, h, w, c] images to [m, features].
+        images: [n, h, w, c] images.
+        fingerprint: Stands for all else that the result depends on.
+
+    Returns:
+        `compute(images)` as float32.
     """
     prefix = fingerprint + repr(images.shape[1:]).encode()
     keys = [hashlib.sha256(prefix + image.tobytes()).digest() for image in images]
-    found = dict(_query("SELECT key, row FROM features WHERE key = ?", zip(keys)))
-    if missing := {key: row for row, key in enumerate(keys) if key not in found}:
+    rows_by_key = dict(_query("SELECT key, row FROM features WHERE key = ?", zip(keys)))
+    if missing := {key: row for row, key in enumerate(keys) if key not in rows_by_key}:
         rows = compute(images[list(missing.values())]).astype("<f4")
         fresh = {key: row.tobytes() for key, row in zip(missing, rows, strict=True)}
         _query("INSERT OR IGNORE INTO features VALUES (?, ?)", fresh.items())
-        found |= fresh
-    return np.stack([np.frombuffer(found[key], "<f4") for key in keys])
+        rows_by_key |= fresh
+    return np.stack([np.frombuffer(rows_by_key[key], "<f4") for key in keys])
 
 
 def _query(statement: str, arguments: Iterable[tuple[bytes, ...]]) -> list[tuple[bytes, bytes]]:
@@ -236,13 +260,24 @@ class FeaturePreprocessor:
 
     @classmethod
     def fit(
-        cls, images: np.ndarray, groups: np.ndarray, fields: Mapping[str, Any], own: Any = None
+        cls, images: np.ndarray, groups: np.ndarray, fields: Mapping[str, Any], function: Any = None
     ) -> "FeaturePreprocessor":
-        """The map for checked training images, their [n] group indices and a resolved config."""
-        backbone = Backbone.of(fields, images.shape[1:], own)
+        """Fits the map.
+
+        Args:
+            images: Checked training images.
+            groups: [n] their group indices.
+            fields: A resolved config.
+            function: The user's own backbone, if there is one.
+
+        Returns:
+            The map.
+        """
+        backbone = Backbone.of(fields, images.shape[1:], function)
         rows = np.arange(0, len(images), -(-len(images) // _PCA_ROWS))
         features = backbone(images, rows)
-        mean, section = features.mean(0), fields.get(fields["features"].removesuffix("50"), {})
+        mean = features.mean(0)
+        section = fields.get(fields["features"].removesuffix("50"), {})
         basis = kmeans.principal_axes(features - mean, section.get("components", _COMPONENTS)).T
         if fields.get("erase_group"):
             basis = basis @ _within_clusters((features - mean) @ basis, groups[rows], fields["k"])
@@ -263,22 +298,31 @@ def _within_clusters(x: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
     """Groups' means also differ by the classes that they hold, and that part should stay."""
     erased = x @ eraser(x, groups)
     directions = erased / np.maximum(np.linalg.norm(erased, axis=1, keepdims=True), 1e-12)
-    rough = kmeans.rough(np.random.default_rng(0), directions, min(k, len(x)), 3)
-    return eraser(x, groups, rough.labels_)
+    return eraser(x, groups, kmeans.rough_clusters(directions, min(k, len(x)), restarts=3))
 
 
 def eraser(x: np.ndarray, groups: np.ndarray, clusters: np.ndarray | None = None) -> np.ndarray:
-    """The [p, p] matrix that gives all groups of [n, p] centered rows one mean, moving them least.
+    """Finds the linear map that gives all groups one mean, and moves the rows least.
 
     No linear rule can then tell the groups apart (LEACE; Belrose et al., 2023). At most half of
     the directions are erased, so that something is left to cluster when the groups are many.
-    With [n] `clusters`, it takes out only the offsets that the groups have within those.
+
+    Args:
+        x: [n, p] centered rows.
+        groups: [n] their group indices.
+        clusters: [n] if given, only the offsets that the groups have within these are taken out.
+
+    Returns:
+        A [p, p] matrix.
     """
     left, lengths, axes = np.linalg.svd(x.astype(float), full_matrices=False)
     used = lengths > 1e-5 * lengths[0]
-    whitened, lengths, axes = left[:, used], lengths[used], axes[used]
+    whitened = left[:, used]
+    lengths = lengths[used]
+    axes = axes[used]
     clusters = np.zeros_like(groups) if clusters is None else clusters
-    members, strata = (np.equal.outer(own, np.unique(own)) for own in (groups, clusters))
+    members = np.equal.outer(groups, np.unique(groups))
+    strata = np.equal.outer(clusters, np.unique(clusters))
     offsets = np.linalg.lstsq(np.c_[members, strata].astype(float), whitened)[0][: len(members.T)]
     sums = members.sum(0)[:, None] * (offsets - members.mean(0) @ offsets)
     _, strengths, erased = np.linalg.svd(sums, full_matrices=False)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax.errors import InputError, listing, note
-from fairjax.fair.core.sampling import Layout
+from fairjax.fair.data import Layout
 from fairjax.fair.inputs.arrays import standardized
 from fairjax.metrics import categories
 from fairjax.metrics.weights import resampled
@@ -20,6 +20,8 @@ from fairjax.schema.table import Table
 from fairjax.schema.values import as_floats, kind_of
 
 _MOST_LEVELS = 50  # Rarer categories share one more.
+_MOST_WILD = 0.05  # The largest share of a column that is taken to be in the wrong unit.
+_WILD_GAP = 3  # How many times the range of all other values lies between those and such values.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +33,16 @@ class Column:
         kind: "number", "date", "duration", "category" or "vector".
         scale: Divides the centered values.
         mean: Of a number, of a time in days, or of each entry of a vector.
-        median: What a missing number or date is taken to be.
+        median: What a missing number or date is taken to be, unless it stays blank.
         levels: The categories that get an indicator. One more stands for all others.
         shares: How common each indicator is.
         limits: If a number or date had outliers, the least and the most that it counts as.
         usual: The 1st, 50th and 99th percentiles of a number's size, where it is not zero.
         known: The share of the training rows that had a value. A release does not tell it.
-        skips_missing: Whether a missing category counts as the average, and not as a level.
+        skips_missing: Whether a missing category is no level. It then counts as the average, unless
+            it stays blank.
+        keeps_blanks: Whether a missing value, or a category that the fit never saw, is encoded as
+            NaN. The rule then places the row by its other columns.
     """
 
     name: str
@@ -51,6 +56,7 @@ class Column:
     usual: tuple[float, ...] = ()
     known: float | None = 1.0
     skips_missing: bool = False
+    keeps_blanks: bool = False
 
     @property
     def width(self) -> int:
@@ -58,20 +64,20 @@ class Column:
         return len(self.shares) or np.size(self.mean)
 
     def places(self, values: pd.Series) -> np.ndarray:
-        """[n] each category's place among the levels, or -1."""
+        """Returns [n] each category's place among the levels, or -1."""
         place_of = {level: place for place, level in enumerate(self.levels)}
         names = [*values.array.categories.tolist(), columns.MISSING]
         return np.array([place_of.get(name, -1) for name in names], int)[values.array.codes]
 
     def clipped(self, values: pd.Series) -> np.ndarray:
-        """[n] numbers or days within any limits, and NaN for a missing one."""
+        """Returns [n] numbers or days within any limits, and NaN for a missing one."""
         numbers = as_floats(values)
         return numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
 
     def filled(self, values: pd.Series) -> np.ndarray:
-        """`clipped`, with the median for a missing value."""
+        """Returns `clipped`, with the median for a missing value unless that stays blank."""
         numbers = self.clipped(values)
-        return np.where(np.isnan(numbers), self.median, numbers)
+        return numbers if self.keeps_blanks else np.where(np.isnan(numbers), self.median, numbers)
 
     def encode(self, values: pd.Series, out: np.ndarray) -> None:
         """Fills [n, width] zeros with the encoding of n typed values."""
@@ -88,18 +94,25 @@ class Column:
         else:
             numbers = self.filled(values)[:, None]
         out[:] = standardized(numbers, np.array(self.mean), self.scale, repr(self.name))
+        if self.kind == "vector":
+            out[np.isnan(out)] = 0
+            out[values.isna().to_numpy()] = np.nan if self.keeps_blanks else 0
 
     def _indicate(self, values: pd.Series, out: np.ndarray) -> None:
-        codes, has_others = self.places(values), len(self.shares) > len(self.levels)
+        codes = self.places(values)
+        has_others = len(self.shares) > len(self.levels)
         is_missing = values.array.codes < 0
         is_skipped = is_missing & self.skips_missing
         known = ((codes >= 0) | has_others) & ~is_skipped
         out[known] = -np.array(self.shares) / self.scale
         out[np.flatnonzero(known), codes[known]] += 1 / self.scale
+        if self.keeps_blanks:
+            out[~known] = np.nan
         if len(new := np.flatnonzero(~known & ~is_missing)):
+            treatment = "blanks" if self.keeps_blanks else "the column's average"
             note(
                 f"{self.name!r} has {len(new)} value(s) that the training data lacked, such as "
-                f"{values.iloc[new[0]]!r}. They count as the column's average."
+                f"{values.iloc[new[0]]!r}. They count as {treatment}."
             )
 
 
@@ -129,12 +142,15 @@ class TablePreprocessor:
     @property
     def layout(self) -> Layout:
         """What each entry of a prepared row was."""
-        each = [
-            (c.kind == "category", c.kind == "vector", -np.mean(c.mean) / c.scale)
-            for c in self.columns
-        ]
         widths = [column.width for column in self.columns]
-        return Layout(*(np.repeat(own, widths) for own in zip(*each, strict=True)))
+        kinds = np.repeat([column.kind for column in self.columns], widths)
+        zeros = [-np.mean(column.mean) / column.scale for column in self.columns]
+        return Layout(
+            columns=np.repeat(np.arange(len(widths)), widths),
+            in_category=kinds == "category",
+            in_vector=kinds == "vector",
+            zeros=np.repeat(zeros, widths),
+        )
 
     @classmethod
     def fit(
@@ -145,12 +161,23 @@ class TablePreprocessor:
         outliers: int = 0,
         one_hot: bool = False,
         groups: dict[str, tuple[str, ...]] | None = None,
+        keeps_blanks: bool = False,
     ) -> "TablePreprocessor":
-        """The map for a training table. What it leaves out, fills in or clips, it tells.
+        """Fits the map to a training table. It tells what it leaves out, fills in or clips.
 
-        Where up to `outliers` values at each end make most of a column's spread, they are clipped.
-        With `one_hot`, a category's indicators are not scaled up to a total variance of one.
-        `groups` has the values of each sensitive column that are common enough to be named.
+        Args:
+            frame: The table.
+            declared: What the user said of its columns.
+            weights: [n] survey weights.
+            outliers: Where up to this many values at each end make most of a column's spread, they
+                are clipped.
+            one_hot: Whether a category's indicators stay as they are, and are not scaled up to a
+                total variance of one.
+            groups: The values of each sensitive column that are common enough to be named.
+            keeps_blanks: Whether a missing value is encoded as NaN, and not filled in.
+
+        Returns:
+            The map.
         """
         schema, frame = inference.features_of(Table.of(frame), declared or Declared())
         if len(frame) >= disclosure.LEAST_ROWS:
@@ -161,7 +188,7 @@ class TablePreprocessor:
                 "text, an identifier or all rare values. Add columns, or name them with --features."
             )
         weights = np.ones(len(frame)) if weights is None else weights
-        fitted = [_fit_column(frame[name], weights, outliers) for name in frame]
+        fitted = [_fit_column(frame[name], weights, outliers, keeps_blanks) for name in frame]
         if one_hot:
             fitted = [dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted]
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
@@ -169,7 +196,11 @@ class TablePreprocessor:
         gaps = [c.name for c in fitted if c.known != 1]
         if clipped:
             note(f"A few outliers were clipped, lest they set the scale of {listing(clipped)}.")
-        if gaps:
+        if gaps and keeps_blanks:
+            note(
+                f"A row that lacks a value of {listing(gaps)} is placed by the values that it has."
+            )
+        elif gaps:
             note(f"A missing value counts as the column's median or average in {listing(gaps)}.")
         named = {column.name: column.levels for column in fitted} | (groups or {})
         numbers = [column.name for column in fitted if column.kind == "number"]
@@ -177,7 +208,7 @@ class TablePreprocessor:
         return cls(tuple(fitted), disclosure.passed_on(schema, named, ranges))
 
     def read(self, x: Any) -> pd.DataFrame:
-        """The values of a table's features, read as they were in training."""
+        """Returns the values of a table's features, read as they were in training."""
         names = [column.name for column in self.columns]
         if not isinstance(x, pd.DataFrame):
             if x.shape[1:] != self.raw_shape or {c.kind for c in self.columns} != {"number"}:
@@ -189,11 +220,11 @@ class TablePreprocessor:
         return inference.read_by(Table.of(x), self.fields)[1]
 
     def __call__(self, x: Any) -> np.ndarray:
-        """[n, p] float32 vectors."""
+        """Returns [n, p] float32 vectors."""
         return self.encode(self.read(x))
 
     def encode(self, frame: pd.DataFrame, dtype: type = np.float32) -> np.ndarray:
-        """[n, p] vectors of what `read` gives."""
+        """Returns [n, p] vectors of what `read` gives."""
         limits.check("values", len(frame) * self.shape[0], "Once encoded, the table")
         prepared: np.ndarray = np.zeros((len(frame), *self.shape), dtype)
         start = 0
@@ -232,13 +263,18 @@ def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
     return float(f"{low - 0.5:.3g}"), float(f"{high + 0.5:.3g}")
 
 
-def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column:
-    name, kind, known = str(values.name), kind_of(values), values.notna().to_numpy()
+def _fit_column(
+    values: pd.Series, weights: np.ndarray, outliers: int, keeps_blanks: bool
+) -> Column:
+    name = str(values.name)
+    kind = kind_of(values)
+    known = values.notna().to_numpy()
     if not known.any():
         raise InputError(f"{name!r} has no value in the rows that are fitted. Leave it out.")
     if kind == "category":
-        return _fit_categories(name, values, weights)
-    column = Column(name, kind, 1.0, known=float(known.mean()))
+        column = _fit_categories(name, values, weights)
+        return dataclasses.replace(column, keeps_blanks=keeps_blanks)
+    column = Column(name, kind, 1.0, known=float(known.mean()), keeps_blanks=keeps_blanks)
     if kind == "vector":
         # One scale for all entries, since distances between embeddings mean something as they are.
         mean, scale = _moments(np.stack(values.dropna().tolist()).astype(float), weights[known])
@@ -248,21 +284,41 @@ def _fit_column(values: pd.Series, weights: np.ndarray, outliers: int) -> Column
     ordered = numbers[order[resampled(weights[order], len(order))]]
     median = disclosure.at_rank(ordered, (len(ordered) - 1) / 2)
     column = dataclasses.replace(column, median=median, usual=usual_sizes(numbers))
-    numbers = np.where(known, numbers, median)
+    if keeps_blanks:
+        numbers = numbers[known]
+        weights = weights[known]
+    else:
+        numbers = np.where(known, numbers, median)
     mean, scale = _moments(numbers, weights)
-    if len(numbers) >= disclosure.LEAST_ROWS:  # A few wild values would show through the moments.
-        outliers = max(outliers, limits.LEAST_SHOWN - 1)
-    low, high = disclosure.ends(np.sort(numbers), outliers)
+    ascending = np.sort(numbers)
+    if len(known) >= disclosure.LEAST_ROWS:  # A few wild values would show through the moments.
+        outliers = max(outliers, limits.LEAST_SHOWN - 1, _count_wild(ascending))
+    low, high = disclosure.ends(ascending, outliers)
     fences = 2 * low - high, 2 * high - low
     clipped_mean, clipped_scale = _moments(numbers.clip(*fences), weights)
     if outliers > 0 and low < high and clipped_scale < scale / 2:
-        mean, scale = clipped_mean, clipped_scale
+        mean = clipped_mean
+        scale = clipped_scale
         column = dataclasses.replace(column, limits=fences)
     return dataclasses.replace(column, scale=scale, mean=float(mean))
 
 
+def _count_wild(ascending: np.ndarray) -> int:
+    """How many values at one end lie past a wide gap, as values in another unit do."""
+    counts = np.arange(1, int(_MOST_WILD * len(ascending)) + 1)
+    if not len(counts):
+        return 0
+    low = ascending[counts[-1]]
+    high = ascending[-1 - counts[-1]]
+    highest_left = ascending[-1 - counts]
+    lowest_left = ascending[counts]
+    is_above = ascending[-counts] - highest_left > _WILD_GAP * (highest_left - low)
+    is_below = lowest_left - ascending[counts - 1] > _WILD_GAP * (high - lowest_left)
+    return int(counts[is_above | is_below].max(initial=0)) if low < high else 0
+
+
 def usual_sizes(numbers: np.ndarray) -> tuple[float, ...]:
-    """`Column.usual`. It is rounded, and leaves out the ten furthest people at each end."""
+    """Returns `Column.usual`, rounded and without the ten furthest people at each end."""
     sizes = np.sort(np.abs(numbers[np.abs(numbers) > 0]))
     tail = max(len(sizes) // 100, limits.LEAST_SHOWN)
     ranks = (tail, len(sizes) // 2, len(sizes) - 1 - tail) if len(sizes) > 4 * tail else ()

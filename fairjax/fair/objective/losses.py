@@ -8,49 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-_MOST_DIFFERENCES = 1 << 19
-
-
-def squared_distances(x: Array, y: Array) -> Array:
-    """[n, m] squared Euclidean distances between the rows of [n, d] and [m, d]."""
-    # Differences, unlike the expanded square, lose no precision between nearby points.
-    if len(x) * y.size <= _MOST_DIFFERENCES or len(x) < 4 * len(y):
-        return jnp.sum(jnp.square(x[:, None] - y[None]), axis=-1)
-    # Neither does the square that is expanded around each x's nearest y, and that is a product.
-    middle = jax.lax.stop_gradient(y.mean(0))
-    axes = (y - middle).T
-    with jax.default_matmul_precision("highest"):
-        nearest = jnp.argmin(jnp.sum(jnp.square(axes), axis=0) - 2 * (x - middle) @ axes, axis=1)
-        offsets = x - jnp.asarray(y)[nearest]
-        along = offsets @ axes
-    along = jnp.take_along_axis(along, nearest[:, None], axis=1) - along
-    own = jnp.sum(jnp.square(offsets), axis=1, keepdims=True)
-    return jnp.maximum(own + 2 * along + squared_distances(y, y)[nearest], 0)
-
 
 def unit_length(x: Array) -> Array:
     """Scales each row to length one, with a finite gradient at zero."""
     return x * jax.lax.rsqrt(jnp.sum(jnp.square(x), axis=-1, keepdims=True) + 1e-12)
-
-
-def soft_assignment(embeddings: Array, centers: Array, dof: ArrayLike = 1.0) -> Array:
-    """Student's t probability of each point belonging to each cluster.
-
-    Args:
-        embeddings: [n, d] encoded points.
-        centers: [k, d] cluster centers.
-        dof: Degrees of freedom; smaller values give heavier tails.
-
-    Returns:
-        [n, k] probabilities whose rows sum to one.
-    """
-    return student_t_shares(squared_distances(embeddings, centers), dof)
-
-
-def student_t_shares(distances: Array, dof: ArrayLike) -> Array:
-    """`soft_assignment`, from [n, k] squared distances."""
-    # Normalizing in log space keeps far-away points from underflowing to 0/0.
-    return jax.nn.softmax(-0.5 * (dof + 1) * jnp.log1p(distances / dof))
 
 
 @jax.default_matmul_precision("highest")
@@ -83,7 +44,14 @@ def contrastive_loss(
 
 
 def entropy_loss(probs: Array) -> Array:
-    """The paper's clustering regularizer: the mean entropy of [n, k] assignments."""
+    """The paper's clustering regularizer, -Σ g log g, which is least for firm assignments.
+
+    Args:
+        probs: [n, k] soft assignments g.
+
+    Returns:
+        The mean entropy of the rows, in nats.
+    """
     return -jnp.mean(jnp.sum(probs * _log(probs), axis=-1))
 
 
@@ -94,11 +62,17 @@ def sharpen(probs: Array, power: ArrayLike) -> Array:
 
 @jax.default_matmul_precision("highest")
 def hold_spread(probs: Array) -> Array:
-    """The same [n, k] probabilities, but shrinking their spread within clusters changes nothing.
+    """Removes the part of a gradient that only shrinks the assignments' spread within clusters.
 
     A divergence between groups falls when all assignments are flattened, even if the groups
     stay as far apart for their spread. On this function's result it has its usual value, and
     no gradient in that direction.
+
+    Args:
+        probs: [n, k] soft assignments.
+
+    Returns:
+        The same [n, k] values.
     """
     members = jax.nn.one_hot(probs.argmax(-1), probs.shape[1], dtype=probs.dtype)
     means = members @ (members.T @ probs / jnp.maximum(members.sum(0), 1)[:, None])
@@ -108,9 +82,14 @@ def hold_spread(probs: Array) -> Array:
 
 @jax.default_matmul_precision("highest")
 def mutual_information(first: Array, second: Array) -> Array:
-    """Information, in nats, between two views' [n, k] assignments (Ji et al., 2019).
+    """Mutual information between two views' assignments (Ji et al., 2019).
 
-    It reaches log k when the views always agree, firmly, and the clusters are of one size.
+    Args:
+        first: [n, k] assignments of one view of each point.
+        second: [n, k] assignments of their partners.
+
+    Returns:
+        Nats. They reach log k when the views always agree, firmly, in clusters of one size.
     """
     joint = first.T @ second / len(first)
     joint = (joint + joint.T) / 2
@@ -130,13 +109,17 @@ def reconstruction_loss(decoded: Array, targets: Array, membership: Array) -> Ar
         decoded: [n, p] or [n, pixels, channels] output of the shared decoder.
         targets: The inputs, in the same shape.
         membership: [n, groups] one-hot groups.
+
+    Returns:
+        The mean squared error over the targets' variance within their groups.
     """
 
     def group_mean(values: Array) -> Array:
         means = (membership.T @ values.mean(1)).T / jnp.maximum(membership.sum(0), 1)
         return (membership @ means.T)[:, None]
 
-    decoded, targets = decoded - group_mean(decoded), targets - group_mean(targets)
+    decoded = decoded - group_mean(decoded)
+    targets = targets - group_mean(targets)
     scale = group_mean(decoded * targets) / (group_mean(decoded * decoded) + 1e-8)
     # The error is stationary in the fitted scale, so no gradient needs to pass through it.
     errors = jnp.square(jax.lax.stop_gradient(scale) * decoded - targets)
@@ -146,8 +129,3 @@ def reconstruction_loss(decoded: Array, targets: Array, membership: Array) -> Ar
 def _log(probs: Array) -> Array:
     """A logarithm whose value and gradient stay finite at zero."""
     return jnp.log(jnp.maximum(probs, 1e-12))
-
-
-def displacement_loss(embeddings: Array, origins: Array) -> Array:
-    """The mean squared distance by which [n, d] embeddings have left where they started."""
-    return jnp.mean(jnp.sum(jnp.square(embeddings - origins), axis=-1))

@@ -1,8 +1,6 @@
 """The paper's fairness term: Sinkhorn divergence between groups' assignments in each cluster.
 
-`sinkhorn_loss` compares the rows themselves. K-means leaves gaps of about 0.01, which outweigh
-their sampling error only in batches of thousands. For those, `histogram_sinkhorn_loss` compares
-histograms of the confidence, whose size does not grow with the batch.
+It compares the rows of a batch, with ott-jax. For a table's thousands of rows, see `histograms`.
 """
 
 from typing import Any, NamedTuple
@@ -13,12 +11,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from fairjax.fair.objective.losses import squared_distances
-
-BINS = 32
-TRACE_MASS = 1e-6  # In every bin, since the gradient passes through the masses.
-MIN_VARIANCE = 1e-4  # Of the confidences in a cluster.
-_GRID_TOLERANCE, GRID_ITERATIONS = 1e-4, 200
+from fairjax.fair import array_api
+from fairjax.fair.array_api import AnyArray
+from fairjax.fair.objective.assignment import squared_distances
 
 
 class SinkhornLoss(NamedTuple):
@@ -35,15 +30,24 @@ class SinkhornLoss(NamedTuple):
     converged: Array
 
 
-def kernel_cost(x: Array, y: Array, width: ArrayLike) -> Array:
-    """[n, m] cost -k(x, y) under a Gaussian kernel; it lies in [-1, 0]."""
-    return -jnp.exp(-squared_distances(x, y) / (2 * width**2))
+def kernel_cost(x: AnyArray, y: AnyArray, width: ArrayLike) -> AnyArray:
+    """The paper's cost M = -k(x, y), under a Gaussian kernel.
+
+    Args:
+        x: [n, d] points.
+        y: [m, d] points.
+        width: Standard deviation of the kernel.
+
+    Returns:
+        [n, m] costs from -1 to 0.
+    """
+    return -array_api.namespace(x, y, width).exp(-squared_distances(x, y) / (2 * width**2))
 
 
 def divergence(
     costs: Array, a: Array, b: Array, lam: ArrayLike, tolerance: float, max_iterations: int
 ) -> tuple[Array, Array]:
-    """S = 2 W(x, y) - W(x, x) - W(y, y), and whether it converged.
+    """The paper's Sinkhorn divergence, S = 2 W(x, y) - W(x, x) - W(y, y).
 
     This is 2λ times ott's `sinkhorn_divergence`. Its three problems are solved as one batch,
     which is quicker both to compile and to run.
@@ -55,6 +59,9 @@ def divergence(
         lam: The paper's λ.
         tolerance: Error in the marginals at which the solver stops.
         max_iterations: Most Sinkhorn iterations.
+
+    Returns:
+        S, and whether all three problems converged.
     """
     from ott.geometry import geometry  # It takes seconds to load, and prediction needs none of it.
     from ott.solvers import linear
@@ -106,6 +113,9 @@ def sinkhorn_loss(
             Members past it are left out.
         tolerance: Error in the marginals at which the solver stops.
         max_iterations: Most Sinkhorn iterations.
+
+    Returns:
+        The divergence's total and mean, and whether it converged.
     """
     capacity = capacity or len(probs)
     is_member = groups == jnp.arange(num_groups)[:, None]
@@ -163,71 +173,3 @@ def _equal_mass(cells: Array, shared: Array) -> Array:
     # ott needs some mass on each side. With no shared cluster its result is multiplied by zero.
     weights = jnp.where(shared.any(), weights, 1.0)
     return weights / weights.sum()
-
-
-def hold_spread_by_cluster(confidence: Array, clusters: Array, k: int) -> Array:
-    """The same [n] confidences, but shrinking their spread in any one cluster changes nothing."""
-
-    def cluster_mean(values: Array) -> Array:
-        sizes = jnp.maximum(jnp.bincount(clusters, length=k), 1)
-        return (jax.ops.segment_sum(values, clusters, k) / sizes)[clusters]
-
-    offsets = confidence - cluster_mean(confidence)
-    spread = jnp.sqrt(cluster_mean(jnp.square(offsets)) + MIN_VARIANCE)
-    return confidence + offsets * (jax.lax.stop_gradient(spread) / spread - 1)
-
-
-def histograms(confidence: Array, cells: Array, num_cells: int) -> Array:
-    """[cells, bins] counts, each of [n] confidences shared between the two bins around it."""
-    place = confidence * (BINS - 1)
-    lower = jnp.clip(place.astype(jnp.int32), 0, BINS - 2)
-    counts = jnp.zeros((num_cells, BINS)).at[cells, lower].add(lower + 1 - place)
-    return counts.at[cells, lower + 1].add(place - lower)
-
-
-def histogram_sinkhorn_loss(counts: Array, lam: ArrayLike, kernel_width: ArrayLike) -> Array:
-    """The paper's S between each group's confidences and its whole cluster's, averaged.
-
-    Comparing with the cluster, and not pair by pair, keeps the time linear in the groups.
-
-    Args:
-        counts: [k, groups, bins] from `histograms`.
-        lam: The paper's λ.
-        kernel_width: Standard deviation of the Gaussian kernel.
-    """
-    levels = jnp.linspace(0, 1, BINS)[:, None]
-    # The floor keeps the scalings within float32. Up to λ = 87 at width 1, it changes nothing.
-    gibbs = jnp.maximum(jnp.exp(-(1 + kernel_cost(levels, levels, kernel_width)) * lam), 1e-15)
-
-    def masses(counts: Array) -> Array:
-        shares = jnp.maximum(counts, 0) / jnp.maximum(counts.sum(-1, keepdims=True), 1)
-        return (shares + TRACE_MASS) / (shares + TRACE_MASS).sum(-1, keepdims=True)
-
-    a, b = jnp.broadcast_arrays(masses(counts), masses(counts.sum(1, keepdims=True)))
-    ab, aa, bb = _grid_transport(gibbs, jnp.stack([a, a, b]), jnp.stack([b, a, b]))
-    present = counts.sum(-1) > 0.5
-    return jnp.sum((2 * ab - aa - bb) * present) / jnp.maximum(present.sum(), 1)
-
-
-@jax.default_matmul_precision("highest")
-def _grid_transport(gibbs: Array, a: Array, b: Array) -> Array:
-    """W, up to a constant, between [..., bins] masses that share one symmetric kernel exp(-λ cost).
-
-    With one kernel, a Sinkhorn iteration of all the problems is two matrix products. That runs
-    and compiles several times faster than ott's solver. The gradient is that of the dual, at its
-    optimum.
-    """
-    kernel, rows, columns = jax.lax.stop_gradient((gibbs, a, b))
-
-    def goes_on(state: tuple[Array, Array, Array]) -> Array:
-        return (state[0] < GRID_ITERATIONS) & (state[2] > _GRID_TOLERANCE)
-
-    def iterate(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        count, u, _ = state
-        sums = (columns / ((rows * u) @ kernel)) @ kernel
-        return count + 1, 1 / sums, jnp.abs(rows * (u * sums - 1)).sum(-1).max()
-
-    first = jnp.int32(0), jnp.ones_like(rows), jnp.array(jnp.inf, rows.dtype)
-    _, u, _ = jax.lax.while_loop(goes_on, iterate, first)
-    v = 1 / ((rows * u) @ kernel)
-    return jnp.sum(a * jnp.log(u) + b * jnp.log(v) - ((a * u) @ gibbs) * (b * v), axis=-1)

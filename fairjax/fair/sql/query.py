@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fairjax.errors import InputError
-from fairjax.fair import scorecards
 from fairjax.fair.inputs.arrays import FARTHEST
-from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.inputs.tabular import Column
 from fairjax.fair.model import Model
+from fairjax.fair.scorecard import Scorecard
 from fairjax.fair.sql import amounts, categories
 from fairjax.fair.sql.syntax import case, joined, name, number
 from fairjax.schema import columns, dates, disclosure, values
@@ -48,7 +48,7 @@ class _Input(NamedTuple):
 
 
 def to_sql(model: Model, table: str = "people", column: str = "cluster") -> str:
-    """A query that gives every column of the table, and each row's cluster.
+    """Writes a query that gives every column of the table, and each row's cluster.
 
     A row gets the cluster of `assign`, or none if SQL can't be sure to read one of its cells alike.
     docs/segments.md lists the spellings that it reads.
@@ -58,12 +58,15 @@ def to_sql(model: Model, table: str = "people", column: str = "cluster") -> str:
         table: Its name in the database. A point parts it from its schema's.
         column: The name of the new column. The database refuses a table that has it already.
 
+    Returns:
+        One SELECT, for SQLite, DuckDB or PostgreSQL.
+
     >>> model = fair.fit(key, {"a": x[:, 0], "b": x[:, 1]}, groups, {"k": 3, "method": "kmeans"})
     >>> fair.to_sql(model, "customers").splitlines()[-2]
     'FROM "customers" AS t, (SELECT 1 AS "cluster") AS new_column'
     """
-    card, encoder = scorecards.find(model), model.preprocessor
-    if card is None or not isinstance(encoder, TablePreprocessor):
+    card = model.scorecard
+    if card is None:
         raise InputError(
             "This model is no scorecard. Those of --fairness balance, --method kmeans and `fairjax "
             "publish` are, on a table of numbers, dates and categories. Fit one of those."
@@ -71,17 +74,18 @@ def to_sql(model: Model, table: str = "people", column: str = "cluster") -> str:
     if card.by_group is not None and not model.sensitive:
         raise InputError("This model reads groups that had no column's name. Fit it on named ones.")
     group_fields = [] if card.by_group is None else model.group_fields
-    _check_columns([*encoder.fields, *group_fields], column)
+    _check_columns([*card.encoder.fields, *group_fields], column)
     features = [
         _amount(f"v{index}", field, column)
         if column.kind != "category"
         else _category(f"v{index}", field, column.levels)
-        for index, (field, column) in enumerate(zip(encoder.fields, card.columns, strict=True))
+        for index, (field, column) in enumerate(zip(card.encoder.fields, card.columns, strict=True))
     ]
     groups = [
         _category(f"g{index}", field, field.levels) for index, field in enumerate(group_fields)
     ]
-    inputs, k = features + groups, len(card.base)
+    inputs = features + groups
+    k = len(card.base)
 
     steps = [
         {cell.alias: cell.steps[step] for cell in inputs} for step in range(len(inputs[0].steps))
@@ -132,9 +136,11 @@ def _amount(v: str, field: Field, column: Column) -> _Input:
     codes = values.missing_amounts(field) / (1 if field.kind == "number" else dates.DAY)
     listed = f" OR {v} IN ({', '.join(map(number, np.unique(codes)))})" if len(codes) else ""
     is_missing = f"({v} IS NULL{listed})"
-    mean, reach = float(np.mean(column.mean)), FARTHEST * column.scale
+    mean = float(np.mean(column.mean))
+    reach = FARTHEST * column.scale
     low, high = map(number, np.clip(column.limits or (-np.inf, np.inf), mean - reach, mean + reach))
-    cases = [(is_missing, number(column.median)), (f"{v} < {low}", low), (f"{v} > {high}", high)]
+    if_missing = "NULL" if column.keeps_blanks else number(column.median)
+    cases = [(is_missing, if_missing), (f"{v} < {low}", low), (f"{v} > {high}", high)]
     text = amounts.text_of_number(f"t.{name(field.name)}", field)
     steps = text, *_AMOUNT_STEPS[str(field.kind)](v, field)
     centered = f"{case(cases, v)} - {number(mean)}"
@@ -149,7 +155,7 @@ def _category(v: str, field: Field, known: Sequence[str]) -> _Input:
 
 
 def _terms(
-    card: scorecards.Scorecard,
+    card: Scorecard,
     cluster: int,
     features: Sequence[_Input],
     groups: Sequence[_Input],
@@ -158,30 +164,34 @@ def _terms(
     """What adds up to one cluster's points."""
     terms = [number(card.base[cluster])]
     for index, (column, feature) in enumerate(zip(card.columns, features, strict=True)):
+        if_blank = number(card.if_blank[index, cluster]) if column.keeps_blanks else "0"
         if column.kind == "category":
-            terms.append(_of_level(feature.alias, column, card.of_levels(index)[:, cluster]))
+            points = card.of_levels(index)[:, cluster]
+            terms.append(_of_level(feature.alias, column, points, if_blank))
         else:
-            terms.append(
-                f"{number(card.slopes[index][0, cluster] / column.scale)} * {feature.alias}"
-            )
+            term = f"{number(card.slopes[index][0, cluster] / column.scale)} * {feature.alias}"
+            terms.append(f"COALESCE({term}, {if_blank})" if column.keeps_blanks else term)
     if card.by_group is not None:
-        points = [*map(number, card.by_group[:, cluster])]
-        other = "NULL" if model.stand_in is None else points[model.stand_in]
-        terms.append(case(zip(_group_tests(model, groups), points, strict=True), other))
+        by_group = [*map(number, card.by_group[:, cluster])]
+        other = "NULL" if model.stand_in is None else by_group[model.stand_in]
+        terms.append(case(zip(_group_tests(model, groups), by_group, strict=True), other))
     return terms
 
 
-def _of_level(v: str, column: Column, points: np.ndarray) -> str:
+def _of_level(v: str, column: Column, points: np.ndarray, if_blank: str) -> str:
     known = [*map(number, points[: len(column.levels)])]
-    other = number(points[-1]) if len(points) > len(known) else "0"
+    other = number(points[-1]) if len(points) > len(known) else if_blank
     is_level = columns.MISSING in column.levels
-    blank = known[column.levels.index(columns.MISSING)] if is_level else other
-    return case([(_MISSING, "0" if column.skips_missing else blank), *enumerate(known)], other, v)
+    missing = known[column.levels.index(columns.MISSING)] if is_level else other
+    return case(
+        [(_MISSING, if_blank if column.skips_missing else missing), *enumerate(known)], other, v
+    )
 
 
 def _group_tests(model: Model, groups: Sequence[_Input]) -> list[str]:
     """For each of the model's groups, whether a row is in it."""
-    fields, tests = model.group_fields, []
+    fields = model.group_fields
+    tests = []
     for group_name in model.group_names:
         if group_name == disclosure.POOLED:  # It takes whoever is in no other.
             tests.append("1 = 0")
@@ -191,6 +201,6 @@ def _group_tests(model: Model, groups: Sequence[_Input]) -> list[str]:
             _MISSING if part == columns.MISSING else field.levels.index(part)
             for field, part in zip(fields, parts, strict=True)
         )
-        each = zip(groups, places, strict=True)
-        tests.append(" AND ".join(f"{group.alias} = {place}" for group, place in each))
+        pairs = zip(groups, places, strict=True)
+        tests.append(" AND ".join(f"{group.alias} = {place}" for group, place in pairs))
     return tests

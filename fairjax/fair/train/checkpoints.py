@@ -7,7 +7,6 @@ by the trainer, when the run goes on.
 import errno
 import os
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,18 +16,33 @@ import numpy as np
 from fairjax import migrate
 from fairjax._runtime import folders, hosts, storage
 from fairjax.errors import FairjaxError, InputError, note
-from fairjax.fair.core.interface import State
 
 _KEPT = 3
 _SLACK_BYTES = 1 << 16  # For orbax's own files.
 
 
 class Checkpoint(NamedTuple):
-    """A run after `step` steps: its state's arrays, and what its monitor remembers."""
+    """A run after some steps.
+
+    Attributes:
+        step: The number of steps.
+        tree: Its state's arrays, as orbax restored them.
+        log: What its monitor remembers.
+        version: Of its format.
+    """
 
     step: int
-    arrays: list[np.ndarray]
+    tree: dict[str, Any]
     log: dict[str, Any]
+    version: int
+
+    def arrays(self, like: Any) -> list[np.ndarray]:
+        """Returns the arrays in the order of the leaves of a state of the right form."""
+        arrays = migrate.checkpoint_arrays(self.version, self.tree, like)
+        for place, leaf in enumerate(jax.tree.leaves(like)):
+            if not leaf.size:
+                arrays.insert(place, np.zeros(leaf.shape, leaf.dtype))
+        return arrays
 
 
 class Checkpoints:
@@ -40,24 +54,26 @@ class Checkpoints:
 
     def __init__(self, folder: storage.PathLike, trials: list[int] | None = None) -> None:
         """In a sweep, `trials` tells which trials' checkpoints these are."""
-        self._folder, self._trials = Path(folder).absolute(), trials
+        self._folder = Path(folder).absolute()
+        self._trials = trials
         self.resumed_from_step = 0
 
-    def newest(self, shape_at: Callable[[int], State]) -> Checkpoint | None:
-        """The latest that is whole, if any. `shape_at` gives the form of the state at a step."""
-        if (found := hosts.on_first(self._read_newest)) is None:
+    def newest(self) -> Checkpoint | None:
+        """Returns the latest checkpoint that is whole, if there is one."""
+        if (stored := hosts.on_first(self._read_newest)) is None:
             return None
-        step, tree = found["step"], found["tree"]
-        arrays = migrate.checkpoint_arrays(found["format_version"], tree, shape_at(step))
-        for place, leaf in enumerate(jax.tree.leaves(shape_at(step))):
-            if not leaf.size:
-                arrays.insert(place, np.zeros(leaf.shape, leaf.dtype))
-        self.resumed_from_step = step
-        return Checkpoint(step, arrays, found["log"])
+        self.resumed_from_step = stored["step"]
+        return Checkpoint(stored["step"], stored["tree"], stored["log"], stored["format_version"])
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        """Adds one, whole or not at all, and only then removes the oldest."""
-        hosts.on_first(lambda: self._write(checkpoint))
+    def save(self, step: int, arrays: list[np.ndarray], log: dict[str, Any]) -> None:
+        """Adds a checkpoint, whole or not at all, and only then removes the oldest.
+
+        Args:
+            step: The number of steps so far.
+            arrays: The leaves of the state.
+            log: What the monitor remembers.
+        """
+        hosts.on_first(lambda: self._write(step, arrays, log))
 
     def _steps(self) -> list[int]:
         names = (path.name for path in self._folder.glob("*"))
@@ -80,12 +96,11 @@ class Checkpoints:
             note(f"The checkpoint {folder} is damaged, so its steps will be taken again.")
         return None
 
-    def _write(self, checkpoint: Checkpoint) -> None:
-        # Orbax takes no empty array.
-        step, leaves = checkpoint.step, [leaf for leaf in checkpoint.arrays if leaf.size]
+    def _write(self, step: int, arrays: list[np.ndarray], log: dict[str, Any]) -> None:
+        leaves = [leaf for leaf in arrays if leaf.size]  # Orbax takes no empty array.
         tree = {f"{index:06}": leaf for index, leaf in enumerate(leaves)}
         about = storage.header("checkpoint") | {"step": step, "trials": self._trials}
-        about |= {"sha256": storage.digest(*leaves), "log": checkpoint.log}
+        about |= {"sha256": storage.digest(*leaves), "log": log}
         try:
             self._folder.mkdir(exist_ok=True)
             folders.tidy(self._folder)

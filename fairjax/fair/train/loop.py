@@ -1,7 +1,6 @@
 """The loop around any trainer: it logs, saves, resumes, and stops in good order."""
 
 import contextlib
-import functools
 import signal
 import sys
 import threading
@@ -12,17 +11,19 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
+from fairjax import migrate
 from fairjax._runtime import hosts
 from fairjax.errors import DivergenceError, note
-from fairjax.fair.core.interface import Losses, State
 from fairjax.fair.train import sharding
 from fairjax.fair.train.checkpoints import Checkpoint, Checkpoints
 from fairjax.fair.train.sharding import Job
+from fairjax.fair.trainer import Losses, State
 
 _CHECKPOINTS_IN_A_RUN = 10
 _STEPS_AHEAD = 3  # How far the progress bar may run ahead of the devices.
 
 Log = Callable[[dict[str, Any]], None]
+Upgrade = Callable[[Checkpoint, State], State]
 
 
 def run(
@@ -31,20 +32,34 @@ def run(
     monitor: "Monitor",
     checkpoints: Checkpoints | None,
     validate: Callable[[Any], dict[str, Any]] | None = None,
+    upgrade: Upgrade | None = None,
 ) -> Any:
-    """The trainer's `Fitted` on the host, with an axis of trials if the job has one.
+    """Trains from the newest checkpoint, or else from the beginning.
 
-    It begins at the newest checkpoint, or else at the `initial` state. `validate` turns a
-    `Fitted` into figures for the log.
+    Args:
+        job: The trainer and its arguments, on their devices.
+        initial: The state at step 0.
+        monitor: Takes each step's losses.
+        checkpoints: Where to save, and to go on from.
+        validate: Turns a `Rule` into figures for the log.
+        upgrade: Reads a checkpoint of an earlier format, if the method's state has changed since.
+
+    Returns:
+        The trainer's `Rule` on the host, with an axis of trials if the job has one.
     """
-    shape_at = functools.cache(functools.partial(sharding.shape_at, job, initial))
-    saved = checkpoints.newest(shape_at) if checkpoints else None
+    saved = checkpoints.newest() if checkpoints else None
+    first = saved.step if saved else 0
     if saved:
         monitor.recall(saved.log)
-    first, arrays = (saved.step, saved.arrays) if saved else (0, sharding.arrays_of(initial))
-    state = sharding.put(arrays, shape_at(first), job.sharding)
+    if saved and upgrade and saved.version < migrate.VERSIONS["checkpoint"]:
+        initial = upgrade(saved, initial)
+        saved = None  # The state now stands in for it.
+    like = sharding.shape_at(job, initial, first)
+    arrays = saved.arrays(like) if saved else sharding.arrays_of(initial)
+    state = sharding.put(arrays, like, job.sharding)
 
-    steps, save_every = job.steps, max(job.steps // _CHECKPOINTS_IN_A_RUN, 1)
+    steps = job.steps
+    save_every = max(steps // _CHECKPOINTS_IN_A_RUN, 1)
     # Hosts must agree on a stop, and so wait for each other. They ask only when they wait anyway.
     ask_every = 1 if job.sharding.is_fully_addressable else monitor.log_every
 
@@ -52,7 +67,7 @@ def run(
         due = done % save_every == 0 or done == steps
         stop = (due or done % ask_every == 0) and hosts.largest(max(signals, default=0))
         if due or stop:
-            checkpoints.save(Checkpoint(done, sharding.arrays_of(state), monitor.memory()))
+            checkpoints.save(done, sharding.arrays_of(state), monitor.memory())
         if stop:
             monitor.close()
             note(f"Saved step {done} of {steps}. Start the same run again to go on.")
@@ -133,7 +148,7 @@ class Monitor:
         self._record({"step": self._done, "validation": validate(fitted)})
 
     def memory(self) -> dict[str, Any]:
-        """All that it has seen, as plain JSON."""
+        """Returns all that it has seen, as plain JSON."""
         self._fetch()
         return {
             "step": self._done,
@@ -184,7 +199,7 @@ class Monitor:
 
 
 def diverged(what: str, step: int) -> DivergenceError:
-    """The error for numbers that stopped being finite."""
+    """Returns the error for numbers that stopped being finite."""
     return DivergenceError(
         f"{what} became NaN or infinite at step {step}, so training stopped. Lower "
         "config.learning_rate or the loss weights."

@@ -16,10 +16,11 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 from jax.tree_util import Partial
 
-from fairjax._runtime import hosts
+from fairjax._runtime import compiled, hosts
 from fairjax.errors import InputError
-from fairjax.fair.core.interface import Hyper, Losses, Phase, State, Trainer
-from fairjax.fair.core.sampling import ROWS_AXIS, Data
+from fairjax.fair.data import Data
+from fairjax.fair.sampling import ROWS_AXIS
+from fairjax.fair.trainer import Hyper, Losses, Phase, State, Trainer
 
 
 class Job(NamedTuple):
@@ -50,7 +51,7 @@ class Job(NamedTuple):
 
     @property
     def steps(self) -> int:
-        """In all phases."""
+        """The number of steps in all phases."""
         return sum(phase.steps for phase in self.trainer.phases)
 
     def enter(self, phase: Phase, state: State) -> State:
@@ -74,19 +75,30 @@ class Job(NamedTuple):
 def place(
     trainer: Trainer, key: Array, data: Data, hyper: Hyper, devices: Sequence[jax.Device] | None
 ) -> Job:
-    """Puts a job on the devices. Trials, if `key` has any, must divide evenly among them."""
+    """Puts a job on the devices.
+
+    Args:
+        trainer: Shared by all trials.
+        key: [] the run's key, or [trials] keys, which must divide evenly among the devices.
+        data: The training set.
+        hyper: Numbers of the same shape as the key.
+        devices: By default all, on every host.
+
+    Returns:
+        The job.
+    """
     mesh = hosts.in_a_row(devices or jax.devices(), "trials" if key.shape else ROWS_AXIS)
-    own = hosts.split(mesh) if key.shape else hosts.whole(mesh)
+    by_trial = hosts.split(mesh) if key.shape else hosts.whole(mesh)
     data = hosts.put(data._replace(start=None), hosts.whole(mesh))  # Only `init` reads a start.
-    return Job(trainer, hosts.put_keys(key, own), data, hosts.put(hyper, own), own)
+    return Job(trainer, hosts.put_keys(key, by_trial), data, hosts.put(hyper, by_trial), by_trial)
 
 
 def for_each(key: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of (key, state, data, hyper), for as many trials as there are keys."""
+    """Vmaps a function of (key, state, data, hyper) over the trials, if there are several keys."""
     return jax.vmap(function, (0, 0, None, 0)) if key.shape else function
 
 
-@functools.partial(jax.jit, static_argnames="sharding", donate_argnames="state")
+@functools.partial(compiled.jit, static_argnames="sharding", donate_argnames="state")
 def _step(
     sharding: NamedSharding, step: Partial, key: Array, state: State, data: Data, hyper: Hyper
 ) -> tuple[State, Losses]:
@@ -97,13 +109,13 @@ def _step(
 
 
 def starts(trainer: Trainer) -> Iterator[tuple[int, Phase]]:
-    """Each phase, after the number of steps that come before it."""
+    """Yields each phase, after the number of steps that come before it."""
     before = itertools.accumulate((phase.steps for phase in trainer.phases), initial=0)
     return zip(before, trainer.phases, strict=False)
 
 
 def shape_at(job: Job, first: State, step: int) -> State:
-    """The form that a run's first state has after so many steps, found by tracing."""
+    """Returns the form that a run's first state has after so many steps, found by tracing."""
 
     def replay(key: Any, state: State, data: Any, hyper: Any) -> State:
         for start, phase in starts(job.trainer):
@@ -118,13 +130,13 @@ def shape_at(job: Job, first: State, step: int) -> State:
 
 
 def arrays_of(state: State) -> list[np.ndarray]:
-    """The leaves, whole in every process. An optimizer may keep random keys among them."""
+    """Returns the leaves, whole in every process. An optimizer may keep keys among them."""
     leaves: Any = [jax.random.key_data(a) if _is_key(a) else a for a in jax.tree.leaves(state)]
     return hosts.fetch(leaves)
 
 
 def put(arrays: list[Any], like: State, sharding: NamedSharding) -> State:
-    """The state of that form on the devices, from the result of `arrays_of`."""
+    """Returns the state of that form on the devices, from the result of `arrays_of`."""
     wanted, structure = jax.tree.flatten(like)
     plain = [jax.eval_shape(jax.random.key_data, a) if _is_key(a) else a for a in wanted]
     if [array.shape for array in arrays] != [array.shape for array in plain]:

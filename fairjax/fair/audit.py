@@ -1,0 +1,165 @@
+"""The audit of a model: on rows that it was not fitted on, and beside plain k-means."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from fairjax import metrics
+from fairjax._runtime import stages
+from fairjax.errors import InputError, silenced
+from fairjax.fair import array_api
+from fairjax.fair.data import make_data
+from fairjax.fair.inputs.arrays import subset
+from fairjax.fair.model import Model
+from fairjax.fair.prediction import assign, checked_for_audit
+from fairjax.fair.rule import RADIUS, apply_on_host
+from fairjax.fair.solvers import kmeans
+from fairjax.metrics import categories, quality, weights
+from fairjax.metrics.findings import Findings, separately
+
+_KMEANS_ROWS = 50_000
+
+
+@stages.stage("Auditing")
+def examine(
+    model: Model,
+    x: Any,
+    groups: Any = None,
+    labels: Any = None,
+    *,
+    fitted: Any = None,
+    probs: Any = None,
+    sample_weight: Any = None,
+) -> Findings:
+    """Audits a model: `metrics.examine`, with the costs, k-means and the held-out rows beside it.
+
+    Args:
+        model: From `fit` or `load`.
+        x: Rows of the form that it was fitted on.
+        groups: Their groups; by default the table's columns that gave them in the fit.
+        labels: Their true classes.
+        fitted: [n] whether each row was fitted on, or one value for all. Where some were and some
+            were not, the others are also examined alone, as "held_out".
+        probs: The rows' result of `assign`, which saves making it again.
+        sample_weight: [n] survey weights, or the name of that column.
+
+    Returns:
+        The metrics.json of `fairjax cluster`.
+    """
+    x, groups, labels, row_weights = checked_for_audit(model, x, groups, labels, sample_weight)
+    if np.ndim(fitted) and np.shape(fitted) != (len(x),):
+        raise InputError(f"fitted has shape {np.shape(fitted)}. Give one value for each row.")
+    probs = assign(model, x, groups) if probs is None else np.asarray(probs)
+    is_fitted = np.broadcast_to(np.asarray(fitted, bool), len(x))
+    prepared = model.prepare(x)
+    for_kmeans = is_fitted if is_fitted.any() else ~is_fitted
+    others = {
+        "kmeans": _of_kmeans(model, prepared, for_kmeans, weights.checked(row_weights, len(x))),
+        "uncorrected": _of_uncorrected(model, x, groups, prepared),
+    }
+    for other in others.values():
+        if other is not None:
+            other[np.isnan(probs)] = np.nan
+    about_fit = _about(model) | {"rows": None if fitted is None else int(is_fitted.sum())}
+
+    def of_rows(groups: Any, rows: Any) -> Findings:
+        groups = subset(groups, rows)
+        row_labels = subset(labels, rows)
+        sample_weight = subset(row_weights, rows)
+        # Squared distance between pixels says little.
+        features = array_api.fill_blanks(prepared[rows]) if prepared.ndim == 2 else None
+        findings = metrics.examine(
+            probs[rows],
+            groups,
+            row_labels,
+            min_ratio=model.config["min_ratio"],
+            features=features,
+            sample_weight=sample_weight,
+        )
+        findings |= {"price": None, "kmeans": None, "uncorrected": None}
+        if (plain := others["kmeans"]) is not None:
+            with silenced():
+                scores = metrics.audit(plain[rows], groups, row_labels, sample_weight=sample_weight)
+            findings["kmeans"] = scores | {"least_cell": least_cell(plain[rows].argmax(1), groups)}
+            findings["price"] = _price(features, probs[rows], plain[rows], sample_weight)
+        if (before := others["uncorrected"]) is not None:
+            findings["uncorrected"] = _confidence_gaps(before[rows], groups, sample_weight)
+        return findings | {"fit": about_fit, "held_out": None}
+
+    def of_all_rows(groups: Any) -> Findings:
+        findings = of_rows(groups, slice(None))
+        if is_fitted.any() and not is_fitted.all():
+            with silenced():  # All rows have had their notes.
+                findings["held_out"] = of_rows(groups, np.flatnonzero(~is_fitted))
+        return findings
+
+    if model.config.get("separately"):
+        return separately(of_all_rows, groups)
+    return of_all_rows(groups)
+
+
+def least_cell(clusters: np.ndarray, groups: Any) -> int:
+    """Returns the fewest members that a group has in a cluster that has any."""
+    counts = quality.contingency(clusters, categories.encode_groups(groups, len(clusters))[1])
+    return int(counts[counts.any(1)].min())
+
+
+def _about(model: Model) -> dict[str, Any]:
+    info = model.info
+    return {
+        "fairness": info.fairness,
+        "is_table": len(model.preprocessor.raw_shape) == 1,
+        "aligned": info.is_aligned,
+        "reads_group": model.needs_groups,
+        "balance": info.outcome and info.outcome._asdict() | {"warnings": [*info.outcome.warnings]},
+        "likelihood": info.likelihood and info.likelihood._asdict(),
+    }
+
+
+def _of_kmeans(
+    model: Model, x: np.ndarray, is_fitted: np.ndarray, row_weights: np.ndarray
+) -> np.ndarray | None:
+    """The probabilities of k-means after a fit on the same rows; None if the model is k-means."""
+    k = len(model.centers)
+    if model.info.is_plain_kmeans or is_fitted.sum() < k:
+        return None
+    rows = np.flatnonzero(is_fitted)
+    rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
+    no_groups = np.zeros(len(x), int)
+    data = make_data(x[rows], no_groups[rows], 1)._replace(weights=row_weights[rows])
+    rule = kmeans.fit(jax.random.key(model.config.get("seed", 0)), data, k)
+    rule = rule.with_hyper({"embedding_radius": np.float32(RADIUS), "dof": model.rule.hyper["dof"]})
+    return apply_on_host(rule, x, no_groups)
+
+
+def _of_uncorrected(model: Model, x: Any, groups: Any, prepared: np.ndarray) -> np.ndarray | None:
+    """The model's probabilities without its correction; None if it has none."""
+    if (rule := model.rule.uncorrected()) is None:
+        return None
+    if not rule.needs_groups:
+        return apply_on_host(rule, prepared, np.zeros(len(x), int))
+    with silenced():
+        return assign(dataclasses.replace(model, rule=rule), x, groups)
+
+
+def _price(features: Any, probs: np.ndarray, plain: np.ndarray, sample_weight: Any) -> float | None:
+    """The k-means cost of the model's clusters over the cost of plain k-means's."""
+    if features is None:
+        return None
+    row_weights = weights.checked(sample_weight, len(features))
+
+    def cost(probs: np.ndarray) -> float:
+        return np.mean(row_weights * quality.row_costs(features, probs.argmax(1), row_weights))
+
+    plain_cost = cost(plain)
+    return float(cost(probs) / plain_cost) if plain_cost > 1e-6 else None
+
+
+def _confidence_gaps(probs: np.ndarray, groups: Any, sample_weight: Any) -> Findings:
+    """The two gaps among the cells that are large enough to judge, as the verdict has them."""
+    with silenced():
+        judged = metrics.examine(probs, groups, sample_weight=sample_weight)["judged"]
+    return {name: judged.get(name) for name in ("confidence_difference", "confidence_auc_gap")}

@@ -1,0 +1,1 @@
+"""The methods that train a network, and the toolkit that their trainers are built from."""

@@ -1,0 +1,173 @@
+"""A linear map of the rows that, added to their embeddings, makes the groups' confidences alike.
+
+It minimizes sinkhorn_weight × S + penalty × (mean squared displacement), where S is the Sinkhorn
+divergence between the histograms of confidence. The penalty grows with cells / rows, so that the
+chance gaps of small cells are left alone.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from fairjax._runtime import stages
+from fairjax.fair import array_api
+from fairjax.fair.array_api import AnyArray
+from fairjax.fair.data import Data, rows_by_turns
+from fairjax.fair.embeddings import Corrected, Projection
+from fairjax.fair.objective import histograms
+from fairjax.fair.objective.assignment import squared_distances, student_t
+from fairjax.fair.objective.histograms import Cells
+from fairjax.fair.rule import Rule
+from fairjax.fair.solvers import kmeans, lbfgs
+from fairjax.fair.trainer import Hyper
+
+_ROWS = 32_768
+_DIMENSIONS = 256
+_RIDGE = 0.004  # The share of the rows' variance that is added along every axis.
+_PENALTY = 0.75  # Of the displacement, times rows / cells.
+_ROUNDS = 3  # Rows keep their clusters within a round.
+_EVALUATIONS = 10  # In each round.
+_FIRST_STEP = 0.02
+# For each unit of `sinkhorn_weight`: how much less probable the rows' new clusters may have been
+# than their old ones, on average.
+_MOST_REGRET = 0.01
+
+
+class Sample(NamedTuple):
+    """The rows that the correction is fitted on, and the directions that it may use.
+
+    Attributes:
+        rows: [m] row numbers in the training set.
+        weights: [m] under which each group counts alike, and a row with no group not at all.
+        mean: [p] of the rows.
+        basis: [p, q] map under which the centered rows have about the identity covariance. The mean
+            squared displacement is then the sum of the squared coefficients.
+    """
+
+    rows: AnyArray
+    weights: AnyArray
+    mean: AnyArray
+    basis: AnyArray
+
+
+def sample_of(data: Data) -> Sample:
+    """Prepares the `Sample` of a training set, on the host."""
+    rows = rows_by_turns(data, _ROWS)
+    groups = data.groups[rows]
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] + 1e-9
+    weights = data.is_known_group[groups] * weights / np.bincount(groups, weights)[groups]
+    weights = (weights / weights.sum()).astype(np.float32)
+    x = array_api.fill_blanks(data.x[rows].reshape(len(rows), -1))
+    mean = weights @ x
+    return Sample(rows, weights, mean, _whitening((x - mean) * np.sqrt(weights)[:, None]))
+
+
+@stages.stage("Correcting the confidences")
+def fit(rule: Rule, data: Data, sample: Sample) -> Rule:
+    """Corrects a rule, as strongly as its `hyper["sinkhorn_weight"]` says. It is pure.
+
+    Args:
+        rule: From k-means or the mixture.
+        data: The training set.
+        sample: From `sample_of`.
+
+    Returns:
+        The rule with a `Corrected` embedding. At a weight of zero it assigns as before.
+    """
+    xp = array_api.namespace(rule, data)
+    hyper = rule.hyper
+    if xp is np and not hyper["sinkhorn_weight"]:
+        return rule
+    x = data.x[sample.rows]
+    groups = data.groups[sample.rows]
+    embed = rule.embedding.on_host if xp is np else rule.embedding
+    origins = embed(x, groups)
+    centered = array_api.fill_blanks(x.reshape(len(x), -1)) - sample.mean
+    features = xp.column_stack([centered @ sample.basis, xp.ones(len(x), centered.dtype)])
+    k = len(rule.centers)
+    num_groups = len(data.sizes)
+    penalty = _PENALTY * k * num_groups / len(x)
+    # What blanks add to the squared distances is taken as fixed, since the rows move little.
+    unmoved = rule.radius * origins
+    extra = rule.costs(unmoved, x, groups) - squared_distances(unmoved, rule.centers)
+
+    def embeddings_at(coefficients: AnyArray) -> AnyArray:
+        return rule.radius * (origins + features @ coefficients.reshape(-1, k).astype(x.dtype))
+
+    def probs_at(coefficients: AnyArray) -> AnyArray:
+        distances = squared_distances(embeddings_at(coefficients), rule.centers)
+        return student_t(xp.maximum(distances + extra, 0), hyper["dof"])
+
+    def improve(coefficients: AnyArray) -> AnyArray:
+        probs = probs_at(coefficients)
+        cells = Cells(probs.argmax(1), groups, sample.weights, k, num_groups)
+        spread = cells.spread(probs.max(1))
+
+        def objective(coefficients: AnyArray) -> tuple[AnyArray, AnyArray]:
+            embeddings = embeddings_at(coefficients)
+            value, slopes = loss(embeddings, rule.centers, extra, cells, spread, hyper)
+            slopes = rule.radius * (features.T @ slopes.astype(x.dtype)).ravel()
+            weight = hyper["sinkhorn_weight"] / penalty
+            return weight * value + coefficients @ coefficients, weight * slopes + 2 * coefficients
+
+        return lbfgs.minimize(objective, coefficients, _EVALUATIONS, _FIRST_STEP)
+
+    none = xp.zeros(features.shape[1] * k)
+    coefficients = array_api.repeat(xp, improve, none, _ROUNDS)
+
+    # Regret grows as the square of a correction's size, so this scales it back to the limit.
+    before = probs_at(none)
+    new_clusters = probs_at(coefficients).argmax(1)
+    regret = sample.weights @ (before.max(1) - before[xp.arange(len(x)), new_clusters])
+    coefficients *= xp.minimum(_MOST_REGRET * hyper["sinkhorn_weight"] / (regret + 1e-12), 1) ** 0.5
+
+    coefficients = coefficients.reshape(-1, k).astype(x.dtype)
+    matrix = sample.basis @ coefficients[:-1]
+    correction = Projection(matrix, coefficients[-1] - sample.mean @ matrix)
+    return dataclasses.replace(rule, embedding=Corrected(rule.embedding, correction))
+
+
+def loss(
+    embeddings: AnyArray,
+    centers: AnyArray,
+    extra: AnyArray,
+    cells: Cells,
+    spread: AnyArray,
+    hyper: Hyper,
+) -> tuple[AnyArray, AnyArray]:
+    """The Sinkhorn term of some embeddings, by `histograms.divergence_at_spread`.
+
+    Args:
+        embeddings: [n, d] scaled embeddings.
+        centers: [k, d] cluster centers.
+        extra: [n, k] added to the squared distances.
+        cells: The cluster whose probability is each row's confidence, and the row's group.
+        spread: [n] the standard deviation of confidence that each row's cluster is held at.
+        hyper: Has "dof", "sinkhorn_lambda" and "kernel_width".
+
+    Returns:
+        The divergence, and its [n, d] gradient in the embeddings.
+    """
+    xp = array_api.namespace(embeddings, centers)
+    dof = hyper["dof"]
+    distances = xp.maximum(squared_distances(embeddings, centers) + extra, 0)
+    probs = student_t(distances, dof)
+    confidence = probs[xp.arange(len(probs)), cells.clusters]
+    value, by_confidence = histograms.divergence_at_spread(
+        confidence, cells, spread, hyper["sinkhorn_lambda"], hyper["kernel_width"]
+    )
+    # The chain rule through the softmax, Student's t and the squared distances.
+    is_member = array_api.one_hot(cells.clusters, cells.k)
+    pulls = (by_confidence * confidence)[:, None] * (probs - is_member)
+    pulls *= (dof + 1) / (dof + distances)
+    return value, pulls.sum(1, keepdims=True) * embeddings - pulls @ centers
+
+
+def _whitening(x: np.ndarray) -> np.ndarray:
+    """The [p, q] map that gives x.T @ x the identity, less a ridge, along its longest axes."""
+    is_wide = x.shape[1] > _DIMENSIONS
+    basis = kmeans.principal_axes(x, _DIMENSIONS).T if is_wide else np.eye(x.shape[1])
+    narrow = x @ basis.astype(x.dtype)
+    variances, axes = np.linalg.eigh(narrow.T @ narrow)
+    return (basis @ axes / np.sqrt(variances + _RIDGE * variances.sum() + 1e-12)).astype(x.dtype)
