@@ -1,4 +1,4 @@
-"""Rows and their groups from an .npz archive."""
+"""Reads rows and their groups from an .npz archive."""
 
 import zipfile
 import zlib
@@ -11,25 +11,55 @@ from fairjax.errors import InputError
 from fairjax.io import text
 from fairjax.metrics import categories
 
-_LAYOUT = "Save it with np.savez(path, x=..., groups=...) and, if you have them, labels=..."
+_KEYS = ("x", "groups", "labels")
+_HOW_TO_SAVE = "Save it with np.savez(path, x=..., groups=...) and, if you have them, labels=..."
 
 
 def read_npz(
     path: storage.PathLike, *, need_groups: bool = True
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """Reads `x`, `groups` and `labels` from a NumPy archive. Pickled arrays are refused."""
+    """Reads `x`, `groups` and `labels` from a NumPy archive, whatever the case of their names.
+
+    Args:
+        path: The archive.
+        need_groups: Whether to refuse an archive that has no `groups`.
+
+    Returns:
+        The [n, ...] rows, their groups and their [n] labels, as stored. The groups or the labels
+        are None if the archive lacks them.
+
+    Raises:
+        InputError: If the file is damaged, lacks an array or holds pickled objects, or the groups
+            or labels don't fit the rows.
+    """
     path = Path(path)
+    arrays, stored_names = _load(path)
+    required = ("x", "groups") if need_groups else ("x",)
+    for key in required:
+        if key not in arrays or np.ndim(arrays[key]) == 0:
+            raise InputError(f"{path} has no array {key!r}, only {stored_names}. {_HOW_TO_SAVE}")
+
+    # The codes are not needed here. Encoding checks the values, in messages that name the file.
+    if "groups" in arrays:
+        categories.encode_groups(arrays["groups"], len(arrays["x"]), f"groups in {path}")
+    if "labels" in arrays:
+        categories.encode(arrays["labels"], f"labels in {path}", len(arrays["x"]))
+    return arrays["x"], arrays.get("groups"), arrays.get("labels")
+
+
+def _load(path: Path) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The arrays that an archive has of `_KEYS`, and the names of all its arrays."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the name.")
     if not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is cut off, or is not an .npz archive. {_LAYOUT}")
+        raise InputError(f"{path} is cut off, or is not an .npz archive. {_HOW_TO_SAVE}")
     try:
         with zipfile.ZipFile(path) as packed:
             text.check_unpacked_size(packed, path)
         with np.load(path, allow_pickle=False) as archive:
-            found = {name.lower(): name for name in sorted(archive.files)}
-            arrays = {key: archive[found[key]] for key in ("x", "groups", "labels") if key in found}
-    except InputError:
+            name_by_key = {name.lower(): name for name in sorted(archive.files)}
+            arrays = {key: archive[name_by_key[key]] for key in _KEYS if key in name_by_key}
+    except InputError:  # It is a ValueError, which the next clause would reword.
         raise
     except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         if "pickle" in str(error):
@@ -38,12 +68,4 @@ def read_npz(
                 "array.astype(str) converts text."
             ) from None
         raise InputError(f"{path} is damaged: {error}. Save or copy it again.") from None
-
-    for key in ("x", "groups") if need_groups else ("x",):
-        if np.ndim(arrays.get(key, 0)) == 0:
-            raise InputError(f"{path} has no array {key!r}, only {list(found.values())}. {_LAYOUT}")
-    if "groups" in arrays:
-        categories.encode_groups(arrays["groups"], len(arrays["x"]), f"groups in {path}")
-    if "labels" in arrays:
-        categories.encode(arrays["labels"], f"labels in {path}", len(arrays["x"]))
-    return arrays["x"], arrays.get("groups"), arrays.get("labels")
+    return arrays, list(name_by_key.values())

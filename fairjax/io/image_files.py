@@ -1,4 +1,4 @@
-"""Pictures in files: in `group/[label/]file` folders, in archives, or named in a table."""
+"""Finds pictures in files: in `group/[label/]file` folders, in archives, or named in a table."""
 
 import collections
 import re
@@ -18,15 +18,15 @@ from fairjax.io.text import is_hidden
 from fairjax.schema.cells import Cells, Type
 from fairjax.schema.table import Table
 
-_SPLIT = re.compile(
+# A file in an archive: its path there, and a function that reads it until the next one is taken.
+_Member = tuple[PurePosixPath, Callable[[], bytes]]
+
+_SPLIT_NAME = re.compile(
     r"(?i)(\w+[-_ ])?(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|holdout)"
     r"([-_ ]?(set|data|\d+))?"
 )
-_CONVERT = "Convert them to JPEG or PNG."
-
-Wanted = Callable[[PurePosixPath], bool]
-
-_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_SAMPLE_ROWS = 1000
 
 
 def open_pictures(
@@ -34,133 +34,212 @@ def open_pictures(
     shape: tuple[int, ...] | None = None,
     ranges: pictures.Ranges | None = None,
 ) -> LazyImages:
-    """Pictures that are decoded a few at a time.
+    """Opens a set of pictures, to be decoded a few at a time.
 
     Args:
-        paths: Their files.
-        shape: What a model takes. By default, their typical one.
-        ranges: What that model took for black and white. By default, their own extremes.
+        paths: The pictures' files.
+        shape: The (height, width, channels) that a model takes. By default, their typical shape.
+        ranges: What that model took for black and white in pictures of over 8 bits. By default,
+            the extremes of these pictures.
+
+    Returns:
+        [n, height, width, channels] pixels as uint8, which are read when they are indexed.
+
+    Raises:
+        InputError: If a file is missing or is no picture, or the shape has an alpha channel.
     """
     limits.check("rows", len(paths), "The set of pictures")
     # This reads every header, so a file that is missing or is no picture is found at once.
     headers = [pictures.header_of(path, path) for path in paths]
-    if several := [path.name for path, h in zip(paths, headers, strict=True) if h.has_frames]:
-        note(f"Only the first frame or page was read of {listing(several, 3)}.")
-    known = {} if ranges is None else {**pictures.NOMINAL, **ranges}
-    unknown = {header.depth for header in headers if header.depth} - known.keys()
-    known |= pictures.ranges_of(paths, headers, unknown, "The set")
+    with_frames = [
+        path.name for path, header in zip(paths, headers, strict=True) if header.has_frames
+    ]
+    if with_frames:
+        note(f"Only the first frame or page was read of {listing(with_frames, 3)}.")
+
+    all_ranges = {} if ranges is None else {**pictures.NOMINAL_RANGES, **ranges}
+    depths = {header.depth for header in headers if header.depth}
+    all_ranges |= pictures.ranges_of(paths, headers, depths - all_ranges.keys(), "The set")
     shape = shape or pictures.common_shape([header.shape for header in headers])
     if shape[2] not in (1, 3):
         raise InputError("The model was trained on arrays with an alpha channel. Give an .npz.")
 
     def read(row: int) -> np.ndarray:
-        image = pictures.decode(paths[row], paths[row], max(shape[:2]), known)
+        path = paths[row]
+        image = pictures.decode(path, path, least_side=max(shape[:2]), ranges=all_ranges)
         return pictures.to_array(image, shape)
 
-    return LazyImages(read, (len(paths), *shape), known)
+    return LazyImages(read, (len(paths), *shape), all_ranges)
 
 
 def list_folder(folder: Path) -> list[tuple[str, ...]]:
-    """The parts of each picture's path within a folder, in order. All are equally deep."""
-    files = sorted(path.relative_to(folder).parts for path in walk(folder))
-    found = [parts for parts in files if parts[-1].lower().endswith(pictures.SUFFIXES)]
-    formats = {parts: pictures.UNOPENED.get(Path(parts[-1]).suffix.lower()) for parts in files}
-    unopened = collections.Counter(kind for kind in formats.values() if kind)
-    counts = ", ".join(f"{count} in {kind}" for kind, count in unopened.items())
-    if unopened and not found:
-        raise InputError(f"No picture in {folder} can be opened ({counts}). {_CONVERT}")
-    if unopened:
-        note(f"{folder}: skipped the pictures that can't be opened ({counts}). {_CONVERT}")
-    if not found:
+    """Lists the pictures under a folder, with a note of the files that are skipped.
+
+    Args:
+        folder: The folder.
+
+    Returns:
+        The parts of each picture's path within the folder, sorted. All have equally many parts.
+
+    Raises:
+        InputError: If there is no picture that can be opened, or they lie at different depths.
+    """
+    picture_files = []
+    other_files = []
+    unsupported: collections.Counter[str] = collections.Counter()
+    for parts in sorted(path.relative_to(folder).parts for path in _walk(folder)):
+        name = parts[-1].lower()
+        if name.endswith(pictures.SUFFIXES):
+            picture_files.append(parts)
+        elif Path(name).suffix in pictures.UNSUPPORTED:
+            unsupported[pictures.UNSUPPORTED[Path(name).suffix]] += 1
+        else:
+            other_files.append("/".join(parts))
+
+    if unsupported:
+        counts = ", ".join(
+            f"{count} in {file_format}" for file_format, count in unsupported.items()
+        )
+        remedy = "Convert them to JPEG or PNG."
+        if not picture_files:
+            raise InputError(f"No picture in {folder} can be opened ({counts}). {remedy}")
+        note(f"{folder}: skipped the pictures that can't be opened ({counts}). {remedy}")
+    if not picture_files:
         raise InputError(
             f"{folder} holds no pictures ({', '.join(pictures.SUFFIXES)}). Give a folder of "
             "group/file or group/label/file pictures, or a table."
         )
-    if others := sorted({parts for parts in files if not formats[parts]} - {*found}):
-        names = ("/".join(parts) for parts in others)
-        note(f"{folder}: skipped {len(others)} file(s) that are no pictures: {listing(names, 3)}.")
-    shallow, deep = min(found, key=len), max(found, key=len)
-    if len(shallow) != len(deep):
-        raise InputError(
-            f"In {folder}, {'/'.join(shallow)} and {'/'.join(deep)} lie at different depths. Lay "
-            "all pictures out as group/file, or all as group/label/file."
+    if other_files:
+        note(
+            f"{folder}: skipped {len(other_files)} file(s) that are no pictures: "
+            f"{listing(other_files, 3)}."
         )
-    return found
+
+    shallowest = min(picture_files, key=len)
+    deepest = max(picture_files, key=len)
+    if len(shallowest) != len(deepest):
+        raise InputError(
+            f"In {folder}, {'/'.join(shallowest)} and {'/'.join(deepest)} lie at different depths. "
+            "Lay all pictures out as group/file, or all as group/label/file."
+        )
+    return picture_files
 
 
 def depth_of_splits(files: Sequence[tuple[str, ...]]) -> int:
-    """1 if the first folders are such as `train` and `test`, and else 0."""
-    return int(len(files[0]) > 1 and all(map(_SPLIT.fullmatch, {parts[0] for parts in files})))
+    """Counts the levels of folders, above the groups, that only split the data.
+
+    Args:
+        files: The parts of each picture's path, as `list_folder` gives them.
+
+    Returns:
+        1 if all top folders have names such as `train` and `test`, and otherwise 0.
+    """
+    has_folders = len(files[0]) > 1
+    top_folders = {parts[0] for parts in files}
+    return int(has_folders and all(_SPLIT_NAME.fullmatch(name) for name in top_folders))
 
 
 def holds_paths(table: Table, name: str) -> bool:
-    """Whether most of a column's cells end as the names of pictures do."""
-    cells = Cells(table.frame[name].head(1000))
+    """Whether most of the first cells in the column `name` end in the suffix of a picture."""
+    cells = Cells(table.frame[name].head(_SAMPLE_ROWS))
     if cells.usual_type != Type.TEXT:
         return False
-    texts, suffixes = cells.distinct.texts.to_pylist(), (*pictures.SUFFIXES, *pictures.UNOPENED)
-    is_path = [text.lower().endswith(suffixes) for text in texts]
-    return bool(cells.distinct.counts @ is_path > len(cells) / 2)
+    suffixes = (*pictures.SUFFIXES, *pictures.UNSUPPORTED)
+    is_path = [text.lower().endswith(suffixes) for text in cells.distinct.texts.to_pylist()]
+    path_count = cells.distinct.counts @ is_path
+    return bool(path_count > len(cells) / 2)
 
 
 def paths_in(table: Table, name: str, folder: str | Path | None = None) -> list[Path]:
-    """A column's files. A relative path starts from `folder`, the table's, or the current one."""
-    written, home = table.texts(name).tolist(), Path(str(table)).parent
-    first = written[0].replace("\\", "/")
-    base = Path() if Path(first).is_file() and not (home / first).is_file() else home
-    if folder is not None:
-        base = Path(folder) if Path(folder).is_dir() else home / folder
-        if not base.is_dir():
-            raise InputError(f"There is no folder {folder}. Check the name after --pictures-in.")
-    paths = [base / cell.replace("\\", "/") for cell in written]
+    """Finds the files that a column names.
+
+    Args:
+        table: The table.
+        name: The column of paths, written with slashes or backslashes.
+        folder: Where relative paths start. By default that is the table's folder, or the current
+            folder if the first file is only there.
+
+    Returns:
+        The file of each row.
+
+    Raises:
+        InputError: If the folder or any file does not exist.
+    """
+    written_paths = table.texts(name).tolist()
+    relative_paths = [path.replace("\\", "/") for path in written_paths]
+    base = _base_folder(Path(str(table)).parent, relative_paths[0], folder)
+    paths = [base / path for path in relative_paths]
     for row, path in enumerate(paths):
         if not path.is_file():
             raise InputError(
-                f"{table.where(row)}: there is no file {written[row]!r} in {base}. Name the "
+                f"{table.where(row)}: there is no file {written_paths[row]!r} in {base}. Name the "
                 "pictures' folder with --pictures-in, mend the path, or remove the row."
             )
     return paths
 
 
-def read_files(folder: Path, wanted: Wanted) -> dict[PurePosixPath, bytes]:
-    """The wanted files under a folder, in order of path. Nothing is unpacked onto the disk.
+def _base_folder(table_folder: Path, first_path: str, folder: str | Path | None) -> Path:
+    """The folder from which a table's relative paths start. See `paths_in`."""
+    if folder is None:
+        is_only_here = Path(first_path).is_file() and not (table_folder / first_path).is_file()
+        return Path() if is_only_here else table_folder
+    base = Path(folder) if Path(folder).is_dir() else table_folder / folder
+    if not base.is_dir():
+        raise InputError(f"There is no folder {folder}. Check the name after --pictures-in.")
+    return base
+
+
+def read_files(folder: Path, wanted: Callable[[PurePosixPath], bool]) -> dict[PurePosixPath, bytes]:
+    """Reads files under a folder, and in its zip and tar archives, without unpacking to the disk.
 
     An archive's files have the paths that unpacking it in place would give them, so an archive
     left beside its contents changes nothing.
+
+    Args:
+        folder: The folder.
+        wanted: Whether to read a file, by its path within the folder.
+
+    Returns:
+        The content of each wanted file by its path within the folder, in order of path.
+
+    Raises:
+        InputError: If a file or an archive is damaged.
     """
-    packed, loose = {}, {}
-    for path in sorted(walk(folder)):
-        name = PurePosixPath(path.relative_to(folder).as_posix())
+    packed_files = {}
+    loose_files = {}
+    for path in sorted(_walk(folder)):
+        relative_path = PurePosixPath(path.relative_to(folder).as_posix())
         try:
-            if path.name.lower().endswith((".zip", *_TAR_SUFFIXES)):
-                members = _zip_members if path.suffix.lower() == ".zip" else _tar_members
-                for member, read in members(path):
-                    if not is_hidden(member) and wanted(name.parent / member):
-                        packed[name.parent / member] = read()
-            elif wanted(name):
-                loose[name] = path.read_bytes()
+            if path.name.lower().endswith(_ARCHIVE_SUFFIXES):
+                list_members = _zip_members if path.suffix.lower() == ".zip" else _tar_members
+                for member_path, read in list_members(path):
+                    unpacked_path = relative_path.parent / member_path
+                    if not is_hidden(member_path) and wanted(unpacked_path):
+                        packed_files[unpacked_path] = read()
+            elif wanted(relative_path):
+                loose_files[relative_path] = path.read_bytes()
         except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
             cause = str(error).splitlines()[0].rstrip(":")
             raise InputError(
                 f"{path} is cut off or damaged: {cause}. Replace it with a fresh copy."
             ) from None
-    return dict(sorted((packed | loose).items()))
+    return dict(sorted((packed_files | loose_files).items()))
 
 
-def walk(folder: Path, _ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The files under a folder, through links too, without hidden ones."""
-    if folder.resolve() in _ancestors:
+def _walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The files under a folder, without hidden ones. Links are followed, but not in a circle."""
+    if folder.resolve() in ancestors:
         return
     for path in folder.iterdir():
         if is_hidden(PurePosixPath(path.name)):
             continue
         if path.is_dir():
-            yield from walk(path, _ancestors | {folder.resolve()})
+            yield from _walk(path, ancestors | {folder.resolve()})
         else:
             yield path
 
 
-def _zip_members(path: Path) -> Iterator[tuple[PurePosixPath, Callable[[], bytes]]]:
+def _zip_members(path: Path) -> Iterator[_Member]:
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             if not member.is_dir():
@@ -168,10 +247,11 @@ def _zip_members(path: Path) -> Iterator[tuple[PurePosixPath, Callable[[], bytes
                     yield PurePosixPath(member.filename.replace("\\", "/")), file.read
 
 
-def _tar_members(path: Path) -> Iterator[tuple[PurePosixPath, Callable[[], bytes]]]:
+def _tar_members(path: Path) -> Iterator[_Member]:
     with tarfile.open(path) as archive:
         for member in archive:
-            if member.isfile() and (file := archive.extractfile(member)):
+            file = archive.extractfile(member) if member.isfile() else None
+            if file:
                 yield PurePosixPath(member.name), file.read
         # tarfile takes an archive that is cut off between two members for a whole one.
         assert archive.fileobj

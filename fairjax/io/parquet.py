@@ -1,4 +1,4 @@
-"""Parquet: one file, or the folder of parts that Spark and Hive write."""
+"""Reads Parquet: one file, or the folder of parts that Spark and Hive write."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -14,58 +14,88 @@ MAGIC = b"PAR1"
 
 
 def read(content: bytes, path: Path, row_limit: str = "rows") -> pa.Table:
-    """The columns with the types that the file gives them. `row_limit` is what rows count as."""
+    """Reads one Parquet file.
+
+    Args:
+        content: The file's bytes.
+        path: The file, for messages.
+        row_limit: The limit that each row counts toward: "rows" or "edges".
+
+    Returns:
+        The columns, with the types that the file gives them.
+
+    Raises:
+        InputError: If the file is damaged or too large.
+    """
     from pyarrow import parquet
 
-    with _explained(path):
+    with _as_input_error(path):
         file = parquet.ParquetFile(pa.BufferReader(content))
         _check_size([file.metadata], path, row_limit)
         return file.read()
 
 
+def read_folder(folder: Path) -> pa.Table:
+    """Reads a table that is stored as a folder of Parquet parts.
+
+    Args:
+        folder: The folder.
+
+    Returns:
+        The rows of all parts, in the order of `parts_in`. Subfolders such as `year=2024` give a
+        column for their key.
+
+    Raises:
+        InputError: If there are no parts, or they are damaged, too large or of different types.
+    """
+    from pyarrow import dataset
+
+    parts = [str(part) for part in parts_in(folder)]
+    if not parts:
+        raise InputError(f"{folder} is a folder with no Parquet parts. Name a table's file.")
+    options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder)}
+    with _as_input_error(folder):
+        discovered = dataset.dataset(parts, **options)
+        fragments = list(discovered.get_fragments())
+        _check_size([fragment.metadata for fragment in fragments], folder, "rows")
+        # By default the first part's types would be forced on the others.
+        part_schemas = [fragment.physical_schema for fragment in fragments]
+        schema = pa.unify_schemas([discovered.schema, *part_schemas])
+        return dataset.dataset(parts, schema, **options).to_table()
+
+
 def parts_in(folder: Path) -> list[Path]:
-    """The Parquet files in a folder, and in subfolders such as `year=2024`."""
+    """Lists the Parquet files in a folder, and then those in subfolders such as `year=2024`."""
     entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith(("_", "."))]
-    below = [
-        part for path in entries if "=" in path.name and path.is_dir() for part in parts_in(path)
-    ]
-    named = (path for path in entries if path.suffix.lower() in (".parquet", ".pq", ""))
-    return [path for path in named if path.is_file() and _is_part(path)] + below
+    parts = [path for path in entries if _is_part(path)]
+    for path in entries:
+        if "=" in path.name and path.is_dir():
+            parts += parts_in(path)
+    return parts
 
 
 def _is_part(path: Path) -> bool:
-    """Hive gives its parts no suffix."""
+    """Whether a path is a Parquet file. Hive gives its parts no suffix, so their bytes tell."""
+    if path.suffix.lower() not in (".parquet", ".pq", "") or not path.is_file():
+        return False
     with path.open("rb") as file:
         return bool(path.suffix) or file.read(len(MAGIC)) == MAGIC
 
 
-def read_folder(folder: Path) -> pa.Table:
-    """The rows of all parts, in order of path, with a column for each key such as `year=2024`."""
-    from pyarrow import dataset
-
-    if not (parts := [*map(str, parts_in(folder))]):
-        raise InputError(f"{folder} is a folder with no Parquet parts. Name a table's file.")
-    where = {"format": "parquet", "partition_base_dir": str(folder)}
-    with _explained(folder):
-        first = dataset.dataset(parts, partitioning="hive", **where)
-        fragments = [*first.get_fragments()]
-        _check_size([fragment.metadata for fragment in fragments], folder, "rows")
-        # By default the first part's types would be forced on the others.
-        schema = pa.unify_schemas([first.schema, *(part.physical_schema for part in fragments)])
-        return dataset.dataset(parts, schema, partitioning="hive", **where).to_table()
-
-
 def _check_size(parts: Sequence[Any], path: Path, row_limit: str) -> None:
-    rows, width = sum(part.num_rows for part in parts), max(part.num_columns for part in parts)
-    limits.check(row_limit, rows, path)
+    """Refuses a table that is too large, by the `FileMetaData` of its parts."""
+    row_count = sum(part.num_rows for part in parts)
+    width = max(part.num_columns for part in parts)
+    limits.check(row_limit, row_count, path)
     limits.check("columns", width, path)
-    limits.check("cells", rows * width, path)
-    groups = (part.row_group(index) for part in parts for index in range(part.num_row_groups))
-    limits.check("bytes", sum(group.total_byte_size for group in groups), f"Unpacked, {path}")
+    limits.check("cells", row_count * width, path)
+    row_groups = (part.row_group(index) for part in parts for index in range(part.num_row_groups))
+    limits.check("bytes", sum(group.total_byte_size for group in row_groups), f"Unpacked, {path}")
 
 
 @contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_input_error(path: Path) -> Iterator[None]:
+    """Rewords Arrow's errors for the user."""
     try:
         yield
     except (pa.ArrowException, OSError, KeyError) as error:

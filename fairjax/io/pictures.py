@@ -1,6 +1,7 @@
 """Decodes pictures of any size and mode, and brings them to one shape.
 
-Pictures of over 8 bits are brought to 8 by one range for the whole set, so that they stay alike.
+A picture of over 8 bits a channel is called deep, and its depth is "integer" or "float". Deep
+pictures are scaled to 8 bits by one range for the whole set, so that they stay comparable.
 """
 
 import contextlib
@@ -18,77 +19,55 @@ from PIL import ExifTags, Image, ImageOps
 from fairjax import limits
 from fairjax.errors import InputError, note
 
+# For each depth, the value that is black and the value that is white.
 Ranges = Mapping[str, Sequence[float]]
 
-NOMINAL: Ranges = {"integer": (0, 65536)}
-
+NOMINAL_RANGES: Ranges = {"integer": (0, 65536)}
+LARGEST_SIDE = 224  # No encoder looks at more pixels by default.
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm"),
 )
-# Pictures that Pillow does not open, or only through other programs.
-UNOPENED = {
-    **{".heic": "HEIC", ".heif": "HEIF", ".hif": "HEIF", ".jxl": "JPEG XL", ".svg": "SVG"},
-    **{".psd": "Photoshop", ".dcm": "DICOM", ".exr": "OpenEXR", ".eps": "EPS", ".tga": "TGA"},
+# Formats that Pillow does not open, or opens only through other programs, by suffix.
+UNSUPPORTED = {
+    ".heic": "HEIC",
+    ".heif": "HEIF",
+    ".hif": "HEIF",
+    ".jxl": "JPEG XL",
+    ".svg": "SVG",
+    ".psd": "Photoshop",
+    ".dcm": "DICOM",
+    ".exr": "OpenEXR",
+    ".eps": "EPS",
+    ".tga": "TGA",
     **dict.fromkeys((".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"), "camera RAW"),
 }
-LARGEST_SIDE = 224  # No encoder looks at more by default.
 
-# Pillow would otherwise go by a file's content, and hand some formats to other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
-_SIGNATURES = {
+# Without this list, Pillow would go by a file's content, and hand some formats to other programs.
+_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
+# What to call a file that Pillow could not identify, by what its first bytes contain.
+_UNSUPPORTED_SIGNATURES = {
     **dict.fromkeys((b"ftypheic", b"ftypheix", b"ftypmif1"), "HEIC"),
-    **{b"ftypavif": "AVIF", b"JXL ": "JPEG XL", b"<svg": "SVG", b"8BPS": "Photoshop"},
+    b"ftypavif": "AVIF",
+    b"JXL ": "JPEG XL",
+    b"<svg": "SVG",
+    b"8BPS": "Photoshop",
     **dict.fromkeys((b"II*\0", b"MM\0*"), "a kind of TIFF, such as one of floats in color,"),
 }
-
-
-def depth_of(image: Image.Image) -> str | None:
-    """One of "integer" and "float", for a picture of over 8 bits that is not decoded yet."""
-    if image.mode == "F":
-        return "float"
-    is_deep_color = any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
-    is_deep = image.mode.startswith("I") or (is_deep_color and image.format != "BMP")
-    return "integer" if is_deep else None
-
-
-def values_of(image: Image.Image) -> np.ndarray:
-    """[h, w] or [h, w, 3] of such a picture. Of 16-bit color, Pillow keeps the upper 8 bits."""
-    if image.mode == "F" or image.mode.startswith("I"):
-        values = np.asarray(image, np.float64)
-        is_negative = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(262) == 0
-        return 65535 - values if is_negative else values  # A TIFF may say that white is zero.
-    return 256 * np.asarray(image.convert("L" if image.mode == "LA" else "RGB"), np.float64)
-
-
-def range_of(pictures: Iterable[np.ndarray], beside_8_bits: bool) -> tuple[float, float]:
-    """The least and the greatest value of all.
-
-    Beside 8-bit pictures, which are not stretched, it is the whole scale that holds those instead:
-    from 0 to a power of two.
-    """
-    low, high = math.inf, -math.inf
-    for values in pictures:
-        finite = values[np.isfinite(values)]
-        low, high = finite.min(initial=low), finite.max(initial=high)
-    if beside_8_bits and high > 0:
-        low, high = min(low, 0), 2.0 ** math.ceil(math.log2(high))
-    return (float(low), float(high)) if low < high else (0.0, 1.0)
-
-
-def to_8_bits(values: np.ndarray, low: float, high: float) -> Image.Image:
-    """An 8-bit picture. A pixel that is no number is black."""
-    levels = np.nan_to_num(256 * (values - low) / (high - low)).clip(0, 255)
-    return Image.fromarray(levels.astype(np.uint8))
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)  # The EXIF orientations that swap the width and the height.
+_TIFF_PHOTOMETRIC_TAG = 262
+_TIFF_WHITE_IS_ZERO = 0
+# Of 16-bit color only the upper byte is read, so below this white there are under 64 levels.
+_MIN_DEEP_COLOR_WHITE = 256 * 64
 
 
 class Header(NamedTuple):
     """What is known of a picture before it is decoded.
 
     Attributes:
-        shape: [height, width, channels] of what `decode` gives.
-        depth: "integer" or "float" if it has over 8 bits.
+        shape: The (height, width, channels) of the picture that `decode` gives.
+        depth: "integer" or "float" if the picture has over 8 bits a channel, and otherwise None.
         has_frames: Whether the file holds more pictures than this first one.
     """
 
@@ -97,120 +76,252 @@ class Header(NamedTuple):
     has_frames: bool
 
 
+def header_of(source: bytes | Path, name: object) -> Header:
+    """Reads a picture's header, without decoding any pixel.
+
+    Args:
+        source: The picture's bytes, or its file.
+        name: What messages call the picture.
+
+    Returns:
+        The header.
+
+    Raises:
+        InputError: If the source is no picture in a supported format, or has too many pixels.
+    """
+    with _open(source, name) as image:
+        depth = _depth_of(image)
+        # The EXIF of a PNG can lie past its pixels, and asking for it would decode them.
+        has_exif = image.format != "PNG" or "exif" in image.info
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if has_exif else 1
+        width, height = image.size
+        # Pillow already gives a TIFF's size upright.
+        if orientation in _SIDEWAYS_ORIENTATIONS and image.format != "TIFF":
+            width, height = height, width
+        channels = 1 if _is_gray(image) else 3
+        # A phone's JPEG may carry a preview or a depth map, which is no other picture.
+        has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
+        return Header((height, width, channels), depth, has_frames)
+
+
 def decode(
     source: bytes | Path,
     name: object,
     least_side: int | None = None,
-    ranges: Ranges = NOMINAL,
+    ranges: Ranges = NOMINAL_RANGES,
 ) -> Image.Image:
-    """An upright gray or RGB picture of 8 bits, with whatever was transparent made white.
+    """Decodes a picture to 8 bits of gray or RGB.
 
-    With `least_side`, a large JPEG is decoded at a fraction of its size, but no less than that.
-    `ranges` says what black and white are in a picture of more bits.
+    Args:
+        source: The picture's bytes, or its file.
+        name: What messages call the picture.
+        least_side: The most pixels that are needed along a side. A JPEG that is much larger is
+            decoded at a fraction of its size, which is faster, but never smaller than this.
+        ranges: The values of black and white in a deep picture.
+
+    Returns:
+        The picture, turned upright, with whatever was transparent made white.
+
+    Raises:
+        InputError: If the picture is damaged, in an unsupported format, or has too many pixels.
     """
-    with _opened(source, name) as image:
+    with _open(source, name) as image:
         if least_side:
             image.draft(None, (2 * least_side, 2 * least_side))
-        depth = depth_of(image)
+        depth = _depth_of(image)
         ImageOps.exif_transpose(image, in_place=True)
         if depth:
-            return to_8_bits(values_of(image), *ranges.get(depth, (0, 1)))
+            black, white = ranges.get(depth, (0, 1))
+            return _to_8_bits(_deep_values(image), black, white)
         mode = "L" if _is_gray(image) else "RGB"
         if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
+            background = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(background, image.convert("RGBA"))
         return image.convert(mode)
-
-
-def header_of(source: bytes | Path, name: object) -> Header:
-    """Reads no pixel."""
-    with _opened(source, name) as image:
-        # The EXIF of a PNG can lie past its pixels, and asking for it would decode them.
-        has_exif = image.format != "PNG" or "exif" in image.info
-        depth = depth_of(image)
-        sideways = has_exif and image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-        width, height = image.size[::-1] if sideways and image.format != "TIFF" else image.size
-        # A phone's JPEG may carry a preview or a depth map, which is no other picture.
-        has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
-        return Header((height, width, 1 if _is_gray(image) else 3), depth, has_frames)
 
 
 def ranges_of(
     sources: Sequence[bytes | Path], headers: Sequence[Header], depths: set[str], name: object
 ) -> dict[str, Sequence[float]]:
-    """What `decode` needs for the pictures of these depths to keep their contrast."""
+    """Finds the values of black and white under which a set's deep pictures keep their contrast.
 
-    def values(depth: str) -> Iterator[np.ndarray]:
+    Args:
+        sources: The bytes or the file of each picture in the set.
+        headers: The header of each picture.
+        depths: The depths that need a range. Every picture of these depths is decoded.
+        name: What messages call the set.
+
+    Returns:
+        The range of each of those depths, for `decode`.
+
+    Raises:
+        InputError: If 16-bit color pictures are so dark that their upper 8 bits show little.
+    """
+
+    def values_at(depth: str) -> Iterator[np.ndarray]:
         for source, header in zip(sources, headers, strict=True):
             if header.depth == depth:
-                with _opened(source, source if isinstance(source, Path) else name) as image:
-                    yield values_of(image)
+                with _open(source, source if isinstance(source, Path) else name) as image:
+                    yield _deep_values(image)
 
-    is_mixed = any(header.depth is None for header in headers)
-    ranges = {depth: range_of(values(depth), is_mixed) for depth in sorted(depths)}
-    has_color = any(header.depth == "integer" and header.shape[2] == 3 for header in headers)
-    if has_color and "integer" in ranges and ranges["integer"][1] < 256 * 64:
+    has_8_bits = any(header.depth is None for header in headers)
+    ranges: dict[str, Sequence[float]] = {
+        depth: _common_range(values_at(depth), has_8_bits) for depth in sorted(depths)
+    }
+    has_deep_color = any(header.depth == "integer" and header.shape[2] == 3 for header in headers)
+    if has_deep_color and "integer" in ranges and ranges["integer"][1] < _MIN_DEEP_COLOR_WHITE:
         raise InputError(
             f"{name} has 16-bit color pictures that use few of their bits, and only the upper 8 "
             "can be read. Scale them to the whole range, or save them in gray or with 8 bits."
         )
-    for depth, (low, high) in ranges.items():
-        note(f"In the {depth} pictures of over 8 bits, {low:g} is black and {high:g} is white.")
-    return {**ranges}
-
-
-@contextlib.contextmanager
-def _opened(source: bytes | Path, name: object) -> Iterator[Image.Image]:
-    try:
-        # Given a name, Pillow maps a TIFF into memory, and then garbles a rotated one.
-        file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-        with file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Of odd EXIF, and of sizes that are checked below.
-            Image.init()
-            with Image.open(file, formats=[f for f in _FORMATS if f in Image.OPEN]) as image:
-                limits.check("pixels", image.width * image.height, name)
-                yield image
-    except InputError:
-        raise
-    except Image.DecompressionBombError:
-        limits.check("pixels", limits.LIMITS["pixels"] + 1, name)
-    except (OSError, ValueError, SyntaxError, RuntimeError, struct.error) as error:
-        cause = str(error).rstrip(".")
-        if isinstance(error, Image.UnidentifiedImageError):
-            _refuse_by_name(source, name)
-            cause = "it is no picture"
-        raise InputError(f"{name} can't be read: {cause}. Replace it with a fresh copy.") from None
-
-
-def _refuse_by_name(source: bytes | Path, name: object) -> None:
-    head = (source if isinstance(source, bytes) else source.read_bytes())[:16]
-    found = (kind for signature, kind in _SIGNATURES.items() if signature in head)
-    if kind := UNOPENED.get(Path(str(name)).suffix.lower()) or next(found, None):
-        raise InputError(f"{name} is {kind} and can't be opened. Convert it to JPEG or PNG.")
-
-
-def _is_gray(image: Image.Image) -> bool:
-    return image.mode in ("1", "L", "LA", "F") or image.mode.startswith("I")
+    for depth, (black, white) in ranges.items():
+        note(f"In the {depth} pictures of over 8 bits, {black:g} is black and {white:g} is white.")
+    return ranges
 
 
 def common_shape(shapes: Sequence[Sequence[int]]) -> tuple[int, int, int]:
-    """A typical [height, width, channels] of many, with no side past `LARGEST_SIDE`."""
+    """Chooses one shape for a set of pictures.
+
+    Args:
+        shapes: The (height, width, channels) of each picture.
+
+    Returns:
+        The median height and width, scaled down so that neither passes `LARGEST_SIDE`, and the
+        greatest number of channels.
+    """
     sides = np.median([shape[:2] for shape in shapes], axis=0)
-    height, width = np.maximum(sides * min(1, LARGEST_SIDE / sides.max()), 2).round().astype(int)
+    scale = min(1, LARGEST_SIDE / sides.max())
+    height, width = np.maximum(sides * scale, 2).round().astype(int)
     return int(height), int(width), max(shape[2] for shape in shapes)
 
 
 def to_array(image: Image.Image, shape: Sequence[int]) -> np.ndarray:
-    """The largest central part that has the shape's proportions, as uint8 of that shape."""
+    """Crops a picture about its center to a shape's proportions, and resizes it to that shape.
+
+    Args:
+        image: A decoded picture.
+        shape: The (height, width, channels) to give it, with 1 or 3 channels.
+
+    Returns:
+        [height, width, channels] pixels, as uint8.
+    """
     height, width, channels = shape
     image = image.convert("L" if channels == 1 else "RGB")
-    return np.asarray(ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)).reshape(shape)
+    fitted = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
+    return np.asarray(fitted).reshape(shape)
 
 
 def stack(contents: Sequence[bytes], names: Sequence[object]) -> np.ndarray:
-    """[n, h, w, c] of encoded pictures, with only one of them at full size at a time."""
-    headers = [*map(header_of, contents, names)]
+    """Decodes pictures into one array, with only one of them at full size at a time.
+
+    Args:
+        contents: The bytes of each picture.
+        names: What messages call each picture.
+
+    Returns:
+        [n, height, width, channels] pixels as uint8, in the pictures' `common_shape`.
+    """
+    headers = [header_of(content, name) for content, name in zip(contents, names, strict=True)]
     shape = common_shape([header.shape for header in headers])
-    ranges = ranges_of(contents, headers, {h.depth for h in headers if h.depth}, names[0])
-    named = zip(contents, names, strict=True)
-    return np.stack([to_array(decode(*picture, None, ranges), shape) for picture in named])
+    depths = {header.depth for header in headers if header.depth}
+    ranges = ranges_of(contents, headers, depths, names[0])
+    arrays = [
+        to_array(decode(content, name, ranges=ranges), shape)
+        for content, name in zip(contents, names, strict=True)
+    ]
+    return np.stack(arrays)
+
+
+@contextlib.contextmanager
+def _open(source: bytes | Path, name: object) -> Iterator[Image.Image]:
+    """Opens a picture lazily. Errors in decoding it, within the block, are reworded too."""
+    try:
+        # Given a file's name, Pillow maps a TIFF into memory, and then garbles a rotated one.
+        file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+        with file, warnings.catch_warnings():
+            # Pillow warns of odd EXIF, and of large sizes, which are checked below.
+            warnings.simplefilter("ignore")
+            Image.init()
+            formats = [file_format for file_format in _PILLOW_FORMATS if file_format in Image.OPEN]
+            with Image.open(file, formats=formats) as image:
+                limits.check("pixels", image.width * image.height, name)
+                yield image
+    except InputError:  # It is a ValueError, which the last clause would reword.
+        raise
+    except Image.DecompressionBombError:
+        # Pillow refused before telling the size, so this raises the usual error for too many.
+        limits.check("pixels", limits.LIMITS["pixels"] + 1, name)
+    except (OSError, ValueError, SyntaxError, RuntimeError, struct.error) as error:
+        cause = str(error).rstrip(".")
+        if isinstance(error, Image.UnidentifiedImageError):
+            _refuse_unsupported(source, name)
+            cause = "it is no picture"
+        raise InputError(f"{name} can't be read: {cause}. Replace it with a fresh copy.") from None
+
+
+def _refuse_unsupported(source: bytes | Path, name: object) -> None:
+    """Names the format of a file that Pillow could not identify, if its suffix or bytes tell it."""
+    content = source if isinstance(source, bytes) else source.read_bytes()
+    by_suffix = UNSUPPORTED.get(Path(str(name)).suffix.lower())
+    by_signature = (
+        file_format
+        for signature, file_format in _UNSUPPORTED_SIGNATURES.items()
+        if signature in content[:16]
+    )
+    file_format = by_suffix or next(by_signature, None)
+    if file_format:
+        raise InputError(f"{name} is {file_format} and can't be opened. Convert it to JPEG or PNG.")
+
+
+def _is_deep_gray(image: Image.Image) -> bool:
+    return image.mode == "F" or image.mode.startswith("I")
+
+
+def _is_gray(image: Image.Image) -> bool:
+    return image.mode in ("1", "L", "LA") or _is_deep_gray(image)
+
+
+def _depth_of(image: Image.Image) -> str | None:
+    """The depth of a picture that is not decoded yet, or None if it has 8 bits or fewer."""
+    if image.mode == "F":
+        return "float"
+    # Pillow calls 16-bit color plain RGB. Only the raw mode of the undecoded tiles shows its depth.
+    # In a BMP, that raw mode means 16 bits for the whole pixel.
+    has_16_bit_tiles = any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
+    is_deep_color = has_16_bit_tiles and image.format != "BMP"
+    return "integer" if image.mode.startswith("I") or is_deep_color else None
+
+
+def _deep_values(image: Image.Image) -> np.ndarray:
+    """The [height, width] or [height, width, 3] values of a deep picture, as floats."""
+    if not _is_deep_gray(image):
+        upper_bytes = image.convert("L" if image.mode == "LA" else "RGB")  # All that Pillow keeps.
+        return 256 * np.asarray(upper_bytes, np.float64)
+    values = np.asarray(image, np.float64)
+    photometric = getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC_TAG)
+    is_inverted = image.mode.startswith("I;16") and photometric == _TIFF_WHITE_IS_ZERO
+    return 65535 - values if is_inverted else values
+
+
+def _common_range(pictures: Iterable[np.ndarray], has_8_bits: bool) -> tuple[float, float]:
+    """The least and the greatest finite value of all pictures.
+
+    Pictures of 8 bits are never stretched. So in a set that has some, the range is widened to the
+    whole scale that holds the values, from 0 to a power of two.
+    """
+    low = math.inf
+    high = -math.inf
+    for values in pictures:
+        finite = values[np.isfinite(values)]
+        low = finite.min(initial=low)
+        high = finite.max(initial=high)
+    if has_8_bits and high > 0:
+        low = min(low, 0)
+        high = 2.0 ** math.ceil(math.log2(high))
+    return (float(low), float(high)) if low < high else (0.0, 1.0)
+
+
+def _to_8_bits(values: np.ndarray, black: float, white: float) -> Image.Image:
+    """Scales values to a picture of 8 bits. NaN becomes black."""
+    levels = np.nan_to_num(256 * (values - black) / (white - black)).clip(0, 255)
+    return Image.fromarray(levels.astype(np.uint8))

@@ -1,4 +1,4 @@
-"""The files of SPSS, Stata and SAS, with their value labels and declared missing values."""
+"""Reads the files of SPSS, Stata and SAS, with their value labels and declared missing values."""
 
 import dataclasses
 import io
@@ -16,62 +16,100 @@ from fairjax.errors import InputError
 from fairjax.schema.cells import Cells, Metadata, text_of
 from fairjax.schema.table import Table
 
+# The labels of codes that stand for no answer, such as "Don't know" and "Refused".
 _NO_ANSWER = re.compile(
     r"(?i)\W*(don.?t know|do not know|dk|refus(ed|al)|no (answer|response)|not (applicable|asked"
     r"|answered|ascertained|available)|inapplicable|iap|n/?a|missing)\b.{0,30}"
 )
-_CODES_OF_RANGE = 10
+_CODES_PER_RANGE = 10  # How many integers of a missing range are listed, from its end nearest to 0.
 
 
-def read(kind: str, content: bytes, path: Path, encoding: str | None) -> Table:
-    """The table in a file whose format has this name in pyreadstat."""
+def read(file_format: str, content: bytes, path: Path, encoding: str | None) -> Table:
+    """Reads a file of SPSS, Stata or SAS.
+
+    Args:
+        file_format: The format's name in pyreadstat, one of `formats.STATISTICS`.
+        content: The file's bytes.
+        path: The file, for messages.
+        encoding: The user's choice, in place of the encoding that the file declares.
+
+    Returns:
+        The table, with codes as they are stored. Its metadata has their labels, and which of them
+        are missing.
+
+    Raises:
+        InputError: If the file is damaged, too large or in another encoding.
+    """
     import pyreadstat
 
-    def opened(**options: Any) -> Any:
-        options |= {} if kind == "por" else {"encoding": encoding}
-        options |= {} if kind in ("por", "xport") else {"user_missing": True}
-        return getattr(pyreadstat, f"read_{kind}")(io.BytesIO(content), **options)
-
+    read_file = getattr(pyreadstat, f"read_{file_format}")
+    options: dict[str, Any] = {}  # Not every reader takes every option.
+    if file_format != "por":
+        options["encoding"] = encoding
+    if file_format not in ("por", "xport"):
+        options["user_missing"] = True
     try:
-        about = opened(metadataonly=True)[1]
-        limits.check("rows", about.number_rows or 0, path)
-        limits.check("cells", (about.number_rows or 0) * about.number_columns, path)
-        frame, about = opened()
+        _, declared = read_file(io.BytesIO(content), metadataonly=True, **options)
+        row_count = declared.number_rows or 0
+        limits.check("rows", row_count, path)
+        limits.check("cells", row_count * declared.number_columns, path)
+        frame, declared = read_file(io.BytesIO(content), **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(
             f"{path} can't be read: {error}. Save it again, or give --encoding."
         ) from None
-    for name, letters in about.missing_user_values.items():  # Stata's .a comes as a letter.
+
+    # pyreadstat gives Stata's missing value .a as the bare letter.
+    for name, letters in declared.missing_user_values.items():
         frame[name] = frame[name].replace({letter: f".{letter.lower()}" for letter in letters})
-    labels, ranges = about.variable_value_labels, about.missing_ranges
+    labels = declared.variable_value_labels
+    missing_ranges = declared.missing_ranges
     metadata = {
-        name: _metadata(Cells(frame[name]), labels.get(name, {}), ranges.get(name, ()))
-        for name in {*labels, *ranges}
+        name: _column_metadata(
+            Cells(frame[name]), labels.get(name, {}), missing_ranges.get(name, ())
+        )
+        for name in {*labels, *missing_ranges}
     }
     return dataclasses.replace(Table.of(frame, path), metadata=metadata)
 
 
-def _metadata(cells: Cells, labels: Mapping[Any, str], ranges: Sequence[Any]) -> Metadata:
-    """A code that is labelled "Refused" is missing, though the file may not declare it so."""
-    ends = [(span["lo"], span["hi"]) for span in ranges]
-    ends += [(code, code) for code, label in labels.items() if _NO_ANSWER.fullmatch(label)]
-    is_missing, codes = np.zeros(len(cells), bool), list[Any]()
-    for low, high in ends:
-        if isinstance(low, str):
-            is_missing |= (cells.texts() == low.strip()).to_numpy(bool)
-        else:
-            least, most = Cells(pd.Series([low, high], dtype=object)).amounts
-            is_missing |= (least <= cells.amounts) & (cells.amounts <= most)
-        codes += [low] if low == high else _codes_between(low, high, labels)
-    texts = {text_of(code).strip(): label.strip() for code, label in labels.items()}
-    return Metadata(texts, tuple(dict.fromkeys(map(text_of, codes))), is_missing)
+def _column_metadata(
+    cells: Cells, labels: Mapping[Any, str], missing_ranges: Sequence[Mapping[str, Any]]
+) -> Metadata:
+    """One column's labels, and which of its codes and cells are missing."""
+    bounds = [(missing_range["lo"], missing_range["hi"]) for missing_range in missing_ranges]
+    # A code that is labelled "Refused" is missing, though the file may not declare it so.
+    bounds += [(code, code) for code, label in labels.items() if _NO_ANSWER.fullmatch(label)]
+
+    is_missing = np.zeros(len(cells), bool)
+    missing_codes: list[Any] = []
+    for low, high in bounds:
+        is_missing |= _is_between(cells, low, high)
+        missing_codes += [low] if low == high else _likely_codes(low, high, labels)
+    return Metadata(
+        labels={text_of(code).strip(): label.strip() for code, label in labels.items()},
+        missing_codes=tuple(dict.fromkeys(text_of(code) for code in missing_codes)),
+        is_missing=is_missing,
+    )
 
 
-def _codes_between(low: Any, high: Any, labels: Mapping[Any, str]) -> list[float]:
-    """The likely codes of a range, for a later file that declares none: those nearest to zero."""
+def _is_between(cells: Cells, low: Any, high: Any) -> np.ndarray:
+    """[n] whether each cell lies in a closed range. A range of text is just its lower bound."""
+    if isinstance(low, str):
+        return (cells.texts() == low.strip()).to_numpy(bool)
+    # The bounds may be dates, so they are converted to numbers as the cells are.
+    low_amount, high_amount = Cells(pd.Series([low, high], dtype=object)).amounts
+    return (low_amount <= cells.amounts) & (cells.amounts <= high_amount)
+
+
+def _likely_codes(low: Any, high: Any, labels: Mapping[Any, str]) -> list[float]:
+    """The codes of a missing range that are likely in use: those nearest to 0, or labelled.
+
+    A later file, such as a CSV export, may hold the same codes and declare no range.
+    """
     if not isinstance(low, float):
         return []
-    nearest = round(min(max(low, 0), high))
-    whole = range(nearest - _CODES_OF_RANGE + 1, nearest + _CODES_OF_RANGE)
-    labelled = (code for code in labels if not isinstance(code, str) and math.isfinite(code))
-    return [code for code in (*whole, *labelled) if low <= code <= high]
+    nearest_to_zero = round(min(max(low, 0), high))
+    integers = range(nearest_to_zero - _CODES_PER_RANGE + 1, nearest_to_zero + _CODES_PER_RANGE)
+    labelled = [code for code in labels if not isinstance(code, str) and math.isfinite(code)]
+    return [code for code in (*integers, *labelled) if low <= code <= high]

@@ -1,7 +1,6 @@
-"""A table from any supported file, and the public list of a tree's nodes."""
+"""Opens a table in any supported format. A tree's public list of nodes is such a table too."""
 
 import dataclasses
-import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from fairjax.io import (
     delimited,
     formats,
     headers,
+    json_records,
     known_layout,
     layout,
     parquet,
@@ -30,6 +30,8 @@ from fairjax.schema.dates import order_named
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import ROWS_AS_EVIDENCE, Table
+
+_FLOAT_INTEGER_LIMIT = 2**53  # Past this, a float64 can't hold every integer.
 
 
 def read_table(
@@ -47,47 +49,88 @@ def read_table(
         path: Delimited text, JSON Lines, xlsx, Parquet or a folder of its parts, or a file of SPSS,
             Stata or SAS. It may be gzipped or zipped.
         decimal: "point" or "comma", for numbers such as 1,500.
-        columns: The names of those to read; all by default.
-        encoding: Of a text file that is not Unicode or Windows-1252.
-        missing: The marks of a missing value, in place of those that would be inferred.
+        columns: The names of the columns to read; all by default.
+        encoding: The encoding of a text file that is not Unicode or Windows-1252.
+        missing: The marks of a missing value, in place of the marks that would be inferred.
         dates: "day-first" or "month-first", for dates such as 01/02/2024.
 
     Returns:
         Columns of numbers, dates, text or vectors, with NA where a value is missing. Codes are
         categorical, and durations are numbers of days.
 
+    Raises:
+        InputError: If the file can't be read as a table, or its numbers or dates are ambiguous.
+
     >>> io.read_table("examples/people.csv", columns=["sex"]).shape
     (600, 1)
     """
     table = open_table(path, Declared(decimal=decimal, encoding=encoding, dates=dates))
-    names = [columns] if isinstance(columns, str) else columns
-    names = [*map(table.find, table.frame if names is None else names)]
-    marks = inference.marks_in(missing)
-    fields = [Field(name, missing=marks, heeds_file=marks is None) for name in names]
-    frame = {}
+    if columns is None:
+        columns = table.frame.columns
+    elif isinstance(columns, str):
+        columns = [columns]
+    names = [table.find(name) for name in columns]
+
+    missing_marks = inference.marks_in(missing)
+    infers_missing = missing_marks is None
+    fields = [Field(name, missing=missing_marks, heeds_file=infers_missing) for name in names]
+    typed_columns = {}
     for field, column in inference.all_typed(table, fields):
         Schema((field,)).tell()
-        frame[field.name] = _for_users(column, table.cells(field.name), marks is None)
-    return pd.DataFrame(frame, table.frame.index).reset_index(drop=True)
+        cells = table.cells(field.name)
+        typed_columns[field.name] = _to_familiar_dtype(column, cells, infers_missing)
+    return pd.DataFrame(typed_columns, table.frame.index).reset_index(drop=True)
 
 
-def _for_users(column: pd.Series, cells: Cells, has_usual_marks: bool) -> pd.Series:
-    """Values in the dtype that people expect, where that reads back as the same values."""
+def _to_familiar_dtype(column: pd.Series, cells: Cells, infers_missing: bool) -> pd.Series:
+    """Gives a column the dtype that people expect, if it would read back as the same values."""
     kind = values.kind_of(column)
     if kind == "duration":
         return pd.Series(values.as_floats(column), column.index)
-    if kind == "category" and has_usual_marks and not cells.is_categorical:
-        are_codes = column.cat.categories.str.fullmatch("-?[0-9]+").any()
-        return column if are_codes else column.astype(TEXT)
-    are_long = kind == "number" and not column.hasnans and column.abs().max() >= 2**53
-    if are_long and cells.texts().str.fullmatch(r"\d{1,18}").all():
-        return cells.texts().astype(np.int64)  # Ids, which a float would round.
+    if kind == "category" and infers_missing and not cells.is_categorical:
+        # As plain text, codes would read back as numbers.
+        has_codes = column.cat.categories.str.fullmatch("-?[0-9]+").any()
+        return column if has_codes else column.astype(TEXT)
+    if kind == "number" and not column.hasnans and column.abs().max() >= _FLOAT_INTEGER_LIMIT:
+        texts = cells.texts()
+        if texts.str.fullmatch(r"\d{1,18}").all():  # Long ids, which a float would round.
+            return texts.astype(np.int64)
     return column
 
 
+def read_nodes(path: storage.PathLike) -> pd.DataFrame:
+    """Reads a table whose first column lists nodes, as `--nodes` does.
+
+    Args:
+        path: Any file that `read_table` takes. It may be a bare list, with a name on each line.
+
+    Returns:
+        A row for each distinct node, with every column as text.
+
+    Raises:
+        InputError: If the file can't be read as a table, or names no node.
+    """
+    table = open_table(Path(path), is_list=True)
+    frame = pd.DataFrame({name: table.texts(name) for name in table.frame})
+    node_column = frame.columns[0]
+    frame = frame[frame[node_column] != ""]
+    if frame.empty:
+        raise InputError(f"The first column of {path} names no node. List the nodes there.")
+    is_repeat = frame[node_column].duplicated()
+    if is_repeat.any():
+        note(f"{path} lists {is_repeat.sum()} node(s) again. The first row of each counts.")
+    frame = frame[~is_repeat].reset_index(drop=True)
+    # What was taken for a header may really be the first node, which a graph's rows can reveal.
+    has_header = node_column != "1"
+    frame.attrs[GUESSED_HEADER] = node_column if has_header else None
+    return frame
+
+
 def is_table(path: Path) -> bool:
-    """Whether a path is for `open_table`, and is neither arrays nor a folder of pictures."""
-    return bool(parquet.parts_in(path)) if path.is_dir() else text.suffix(path) != ".npz"
+    """Whether a path is for `open_table`, and is neither an .npz file nor a folder of pictures."""
+    if path.is_dir():
+        return bool(parquet.parts_in(path))
+    return text.suffix(path) != ".npz"
 
 
 def open_table(
@@ -97,90 +140,81 @@ def open_table(
     is_list: bool = False,
     header: Sequence[str] | None = None,
 ) -> Table:
-    """A file's cells. Its content tells its format.
+    """Reads a file's cells, without inferring their types. The content tells the format.
 
     Args:
-        path: The file.
-        declared: The user's flags, of which this takes the encoding and the spellings.
-        is_list: Whether it may have just one column.
-        header: Names that the header has, for a private file. Nothing is then guessed from rows.
+        path: The file, or a folder of Parquet parts.
+        declared: The user's flags. The encoding, decimal mark and order of dates are used.
+        is_list: Whether the table lists names, and so may have just one column.
+        header: For a private file, names that its header is known to have. Nothing is then guessed
+            from the rows.
+
+    Returns:
+        The table, which has at least one row.
+
+    Raises:
+        InputError: If the file can't be read as a table, or has no rows.
     """
-    path, declared = Path(path), declared or Declared()
-    spellings = numerals.decimal_mark(declared.decimal), order_named(declared.dates)
-    table = _opened(path, declared.encoding, is_list, header)
+    path = Path(path)
+    declared = declared or Declared()
+    decimal = numerals.decimal_mark(declared.decimal)
+    date_order = order_named(declared.dates)
+    table = _read_any_format(path, declared.encoding, is_list, header)
     if table.frame.empty:
         raise InputError(f"{path} has a header and no rows. Give a file that holds the data.")
-    return dataclasses.replace(table, decimal=spellings[0], date_order=spellings[1])
+    return dataclasses.replace(table, decimal=decimal, date_order=date_order)
 
 
-def _opened(path: Path, encoding: str | None, is_list: bool, header: Sequence[str] | None) -> Table:
+def _read_any_format(
+    path: Path, encoding: str | None, is_list: bool, header: Sequence[str] | None
+) -> Table:
     if path.is_dir():
         return Table.of(containers.from_arrow(parquet.read_folder(path)), path)
     content = text.read_bytes(path)
-    kind = formats.of(content, path)
-    if kind == "parquet":
+    file_format = formats.detect(content, path)
+
+    # These formats name their columns, so there is no layout to find, private or not.
+    if file_format == "parquet":
         return Table.of(containers.from_arrow(parquet.read(content, path)), path)
-    if kind in formats.STATISTICS:
-        return statistics.read(kind, content, path, encoding)
-    if kind == "json":
-        return Table.of(_records(_as_declared(content, path, encoding), path), path)
-    if header is not None and kind == "workbook":
-        return known_layout.of_workbook(content, path, header)
+    if file_format in formats.STATISTICS:
+        return statistics.read(file_format, content, path, encoding)
+    if file_format == "json":
+        records = json_records.read(_decode_without_guessing(content, path, encoding), path)
+        return Table.of(records, path)
+
+    # A private file must not reach any guess below.
     if header is not None:
-        return known_layout.of_text(_as_declared(content, path, encoding), path, header)
-    if kind == "workbook":
-        separator, rows = None, Rows.of(workbooks.rows(content, path))
+        if file_format == "workbook":
+            return known_layout.read_workbook(content, path, header)
+        return known_layout.read_text(
+            _decode_without_guessing(content, path, encoding), path, header
+        )
+
+    if file_format == "workbook":
+        separator = None
+        rows = Rows.of(workbooks.read_rows(content, path))
     else:
-        stated, lines = delimited.stated_separator(text.decode(content, path, encoding))
-        separator = stated or delimited.sniff(lines)
-        if is_list and separator == delimited.SPACES and not _is_spaced_table(lines):
-            separator = "\t"
-        rows = delimited.split(lines, path, separator)
-    return Table(path, headers.named(layout.find_cells(rows, path), path, is_list), separator)
+        stated_separator, table_text = delimited.stated_separator(
+            text.decode(content, path, encoding)
+        )
+        separator = stated_separator or delimited.guess_separator(table_text)
+        if is_list and separator == delimited.SPACES and not _spaces_part_columns(table_text):
+            separator = "\t"  # This keeps a name such as "Jean Valjean" in one cell.
+        rows = delimited.split(table_text, path, separator)
+    cells = layout.find_cells(rows, path)
+    return Table(path, headers.name_columns(cells, path, is_list), separator)
 
 
-def _as_declared(content: bytes, path: Path, encoding: str | None) -> str:
+def _decode_without_guessing(content: bytes, path: Path, encoding: str | None) -> str:
     try:
         return text.decode_as_declared(content, path, encoding)
     except text.NotUnicodeError as error:
         raise InputError(f"{error} To read it so, give --encoding=cp1252") from None
 
 
-def _records(content: str, path: Path) -> pd.DataFrame:
-    """JSON Lines, or one array of records. Each value keeps the type that it is written in."""
-    delimited.check_lines(content, "rows", path)
-    is_array, records = content.lstrip().startswith("["), []
-    for number, line in enumerate([content] if is_array else content.split("\n"), 1):
-        try:
-            parsed = json.loads(line) if line.strip() else []
-        except (ValueError, RecursionError) as error:
-            number += getattr(error, "lineno", 1) - 1
-            cause = getattr(error, "msg", error)
-            raise InputError(
-                f"{path}, line {number}, is no whole JSON record: {cause}. Write one on each line."
-            ) from None
-        records += parsed if isinstance(parsed, list) else [parsed]
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{path} holds JSON values that are no records. Write one on each line.")
-    return containers.from_records(records)
-
-
-def _is_spaced_table(lines: str) -> bool:
-    """Whether spaces part columns, and not the words of names. Then each row starts with an id."""
-    rows = [line.split() for line in lines.split("\n", ROWS_AS_EVIDENCE)[:-1] if line.strip()]
-    return len({*map(len, rows)}) == 1 and all(re.search(r"\d", row[0]) for row in rows[1:])
-
-
-def read_nodes(path: storage.PathLike) -> pd.DataFrame:
-    """Reads a table whose first column lists nodes, as `--nodes` does. All of it stays text."""
-    table = open_table(Path(path), is_list=True)
-    frame = pd.DataFrame({name: table.texts(name) for name in table.frame})
-    first = frame.columns[0]
-    frame = frame[frame[first] != ""]
-    if frame.empty:
-        raise InputError(f"The first column of {path} names no node. List the nodes there.")
-    if (repeats := frame[first].duplicated()).any():
-        note(f"{path} lists {repeats.sum()} node(s) again. The first row of each counts.")
-    frame = frame[~repeats].reset_index(drop=True)
-    frame.attrs[GUESSED_HEADER] = None if first == "1" else first
-    return frame
+def _spaces_part_columns(table_text: str) -> bool:
+    """Whether spaces part columns, not the words of names: rows are even, and start with an id."""
+    first_lines = table_text.split("\n", ROWS_AS_EVIDENCE)[:-1]
+    rows = [line.split() for line in first_lines if line.strip()]
+    have_one_width = len({len(row) for row in rows}) == 1
+    return have_one_width and all(re.search(r"\d", row[0]) for row in rows[1:])

@@ -1,4 +1,8 @@
-"""What an edge list's values suggest. All that these checks can do is refuse, and offer flags."""
+"""Checks an edge list's layout against its values.
+
+These checks look at many rows at once, which is safe only because none of them changes a reading.
+All that they can do is refuse a file, and suggest flags.
+"""
 
 import itertools
 import re
@@ -7,27 +11,35 @@ import numpy as np
 import pandas as pd
 
 from fairjax.errors import InputError, listing
-from fairjax.io.graphs import arcs, vocabulary
-from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError
-from fairjax.io.graphs.sheets import Sheet
+from fairjax.io.graphs import vocabulary, weighting
+from fairjax.io.graphs.flags import SEPARATORS, Flags, UndeclaredError, separator_name
+from fairjax.io.graphs.sheets import Sheet, used_widths
 from fairjax.schema import dates, numerals
 
-_FEW_ROWS = 8  # So few can't show whether names recur.
-_SAMPLE_ROWS, _SAMPLE_COLUMNS, _TITLE_LINES = 100_000, 12, 6
+_FEW_ROWS = 8  # So few rows can't show whether names recur.
+_SAMPLE_ROWS = 100_000
+_SAMPLE_COLUMNS = 12
+_TITLE_LINES = 6
+_TELLING_OVERLAP = 0.3  # Two columns that share more of their names than this seem to be the ends.
 
 
-def widths(rows: pd.DataFrame) -> np.ndarray:
-    """[rows] the number of cells up to the last that holds anything."""
-    return ((rows != "").to_numpy(bool) * np.arange(1, rows.shape[1] + 1)).max(1, initial=0)
+def header_or_edge_error(sheet: Sheet, line: int, seems_header: bool) -> UndeclaredError:
+    """Words the refusal of a row that could be a header or an edge.
 
+    Args:
+        sheet: The table.
+        line: The row's line.
+        seems_header: Whether a header is the likelier of the two.
 
-def header_or_edge(sheet: Sheet, line: int, is_header: bool) -> UndeclaredError:
-    """For a row that nothing shows to be one or the other."""
-    seems, other = ("a header", "--no-header") if is_header else ("an edge", "--header")
+    Returns:
+        An error that suggests the flag for the likelier reading.
+    """
+    likelier = "a header" if seems_header else "an edge"
+    other_flag = "--no-header" if seems_header else "--header"
     return UndeclaredError(
-        f"{sheet.where(line)} could be a header or an edge. It looks like {seems} (else say "
-        f"{other}).",
-        header=is_header,
+        f"{sheet.where(line)} could be a header or an edge. It looks like {likelier} (else say "
+        f"{other_flag}).",
+        header=seems_header,
     )
 
 
@@ -38,178 +50,261 @@ def check_unnamed(
 
     Args:
         sheet: The table.
-        rows: Its body.
-        ends: The columns that flags name, or None for the first two of no more than three.
-        flags: As given.
+        rows: The table's body.
+        ends: The columns that the flags give for the two ends. With None they are the first two
+            columns, and the table may have no more than three.
+        flags: The user's flags.
         is_listed: Whether a list of nodes will filter out a header that is taken for an edge.
     """
-    if sheet.header is None and ends is None:
-        _check_title(sheet, rows)
-    rows = rows.iloc[:: len(rows) // _SAMPLE_ROWS + 1]
-    if sheet.header is None and flags.header is None and _starts_with_header(rows, ends):
+    has_header = sheet.header_line is not None
+    if not has_header and ends is None:
+        _refuse_title(sheet, rows)
+    rows = _sample(rows)
+
+    if not has_header and flags.header is None and _starts_with_header(rows, ends):
+        first_line = rows.index[0]
         if ends is None:
-            sheet = sheet._replace(header=rows.index[0])
-            raise _which_ends(
-                sheet,
-                rows[1:],
-                f"{sheet.where(rows.index[0])} seems a header, with names that are not known.",
-            )
+            reason = f"{sheet.where(first_line)} seems a header, with names that are not known."
+            raise _unknown_ends_error(sheet._replace(header_line=first_line), rows.iloc[1:], reason)
         if not is_listed or flags.weight:
-            raise header_or_edge(sheet, rows.index[0], is_header=True)
-    if sheet.header is None and len({*widths(rows)}) > 1:
-        _check_ragged(sheet, rows, ends)
+            raise header_or_edge_error(sheet, first_line, seems_header=True)
+    if not has_header:
+        _refuse_adjacency_list(sheet, rows, ends)
     if ends is not None or rows.empty:
         return
-    if widths(rows).max() > 3 or (is_listed and sheet.header and not sheet.is_typed):
-        raise _which_ends(sheet, rows, f"Nothing says which columns of {sheet.name} are the ends.")
+
+    has_unknown_header = has_header and not sheet.is_typed
+    if used_widths(rows).max() > 3 or (is_listed and has_unknown_header):
+        reason = f"Nothing says which columns of {sheet.name} are the ends."
+        raise _unknown_ends_error(sheet, rows, reason)
     if _likely_ends(sheet, rows) != (0, 1) or not _could_be_graph(rows[0], rows[1]):
         reason = f"The first two columns of {sheet.name} don't look like the two ends of edges."
-        raise _which_ends(sheet, rows, reason)
+        raise _unknown_ends_error(sheet, rows, reason)
 
 
 def check_unweighted(
-    sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int], unit: str, is_undeclared: bool = False
+    sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int], unit: str, must_refuse: bool = False
 ) -> None:
-    """Refuses to count rows as events, beside numbers that may be their weights."""
-    rows = rows.iloc[:: len(rows) // _SAMPLE_ROWS + 1]
-    if any(rows[place].str.match(r"\{['\"]").any() for place in rows):
+    """Refuses to count rows as events if they have numbers that may be their weights.
+
+    Args:
+        sheet: The table.
+        rows: The table's body.
+        ends: The columns of the two ends.
+        unit: The unit of privacy: "weight", "event" or "edge".
+        must_refuse: Whether to refuse whatever the values are, since a bare third column is
+            undeclared. The values then only choose the wording.
+    """
+    rows = _sample(rows)
+    if any(rows[column].str.match(r"\{['\"]").any() for column in rows):
         raise InputError(
             f"{sheet.name} has dictionaries, but not as networkx's two names and a dictionary on "
             "every line. Write it as GraphML, or give --events to count its rows."
         )
-    is_named = sheet.is_named and not all(map(str.isdecimal, sheet.titles))
-    numeric = [
-        place
-        for place, title in enumerate(sheet.titles)
-        if place not in ends
-        and (vocabulary.could_weigh(title) or not is_named)
-        and 2 * arcs.are_numbers(rows[place]).sum() > (rows[place] != "").sum()
-        and not _are_times(rows[place])
+    has_titles = sheet.has_descriptive_titles
+    numeric_columns = [
+        column
+        for column, title in enumerate(sheet.titles)
+        if column not in ends
+        and (vocabulary.could_be_weight(title) or not has_titles)
+        and _is_mostly_numbers(rows[column])
+        and not _are_times(rows[column])
     ]
-    names = [sheet.flag(place) for place in numeric if is_named or place > min(ends)]
-    if names:
-        raise arcs.several_weights(names, sheet.name, unit)
-    if numeric or is_undeclared:
-        raise arcs.not_counts(sheet.flag([*numeric, 2][0]), sheet.name)
+    # Untitled numbers to the left of both ends are more likely times or ids than weights.
+    candidates = [column for column in numeric_columns if has_titles or column > min(ends)]
+    if candidates:
+        labels = [sheet.label(column) for column in candidates]
+        raise weighting.unchosen_weight_error(labels, sheet.name, unit)
+    if numeric_columns:
+        raise weighting.not_counts_error(sheet.label(numeric_columns[0]), sheet.name)
+    if must_refuse:
+        raise weighting.not_counts_error(sheet.label(2), sheet.name)
 
 
-def check_names(sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int]) -> None:
-    """Under the wrong separator, each weight would be published as the end of a name."""
-    first, last = (rows[end].head(_SAMPLE_ROWS) for end in sorted(ends))
-    own = next((name for name, mark in SEPARATORS.items() if mark == sheet.separator), None)
-    for name, mark in SEPARATORS.items() if own and len(rows) and not sheet.is_named else ():
-        ending = f".+{re.escape(mark)} *[0-9][0-9.,eE+-]*"
-        if last.str.fullmatch(ending).mean() > 0.5 >= first.str.fullmatch(ending).mean():
+def check_weights_in_names(sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int]) -> None:
+    """Refuses a table in which the later end's names seem to finish with a separator and a number.
+
+    Under the wrong separator, each weight would be published as the end of a name.
+
+    Args:
+        sheet: The table, in which no column of weights was found.
+        rows: The table's body.
+        ends: The columns of the two ends.
+    """
+    used_separator = separator_name(sheet.separator)
+    if not used_separator or not len(rows) or sheet.is_named:
+        return
+    left_names = rows[min(ends)].head(_SAMPLE_ROWS)
+    right_names = rows[max(ends)].head(_SAMPLE_ROWS)
+    for name, separator in SEPARATORS.items():
+        ends_in_number = f".+{re.escape(separator)} *[0-9][0-9.,eE+-]*"
+        # If both columns have names such as "Room 12", the numbers are part of the names.
+        if (
+            right_names.str.fullmatch(ends_in_number).mean() > 0.5
+            and left_names.str.fullmatch(ends_in_number).mean() <= 0.5
+        ):
             raise UndeclaredError(
-                f"In {sheet.name}, names such as {last.iloc[0]!r} seem to end in a weight, after a "
-                f"{name} (else say --separator={own}).",
+                f"In {sheet.name}, names such as {right_names.iloc[0]!r} seem to end in a weight, "
+                f"after a {name} (else say --separator={used_separator}).",
                 separator=name,
             )
 
 
+def _sample(rows: pd.DataFrame) -> pd.DataFrame:
+    """At most `_SAMPLE_ROWS` rows, evenly spaced from the first."""
+    step = len(rows) // _SAMPLE_ROWS + 1
+    return rows.iloc[::step]
+
+
 def _starts_with_header(rows: pd.DataFrame, ends: tuple[int, int] | None) -> bool:
-    """Words above numbers, or names that no other row has."""
-    first, rest = rows.iloc[0], rows[1:]
-    recur = [(rest == name).any(axis=None) for name in first.iloc[[*(ends or (0, 1))]] if name]
-    if vocabulary.named_ends(first.tolist()) and not any(recur):  # Such as source,target,2019.
-        return True
-    if rest.empty or any(recur) or arcs.are_numbers(first).any():
+    """Whether the first row seems a header: words above numbers, or names that never recur."""
+    first_row = rows.iloc[0]
+    rest = rows.iloc[1:]
+    end_names = first_row.iloc[list(ends or (0, 1))]
+    if any((rest == name).any(axis=None) for name in end_names if name):
         return False
-    if any(arcs.are_numbers(rest[place]).mean() > 0.5 for place in rest):
+    if vocabulary.named_ends(first_row.tolist()):  # Such as source,target,2019.
         return True
-    return bool(pd.concat([rest[place] for place in rest]).duplicated().any())
+    if rest.empty or weighting.are_numbers(first_row).any():
+        return False
+    if any(weighting.are_numbers(rest[column]).mean() > 0.5 for column in rest):
+        return True
+    # That the first row's names never recur means something only if other names do.
+    return bool(pd.concat([rest[column] for column in rest]).duplicated().any())
 
 
-def _check_title(sheet: Sheet, rows: pd.DataFrame) -> None:
-    """A few lines that stand apart, and are of another length than the line after them."""
-    for gap in np.flatnonzero(np.diff(rows.index[:_TITLE_LINES]) > 1)[:1]:
-        if widths(rows[gap : gap + 2]).std():
-            line = int(rows.index[gap])
-            raise UndeclaredError(f"{sheet.where(line)} seems a title.", True, skip=line)
+def _refuse_title(sheet: Sheet, rows: pd.DataFrame) -> None:
+    """Refuses a first few lines that stand apart, if the line after them has another width."""
+    gaps = np.flatnonzero(np.diff(rows.index[:_TITLE_LINES]) > 1)
+    if not len(gaps):
+        return
+    around_gap = rows.iloc[gaps[0] : gaps[0] + 2]
+    width_above, width_below = used_widths(around_gap)
+    if width_above != width_below:
+        line = int(around_gap.index[0])
+        raise UndeclaredError(f"{sheet.where(line)} seems a title.", is_evident=True, skip=line)
 
 
-def _check_ragged(sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int] | None) -> None:
-    lengths = widths(rows)
-    source, target = ends or (0, 1)
-    further = rows.iloc[:, max(source, target) + 1 :].stack()
-    further = further[(further != "") & ~arcs.are_numbers(further)]
-    if ends is None or 2 * further.isin([*rows[source], *rows[target]]).sum() > len(further):
-        line = rows.index[lengths != lengths[0]][0]
-        raise InputError(
-            f"{sheet.where(line)} has another number of cells than the first row, as in a list of "
-            "each node's neighbors. Write a row for each tie, under a header such as source,target."
-        )
+def _refuse_adjacency_list(sheet: Sheet, rows: pd.DataFrame, ends: tuple[int, int] | None) -> None:
+    """Refuses rows of uneven widths, unless flags give the ends and other cells are no nodes."""
+    widths = used_widths(rows)
+    if len(set(widths)) <= 1:
+        return
+    if ends is not None:
+        source, target = ends
+        further_cells = rows.iloc[:, max(ends) + 1 :].stack()
+        words = further_cells[(further_cells != "") & ~weighting.are_numbers(further_cells)]
+        are_mostly_nodes = 2 * words.isin([*rows[source], *rows[target]]).sum() > len(words)
+        if not are_mostly_nodes:
+            return
+    line = rows.index[widths != widths[0]][0]
+    raise InputError(
+        f"{sheet.where(line)} has another number of cells than the first row, as in a list of "
+        "each node's neighbors. Write a row for each tie, under a header such as source,target."
+    )
 
 
-def _which_ends(sheet: Sheet, rows: pd.DataFrame, reason: str) -> InputError:
-    if (ends := _likely_ends(sheet, rows)) is None:
+def _unknown_ends_error(sheet: Sheet, rows: pd.DataFrame, reason: str) -> InputError:
+    """The refusal of a table whose ends are not known. It suggests the likeliest two columns."""
+    ends = _likely_ends(sheet, rows)
+    if ends is None:
         return InputError(
             f"{reason} It looks like a table of records, as no two columns hold the same kind of "
             "names. Export the ties with a column for each end, such as source and target."
         )
-    source, target = map(sheet.flag, ends)
     is_evident = _could_be_graph(rows[ends[0]], rows[ends[1]])
     if not is_evident:
         reason += (
             " It looks like a table of records. As a list of edges, all the values of two columns "
             "would be published as the names of nodes."
         )
-    elif sheet.header is not None:
+    elif sheet.header_line is not None:
         reason += f" Its columns are {listing(filter(None, sheet.titles))}."
-    is_found = sheet.is_typed or sheet.header is None or not (source + target).isdecimal()
-    header = {} if is_found else {"header": True}
-    return UndeclaredError(reason, is_evident, source=source, target=target, **header)
+
+    source, target = map(sheet.label, ends)
+    # A name in the flags will find the header, but two positions won't.
+    are_positions = source.isdecimal() and target.isdecimal()
+    if are_positions and sheet.header_line is not None and not sheet.is_typed:
+        return UndeclaredError(reason, is_evident, source=source, target=target, header=True)
+    return UndeclaredError(reason, is_evident, source=source, target=target)
 
 
 def _likely_ends(sheet: Sheet, rows: pd.DataFrame) -> tuple[int, int] | None:
     """The first two columns that could be ends, unless two others share far more of their names."""
-    if named := vocabulary.named_ends(sheet.titles):
-        return named
-    is_many = len(rows) > _FEW_ROWS
-    pool = [
-        place
-        for place in rows.columns[:_SAMPLE_COLUMNS]
-        if (sheet.header is None or vocabulary.could_be_end(sheet.titles[place]))
-        and (rows[place] != "").mean() > 0.5
-        and not _are_times(rows[place])
-        and not (place and is_many and rows[place].nunique() == 1)
+    named_ends = vocabulary.named_ends(sheet.titles)
+    if named_ends:
+        return named_ends
+    candidates = [
+        column
+        for column in rows.columns[:_SAMPLE_COLUMNS]
+        if _could_hold_nodes(sheet, rows, column)
     ]
-    if sheet.header is not None and is_many:
-        pool = [place for place in pool if rows[place].nunique() > 1]
-    is_word = {place: arcs.are_numbers(rows[place]).mean() < 0.5 for place in pool}
-    shared = {
-        (a, b): _overlap(rows[a], rows[b])
-        for a, b in itertools.combinations(pool, 2)
-        # Small weights are all among the ids, so numbers must stand side by side to be ends.
-        if (is_word[a] or pool.index(b) == pool.index(a) + 1)
-        and not (is_many and rows[a].equals(rows[b]))
+    holds_words = {
+        column: weighting.are_numbers(rows[column]).mean() < 0.5 for column in candidates
     }
-    best = max(shared.values(), default=0)
-    is_telling = best > 0.3 and rows[0].nunique() > 1
-    likely = (pair for pair, share in shared.items() if not is_telling or 2 * share > best)
-    return next(likely, None)
+    overlaps = {}
+    for left, right in itertools.combinations(candidates, 2):
+        # Small weights are all among the ids, so numbers must stand side by side to be ends.
+        are_adjacent = candidates.index(right) == candidates.index(left) + 1
+        are_copies = len(rows) > _FEW_ROWS and rows[left].equals(rows[right])
+        if (holds_words[left] or are_adjacent) and not are_copies:
+            overlaps[left, right] = _jaccard_overlap(rows[left], rows[right])
+
+    best = max(overlaps.values(), default=0)
+    # In a star, whose first column is one node, the true ends share no name.
+    is_telling = best > _TELLING_OVERLAP and rows[0].nunique() > 1
+    for pair, overlap in overlaps.items():
+        if not is_telling or 2 * overlap > best:
+            return pair
+    return None
 
 
-def _overlap(first: pd.Series, second: pd.Series) -> float:
-    """The names that two columns share, over those of both."""
-    own, other = {*first.unique()}, {*second.unique()}
-    return len(own & other) / len(own | other)
+def _could_hold_nodes(sheet: Sheet, rows: pd.DataFrame, column: int) -> bool:
+    """Whether neither a column's title nor its values rule out that it is an end."""
+    cells = rows[column]
+    has_header = sheet.header_line is not None
+    if has_header and not vocabulary.could_be_end(sheet.titles[column]):
+        return False
+    is_mostly_filled = (cells != "").mean() > 0.5
+    if not is_mostly_filled or _are_times(cells):
+        return False
+    # One value in every row is no end, unless it is the center of a star in a bare file.
+    is_constant = len(rows) > _FEW_ROWS and cells.nunique() == 1
+    return not is_constant or (column == 0 and not has_header)
+
+
+def _jaccard_overlap(first: pd.Series, second: pd.Series) -> float:
+    """The number of names that both columns have, over the number that either has."""
+    first_names = set(first.unique())
+    second_names = set(second.unique())
+    return len(first_names & second_names) / len(first_names | second_names)
 
 
 def _could_be_graph(first: pd.Series, second: pd.Series) -> bool:
     """Whether two columns draw on one set of nodes, or on two kinds that each have several ties."""
-    own, other = {*first.unique()}, {*second.unique()}
-    fewer, more = sorted((len(own), len(other)))
-    repeats = pd.concat([first, second], axis=1).duplicated().mean()
     if len(first) <= _FEW_ROWS:
         return True
-    if len(own & other) >= 0.2 * fewer:  # Unless the values only happen to be alike.
-        return not (repeats > 0.5 and (first == second).mean() > 0.1)
-    return not repeats and (more < 0.8 * len(first) or fewer == 1)
+    first_names = set(first.unique())
+    second_names = set(second.unique())
+    fewer_names, more_names = sorted((len(first_names), len(second_names)))
+    repeated_share = pd.concat([first, second], axis=1).duplicated().mean()
+
+    if len(first_names & second_names) >= 0.2 * fewer_names:
+        # Two scores on one scale share their values too, but repeat their pairs and make loops.
+        loop_share = (first == second).mean()
+        return not (repeated_share > 0.5 and loop_share > 0.1)
+    # In a table of records, pairs repeat or nearly every row has a name of its own.
+    is_star = fewer_names == 1
+    return repeated_share == 0 and (more_names < 0.8 * len(first) or is_star)
+
+
+def _is_mostly_numbers(cells: pd.Series) -> bool:
+    """Whether over half of the cells that hold anything are numbers."""
+    return bool(2 * weighting.are_numbers(cells).sum() > (cells != "").sum())
 
 
 def _are_times(cells: pd.Series) -> bool:
-    is_written = all(
-        dates.match_date(text) or dates.CLOCK.fullmatch(text) for text in cells.head(100)
-    )
-    return bool(is_written or arcs.are_times(numerals.read(cells).under(".")))
+    """Whether a column holds dates, times of day or Unix times."""
+    if all(dates.match_date(text) or dates.CLOCK.fullmatch(text) for text in cells.head(100)):
+        return True
+    return weighting.are_unix_times(numerals.read(cells).under("."))

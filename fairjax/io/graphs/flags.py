@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 from fairjax.errors import InputError, suggest
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+DECIMAL_MARK_NAMES = {".": "point", ",": "comma"}
 
 
+# The descriptions under `Attributes` are the help of the command's flags.
 class Flags(NamedTuple):
     """How a graph file is laid out. None leaves a matter open.
 
@@ -40,16 +42,17 @@ class Flags(NamedTuple):
 
     @property
     def names_columns(self) -> bool:
-        """Whether they say that the file is an edge list."""
+        """Whether the flags speak of columns or events, and so say that the file lists edges."""
         return bool(self.source or self.weight or self.events)
 
     @property
     def column_names(self) -> list[str]:
-        """Those of them that are names, and not positions."""
-        return [n for n in (self.source, self.target, self.weight) if n and not n.isdecimal()]
+        """The columns that the flags give by name, and not by position."""
+        columns = (self.source, self.target, self.weight)
+        return [column for column in columns if column and not column.isdecimal()]
 
     def check(self) -> None:
-        """Refuses flags that contradict each other."""
+        """Refuses flags that contradict each other, or have impossible values."""
         if self.events and self.weight:
             raise InputError("--events counts rows, and --weight reads a column. Give one of them.")
         if bool(self.source) != bool(self.target):
@@ -64,27 +67,35 @@ class Flags(NamedTuple):
 
 
 class UndeclaredError(InputError):
-    """The flags and names leave something open, or the values speak against them.
+    """The flags and the header leave something open, or the values speak against them.
 
     Attributes:
-        answer: The flags that would settle it in the likeliest way.
-        is_evident: Whether the values leave so little doubt that, without privacy, that will do.
+        suggested_flags: The values of `Flags` that would settle the matter in the likeliest way.
+        is_evident: Whether the values leave so little doubt that, without privacy, the suggested
+            flags may be applied unasked.
     """
 
-    def __init__(self, reason: str, is_evident: bool = False, **answer: Any) -> None:
+    def __init__(self, reason: str, is_evident: bool = False, **suggested_flags: Any) -> None:
         super().__init__(reason)
-        self.answer, self.is_evident = answer, is_evident
+        self.suggested_flags = suggested_flags
+        self.is_evident = is_evident
 
 
-def spelled(answer: dict[str, Any]) -> str:
-    """Flags as they are typed on the command line."""
+def separator_name(separator: str | None) -> str | None:
+    """The name that `--separator` takes for a character, such as "tab", if it has one."""
+    return next((name for name, character in SEPARATORS.items() if character == separator), None)
 
-    def spell(name: str, value: Any) -> str:
-        if (name, value) == ("directed", False):
-            return "--symmetric"
-        if isinstance(value, bool):
-            return f"--{'' if value else 'no-'}{name}"
-        value = {".": "point", ",": "comma"}[value] if name == "decimal" else value
-        return f"--{name}={shlex.quote(str(value))}"
 
-    return " ".join(spell(name, answer[name]) for name in Flags._fields if name in answer)
+def format_flags(values: dict[str, Any]) -> str:
+    """Writes values of `Flags` as they are typed on the command line, in the fields' order."""
+    return " ".join(_format_flag(name, values[name]) for name in Flags._fields if name in values)
+
+
+def _format_flag(name: str, value: Any) -> str:
+    if (name, value) == ("directed", False):
+        return "--symmetric"
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    if name == "decimal":
+        value = DECIMAL_MARK_NAMES[value]
+    return f"--{name}={shlex.quote(str(value))}"

@@ -89,6 +89,14 @@ def test_valid_files(read, edges, form):
     assert edges(read(VALID[form])) == PATH
 
 
+def test_a_weight_that_graphml_does_not_declare_is_the_only_one_offered(read, edges):
+    content = graphml(tie("ann", "bob", 4) + tie("bob", "cy", 2.5), keys="")
+    content = content.replace('key="w"', 'key="weight"')
+    with pytest.raises(InputError, match=r", 'weight' could be the weight .* --weight=weight$"):
+        read(content)
+    assert edges(read(content, weight="weight")) == PATH
+
+
 def test_a_typed_number_is_not_parsed_again(read):
     content = parquet(
         weight=[decimal.Decimal("1.500"), decimal.Decimal("2.125")], price=["3,5", "4,5"]
@@ -113,24 +121,26 @@ def test_what_networkx_writes(edges, tmp_path, write):
     }
 
 
-M = np.array([[0, 5, 1, 0, 9], [5, 0, 2, 7, 0], [1, 2, 0, 3, 4], [0, 7, 3, 0, 8], [9, 0, 4, 8, 0]])
+WEIGHTS = np.array(
+    [[0, 5, 1, 0, 9], [5, 0, 2, 7, 0], [1, 2, 0, 3, 4], [0, 7, 3, 0, 8], [9, 0, 4, 8, 0]]
+)
 POINTS = np.array([0, 1, 3, 50, 52])
 UPPER = np.triu(np.ones((5, 5), bool), 1)
-SQUARE = pd.DataFrame(M, range(1, 6), range(1, 6))
+SQUARE = pd.DataFrame(WEIGHTS, range(1, 6), range(1, 6))
 BARE = {"header": False, "index": False}
 MATRICES = {
     "upper, strict": SQUARE.where(UPPER).to_csv(**BARE),
     "lower, strict": SQUARE.where(UPPER.T).to_csv(**BARE),
     "lower, with the diagonal": SQUARE.mask(UPPER).to_csv(**BARE),
     "upper, above zeros": SQUARE.where(UPPER, 0).to_csv(**BARE),
-    "ragged": "\n".join(" ".join(map(str, row[: i + 1])) for i, row in enumerate(M)),
+    "ragged": "\n".join(" ".join(map(str, row[: i + 1])) for i, row in enumerate(WEIGHTS)),
     "blank diagonal": SQUARE.where(UPPER | UPPER.T).to_csv(**BARE, na_rep="NA"),
     "named by numbers": SQUARE.to_csv(),
-    "with totals": SQUARE.assign(Total=M.sum(1)).to_csv(),
+    "with totals": SQUARE.assign(Total=WEIGHTS.sum(1)).to_csv(),
     "named in another order": SQUARE.iloc[::-1].rename_axis("id").to_csv(),
     "parquet": SQUARE.rename(columns=str).reset_index(drop=True).to_parquet(),
-    "market array": f"{MARKET}array real symmetric\n5 5\n" + "\n".join(map(str, M[~UPPER.T])),
-    "pajek, wrapped": "*Vertices 5\n*Matrix\n" + "\n".join(map(str, M.ravel())),
+    "market array": f"{MARKET}array real symmetric\n5 5\n" + "\n".join(map(str, WEIGHTS[~UPPER.T])),
+    "pajek, wrapped": "*Vertices 5\n*Matrix\n" + "\n".join(map(str, WEIGHTS.ravel())),
 }
 
 
@@ -138,7 +148,7 @@ MATRICES = {
 def test_one_matrix_in_every_form(read, form):
     graph = read(MATRICES[form])
     assert graph.topology.nodes == tuple("12345") and graph.min_weight == 0
-    assert graph.weights.tolist() == M[UPPER].tolist()
+    assert graph.weights.tolist() == WEIGHTS[UPPER].tolist()
 
 
 @pytest.mark.parametrize(
@@ -217,11 +227,8 @@ def test_nothing_is_dropped_in_silence(read, content, message):
 def test_one_name_in_two_forms_is_one_node(read):
     for nodes in (None, ["A b", "c"]):
         assert read("from,to\nA b,c\nA\xa0b,c\n", nodes=nodes).weights.tolist() == [2]
-    assert read("from,to,n\nJos\u00e9,b,1\nJose\u0301,c,2\n").topology.nodes == (
-        "Jos\u00e9",
-        "b",
-        "c",
-    )
+    graph = read("from,to,n\nJos\u00e9,b,1\nJose\u0301,c,2\n")
+    assert graph.topology.nodes == ("Jos\u00e9", "b", "c")
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,9 +1,10 @@
-"""GraphML, GEXF and GML. No XML entity is expanded.
+"""Parses GraphML, GEXF and GML. No XML entity is expanded.
 
 networkx's readers of the first two lose nested nodes and defaults, refuse mixed directions and the
 types of GEXF 1.3, and don't tell what a file declares from what its edges happen to have.
 """
 
+import dataclasses
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,114 +18,222 @@ from fairjax.io.graphs import vocabulary
 from fairjax.io.graphs.formats.attributes import Network
 from fairjax.schema import columns
 
-_NUMERIC = (
+_NUMERIC_TYPES = (
     *("int", "integer", "long", "short", "byte", "biginteger"),
     *("float", "double", "bigdecimal"),
 )
+_GENERATED_ID = r"n\d+(::n\d+)*"  # As igraph and yEd number the nodes of GraphML.
 
 
-def graphml(content: str, path: Path) -> Network:
-    """Nodes go by their ids, unless those are n0, n1 and so on. Nested graphs are laid flat."""
-    root = _document(content, path, "graphml")
-    for part, remedy in (("hyperedge", "Make each a node"), ("locator", "Put the graph in it")):
-        if root.find(f".//{part}") is not None:
-            raise InputError(f"{path} has a {part}, which fairjax does not read. {remedy}.")
-    titles, declared, defaults = {}, {}, {}
+@dataclasses.dataclass
+class _Declarations:
+    """What an XML file declares of its attributes.
+
+    Attributes:
+        names: Each attribute's name, by its id.
+        edge_types: The type of each attribute that edges may have, by name.
+        edge_defaults: The default of each such attribute that has one, by name.
+    """
+
+    names: dict[str | None, str] = dataclasses.field(default_factory=dict)
+    edge_types: dict[str, str] = dataclasses.field(default_factory=dict)
+    edge_defaults: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def declare_for_edges(self, name: str, type_name: str, default: str | None) -> None:
+        """Records an attribute that edges may have."""
+        self.edge_types[name] = type_name
+        if default is not None:
+            self.edge_defaults[name] = default
+
+    def weight_candidates(self) -> list[str]:
+        """The attribute called "weight", or else the numeric ones that are no times or ids."""
+        numeric = [
+            name
+            for name, type_name in self.edge_types.items()
+            if type_name.lower() in _NUMERIC_TYPES and vocabulary.could_be_weight(name)
+        ]
+        return columns.matches("weight", self.edge_types) or sorted(numeric)
+
+    def by_name(self, values: Iterable[tuple[str, str]]) -> dict[str, str | None]:
+        """Keys (id, text) pairs by their attributes' names. One that is given twice gets None."""
+        attributes: dict[str, str | None] = {}
+        for attribute_id, text in values:
+            name = self.names.get(attribute_id, attribute_id)
+            attributes[name] = None if name in attributes else text
+        return attributes
+
+
+def parse_graphml(content: str, path: Path) -> Network:
+    """Parses GraphML. Nested graphs are laid flat.
+
+    Args:
+        content: The file's text.
+        path: The file, for messages.
+
+    Returns:
+        The network. Nodes go by their ids, unless the ids are n0, n1 and so on.
+
+    Raises:
+        InputError: If the file is invalid, or has entities, hyperedges or several graphs.
+    """
+    root = _parse_xml(content, path, "graphml")
+    for tag, remedy in (("hyperedge", "Make each a node"), ("locator", "Put the graph in it")):
+        if root.find(f".//{tag}") is not None:
+            raise InputError(f"{path} has a {tag}, which fairjax does not read. {remedy}.")
+
+    declarations = _Declarations()
     for key in root.iter("key"):
-        titles[key.get("id")] = title = key.get("attr.name") or key.get("id", "")
-        if key.get("for", "all") in ("edge", "all") and "yfiles.type" not in key.attrib:
-            declared[title] = key.get("attr.type", "string")
-            if (default := key.findtext("default")) is not None:
-                defaults[title] = default
+        name = key.get("attr.name") or key.get("id", "")
+        declarations.names[key.get("id")] = name
+        is_drawing = "yfiles.type" in key.attrib
+        if key.get("for", "all") in ("edge", "all") and not is_drawing:
+            type_name = key.get("attr.type", "string")
+            declarations.declare_for_edges(name, type_name, key.findtext("default"))
 
-    def values(element: Element) -> dict[str, str | None]:
-        pairs = ((data.get("key", ""), data.text or "") for data in element.findall("data"))
-        return _once_each((titles.get(key, key), text) for key, text in pairs)
+    def attributes_of(element: Element) -> dict[str, str | None]:
+        values = ((data.get("key", ""), data.text or "") for data in element.findall("data"))
+        return declarations.by_name(values)
 
-    network = Network(_candidates(declared), defaults)
+    network = Network(declarations.weight_candidates(), declarations.edge_defaults)
     for node in root.iter("node"):
-        own = values(node)
-        label = own.get("label") or own.get("name") or node.findtext("data//NodeLabel")
+        attributes = attributes_of(node)
+        drawn_label = node.findtext("data//NodeLabel")
+        label = attributes.get("label") or attributes.get("name") or drawn_label
         network.nodes[_required(node, "id", path)] = label and label.strip()
     for edge in root.iter("edge"):
-        network.add(_required(edge, "source", path), _required(edge, "target", path), values(edge))
-    if not all(re.fullmatch(r"n\d+(::n\d+)*", node) for node in network.nodes):
-        network.labels, network.nodes = network.nodes, dict.fromkeys(network.nodes)
+        network.add_edge(*_ends_of(edge, path), attributes_of(edge))
+
+    if not all(re.fullmatch(_GENERATED_ID, node_id) for node_id in network.nodes):
+        network.spare_labels = network.nodes
+        network.nodes = dict.fromkeys(network.nodes)
     if len(root.findall(".//graph")) > 1:
         note(f"{path} has graphs within nodes. Their nodes and edges count as all others do.")
     return network
 
 
-def gexf(content: str, path: Path) -> Network:
-    """An edge that has no weight written weighs 1, as the format says."""
-    root = _document(content, path, "gexf")
-    titles, declared, defaults = {}, {}, {}
+def parse_gexf(content: str, path: Path) -> Network:
+    """Parses GEXF. The times of a dynamic graph are left out.
+
+    Args:
+        content: The file's text.
+        path: The file, for messages.
+
+    Returns:
+        The network. An edge that has no weight written weighs 1, as the format says.
+
+    Raises:
+        InputError: If the file is invalid, or has entities or several graphs.
+    """
+    root = _parse_xml(content, path, "gexf")
+    declarations = _Declarations()
     for attribute in root.iterfind("graph/attributes[@class='edge']/attribute"):
-        title = attribute.get("title") or attribute.get("id", "")
-        is_weight = "weight" in (columns.plain(title), attribute.get("id"))
-        titles[attribute.get("id")] = title = "weight" if is_weight else title
-        declared[title] = attribute.get("type", "string")
-        if (default := attribute.findtext("default")) is not None:
-            defaults[title] = default
+        name = attribute.get("title") or attribute.get("id", "")
+        if "weight" in (columns.plain(name), attribute.get("id")):
+            name = "weight"
+        declarations.names[attribute.get("id")] = name
+        type_name = attribute.get("type", "string")
+        declarations.declare_for_edges(name, type_name, attribute.findtext("default"))
+
     # Any attribute may go unwritten, as the weight may. Only a default says that all edges have it.
-    found = _candidates(declared)
-    network = Network(found if len(found) == 1 and found[0] in defaults else ["weight"])
-    network.defaults = {"weight": "1"} | defaults
+    candidates = declarations.weight_candidates()
+    if len(candidates) != 1 or candidates[0] not in declarations.edge_defaults:
+        candidates = ["weight"]
+    network = Network(candidates, defaults={"weight": "1"} | declarations.edge_defaults)
     for node in root.iter("node"):
         network.nodes[_required(node, "id", path)] = node.get("label")
     for edge in root.iter("edge"):
-        written = edge.iter("attvalue")
-        pairs = ((v.get("for") or v.get("id", ""), v.get("value", "")) for v in written)
-        values = _once_each((titles.get(key, key), text) for key, text in pairs)
-        own = {"weight": edge.get("weight")} if "weight" in edge.attrib else {}
-        network.add(_required(edge, "source", path), _required(edge, "target", path), own | values)
+        attributes = declarations.by_name(
+            (value.get("for") or value.get("id", ""), value.get("value", ""))
+            for value in edge.iter("attvalue")
+        )
+        if "weight" in edge.attrib:
+            attributes.setdefault("weight", edge.get("weight"))
+        network.add_edge(*_ends_of(edge, path), attributes)
+
     if root.find("graph[@mode='dynamic']") is not None:
         note(f"{path} is dynamic. Its times were left out, and each edge counts once.")
     return network
 
 
-def gml(content: str, path: Path) -> Network:
-    """The weight is an edge's `weight`, or in older files its `value`."""
+def parse_gml(content: str, path: Path) -> Network:
+    """Parses GML, with networkx.
+
+    Args:
+        content: The file's text.
+        path: The file, for messages.
+
+    Returns:
+        The network. The weight is an edge's `weight`, or in older files its `value`.
+
+    Raises:
+        InputError: If the file is invalid.
+    """
     import networkx as nx  # Slow to load.
 
-    def as_text(match: re.Match[str]) -> str:
-        if match[2]:
-            return f'{match[1]} "{match[2]}"'
-        return "" if match[0][0] == "#" else match[0].replace("\n", " ")
-
-    for what in ("node", "edge"):
-        limits.check(f"{what}s", content.count(f" {what}"), path)
-    # networkx takes only ASCII and some ways of writing numbers, so it gets every value as text.
-    content = re.sub(r'"[^"]*"|#.*|([A-Za-z_]\w*)\s+([^\s"\[\]]+)', as_text, content)
-    content = re.sub(r'\bmultigraph "\d"', "", content)  # Old files repeat arcs without saying so.
-    content = re.sub(
-        r'"[^"]*"|\bgraph\s*\[', lambda m: m[0] + ' multigraph "1" ' * (m[0][0] == "g"), content
-    )
+    limits.check("nodes", content.count(" node"), path)
+    limits.check("edges", content.count(" edge"), path)
+    ascii_content = _prepare_gml(content)
     try:
-        graph = nx.parse_gml(content.encode("ascii", "xmlcharrefreplace").decode(), label=None)
+        graph = nx.parse_gml(ascii_content, label=None)
     except Exception as error:  # networkx lets whatever a damaged file causes through.
-        raise _invalid(path, "GML", error) from None
-    network = Network(["weight"], own_names=("weight", "value"))
+        raise _invalid_error(path, "GML", error) from None
+
+    network = Network(["weight"], standard_weight_names=("weight", "value"))
+    # Labels replace names only if they tell all nodes apart.
     for key in ("name", "label"):
-        labels = {str(node): own.get(key) and str(own[key]) for node, own in graph.nodes(data=True)}
-        if not network.nodes or len({*labels.values()} - {None, ""}) == len(labels):
+        labels = {
+            str(node_id): attributes.get(key) and str(attributes[key])
+            for node_id, attributes in graph.nodes(data=True)
+        }
+        are_distinct = len(set(labels.values()) - {None, ""}) == len(labels)
+        if not network.nodes or are_distinct:
             network.nodes = labels
-        network.labels |= {node: label for node, label in labels.items() if label}
-    for source, target, own in graph.edges(data=True):
-        values = {name: None if isinstance(v, list) else str(v) for name, v in own.items()}
-        network.add(str(source), str(target), values)
+        network.spare_labels |= {node_id: label for node_id, label in labels.items() if label}
+    for source, target, attributes in graph.edges(data=True):
+        texts = {
+            name: None if isinstance(value, list) else str(value)
+            for name, value in attributes.items()
+        }
+        network.add_edge(str(source), str(target), texts)
+
     # GML declares nothing and has no default, so the weight's name must be on every edge or none.
-    names = {name for *_, values in network.edges for name in values}
-    found = columns.matches("weight", names) or columns.matches("value", names)
-    network.candidates = sorted(found) or ["weight"]
-    network.defaults = {} if found else {"weight": "1"}
+    written = network.attribute_names()
+    weight_names = columns.matches("weight", written) or columns.matches("value", written)
+    if weight_names:
+        network.weight_candidates = sorted(weight_names)
+    else:
+        network.defaults = {"weight": "1"}
     return network
 
 
-def _document(content: str, path: Path, kind: str) -> Element:
-    """The root, with no namespace on any tag."""
-    for what in ("node", "edge"):
-        limits.check(f"{what}s", content.count(f"<{what} "), path)
+def _prepare_gml(content: str) -> str:
+    """Rewrites GML as networkx takes it: ASCII, with every value as text, and as a multigraph."""
+
+    def quote_value(token: re.Match[str]) -> str:
+        if token["value"]:
+            return f'{token["key"]} "{token["value"]}"'
+        is_comment = token[0].startswith("#")
+        return "" if is_comment else token[0].replace("\n", " ")
+
+    def declare_multigraph(token: re.Match[str]) -> str:
+        is_string = token[0].startswith('"')
+        return token[0] if is_string else f'{token[0]} multigraph "1" '
+
+    # Whole strings are matched first, so that their words are not taken for keys or comments.
+    string = r'"[^"]*"'
+    bare_value = r'(?P<key>[A-Za-z_]\w*)\s+(?P<value>[^\s"\[\]]+)'
+    # networkx takes only some ways of writing numbers, so the numbers are parsed later.
+    content = re.sub(f"{string}|#.*|{bare_value}", quote_value, content)
+    # Old files repeat arcs without saying that they are multigraphs.
+    content = re.sub(r'\bmultigraph "\d"', "", content)
+    content = re.sub(rf"{string}|\bgraph\s*\[", declare_multigraph, content)
+    return content.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _parse_xml(content: str, path: Path, file_format: str) -> Element:
+    """The root of a document that holds one graph, with no namespace on any tag."""
+    limits.check("nodes", content.count("<node "), path)
+    limits.check("edges", content.count("<edge "), path)
     try:
         root = ElementTree.fromstring(content.lstrip())
     except DefusedXmlException:
@@ -132,32 +241,29 @@ def _document(content: str, path: Path, kind: str) -> Element:
             f"{path} defines XML entities, which are unsafe to expand. Remove its DOCTYPE."
         ) from None
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise _invalid(path, kind, error) from None
+        raise _invalid_error(path, file_format, error) from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
-    if (count := len(root.findall("graph"))) != 1:
-        raise InputError(f"{path} holds {count} graphs. Export one to a file of its own.")
+    graph_count = len(root.findall("graph"))
+    if graph_count != 1:
+        raise InputError(f"{path} holds {graph_count} graphs. Export one to a file of its own.")
     return root
 
 
-def _candidates(declared: dict[str, str]) -> list[str]:
-    numeric = [name for name, kind in declared.items() if kind.lower() in _NUMERIC]
-    return columns.matches("weight", declared) or sorted(filter(vocabulary.could_weigh, numeric))
-
-
-def _once_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str | None]:
-    values: dict[str, str | None] = {}
-    for name, text in pairs:
-        values[name] = None if name in values else text
-    return values
+def _ends_of(edge: Element, path: Path) -> tuple[str, str]:
+    return _required(edge, "source", path), _required(edge, "target", path)
 
 
 def _required(element: Element, name: str, path: Path) -> str:
-    if (value := element.get(name)) is None:
+    """The value of an XML attribute that the element must have."""
+    value = element.get(name)
+    if value is None:
         raise InputError(f"In {path}, one {element.tag} has no {name}. Export it again.")
     return value
 
 
-def _invalid(path: Path, kind: str, error: Exception) -> InputError:
+def _invalid_error(path: Path, file_format: str, error: Exception) -> InputError:
     cause = " ".join(str(error).split()).rstrip(".")[:200]
-    return InputError(f"{path} is cut off, or is not valid {kind}: {cause}. Export it again.")
+    return InputError(
+        f"{path} is cut off, or is not valid {file_format}: {cause}. Export it again."
+    )
