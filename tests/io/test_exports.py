@@ -33,11 +33,11 @@ def test_spss_with_labels_and_declared_missing_values(tmp_path):
 
 def test_stata_with_labels_and_tagged_missing_values(tmp_path):
     frame = pd.DataFrame({"sex": [1, 2, 1, 2], "visits": [3.5, "a", 1.0, 2.0]})
-    given = {
+    declarations = {
         "variable_value_labels": {"sex": {1: "f", 2: "m"}},
         "missing_user_values": {"visits": ["a"]},
     }
-    pyreadstat.write_dta(frame, tmp_path / "a.dta", **given)
+    pyreadstat.write_dta(frame, tmp_path / "a.dta", **declarations)
     with pytest.warns(FairjaxWarning, match=r"'visits': '\.a' \(1\)"):
         table = io.read_table(tmp_path / "a.dta")
     assert table["sex"].tolist() == [*"fmfm"] and table["visits"].sum() == 6.5

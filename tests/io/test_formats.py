@@ -18,13 +18,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 FRAME = pd.DataFrame({"PAY": np.arange(30) + 0.125, "TOWN": ["Leeds", "York", "Bath"] * 10})
 
 
-def zipped(path, **members):
+def write_zip(path, **members):
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in {"__MACOSX/._a": "x", **members}.items():
             archive.writestr(name, content)
 
 
-def parts(path):
+def write_parts(path):
     path.mkdir()
     (path / "_SUCCESS").touch()
     for number, start in enumerate((0, 15)):
@@ -34,8 +34,8 @@ def parts(path):
 WRITERS = {
     "a.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True),
     "a.txt": lambda path: path.write_bytes(gzip.compress(FRAME.to_json(orient="records").encode())),
-    "a.csv.zip": lambda path: zipped(path, a=FRAME.to_csv(index=False)),
-    "out.parquet": parts,
+    "a.csv.zip": lambda path: write_zip(path, a=FRAME.to_csv(index=False)),
+    "out.parquet": write_parts,
     "by_town": lambda path: FRAME.to_parquet(path, partition_cols=["TOWN"]),
     "a.por": lambda path: pyreadstat.write_por(FRAME, path),
     "a.dta": lambda path: pyreadstat.write_dta(FRAME, path),
@@ -47,14 +47,15 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_format_gives_the_table_to_a_fit_and_to_a_release(name, tmp_path):
-    WRITERS[name](path := tmp_path / name)
+    path = tmp_path / name
+    WRITERS[name](path)
     assert io.read_table(path).sort_values("PAY").to_dict("list") == FRAME.to_dict("list")
     private = open_table(path, header=["town", "pay"])
     assert sorted(private.texts("town")) == sorted(FRAME["TOWN"])
 
 
 def test_what_is_no_single_table_is_refused_for_its_own_cause(tmp_path):
-    zipped(tmp_path / "two.zip", a="x\n1\n", b="x\n2\n")
+    write_zip(tmp_path / "two.zip", a="x\n1\n", b="x\n2\n")
     (tmp_path / "cut.jsonl").write_text('{"a": 1}\n{"a": ')
     (tmp_path / "parts").mkdir()
     for number, column in enumerate(([1], ["x"])):

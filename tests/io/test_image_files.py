@@ -1,3 +1,5 @@
+"""Pictures of every mode, depth and orientation, in folders and in tables of paths."""
+
 import struct
 
 import numpy as np
@@ -43,11 +45,9 @@ def test_every_kind_of_picture_comes_out_upright_and_alike(folder):
     with pytest.warns(FairjaxWarning, match="skipped 1 file.*notes.txt"):
         rows = user_files.for_training(folder, Declared())
     assert rows.x.shape == (7, 48, 32, 3)
-    assert ("".join(rows.groups), rows.labels[2], rows.kept["file"][2]) == (
-        "aaabbbb",
-        "dog",
-        "a/dog/alpha.png",
-    )
+    assert "".join(rows.groups) == "aaabbbb"
+    assert rows.labels[2] == "dog"
+    assert rows.kept["file"][2] == "a/dog/alpha.png"
     assert np.abs(rows.x[:].mean(-1) - np.asarray(UPRIGHT)).mean((1, 2)).max() < 6
     assert image_files.open_pictures([folder / "b/dog/scan.tif"]).shape == (1, 48, 32, 1)
 
@@ -84,7 +84,8 @@ def test_bad_folders(folder, monkeypatch):
 def test_deep_pictures_keep_their_contrast_and_their_scale(run, tmp_path, dtype, low, high):
     ramp = np.tile(np.linspace(0, 1, 16), (16, 1))
     for name, top in {"a/0": 1, "a/1": 0.5, "b/2": 1, "b/3": 0.5}.items():
-        (path := tmp_path / "set" / f"{name}.tif").parent.mkdir(parents=True, exist_ok=True)
+        path = tmp_path / "set" / f"{name}.tif"
+        path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray((low + (high - low) * top * ramp).astype(dtype)).save(path)
     x = user_files.for_training(tmp_path / "set", Declared()).x[:]
     np.testing.assert_allclose(x[:2, ..., 0], [255 * ramp, 127.5 * ramp], atol=1.5)
@@ -99,15 +100,14 @@ def test_formats_are_read_or_named(tmp_path):
     (tmp_path / "a").mkdir()
     UPRIGHT.save(tmp_path / "a" / "0.jfif")
     UPRIGHT.save(tmp_path / "a" / "1.tif", save_all=True, append_images=[UPRIGHT])
-    if features.check("avif"):
+    has_avif = bool(features.check("avif"))
+    if has_avif:
         UPRIGHT.save(tmp_path / "a" / "2.avif")
     (tmp_path / "a" / "3.HEIC").write_bytes(b"\0\0\0\x1cftypheic" + bytes(99))
     with pytest.warns(FairjaxWarning) as notes:
-        assert len(user_files.for_training(tmp_path, Declared()).x[:]) == 2 + bool(
-            features.check("avif")
-        )
-    said = " ".join(str(note.message) for note in notes)
-    assert "1 in HEIC" in said and "first frame or page was read of '1.tif'" in said
+        assert len(user_files.for_training(tmp_path, Declared()).x[:]) == 2 + has_avif
+    messages = " ".join(str(note.message) for note in notes)
+    assert "1 in HEIC" in messages and "first frame or page was read of '1.tif'" in messages
     (tmp_path / "a" / "3.HEIC").rename(tmp_path / "a" / "3.jpg")
     with pytest.raises(InputError, match=r"3\.jpg is HEIC"):
         user_files.for_training(tmp_path, Declared())

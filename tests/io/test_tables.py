@@ -1,3 +1,5 @@
+"""Tables in every dialect and layout, and what a damaged one gives."""
+
 import csv
 import datetime
 import gzip
@@ -27,20 +29,22 @@ ROWS = [[31, 1234.5, "Köln"], [45, None, "Rome"], [27, 20.25, None]]
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "table.csv"
 
-    def read(content, decimal=None):
+    def read(content, **options):
+        """The header and then the rows, as lists, with None for a missing value."""
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        frame = read_table(path, decimal=decimal).astype(object)
+        frame = read_table(path, **options).astype(object)
         return [list(frame), *frame.where(frame.notna(), None).to_numpy().tolist()]
 
     return read
 
 
 def workbook(rows):
-    book, file = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
     book.active.append(["A cover page"])
     sheet = book.create_sheet()
     for row in rows:
         sheet.append(row)
+    file = io.BytesIO()
     book.save(file)
     return file.getvalue()
 
@@ -84,13 +88,19 @@ WORDS = st.text(st.sampled_from("ab ,;\"'|\né"), max_size=6).map(lambda s: f"w{
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_values_survive_any_dialect(read, rows, marks, grouped, encoding):
+    separator, decimal_mark = marks
+
     def write(cents):
         text = f"{cents / 100:{',' * grouped}.2f}"
-        return text.translate(str.maketrans(".,", ",.")) if marks[1] == "," else text
+        return text.translate(str.maketrans(".,", ",.")) if decimal_mark == "," else text
 
     file = io.StringIO()
-    csv.writer(file, delimiter=marks[0]).writerows([("n", "t"), *((write(n), t) for n, t in rows)])
-    assert read(file.getvalue().encode(encoding)) == [["n", "t"], *([n / 100, t] for n, t in rows)]
+    writer = csv.writer(file, delimiter=separator)
+    writer.writerow(["n", "t"])
+    writer.writerows((write(cents), word) for cents, word in rows)
+    expected = [[cents / 100, word] for cents, word in rows]
+    # By default, an outlier such as 99999.99 would be taken for a code of a missing value.
+    assert read(file.getvalue().encode(encoding), missing=[]) == [["n", "t"], *expected]
 
 
 @hypothesis.settings(max_examples=60)
@@ -116,10 +126,9 @@ def test_numbers_as_people_write_them():
         "1 234,5": 1234.5,
     }
     expected |= {"1'000": 1000, "12,34,567": 1234567, "7-": -7, "+.5": 0.5, "0,125": 0.125}
-    found = numerals.read(
-        pd.Series([*expected, "1,2,3", "1-2", "inf", "1e999", "e5"], dtype=TEXT)
-    ).under(".")
-    np.testing.assert_array_equal(found, [*expected.values(), *[np.nan] * 5])
+    texts = pd.Series([*expected, "1,2,3", "1-2", "inf", "1e999", "e5"], dtype=TEXT)
+    numbers = numerals.read(texts).under(".")
+    np.testing.assert_array_equal(numbers, [*expected.values(), *[np.nan] * 5])
 
 
 @pytest.mark.parametrize("texts", [["007", "9" * 15, "007"], ["a", "", "a"], ["\uff15"], ["1", ""]])

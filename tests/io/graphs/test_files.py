@@ -1,3 +1,5 @@
+"""One graph in every format and dialect, and what a damaged file gives."""
+
 import csv
 import gzip
 import io
@@ -126,8 +128,9 @@ def test_in_a_labeled_matrix_every_pair_is_an_edge(read, edges, text):
 
 @pytest.mark.parametrize("symmetry", ["symmetric", "general"])
 def test_matrix_market_keeps_isolated_nodes_and_counts_an_edge_once(read, edges, symmetry):
-    file, network = io.BytesIO(), nx.empty_graph(4)
+    network = nx.empty_graph(4)
     network.add_weighted_edges_from([(0, 1, 3), (1, 2, 4)])
+    file = io.BytesIO()
     scipy.io.mmwrite(file, nx.to_scipy_sparse_array(network), symmetry=symmetry)
     graph = read(file.getvalue())
     assert edges(graph) == {("1", "2"): 3, ("2", "3"): 4} and len(graph.topology.nodes) == 4

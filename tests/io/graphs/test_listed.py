@@ -54,19 +54,22 @@ def test_a_file_with_no_rows(read, edges, content, flags):
 @pytest.mark.parametrize("rows", [0, 2])
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx", "graphml", "gexf", "gml", "net", "frame"])
 def test_other_formats_with_rows_and_without(tmp_path, edges, suffix, rows):
-    frame = pd.DataFrame({"source": ["Ann", "Ann"], "target": ["i", "Stranger"], "weight": [3, 5]})[
-        :rows
-    ]
-    graph, path = nx.from_pandas_edgelist(frame, edge_attr=True), tmp_path / f"ties.{suffix}"
+    frame = pd.DataFrame({"source": ["Ann", "Ann"], "target": ["i", "Stranger"], "weight": [3, 5]})
+    frame = frame[:rows]
+    network = nx.from_pandas_edgelist(frame, edge_attr=True)
+    path = tmp_path / f"ties.{suffix}"
     writers = {
         "parquet": frame.to_parquet,
         "xlsx": lambda path: frame.to_excel(path, index=False),
-        "net": lambda path: nx.write_pajek(graph, path),
+        "net": lambda path: nx.write_pajek(network, path),
         "frame": lambda path: None,
     }
-    writers.get(suffix, lambda path: getattr(nx, f"write_{suffix}")(graph, path))(path)
-    found = io.read_graph(frame if suffix == "frame" else path, nodes=NODES)
-    assert edges(found) == ({("Ann", "i"): 3} if rows else {})
+    if suffix in writers:
+        writers[suffix](path)
+    else:
+        getattr(nx, f"write_{suffix}")(network, path)
+    graph = io.read_graph(frame if suffix == "frame" else path, nodes=NODES)
+    assert edges(graph) == ({("Ann", "i"): 3} if rows else {})
 
 
 def test_mirrored_entries_of_a_sparse_matrix_decide_nothing(read, edges):
@@ -75,8 +78,8 @@ def test_mirrored_entries_of_a_sparse_matrix_decide_nothing(read, edges):
         ("2\n1 2 5\n2 1 5\n", {}),
         ("3\n1 2 5\n2 1 5\n1 3 1\n", {("1", "3"): 1}),
     ):
-        found = read(start + entries, nodes=NODES, directed=False)
-        assert edges(found) == {("1", "2"): 5} | expected
+        graph = read(start + entries, nodes=NODES, directed=False)
+        assert edges(graph) == {("1", "2"): 5} | expected
     with pytest.raises(InputError, match="--symmetric"):
         read(start + "2\n1 2 5\n2 1 5\n", nodes=NODES)
 
@@ -158,10 +161,8 @@ def test_baskets_count_an_item_once_and_leave_strays_out(tmp_path):
     )
     with pytest.warns(FairjaxWarning, match="'secret'"):
         baskets = io.read_baskets(path, NODES, person="customer", item="item")
-    assert [[baskets.nodes[i] for i in row.nonzero()[0]] for row in baskets.holdings.toarray()] == [
-        ["Ann", "Bo b"],
-        ["Zoë"],
-    ]
+    items = [[baskets.nodes[i] for i in row.nonzero()[0]] for row in baskets.holdings.toarray()]
+    assert items == [["Ann", "Bo b"], ["Zoë"]]
     for content in ("", "day;Customer;item\n"):
         path.write_text(content)
         assert not io.read_baskets(path, NODES, person="customer", item="item").holdings.nnz

@@ -17,7 +17,7 @@ PAIRS = [("1", "2"), ("2", "3"), ("Ann", "Zoë"), ("1", "2"), ("3", "Ann"), ("Zo
 
 
 def rows(template, head="", mark=","):
-    lines = (template.format(u=u, v=v, w=at % 3 + 1) for at, (u, v) in enumerate(PAIRS))
+    lines = (template.format(u=u, v=v, w=index % 3 + 1) for index, (u, v) in enumerate(PAIRS))
     return [line.replace(",", mark).encode() for line in (*head.splitlines(), *lines)]
 
 
@@ -59,7 +59,7 @@ WORDS = [
     "item",
     "customer",
 ]
-ODD = [
+ODD_BYTES = [
     b'"',
     b'"a',
     b"\xe9",
@@ -72,7 +72,7 @@ ODD = [
     b"",
     b"{}",
 ]
-CELLS = st.sampled_from([word.encode() for word in WORDS] + ODD) | st.binary(max_size=4)
+CELLS = st.sampled_from([word.encode() for word in WORDS] + ODD_BYTES) | st.binary(max_size=4)
 ROWS = st.builds(
     bytes.join, st.sampled_from([b",", b", ", b";", b"\t", b" "]), st.lists(CELLS, max_size=4)
 )
@@ -95,7 +95,7 @@ CRAFTED = [
 
 
 @pytest.fixture(scope="module")
-def seen(tmp_path_factory, edges):
+def mechanism_input(tmp_path_factory, edges):
     """What the mechanism is given: each pair's weight, or each person's items."""
     path = tmp_path_factory.mktemp("rows") / "data.csv"
 
@@ -111,10 +111,11 @@ def seen(tmp_path_factory, edges):
     return lambda lines, unit, flags: read(b"\n".join(lines) + b"\n", unit, **flags)
 
 
-def check(seen, unit, lines, flags, row, place):
-    before = seen(lines, unit, flags)
+def check(mechanism_input, unit, lines, flags, row, place):
+    """Checks that one more row moves the data by one unit at most. Returns whether it is read."""
+    before = mechanism_input(lines, unit, flags)
     try:
-        after = seen([*lines[:place], row, *lines[place:]], unit, flags)
+        after = mechanism_input([*lines[:place], row, *lines[place:]], unit, flags)
     except InputError:
         return False
     if unit == "person":
@@ -130,22 +131,24 @@ def check(seen, unit, lines, flags, row, place):
 @pytest.mark.parametrize("unit", FILES)
 @hypothesis.settings(max_examples=60, phases=[hypothesis.Phase.generate])
 @hypothesis.given(st.integers(0, 99), ROWS, st.sampled_from([0, 0, 1, 2, 5, 9]))
-def test_any_row(seen, unit, file, row, place):
-    check(seen, unit, *FILES[unit][file % len(FILES[unit])], row, place)
+def test_any_row(mechanism_input, unit, file, row, place):
+    check(mechanism_input, unit, *FILES[unit][file % len(FILES[unit])], row, place)
 
 
 @pytest.mark.parametrize("unit", ["event", "person"])
-def test_rows_that_are_made_to_change_the_layout(seen, unit):
+def test_rows_that_are_made_to_change_the_layout(mechanism_input, unit):
     cases = itertools.product(FILES[unit], CRAFTED, (0, 4))
-    accepted = [check(seen, unit, *file, row, place) for file, row, place in cases]
+    accepted = [check(mechanism_input, unit, *file, row, place) for file, row, place in cases]
     assert 0 < sum(accepted) < len(accepted)
 
 
 @pytest.mark.parametrize("unit", FILES)
-def test_an_ordinary_row_is_accepted(seen, unit):
-    assert all(check(seen, unit, lines, flags, lines[-1], 4) for lines, flags in FILES[unit])
+def test_an_ordinary_row_is_accepted(mechanism_input, unit):
+    assert all(
+        check(mechanism_input, unit, lines, flags, lines[-1], 4) for lines, flags in FILES[unit]
+    )
 
 
-def test_two_stray_quotes_swallow_no_row_between_them(seen):
+def test_two_stray_quotes_swallow_no_row_between_them(mechanism_input):
     with pytest.raises(InputError, match="line 2: a quote is never closed"):
-        seen([b"from,to,note", b'1,2,"a', b"2,3,b", b'3,1,c"'], "event", {})
+        mechanism_input([b"from,to,note", b'1,2,"a', b"2,3,b", b'3,1,c"'], "event", {})

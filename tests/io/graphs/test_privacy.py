@@ -22,6 +22,8 @@ PAIRS = list(itertools.combinations(range(6), 2))
 
 
 def listed(template, head="", foot="", names=NAMES, mark="."):
+    """A writer of an edge a line. In the template, u and v are names, and i and j are numbers."""
+
     def write(rows):
         lines = (
             template.format(
@@ -35,6 +37,7 @@ def listed(template, head="", foot="", names=NAMES, mark="."):
 
 
 def without_ones(write, written, left=""):
+    """A writer that leaves out the weights of 1, as some formats allow."""
     return lambda rows: write(rows).replace(written, left)
 
 
@@ -60,7 +63,8 @@ def typed(rows):
 
 
 def workbook(rows):
-    typed(rows).to_excel(file := io.BytesIO(), index=False)
+    file = io.BytesIO()
+    typed(rows).to_excel(file, index=False)
     return file.getvalue()
 
 
@@ -114,6 +118,7 @@ WEIGHTS = st.sampled_from([1, 1, 1, 0, 2, 3, 7, 0.75, 1250.5, 2019, 1.7e9])
 
 
 def public(graph):
+    """All that a release under the unit "weight" reveals without noise."""
     topology = graph.topology
     ends = topology.sources.tolist(), topology.targets.tolist()
     return topology.nodes, ends, topology.from_events, graph.min_weight
@@ -127,7 +132,8 @@ def test_neighbors_differ_in_one_weight_alone(read, form, weights, changed, orde
     hypothesis.assume({*weights, changed} != {1.7e9} and len({*weights[1:]} - {1.7e9}))
     before = [(*pair, w) for pair, w in zip(PAIRS, weights, strict=True)]
     after = [(*PAIRS[0], changed), *before[1:]]
-    first, second = read(FORMATS[form](before)), read(FORMATS[form]([after[i] for i in order]))
+    first = read(FORMATS[form](before))
+    second = read(FORMATS[form]([after[i] for i in order]))
     assert public(first) == public(second) and len(first.topology.nodes) == 6
     assert sorted(first.weights - 9 * (form == "both ways")) == sorted(weights)
     assert np.abs(first.weights - second.weights).sum() == abs(weights[0] - changed)
@@ -150,8 +156,8 @@ def test_awkward_neighbors_agree_unless_one_is_refused(
 ):
     after = random.sample([(*rows[0][:2], changed), *rows[1:]], len(rows))
     texts = [
-        pd.DataFrame(r).iloc[:, :width].to_csv(sep=separator, header=False, index=False)
-        for r in (rows, after)
+        pd.DataFrame(table).iloc[:, :width].to_csv(sep=separator, header=False, index=False)
+        for table in (rows, after)
     ]
     try:
         first, second = map(read, texts)
@@ -164,25 +170,17 @@ def test_awkward_neighbors_agree_unless_one_is_refused(
 def test_with_the_same_noisy_weights_a_release_is_the_same_bytes(
     run, files_in, tmp_path, monkeypatch, form
 ):
-    def release(*given, **terms):
-        real = secure(*given, **terms)
+    def release(*args, **kwargs):
+        real = secure(*args, **kwargs)
         return sealed(dataclasses.replace(real, weights=np.arange(15.0) % 4, release_id="random"))
 
-    secure, rows = hierarchy.release, [(*pair, 1) for pair in PAIRS]
+    secure = hierarchy.release
+    rows = [(*pair, 1) for pair in PAIRS]
     monkeypatch.setattr(hierarchy, "release", release)
     for name, listing in {"a": rows, "b": [*rows[:0:-1], (*PAIRS[0], 2)]}.items():
         (tmp_path / "graph").write_text(FORMATS[form](listing))
-        assert (
-            run(
-                "tree",
-                tmp_path / "graph",
-                "--epsilon=1",
-                "--protect=weight",
-                "--out",
-                tmp_path / name,
-            )[0]
-            == 0
-        )
+        flags = "--epsilon=1", "--protect=weight", "--out", tmp_path / name
+        assert run("tree", tmp_path / "graph", *flags)[0] == 0
     assert files_in(tmp_path / "a") == files_in(tmp_path / "b")
     assert json.loads((tmp_path / "a" / "privacy.json").read_text())["private"]
 
@@ -262,17 +260,19 @@ def test_a_flag_is_never_outvoted(read, edges):
     assert edges(read("a,b,1700000001\n", weight=3)) == {("a", "b"): 1700000001}
 
 
-def test_ties_in_both_directions_are_refused_until_it_is_said_what_they_are(run, tmp_path):
+def test_ties_in_both_directions_are_refused_until_it_is_stderr_what_they_are(run, tmp_path):
     (tmp_path / "g.csv").write_text("source,target,weight\na,b,5\nb,a,5\nb,c,3\nc,b,3\n")
     tree = "tree", tmp_path / "g.csv", "--epsilon=30", "--protect=weight", "--out"
-    status, _, said = run(*tree, tmp_path / "0")
-    assert status == 2 and "--symmetric" in said and "--directed" in said
+    status, _, stderr = run(*tree, tmp_path / "0")
+    assert status == 2 and "--symmetric" in stderr and "--directed" in stderr
     for flag, times in (("--directed", 2), ("--symmetric", 1)):
-        assert run(*tree, out := tmp_path / str(times), flag)[0] == 0
+        out = tmp_path / str(times)
+        assert run(*tree, out, flag)[0] == 0
         assert float(run("cost", tmp_path / "g.csv", out, flag)[1]) == times * (2 * 5 + 3 * 3)
 
 
 def test_which_way_events_went_is_not_public(read, edges):
-    one_way, both = read("from,to\na,b\n"), read("from,to\na,b\nb,a\n", directed=True)
+    one_way = read("from,to\na,b\n")
+    both = read("from,to\na,b\nb,a\n", directed=True)
     assert public(one_way) == public(both)
     assert edges(read("from,to\na,b\nb,a\nb,c\n", directed=False)) == {("a", "b"): 1, ("b", "c"): 1}

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
 NODES = ["ann", "bo", "cy", "zoë"]
 TIES = [("ann", "bo", 4), ("bo", "cy", 2), ("ann", "cy", 7), ("cy", "zoë", 3)]
-WEIGHTS, ONES = {(u, v): w for u, v, w in TIES}, {(u, v): 1 for u, v, _ in TIES}
+WEIGHTS = {(u, v): w for u, v, w in TIES}
+ONES = {(u, v): 1 for u, v, _ in TIES}
 
 
 def table(template, head=""):
@@ -23,9 +24,10 @@ def table(template, head=""):
 
 
 def offered(error):
+    """The flags that a refusal suggests, as the command would parse them."""
     words = shlex.split(str(error.value).rpartition("To read it so, give ")[2])
-    given = vars(make_parser().parse_args(["cost", "graph", "tree", *words]))
-    return {name: given[name] for name in Flags._fields}
+    parsed = vars(make_parser().parse_args(["cost", "graph", "tree", *words]))
+    return {name: parsed[name] for name in Flags._fields}
 
 
 @pytest.mark.parametrize(
