@@ -2,22 +2,23 @@
 
 from fairjax.errors import InputError
 
-LEAST_SHOWN = 10
-MOST_PUBLIC_LEVELS = 200  # Of a category in a public schema.
+LEAST_SHOWN = 10  # No output names a value, or gives a figure, that rests on fewer people.
+MOST_PUBLIC_LEVELS = 200  # The most categories that a public schema lists for a column.
 
 LIMITS = {
     "rows": 5_000_000,
     "columns": 5_000,
-    "cells": 200_000_000,  # Of a table in a file.
-    "values": 1 << 30,  # Of the inputs once encoded, and of the [rows, k] assignments: 4 GB each.
+    "cells": 200_000_000,  # Rows times columns, for a table in a file.
+    # Entries in the encoded inputs, and in the [rows, k] assignments: 4 GB each.
+    "values": 1 << 30,
     "groups": 64,
-    "combinations": 1_000,  # Of groups that are balanced separately.
+    "combinations": 1_000,  # Combinations of groups that are balanced separately.
     "clusters": 1_000,
     "classes": 10_000,
     "nodes": 5_000_000,
     "edges": 50_000_000,
-    "pixels": 120_000_000,  # Of one picture.
-    "bytes": 2 << 30,  # Of one file once unpacked.
+    "pixels": 120_000_000,  # In one picture.
+    "bytes": 2 << 30,  # In one file, once unpacked.
 }
 _REMEDIES = {
     "columns": "Leave some out",
@@ -29,12 +30,22 @@ _REMEDIES = {
     "edges": "Split the graph",
     "pixels": "Make it smaller",
 }
+_DEFAULT_REMEDY = "Use a sample, or work on it in parts"
 
 
 def check(kind: str, count: int, subject: object) -> None:
-    """Refuses a count past the limit of its kind. `subject` is what has so many."""
+    """Refuses an input that is too large.
+
+    Args:
+        kind: What is counted; a key of `LIMITS`.
+        count: How many there are, or how many have been seen so far.
+        subject: What the message calls the input, such as a path or "The table".
+
+    Raises:
+        InputError: If the count is over the limit.
+    """
     if count > LIMITS[kind]:
         raise InputError(
             f"{subject} has {count:,} {kind} or more, and the limit is {LIMITS[kind]:,}. "
-            f"{_REMEDIES.get(kind, 'Use a sample, or work on it in parts')}."
+            f"{_REMEDIES.get(kind, _DEFAULT_REMEDY)}."
         )
