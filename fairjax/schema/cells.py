@@ -1,4 +1,4 @@
-"""One column's cells. Each has its own type and its own text, whatever the others hold."""
+"""One column's cells. A cell's type and text never depend on what the other cells hold."""
 
 import dataclasses
 import datetime
@@ -18,11 +18,17 @@ from fairjax.schema import dates, numerals
 
 TEXT = pd.StringDtype("pyarrow")
 
-_EXACT_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+# pandas' nullable integers stay exact beside a null, where NumPy's would become floats.
+_DTYPE_OF_ARROW_TYPE = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.uint64(): pd.UInt64Dtype(),
+    pa.string(): TEXT,
+    pa.large_string(): TEXT,
+}
 
 
 class Type(enum.IntEnum):
-    """What a cell holds. A boolean is text; a list, or bytes that are no UTF-8, are `OTHER`."""
+    """What a cell holds. A boolean is `TEXT`; a list, or bytes that are not UTF-8, are `OTHER`."""
 
     EMPTY = 0
     TEXT = 1
@@ -32,16 +38,16 @@ class Type(enum.IntEnum):
     OTHER = 5
 
 
-_TYPE_OF_DTYPE = dict.fromkeys("iuf", Type.NUMBER) | {"M": Type.DATE, "m": Type.DURATION}
+_TYPE_OF_DTYPE_KIND = dict.fromkeys("iuf", Type.NUMBER) | {"M": Type.DATE, "m": Type.DURATION}
 
 
 class Metadata(NamedTuple):
-    """What a file of SPSS, Stata or SAS declares of one column.
+    """What an SPSS, Stata or SAS file declares about one column.
 
     Attributes:
-        labels: What codes stand for.
-        missing_codes: The codes that it declares missing.
-        is_missing: [n] whether each cell is among those, or in a range that it declares missing.
+        labels: The label of each code.
+        missing_codes: The codes that the file declares missing.
+        is_missing: [n] whether each cell is such a code, or in a range that is declared missing.
     """
 
     labels: Mapping[str, str] = {}
@@ -50,12 +56,12 @@ class Metadata(NamedTuple):
 
 
 class Distinct(NamedTuple):
-    """Cells as text, with each spelling stored once.
+    """A column as dictionary-encoded text, so that each spelling is parsed only once.
 
     Attributes:
-        codes: [n] the place of each cell's text.
-        texts: Stripped. An empty cell has "".
-        unstripped: The same texts as they were written.
+        codes: [n] each cell's index into `texts`.
+        texts: [m] the texts, stripped of surrounding whitespace. An empty cell has "".
+        unstripped: [m] the same texts as they were written.
     """
 
     codes: np.ndarray
@@ -64,13 +70,18 @@ class Distinct(NamedTuple):
 
     @property
     def counts(self) -> np.ndarray:
-        """The number of cells that have each text."""
+        """[m] the number of cells that have each text."""
         return np.bincount(self.codes, minlength=len(self.texts))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cells:
-    """A column of any dtype, and what its file declares of it."""
+    """A column of any dtype, with cached views of its cells as types, amounts and texts.
+
+    Attributes:
+        source: [n] the column as it came.
+        metadata: What the column's file declares about it.
+    """
 
     source: pd.Series
     metadata: Metadata = dataclasses.field(default_factory=Metadata)
@@ -80,24 +91,26 @@ class Cells:
 
     @functools.cached_property
     def column(self) -> pd.Series:
-        """The same values as text, numbers, times, categories or objects, by their dtype alone."""
+        """The source as text, numbers, times, categories or objects, chosen by its dtype alone."""
         return _with_plain_dtype(self.source)
 
     @property
     def is_categorical(self) -> bool:
-        """Whether the column's own type says that it holds categories."""
+        """Whether the column's dtype says that it holds categories."""
         return isinstance(self.column.dtype, pd.CategoricalDtype)
 
     @functools.cached_property
     def types(self) -> np.ndarray:
         """[n] each cell's `Type`."""
+        column = self.column
         if self.is_categorical:
-            return np.append(self._categories.types, Type.EMPTY)[self.column.array.codes]
-        is_empty = pd.isna(self.column.array)
-        if self.column.dtype == object:
-            types = np.fromiter(map(_type_of, self.column), np.int8, len(self))
+            # An empty cell has the code -1, which selects the appended entry.
+            return np.append(self._categories.types, Type.EMPTY)[column.array.codes]
+        is_empty = pd.isna(column.array)
+        if column.dtype == object:
+            types = np.fromiter(map(_type_of, column), np.int8, len(self))
             return np.where(is_empty, Type.EMPTY, types)
-        return np.where(is_empty, Type.EMPTY, _TYPE_OF_DTYPE.get(self.column.dtype.kind, Type.TEXT))
+        return np.where(is_empty, Type.EMPTY, _TYPE_OF_DTYPE_KIND.get(column.dtype.kind, Type.TEXT))
 
     @functools.cached_property
     def has_text(self) -> bool:
@@ -106,19 +119,23 @@ class Cells:
 
     @functools.cached_property
     def usual_type(self) -> Type:
-        """The type of most of the cells that hold anything."""
+        """The commonest type among the cells that are not empty."""
         counts = np.bincount(self.types, minlength=len(Type))
         counts[Type.EMPTY] = 0
         return Type(int(counts.argmax()))
 
     @functools.cached_property
     def amounts(self) -> np.ndarray:
-        """[n] float64: a number, a date's microseconds since 1970 or a duration's, or NaN."""
-        column, amounts = self.column, np.full(len(self), np.nan)
+        """[n] float64 values of the typed cells, with NaN for all others, including text.
+
+        A duration is in microseconds, and a date in microseconds since 1970.
+        """
+        column = self.column
         if self.is_categorical:
             return np.append(self._categories.amounts, np.nan)[column.array.codes]
         if column.dtype.kind in "iuf":
             return column.to_numpy(float, na_value=np.nan)
+        amounts = np.full(len(self), np.nan)
         is_typed = (self.types >= Type.NUMBER) & (self.types <= Type.DURATION)
         if column.dtype.kind in "mM":
             times = column.to_numpy()[is_typed]
@@ -129,24 +146,25 @@ class Cells:
 
     @functools.cached_property
     def distinct(self) -> Distinct:
-        """The cells as text."""
+        """The cells as dictionary-encoded text."""
         column = self.column
         if self.is_categorical:
-            inner = self._categories.distinct
-            codes = np.append(inner.codes, len(inner.texts))[column.array.codes]
-            texts = pa.array([*inner.unstripped.to_pylist(), ""], pa.large_string())
-        elif column.dtype == object:  # Hashing would take 1, 1.0 and True for one value.
-            is_filled = self.types != Type.EMPTY
-            each = [
-                text_of(cell) if has else "" for cell, has in zip(column, is_filled, strict=True)
+            categories = self._categories.distinct
+            codes = np.append(categories.codes, len(categories.texts))[column.array.codes]
+            texts = pa.array([*categories.unstripped.to_pylist(), ""], pa.large_string())
+        elif column.dtype == object:
+            # Each cell is written out first, since hashing takes 1, 1.0 and True for one value.
+            is_empty = self.types == Type.EMPTY
+            cell_texts = [
+                "" if empty else text_of(cell) for cell, empty in zip(column, is_empty, strict=True)
             ]
-            codes, texts = _encoded(pa.array(each, pa.large_string()))
+            codes, texts = _dictionary_encode(pa.array(cell_texts, pa.large_string()))
         elif column.dtype == TEXT or column.dtype.kind in "iu":
-            codes, texts = _encoded(pa.array(column.array).cast(pa.large_string()))
+            codes, texts = _dictionary_encode(pa.array(column.array).cast(pa.large_string()))
         else:
             codes, values = pd.factorize(column.array)
             texts = pa.array([*map(text_of, values), ""], pa.large_string())
-            codes = codes % len(texts)
+            codes = codes % len(texts)  # Sends an empty cell's -1 to the final "".
         return Distinct(codes, pc.utf8_trim_whitespace(texts), texts)
 
     @functools.cached_property
@@ -155,30 +173,39 @@ class Cells:
         return numerals.read(self.distinct.texts)
 
     def as_numbers(self) -> np.ndarray:
-        """[n] floats if the column holds only typed numbers and gaps, and else its own values."""
+        """Returns [n] floats if every cell is a typed number or empty, and else the cells."""
         are_numbers = np.isin(self.types, (Type.EMPTY, Type.NUMBER)).all()
         return self.amounts if are_numbers else self.column.to_numpy()
 
     def texts(self) -> pd.Series:
-        """Each cell's stripped text."""
+        """Returns each cell's stripped text, with "" for an empty cell."""
         codes, texts, _ = self.distinct
         return pd.Series(pd.array(texts.take(codes), TEXT), self.source.index)
 
     @functools.cached_property
     def _categories(self) -> "Cells":
+        """The categories of a categorical column, with one cell for each."""
         return Cells(pd.Series(self.column.array.categories))
 
 
 def text_of(cell: Any) -> str:
-    """The text of one cell that is not empty. A whole number has no decimals, whatever its type."""
+    """Writes one cell as text.
+
+    Args:
+        cell: A value of any type that is not empty.
+
+    Returns:
+        The text. A whole number has no decimals, whatever its type, so 1 and 1.0 are both "1".
+    """
     match _type_of(cell):
         case Type.NUMBER if isinstance(cell, numbers.Integral):
             return str(cell)
         case Type.NUMBER if isinstance(cell, decimal.Decimal):
-            return f"{cell:f}".rstrip("0").removesuffix(".") if "." in f"{cell:f}" else f"{cell:f}"
+            digits = f"{cell:f}"
+            return digits.rstrip("0").removesuffix(".") if "." in digits else digits
         case Type.NUMBER:
             number = cell if isinstance(cell, np.floating) else float(cell)
-            return np.format_float_positional(number + 0, trim="-")
+            return np.format_float_positional(number + 0, trim="-")  # Adding 0 turns -0.0 into 0.0.
         case Type.DATE:
             return dates.date_text(_amount_of(cell))
         case Type.DURATION:
@@ -191,16 +218,26 @@ def text_of(cell: Any) -> str:
 
 
 def lossless_text(cell: Any) -> str:
-    """`text_of`, which reads back as the same value under either decimal mark; "" for None."""
-    text = "" if cell is None else text_of(cell)
-    # A last zero tells 1.234 from a thousand and more.
-    return text + "0" * (text[-4:-3] == "." and _type_of(cell) == Type.NUMBER)
+    """Writes one cell as text that reads back as the same value under either decimal mark.
+
+    Args:
+        cell: A value of any type, or None.
+
+    Returns:
+        The result of `text_of`, or "" for None. A number with three decimals gets a fourth, since
+        1.234 could be read as over a thousand, and 1.2340 can't.
+    """
+    if cell is None:
+        return ""
+    text = text_of(cell)
+    has_three_decimals = text[-4:-3] == "." and _type_of(cell) == Type.NUMBER
+    return text + "0" if has_three_decimals else text
 
 
 def _type_of(cell: Any) -> Type:
     if isinstance(cell, bytes | bytearray):
-        is_text = cell.decode(errors="ignore").encode() == cell
-        return Type.TEXT if is_text else Type.OTHER
+        is_utf8 = cell.decode(errors="ignore").encode() == cell
+        return Type.TEXT if is_utf8 else Type.OTHER
     return _type_of_class(cell.__class__)
 
 
@@ -218,6 +255,7 @@ def _type_of_class(cls: type) -> Type:
 
 
 def _amount_of(cell: Any) -> float:
+    """A typed number as a float, or NaN if it is too large; a date or duration in microseconds."""
     if _type_of(cell) != Type.NUMBER:
         return dates.microseconds(cell)
     try:
@@ -226,13 +264,18 @@ def _amount_of(cell: Any) -> float:
         return np.nan
 
 
-def _encoded(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    whole = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    encoded = (whole.fill_null("") if whole.null_count else whole).dictionary_encode()
+def _dictionary_encode(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """[n] indices, and the distinct texts that they point to. A null becomes the empty text."""
+    if isinstance(texts, pa.ChunkedArray):
+        texts = texts.combine_chunks()
+    if texts.null_count:
+        texts = texts.fill_null("")
+    encoded = texts.dictionary_encode()
     return encoded.indices.to_numpy(), encoded.dictionary
 
 
 def _with_plain_dtype(column: pd.Series) -> pd.Series:
+    """Reduces pandas' many dtypes to numbers, times without a zone, text, categories or objects."""
     if isinstance(column.dtype, pd.ArrowDtype):
         column = _from_arrow(pa.array(column))
     if isinstance(column.dtype, pd.SparseDtype):
@@ -249,12 +292,13 @@ def _with_plain_dtype(column: pd.Series) -> pd.Series:
 
 
 def _from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """Converts an Arrow column to pandas without losing the digits of a long integer."""
     if pa.types.is_dictionary(array.type):
         return _from_arrow(array.cast(array.type.value_type)).astype("category")
-    if pa.types.is_decimal(array.type):  # Through text, which rounds once and keeps long ids whole.
+    if pa.types.is_decimal(array.type):
+        # Going through text rounds only once, and keeps long ids whole.
         texts = array.cast(pa.string())
         array = texts.cast(pa.float64()) if array.type.scale else texts
-    if pa.types.is_integer(array.type):  # Beside a gap, pandas would make them floats.
+    if pa.types.is_integer(array.type):
         array = array.cast(pa.uint64() if array.type == pa.uint64() else pa.int64())
-    dtypes = _EXACT_INTEGERS | dict.fromkeys((pa.string(), pa.large_string()), TEXT)
-    return array.to_pandas(date_as_object=False, types_mapper=dtypes.get)
+    return array.to_pandas(date_as_object=False, types_mapper=_DTYPE_OF_ARROW_TYPE.get)

@@ -1,4 +1,4 @@
-"""Brings tables and columns from any library to pandas, and pairs their rows."""
+"""Converts tables and columns from any library to pandas, and pairs their rows."""
 
 import contextlib
 import sys
@@ -14,145 +14,215 @@ from fairjax import limits
 from fairjax.errors import InputError, note
 from fairjax.schema import vectors
 
-GUESSED_HEADER = "guessed_header"  # The key in `attrs` of a title that may really be a value.
+# The key in a frame's `attrs` for a column title that may really be the first value.
+GUESSED_HEADER = "guessed_header"
 
 _OBJECT = np.dtype(object)
 
 
 def as_frame(data: Any) -> pd.DataFrame | None:
-    """Named columns as a pandas DataFrame with one level of names, or None for anything else.
+    """Converts anything that has named columns to a pandas DataFrame.
 
-    It takes pandas, polars and Arrow, a dict of columns, a list of dicts and a structured array.
+    Args:
+        data: A pandas, polars or Arrow table, a dict of columns, a list of dicts, a structured
+            array, or anything else.
+
+    Returns:
+        A DataFrame with one level of column names, or None if the data has no named columns.
+
+    Raises:
+        InputError: If a dict's columns differ in length, or a list of dicts is over the limits.
     """
     if isinstance(data, pd.DataFrame):
         if data.columns.nlevels == 1:
             return data
-        return data.set_axis([" ".join(map(str, parts)).strip() for parts in data.columns], axis=1)
+        joined_names = [" ".join(map(str, parts)).strip() for parts in data.columns]
+        return data.set_axis(joined_names, axis=1)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
-    if isinstance(data, Mapping):  # SciPy's DOK format is one too.
-        return None if is_sparse(data) else _from_columns(data)
+    if isinstance(data, Mapping):
+        return None if is_sparse(data) else _from_columns(data)  # SciPy's DOK format is a Mapping.
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         return from_records(data)
     if isinstance(data, pa.RecordBatch):
         data = pa.table(data)
-    native = nw.from_native(data, pass_through=True)
-    if isinstance(native, nw.LazyFrame):
-        native = native.collect()
-    if not isinstance(native, nw.DataFrame):
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
         return None
-    # Arrow has no such integers. As text, they are typed like a file's.
-    too_long = [name for name, kind in native.schema.items() if kind in (nw.Int128, nw.UInt128)]
-    texts = [nw.col(name).cast(nw.String) for name in too_long]
-    return from_arrow(native.with_columns(texts).to_arrow())
+    # Arrow has no 128-bit integers. As text, they are typed as they would be in a file.
+    too_wide = [name for name, dtype in frame.schema.items() if dtype in (nw.Int128, nw.UInt128)]
+    as_text = [nw.col(name).cast(nw.String) for name in too_wide]
+    return from_arrow(frame.with_columns(as_text).to_arrow())
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """An Arrow table with its types, less any unnamed index that pandas stored in it."""
-    kept = [i for i, name in enumerate(table.column_names) if not is_stored_index(name)]
-    return table.select(kept).replace_schema_metadata().to_pandas(types_mapper=pd.ArrowDtype)
+    """Converts an Arrow table to pandas with its Arrow types, dropping any stored unnamed index."""
+    positions = [
+        position for position, name in enumerate(table.column_names) if not is_stored_index(name)
+    ]
+    return table.select(positions).replace_schema_metadata().to_pandas(types_mapper=pd.ArrowDtype)
 
 
 def is_stored_index(name: str) -> bool:
-    """Whether this is what pandas calls an unnamed index in Arrow and Parquet."""
+    """Whether a column's name is the one that pandas gives an unnamed index in Arrow or Parquet."""
     return name.startswith("__index_level_")
 
 
 def as_column(values: Any) -> Any:
-    """A polars or Arrow column, or a masked array, as a pandas Series. Anything else as it is."""
-    if isinstance(values, pd.api.extensions.ExtensionArray):  # Such as the result of `pd.cut`.
+    """Converts a column of another library to pandas.
+
+    Args:
+        values: A polars or Arrow column, a masked array, a pandas array such as the result of
+            `pd.cut`, or anything else.
+
+    Returns:
+        A pandas Series for the listed types. Anything else is returned unchanged.
+    """
+    if isinstance(values, pd.api.extensions.ExtensionArray):
         return pd.Series(values)
     if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
         return pd.Series(values.tolist())
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pd.Series(pd.arrays.ArrowExtensionArray(values))
-    native = nw.from_native(values, allow_series=True, pass_through=True)
-    if isinstance(native, nw.Series) and not isinstance(values, pd.Series):
-        return as_frame(native.to_frame()).iloc[:, 0].rename(native.name or None)  # type: ignore[union-attr]
+    series = nw.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(series, nw.Series) and not isinstance(values, pd.Series):
+        frame: Any = as_frame(series.to_frame())
+        return frame.iloc[:, 0].rename(series.name or None)
     return values
 
 
 def is_sparse(data: Any) -> bool:
-    """Whether this is a SciPy sparse array. None can come from a module that was never imported."""
+    """Whether the data is a SciPy sparse array."""
+    # If nothing has imported the module, no such array exists, and the import can be saved.
     sparse = sys.modules.get("scipy.sparse")
     return bool(sparse and sparse.issparse(data))
 
 
 def aligned(**arguments: Any) -> list[Any]:
-    """The arguments, with the rows of all pandas objects in the order of the first one's.
+    """Puts the rows of all pandas arguments in the order of the first pandas argument.
 
-    Rows are paired by their labels where two objects have the same ones, and else by position.
+    Rows are paired by their labels where two objects have the same unique labels. Otherwise they
+    stay paired by position, with a note if the objects are of one length and their labels differ.
+
+    Args:
+        **arguments: Columns and tables of any type, under the names that a note should use.
+
+    Returns:
+        The arguments in their given order, with the rows of some reordered.
     """
-    labeled = {n: v for n, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)}
-    first, *others = labeled or [""]
-    for name in others:
-        ours, theirs = labeled[first].index, labeled[name].index
-        if len(ours) != len(theirs) or ours.equals(theirs):
+    indexed = {
+        name: value
+        for name, value in arguments.items()
+        if isinstance(value, pd.Series | pd.DataFrame)
+    }
+    if not indexed:
+        return list(arguments.values())
+    first_name, *other_names = indexed
+    reference = indexed[first_name].index
+    for name in other_names:
+        index = indexed[name].index
+        if len(index) != len(reference) or reference.equals(index):
             continue
-        comparable = ours.is_unique and theirs.is_unique and ours.nlevels == theirs.nlevels
-        if comparable and ((rows := theirs.get_indexer(ours)) >= 0).all():
-            arguments[name] = labeled[name].iloc[rows]
+        rows = _rows_in_order(index, reference)
+        if rows is not None:
+            arguments[name] = indexed[name].iloc[rows]
         else:
             note(
-                f"The row labels of {name} don't match those of {first} one to one, so the rows "
-                "were paired by position."
+                f"The row labels of {name} don't match those of {first_name} one to one, so the "
+                "rows were paired by position."
             )
-    return [*arguments.values()]
+    return list(arguments.values())
+
+
+def _rows_in_order(index: pd.Index, reference: pd.Index) -> np.ndarray | None:
+    """[n] where each label of `reference` is in `index`, or None unless they match one to one."""
+    if not (reference.is_unique and index.is_unique and reference.nlevels == index.nlevels):
+        return None
+    rows = index.get_indexer(reference)
+    return rows if (rows >= 0).all() else None
 
 
 def _from_columns(data: Mapping[Any, Any]) -> pd.DataFrame:
     columns = {}
-    given = aligned(**{f"the column {name!r}": values for name, values in data.items()})
-    for name, values in zip(data, given, strict=True):
+    in_order = aligned(**{f"the column {name!r}": values for name, values in data.items()})
+    for name, values in zip(data, in_order, strict=True):
         values = as_column(values)
-        if getattr(values, "ndim", 1) == 2:  # A vector in each row.
-            values = [*(values.toarray() if is_sparse(values) else np.asarray(values))]
-        columns[name] = as_series(values).reset_index(drop=True)
-    if len(lengths := {len(values): name for name, values in columns.items()}) > 1:
-        sizes = " and ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        if getattr(values, "ndim", 1) == 2:  # Each row of a matrix is one cell, a vector.
+            values = list(values.toarray() if is_sparse(values) else np.asarray(values))
+        columns[name] = _as_series(values).reset_index(drop=True)
+    name_by_length = {len(values): name for name, values in columns.items()}
+    if len(name_by_length) > 1:
+        sizes = " and ".join(f"{name!r} has {length}" for length, name in name_by_length.items())
         raise InputError(f"The columns differ in length: {sizes}. Give each a value for every row.")
     return pd.DataFrame(columns)
 
 
 def from_records(records: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
-    """A column for each key that any record has."""
+    """Builds a DataFrame from one mapping for each row.
+
+    Args:
+        records: The rows. They need not have the same keys.
+
+    Returns:
+        A column for each key that any record has, empty where a record lacks the key.
+
+    Raises:
+        InputError: If the table would have too many columns or cells.
+    """
     names = dict.fromkeys(name for record in records for name in record)
     limits.check("columns", len(names), "The table")
     limits.check("cells", len(names) * len(records), "The table")
-    columns = {name: as_series([record.get(name) for record in records]) for name in names}
+    columns = {name: _as_series([record.get(name) for record in records]) for name in names}
     return pd.DataFrame(columns, pd.RangeIndex(len(records)))
 
 
-def as_series(values: Any) -> pd.Series:
-    """A column. A list gets one dtype only if that changes no cell, as it would a long id."""
+def _as_series(values: Any) -> pd.Series:
+    """Makes a column, which keeps its cells as objects if a common dtype would change any.
+
+    For example, a long integer id beside a None would be rounded to a float.
+    """
     if not isinstance(values, list | tuple):
-        return pd.Series(values, dtype=object if getattr(values, "dtype", "") is _OBJECT else None)
-    types = {*map(type, values)} - {type(None)}
+        holds_objects = getattr(values, "dtype", None) is _OBJECT
+        return pd.Series(values, dtype=object if holds_objects else None)
+    types = set(map(type, values)) - {type(None)}
     if len(types) == 1 or types == {int, float}:
         with contextlib.suppress(UnicodeError, OverflowError):
             series = pd.Series(values)
             if series.dtype.kind != "f" or types == {float}:
                 return series
             if types <= {int, float} and not (series.abs() >= 2**53).any():
-                return series
+                return series  # Every integer is exact as a float.
     return pd.Series(values, dtype=object)
 
 
 def flattened(name: str, column: pd.Series) -> list[tuple[str, pd.Series]]:
-    """A column of records as one for each of their fields, such as `address.city`."""
+    """Splits a column of nested records into a column for each of their fields.
+
+    Args:
+        name: The column's name, such as "address".
+        column: Cells of any type. Spark's vectors, though they are records, stay whole.
+
+    Returns:
+        Pairs of a name, such as "address.city", and its column. Any cells that are not records
+        come first, under `name` itself.
+    """
     if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_struct(column.dtype.pyarrow_dtype):
-        fields = [field.name for field in column.dtype.pyarrow_dtype]
-        if vectors.is_spark_vector(fields):
+        if vectors.is_spark_vector([field.name for field in column.dtype.pyarrow_dtype]):
             return [(name, column)]
-        inner, others = column.struct.explode(), []
+        nested = column.struct.explode()
+        columns = []
     elif column.dtype == object and any(issubclass(cls, Mapping) for cls in {*map(type, column)}):
-        is_record = [isinstance(c, Mapping) and not vectors.is_spark_vector(c) for c in column]
-        inner = from_records([c if has else {} for c, has in zip(column, is_record, strict=True)])
-        rest = column.mask(np.array(is_record))
-        others = [(name, rest)] if rest.notna().any() else []
+        nested = from_records([cell if _is_record(cell) else {} for cell in column])
+        non_records = column.mask(np.array([_is_record(cell) for cell in column]))
+        columns = [(name, non_records)] if non_records.notna().any() else []
     else:
         return [(name, column)]
-    inner = inner.set_axis(column.index)
-    return others + [
-        pair for field, values in inner.items() for pair in flattened(f"{name}.{field}", values)
-    ]
+    for key, values in nested.set_axis(column.index).items():
+        columns += flattened(f"{name}.{key}", values)
+    return columns
+
+
+def _is_record(cell: Any) -> bool:
+    return isinstance(cell, Mapping) and not vectors.is_spark_vector(cell)

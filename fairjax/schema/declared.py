@@ -1,4 +1,7 @@
-"""The flags that say what a table's columns are. The command reads them without any library."""
+"""The flags that say what a table's columns are.
+
+The command builds its flags and their help from `Declared`, so this module imports no library.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

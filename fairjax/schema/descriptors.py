@@ -1,7 +1,10 @@
-"""A field as it stands in a Frictionless Table Schema. docs/schemas.md lists the properties."""
+"""Converts a field to and from its descriptor, the JSON object in a Frictionless Table Schema.
+
+"The standard" is Frictionless's. docs/schemas.md lists the properties, including fairjax's extras.
+"""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairjax.errors import suggest
@@ -11,10 +14,9 @@ from fairjax.schema.cells import text_of
 Descriptor = dict[str, Any]
 
 ROLES = ("feature", "group", "label", "weight", "kept", "left out")
-ENDS = ("minimum", "maximum")
+ENDS = ("minimum", "maximum")  # The keys of the bounds among a field's constraints.
 
-# The standard's type for each kind, and the kind for each of the standard's types.
-_TYPES = {
+_STANDARD_TYPE_OF_KIND = {
     "number": "number",
     "category": "string",
     "date": "datetime",
@@ -22,95 +24,124 @@ _TYPES = {
     "vector": "array",
     "options": "string",
 }
-_KINDS = {
+_KIND_OF_STANDARD_TYPE = {
     **dict.fromkeys(("number", "integer", "year"), "number"),
     **dict.fromkeys(("string", "boolean"), "category"),
     **dict.fromkeys(("datetime", "date", "yearmonth"), "date"),
     **dict.fromkeys(("duration", "time"), "duration"),
-    **dict.fromkeys(("any", "object", "geopoint", "geojson")),
+    **dict.fromkeys(("any", "object", "geopoint", "geojson")),  # None: the kind is inferred.
     "array": "vector",
     "list": "options",
 }
+_OTHER_MARK = {".": ",", ",": "."}  # Whichever is the decimal mark, the other separates thousands.
 
 
 def of_field(field: Any, usual_marks: Sequence[str]) -> Descriptor:
-    """The descriptor of a `Field`, in a schema that has these marks for all its fields."""
+    """Writes a field as a descriptor.
+
+    Args:
+        field: A `fields.Field`.
+        usual_marks: The missing marks that the schema lists once for all its fields.
+
+    Returns:
+        The descriptor, without the properties that have their default values.
+    """
     is_options = field.kind == "options"
-    has_own_marks = field.missing is not None and tuple(field.missing) != tuple(usual_marks)
-    listed = {"enum": _codes(field)} if field.levels and not is_options else {}
+    overrides_marks = field.missing is not None and tuple(field.missing) != tuple(usual_marks)
+    constraints = dict(field.constraints)
+    if field.levels and not is_options:
+        constraints["enum"] = _levels_as_written(field)
     optional = {
-        "kind": is_options and field.kind,
+        "kind": field.kind if is_options else None,
         "role": field.role,
         "reason": field.reason,
         "decimalChar": field.decimal,
-        "groupChar": field.decimal and ".,".replace(field.decimal, ""),
+        "groupChar": _OTHER_MARK.get(field.decimal),
         "format": field.pattern,
         "lastYear": field.last_year,
         "delimiter": field.delimiter,
         "flag": field.is_flag,
-        "codesBeyond": field.codes_beyond and [*field.codes_beyond],
+        "codesBeyond": list(field.codes_beyond or ()),
         "categories": [{"value": code, "label": label} for code, label in field.labels.items()],
-        "levels": is_options and [*field.levels],
-        "constraints": {**field.constraints, **listed},
-        "missingValues": has_own_marks and [*(field.missing or [""])],
+        "levels": list(field.levels) if is_options else None,
+        "constraints": constraints,
+        "missingValues": list(field.missing or [""]) if overrides_marks else None,
     }
-    switches = {"bareNumber": field.is_bare, "fileMissingValues": field.heeds_file}
-    return (
-        {"name": field.name, "type": _TYPES.get(field.kind, "any")}
-        | {key: value for key, value in optional.items() if value}
-        | {key: False for key, is_on in switches.items() if not is_on}
-    )
+    descriptor = {"name": field.name, "type": _STANDARD_TYPE_OF_KIND.get(field.kind, "any")}
+    descriptor |= {key: value for key, value in optional.items() if value}
+    if not field.is_bare:
+        descriptor["bareNumber"] = False
+    if not field.heeds_file:
+        descriptor["fileMissingValues"] = False
+    return descriptor
 
 
-def _codes(field: Any) -> list[str]:
-    """The levels as a file spells them: by their codes where they have any."""
-    codes = {level: [c for c in field.labels if field.labels[c] == level] for level in field.levels}
-    return [code for level in field.levels for code in codes[level] or [level]]
+def _levels_as_written(field: Any) -> list[str]:
+    """The levels as a file spells them: by their codes, where they have any."""
+    written = []
+    for level in field.levels:
+        codes = [code for code, label in field.labels.items() if label == level]
+        written += codes or [level]
+    return written
 
 
 def loosened(descriptor: Descriptor, kind: str | None) -> Descriptor:
-    """The same field for cells that the standard's type would not take, such as `$1,200`.
+    """Rewrites a descriptor for cells that the standard's type would reject, such as `$1,200`.
 
-    Its type is "any", and what the standard would check moves to properties of our own.
+    Args:
+        descriptor: From `of_field`.
+        kind: The field's kind.
+
+    Returns:
+        A descriptor of the type "any". The kind, the listed values and the bounds move to
+        fairjax's properties "kind", "levels" and "bounds", which a validator does not check.
     """
     constraints = descriptor.get("constraints", {})
-    moved = {
+    replacements = {
         "type": "any",
         "kind": kind,
         "levels": descriptor.get("levels") or constraints.get("enum"),
         "bounds": {end: constraints[end] for end in ENDS if end in constraints},
     }
-    rest = {key: value for key, value in descriptor.items() if key not in (*moved, "constraints")}
-    return {"name": descriptor["name"]} | {k: v for k, v in moved.items() if v} | rest
+    replaced_keys = {*replacements, "constraints"}
+    return (
+        {"name": descriptor["name"]}
+        | {key: value for key, value in replacements.items() if value}
+        | {key: value for key, value in descriptor.items() if key not in replaced_keys}
+    )
 
 
 def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
-    """The arguments of the `Field`, in a schema that has these marks for all its fields."""
+    """Reads a descriptor, which may come from another tool or have been edited by hand.
+
+    Args:
+        descriptor: One of a schema's "fields".
+        usual_marks: The schema's "missingValues", which hold unless the descriptor has that key.
+
+    Returns:
+        The keyword arguments of a `fields.Field`.
+
+    Raises:
+        ValueError: If the type, the kind, the role or the decimal mark is unknown. A malformed
+            descriptor may also raise KeyError, TypeError or AttributeError.
+    """
     name = str(descriptor["name"])
-    choices: dict[str, Iterable[str]] = {
-        "type": _KINDS,
-        "kind": _TYPES,
-        "role": ROLES,
-        "decimalChar": ".,",
-    }
-    for key, known in choices.items():
-        if key in descriptor and descriptor[key] not in [*known]:
-            value = str(descriptor[key])
-            raise ValueError(f"{name!r} has the {key} {value!r}. {suggest(value, known)}")
-    kind = descriptor.get("kind") or _KINDS[descriptor.get("type", "any")]
+    _check_choices(descriptor, name)
+    kind = descriptor.get("kind") or _KIND_OF_STANDARD_TYPE[descriptor.get("type", "any")]
     constraints = {**descriptor.get("constraints", {}), **descriptor.get("bounds", {})}
     labels, codes = _labels_and_codes(descriptor, constraints.pop("enum", None))
     listed = [labels.get(code, code) for code in codes]
     marks = descriptor.get("missingValues", usual_marks)
-    pattern, role = descriptor.get("format", ""), descriptor.get("role")
-    by_group_char = {".": ",", ",": "."}.get(descriptor.get("groupChar", ""))
+    pattern = descriptor.get("format", "")
+    role = descriptor.get("role")
+    implied_decimal = _OTHER_MARK.get(descriptor.get("groupChar", ""))
     return {
         "name": name,
         "role": role,
         "kind": "category" if listed and kind != "options" else kind,
-        "missing": None if marks is None else tuple(map(_text, _as_list(marks))),
+        "missing": None if marks is None else tuple(_texts(marks)),
         "labels": labels,
-        "decimal": descriptor.get("decimalChar") or by_group_char,
+        "decimal": descriptor.get("decimalChar") or implied_decimal,
         "pattern": pattern.removeprefix("fmt:") if "%" in pattern else None,
         "levels": tuple(dict.fromkeys(levels.merged(listed))),
         "constraints": constraints,
@@ -124,18 +155,33 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
     }
 
 
+def _check_choices(descriptor: Mapping[str, Any], name: str) -> None:
+    choices_by_key = {
+        "type": list(_KIND_OF_STANDARD_TYPE),
+        "kind": list(_STANDARD_TYPE_OF_KIND),
+        "role": list(ROLES),
+        "decimalChar": list(_OTHER_MARK),
+    }
+    for key, choices in choices_by_key.items():
+        if key in descriptor and descriptor[key] not in choices:
+            value = str(descriptor[key])
+            raise ValueError(f"{name!r} has the {key} {value!r}. {suggest(value, choices)}")
+
+
 def _labels_and_codes(descriptor: Mapping[str, Any], enum: Any) -> tuple[dict[str, str], list[str]]:
+    """The label of each code that has one, and all the values that the descriptor lists."""
     categories = _as_list(descriptor.get("categories", []))
-    labeled = (category for category in categories if isinstance(category, Mapping))
-    labels = {_text(category): str(category.get("label", _text(category))) for category in labeled}
+    labels = {}
+    for category in categories:
+        if isinstance(category, Mapping):
+            code = _text(category)
+            labels[code] = str(category.get("label", code))
     codes = enum or descriptor.get("levels") or categories
     if descriptor.get("type") == "boolean":
-        for truth in ("true", "false"):
-            labels |= dict.fromkeys(
-                map(_text, _as_list(descriptor.get(f"{truth}Values", []))), truth
-            )
+        labels |= dict.fromkeys(_texts(descriptor.get("trueValues", [])), "true")
+        labels |= dict.fromkeys(_texts(descriptor.get("falseValues", [])), "false")
         codes = codes or ["true", "false"]
-    return labels, [*map(_text, _as_list(codes))]
+    return labels, _texts(codes)
 
 
 def _range(ends: Any) -> tuple[float, float]:
@@ -144,12 +190,20 @@ def _range(ends: Any) -> tuple[float, float]:
 
 
 def _as_list(value: Any) -> list[Any]:
-    """One value is often typed without its brackets."""
-    return [*value] if isinstance(value, list | tuple) else [value]
+    """Wraps a single value in a list, since people often leave out the brackets."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _texts(values: Any) -> list[str]:
+    return [_text(value) for value in _as_list(values)]
 
 
 def _text(value: Any) -> str:
-    value = value["value"] if isinstance(value, Mapping) else value
+    """A JSON value, or the "value" of a JSON object, as the text of a cell."""
+    if isinstance(value, Mapping):
+        value = value["value"]
     if isinstance(value, str):
         return value.strip()
-    return json.dumps(value) if isinstance(value, bool) or value is None else text_of(value)
+    if isinstance(value, bool) or value is None:
+        return json.dumps(value)
+    return text_of(value)

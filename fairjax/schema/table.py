@@ -12,9 +12,9 @@ import pandas as pd
 from fairjax.schema import columns, containers
 from fairjax.schema.cells import Cells, Metadata
 
-ROWS_AS_EVIDENCE = 2000
+ROWS_AS_EVIDENCE = 2000  # How many rows inference looks at, where a sample is enough.
 
-_CELLS_KEPT = 10_000_000
+_MOST_CACHED_CELLS = 10_000_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,11 +23,11 @@ class Table:
 
     Attributes:
         path: The file, if any.
-        frame: Its columns as they came, indexed by line or row.
-        separator: What parted the cells of a text file.
+        frame: The columns as they came, indexed by the line or row numbers that messages give.
+        separator: The character between the cells of a text file.
         decimal: The decimal mark that the user gave, for numbers such as 1,500.
         date_order: The order that the user gave, for dates such as 01/02/2024.
-        metadata: What the file declares of its columns, by their names.
+        metadata: What the file declares about each column, by the column's name.
     """
 
     path: Path | None
@@ -40,15 +40,20 @@ class Table:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, path: Path | None = None) -> "Table":
-        """Columns that have types. A file's rows count from 1, and a frame's from 0."""
-        frame = frame.set_axis(pd.RangeIndex(len(frame)) + bool(path))
-        frame = frame.set_axis([*map(str, frame.columns)], axis=1)
-        if len(frame.columns) and any(dtype.kind in "OV" for dtype in frame.dtypes):
-            flat = [pair for column in frame.items() for pair in containers.flattened(*column)]
-            if (names := [name for name, _ in flat]) != [*frame.columns]:
-                places = {place: column for place, (_, column) in enumerate(flat)}
-                frame = pd.DataFrame(places, frame.index).set_axis(names, axis=1)
-        return cls(path, frame)
+        """Wraps a DataFrame whose columns already have types.
+
+        Args:
+            frame: The columns. Their names become text, and nested records are flattened.
+            path: The file that the frame came from, if any.
+
+        Returns:
+            The table. Its rows count from 1 if it came from a file, and else from 0.
+        """
+        first_row = 1 if path else 0
+        frame = frame.set_axis(pd.RangeIndex(len(frame)) + first_row)
+        frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+        may_hold_records = any(dtype.kind in "OV" for dtype in frame.dtypes)
+        return cls(path, _flattened(frame) if may_hold_records else frame)
 
     def __str__(self) -> str:
         return str(self.path or "The table")
@@ -61,48 +66,95 @@ class Table:
         return dict(names)
 
     def matches(self, name: str) -> list[str]:
-        """The columns whose names differ from this one at most in case and spaces."""
+        """Lists the columns whose names differ from `name` at most in case and word separators."""
         return self._names_by_plain_name.get(columns.plain(name), [])
 
     def find(self, name: str) -> str:
-        """The column of that name, in any case."""
+        """Finds the one column that a name means.
+
+        Args:
+            name: A column's name, in any case.
+
+        Returns:
+            The name as the table spells it.
+
+        Raises:
+            InputError: If no column matches, or several do.
+        """
         if candidates := self.matches(name):
             return columns.find(name, candidates, self)
-        is_foreign = self.separator and not f"{name}{[*self.frame]}".isascii()
-        hint = " If the names are garbled, give the file's --encoding." if is_foreign else ""
+        may_be_garbled = self.separator and not f"{name}{list(self.frame)}".isascii()
+        hint = " If the names are garbled, give the file's --encoding." if may_be_garbled else ""
         return columns.find(name, self.frame.columns, self, hint)
 
     def find_all(self, names: str | Sequence[str]) -> list[str]:
-        """The columns of a list, or of a text with commas unless that is one column's name."""
+        """Finds several columns.
+
+        Args:
+            names: A list of names, or one text. The text is split at its commas, unless all of it
+                is one column's name.
+
+        Returns:
+            The names as the table spells them, each once.
+
+        Raises:
+            InputError: If a name matches no column, or several.
+        """
         if isinstance(names, str):
-            is_one = self.matches(names)
-            names = [names] if is_one else [name.strip() for name in names.strip(", ").split(",")]
+            if self.matches(names):
+                names = [names]
+            else:
+                names = [name.strip() for name in names.strip(", ").split(",")]
         return list(dict.fromkeys(map(self.find, names)))
 
     def subset(self, is_kept: np.ndarray) -> "Table":
-        """The rows for which [n] `is_kept` holds."""
-        metadata = {
-            name: declared._replace(
-                is_missing=None if declared.is_missing is None else declared.is_missing[is_kept]
-            )
-            for name, declared in self.metadata.items()
-        }
+        """Selects the rows for which the [n] mask `is_kept` is true."""
+        metadata = {}
+        for name, declared in self.metadata.items():
+            if declared.is_missing is not None:
+                declared = declared._replace(is_missing=declared.is_missing[is_kept])
+            metadata[name] = declared
         return dataclasses.replace(self, frame=self.frame[is_kept], metadata=metadata)
 
     def where(self, row: int) -> str:
-        """The place of a row, counted from 0, for a message."""
-        return f"{self}, {'line' if self.separator else 'row'} {self.frame.index[row]}"
+        """Names the row at this position, from 0, for a message: "people.csv, line 7"."""
+        unit = "line" if self.separator else "row"
+        return f"{self}, {unit} {self.frame.index[row]}"
 
     def cells(self, name: str) -> Cells:
-        """A column by its name, in any case. It is kept, with what has been worked out of it."""
+        """Gets a column's cells.
+
+        Args:
+            name: A column's name, in any case.
+
+        Returns:
+            The cells. They are cached, so that their types and texts are worked out only once.
+
+        Raises:
+            InputError: If no column matches, or several do.
+        """
         if name not in self._cells:
             column = self.find(name)
-            if len(self._cells) * len(self.frame) > _CELLS_KEPT:
+            if len(self._cells) * len(self.frame) > _MOST_CACHED_CELLS:
                 self._cells.clear()
             metadata = self.metadata.get(column, Metadata())
             self._cells[name] = Cells(self.frame[column], metadata)
         return self._cells[name]
 
     def texts(self, name: str) -> pd.Series:
-        """A column as it is written, with "" for an empty cell."""
+        """Returns a column's stripped texts, with "" for an empty cell."""
         return self.cells(name).texts()
+
+
+def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
+    """Replaces each column of nested records by a column for each of their fields."""
+    flat_names = []
+    flat_columns = []
+    for name, column in frame.items():
+        for flat_name, flat_column in containers.flattened(name, column):
+            flat_names.append(flat_name)
+            flat_columns.append(flat_column)
+    if flat_names == list(frame.columns):
+        return frame
+    # The columns are keyed by position at first, since two may have one name.
+    return pd.DataFrame(dict(enumerate(flat_columns)), frame.index).set_axis(flat_names, axis=1)

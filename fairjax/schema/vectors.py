@@ -1,4 +1,4 @@
-"""A cell that holds a vector: a list, an array, its text, or the record that Spark writes."""
+"""Reads a cell that holds a vector: a list, an array, its text, or the record that Spark writes."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,16 +8,23 @@ import numpy as np
 
 from fairjax import limits
 
-PATTERN = r"\[\s*[-+.0-9][-+.0-9eEnaif,\s]*\]"  # How a list or an array stands in a text file.
+PATTERN = r"\[\s*[-+.0-9][-+.0-9eEnaif,\s]*\]"  # A list or an array, printed to a text file.
 
 
 def is_spark_vector(keys: Iterable[Any]) -> bool:
-    """Whether these are the fields of Spark's record for a dense or sparse vector."""
-    return {"type", "values"} <= {*keys} <= {"type", "size", "indices", "values"}
+    """Whether these keys are the fields of Spark's record for a dense or sparse vector."""
+    return {"type", "values"} <= set(keys) <= {"type", "size", "indices", "values"}
 
 
 def read(cell: Any) -> np.ndarray | None:
-    """[d] floats, or None if the cell is no list of numbers."""
+    """Reads one cell as a vector.
+
+    Args:
+        cell: A list or an array of any shape, a text such as "[1, 2]", or Spark's record.
+
+    Returns:
+        [d] floats, or None if the cell is not a list of numbers.
+    """
     try:
         if isinstance(cell, str):
             return np.array(re.split(r"[,\s]+", cell.strip("[], \n")), float)
@@ -33,14 +40,23 @@ def read(cell: Any) -> np.ndarray | None:
 
 def _from_spark(record: Mapping[str, Any]) -> np.ndarray:
     values = np.asarray(record["values"], float).ravel()
-    if record["type"]:  # It is dense.
+    if record["type"]:  # Spark's type is 1 for a dense vector, and 0 for a sparse one.
         return values
-    limits.check("values", int(record["size"]), "A sparse vector")
-    vector = np.zeros(int(record["size"]))
+    size = int(record["size"])
+    limits.check("values", size, "A sparse vector")
+    vector = np.zeros(size)
     vector[np.asarray(record["indices"], int)] = values
     return vector
 
 
 def stacked(vectors: Iterable[np.ndarray | None], filler: np.ndarray) -> np.ndarray:
-    """[n, d] float64, with the [d] filler for a missing vector."""
+    """Stacks a column of vectors into a matrix.
+
+    Args:
+        vectors: n vectors of length d, with None where one is missing.
+        filler: [d] the row to use for a missing vector.
+
+    Returns:
+        [n, d] float64.
+    """
     return np.array([filler if vector is None else vector for vector in vectors], np.float64)
