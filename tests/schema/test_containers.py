@@ -17,7 +17,9 @@ from fairjax.estimators import FairClustering
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
-KEY, RNG, N = jax.random.key(0), np.random.default_rng(0), 90
+KEY = jax.random.key(0)
+RNG = np.random.default_rng(0)
+N = 90
 KMEANS = {"k": 3, "method": "kmeans"}
 KINDS = np.arange(N) % 3
 VECTORS = (4 * np.eye(5)[KINDS] + RNG.normal(size=(N, 5)) / 2).round(3)
@@ -36,14 +38,17 @@ PEOPLE = pd.DataFrame(
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    PEOPLE.to_csv(path := tmp_path_factory.mktemp("people") / "people.csv", index=False)
+    path = tmp_path_factory.mktemp("people") / "people.csv"
+    PEOPLE.to_csv(path, index=False)
     return path
 
 
 def parsed(path):
+    """The same people, with richer dtypes in place of text."""
     pay = [decimal.Decimal(text[1:].replace(",", "")) for text in PEOPLE["pay"]]
     joined = pd.to_datetime(PEOPLE["joined"], utc=True).dt.tz_convert("Asia/Tokyo")
-    job, age = PEOPLE["job"].astype("category"), PEOPLE["age"].astype("Sparse[float]")
+    job = PEOPLE["job"].astype("category")
+    age = PEOPLE["age"].astype("Sparse[float]")
     return PEOPLE.assign(pay=pay, joined=joined, job=job, age=age, embedding=[*VECTORS])
 
 
@@ -69,17 +74,20 @@ CONTAINERS = {
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_any_frame_gives_the_model_of_its_file(path, container, tmp_path_factory, run):
-    if not (out := path.with_name("out")).exists():
+def test_any_frame_gives_the_model_of_its_file(path, container, run):
+    out = path.with_name("out")
+    if not out.exists():
         run("cluster", path, "--k", 3, "--method", "kmeans", "--sensitive", "sex", "--out", out)
-    theirs, frame = fair.load(out), CONTAINERS[container](path)
-    ours = fair.fit(KEY, frame, "sex", KMEANS)
-    kinds = [column.kind for column in ours.preprocessor.columns]
+    from_file = fair.load(out)
+    frame = CONTAINERS[container](path)
+    from_frame = fair.fit(KEY, frame, "sex", KMEANS)
+    kinds = [column.kind for column in from_frame.preprocessor.columns]
     assert kinds == ["number", "number", "date", "category", "category", "vector"]
-    assert ours.preprocessor.columns == theirs.preprocessor.columns
-    assert ours.group_names == theirs.group_names == ("f", "m", "(missing)")
+    assert from_frame.preprocessor.columns == from_file.preprocessor.columns
+    assert from_frame.group_names == from_file.group_names == ("f", "m", "(missing)")
     written = pd.read_csv(out / "assignments.csv")
-    np.testing.assert_allclose(fair.assign(ours, frame).max(1), written["confidence"], atol=1e-6)
+    confidence = fair.assign(from_frame, frame).max(1)
+    np.testing.assert_allclose(confidence, written["confidence"], atol=1e-6)
     assert metrics.audit(written["cluster"], PEOPLE["sex"], KINDS)["accuracy"] == 1
 
 
@@ -109,7 +117,7 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
     model = fair.load(tmp_path / "model")
     prepared = model.preprocessor(frame)
     assert not prepared[0].any()
-    scale = model.preprocessor.columns[0].scale  # One for all entries, so distances keep.
+    scale = model.preprocessor.columns[0].scale  # One for all entries, to preserve distances.
     np.testing.assert_allclose(
         scale * (prepared[2] - prepared[1]), VECTORS[2] - VECTORS[1], atol=1e-5
     )
@@ -138,8 +146,9 @@ def test_series_are_paired_by_label_or_else_by_position():
     with pytest.warns(FairjaxWarning, match="paired by position"):
         assert metrics.audit(clusters, shuffled.reset_index(drop=True))["disparate_impact"] < 0.3
 
-    frame, config = pd.DataFrame(VECTORS, clusters.index), {"k": 3, "method": "falg"}
-    model, in_order = fair.fit(KEY, frame, shuffled, config), shuffled[frame.index].to_numpy()
+    frame = pd.DataFrame(VECTORS, clusters.index)
+    model = fair.fit(KEY, frame, shuffled, {"k": 3, "method": "falg"})
+    in_order = shuffled[frame.index].to_numpy()
     np.testing.assert_array_equal(
         fair.assign(model, frame, shuffled), fair.assign(model, frame, in_order)
     )
@@ -165,8 +174,8 @@ WITH_A_GAP = ["f", "m"] * 44 + ["f", None]
     ids=range(10),
 )
 def test_a_missing_group_is_missing_in_every_container(groups):
-    found = metrics.examine(KINDS, groups)
-    assert [(g["group"], g["rows"]) for g in found["groups"]] == [
+    findings = metrics.examine(KINDS, groups)
+    assert [(group["group"], group["rows"]) for group in findings["groups"]] == [
         ("f", 45),
         ("m", 44),
         ("(missing)", 1),
@@ -183,13 +192,12 @@ def test_a_named_matrix_keeps_its_names():
 
 def test_bands_from_pd_cut_and_integers_of_128_bits():
     bands = pd.cut(np.arange(60), [-1, 29, 60])
-    found = metrics.examine(np.arange(60) % 2, bands)
-    assert [group["group"] for group in found["groups"]] == ["(-1, 29]", "(29, 60]"]
+    findings = metrics.examine(np.arange(60) % 2, bands)
+    assert [group["group"] for group in findings["groups"]] == ["(-1, 29]", "(29, 60]"]
     wide = pl.DataFrame({"n": pl.Series(np.arange(60) % 2, dtype=pl.Int128)})
     assert metrics.audit(wide["n"], wide)["selection_ratio"] == 0
 
 
-@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 def test_an_estimator_takes_gaps_in_an_array():
     x = np.repeat([[0.0, 0], [9, 9]], 30, 0)
     x[0, 0] = np.nan

@@ -34,7 +34,9 @@ def numbers(form, has_comma=False):
 
 def moments(rng):
     seconds = rng.integers(0, 55 * 365 * 86_400, N).tolist()
-    return [datetime.datetime(1965, 1, 1) + datetime.timedelta(seconds=own) for own in seconds]
+    return [
+        datetime.datetime(1965, 1, 1) + datetime.timedelta(seconds=offset) for offset in seconds
+    ]
 
 
 def dates(pattern):
@@ -45,6 +47,7 @@ def choices(*options):
     return lambda rng: [options[place] for place in rng.permutation(N) % len(options)]
 
 
+# Each entry makes a column from a generator: of texts here, and of typed cells in TYPED.
 SPELLED = [
     *map(numbers, ["{:.0f}", "{:.2f}", "{:,.2f}", "${:,.2f}", "{:.1f}%", "{:.2e}", "({:.1f})"]),
     *(numbers(form, has_comma=True) for form in ["{:.2f}", "{:,.2f}", "{:.1f} €"]),
@@ -80,8 +83,12 @@ def write(frame, path):
         frame.to_csv(path, index=False, sep={".csv": ",", ".tsv": "\t"}[path.suffix])
 
 
+def as_lower_case_text(frame):
+    return frame.astype(object).map(lambda cell: str(cell).lower())
+
+
 def errors_of(path, content):
-    """What Frictionless finds. It takes the rows of the binary formats from their own libraries."""
+    """Validates a file with Frictionless, which gets the rows of binary formats from pandas."""
     source = {"path": path.name, "basepath": str(path.parent)}
     if path.suffix in (".sav", ".parquet"):
         frame = pyreadstat.read_sav(path)[0] if path.suffix == ".sav" else pd.read_parquet(path)
@@ -96,39 +103,35 @@ def errors_of(path, content):
 @hypothesis.settings(max_examples=12)
 @hypothesis.given(st.data(), st.integers(0, 99))
 def test_a_draft_reads_every_cell_and_is_valid(suffix, tmp_path_factory, data, seed):
-    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("draft")
+    rng = np.random.default_rng(seed)
+    folder = tmp_path_factory.mktemp("draft")
     frame = pd.DataFrame({"id": [f"p{row}" for row in range(N)], "sex": choices("f", "m")(rng)})
     makers = st.one_of(st.sampled_from(SPELLED), st.sampled_from(TYPED))
     for place, make in enumerate(data.draw(st.lists(makers, min_size=3, max_size=6))):
         gaps = data.draw(st.sampled_from(GAPS if make in SPELLED else GAPS[:2]))
         frame[f"joined{place}"] = pd.Series([*gaps, *make(rng)[len(gaps) :]], dtype=object)
-    write(frame, path := folder / f"people{suffix}")
+    path = folder / f"people{suffix}"
+    write(frame, path)
     commands.schema(path, folder / "schema.json", sensitive="sex")
     content = json.loads((folder / "schema.json").read_text())
     assert errors_of(path, content) == []
 
     inferred, expected = inference.settle(open_table(path), Declared("sex"))
     assert len(inferred.having("feature")) == frame.shape[1] - 2
-    again = inference.settle(open_table(path), Declared(schema=content))[1]
-    pd.testing.assert_frame_equal(
-        *(own.astype(object).map(lambda cell: str(cell).lower()) for own in (again, expected))
-    )
+    _, by_draft = inference.settle(open_table(path), Declared(schema=content))
+    pd.testing.assert_frame_equal(as_lower_case_text(by_draft), as_lower_case_text(expected))
+
     public = reading.public_of(content | {"public": True})
     fields, released = inference.read_by(reading.open_rows(path, public), public.schema.features)
     for field in fields:
-        ours, theirs = released[field.name], expected[field.name]
-        assert ours.isna().equals(theirs.isna())
+        assert released[field.name].isna().equals(expected[field.name].isna())
         assert {*field.unread} <= {*GAPS[-1]}  # A category that so few have is not listed.
         if field.kind not in ("category", "option"):
-            np.testing.assert_array_equal(values.as_floats(ours), values.as_floats(theirs))
+            amounts = values.as_floats(released[field.name])
+            np.testing.assert_array_equal(amounts, values.as_floats(expected[field.name]))
             low, high = public.bounds[public.numbers.index(field)]
             assert not field.unread
-            assert (
-                low
-                <= np.nanmin(values.as_floats(ours))
-                <= np.nanmax(values.as_floats(ours))
-                <= high
-            )
+            assert low <= np.nanmin(amounts) <= np.nanmax(amounts) <= high
 
 
 def test_a_plain_file_gets_the_standards_own_types(tmp_path):

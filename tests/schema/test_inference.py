@@ -12,8 +12,10 @@ from fairjax.schema.declared import Declared
 from fairjax.schema.fields import Schema
 from fairjax.schema.table import Table
 
-N, RNG = 400, np.random.default_rng(0)
-SCALE, AGE = RNG.integers(1, 6, N), RNG.integers(18, 80, N)
+N = 400
+RNG = np.random.default_rng(0)
+SCALE = RNG.integers(1, 6, N)
+AGE = RNG.integers(18, 80, N)
 DAYS = pd.Timestamp("2024-03-01") + pd.to_timedelta(RNG.integers(90, size=N), "D")
 TIMES = DAYS + pd.to_timedelta(RNG.integers(86_400, size=N), "s")
 YEARS = pd.Timestamp("2005-01-01") + pd.to_timedelta(RNG.integers(7000, size=N), "D")
@@ -24,6 +26,7 @@ def settled(declared=None, **columns):
 
 
 def coded(values, *codes):
+    """The values, with their first rows replaced by twelve of each code."""
     values = np.array(values, object)
     values[: 12 * len(codes)] = np.repeat(np.array(codes, object), 12)
     return values
@@ -65,6 +68,20 @@ def test_what_describes_a_person_is_a_feature_and_nothing_else(name, values, rea
     (field,) = settled(**{name: values})[0].fields
     assert (field.role, field.reason) == ("left out" if reason else "feature", reason)
     assert settled(Declared(features=name), **{name: values})[0].fields[0].role == "feature"
+
+
+@pytest.mark.parametrize(
+    ("name", "neighbor", "reason"),
+    [
+        ("prob", "psu", "survey design"),
+        ("prob", "ResponseId", "survey design"),
+        ("status", "ResponseId", "survey design"),
+        ("status", "psu", ""),
+    ],
+)
+def test_some_names_are_survey_design_only_beside_others(name, neighbor, reason):
+    schema, _ = settled(**{name: SCALE, neighbor: AGE})
+    assert schema.fields[0].reason == reason
 
 
 @pytest.mark.parametrize(
@@ -152,19 +169,18 @@ def test_what_is_declared_is_kept_to_or_refused(declared, message):
 
 
 def test_a_schema_goes_through_its_file_unchanged():
-    pay, joined = coded(["1.200,5"] * N, "3.000", "-99"), YEARS.strftime("%d/%m/%Y")
     columns = {
         "id": range(N),
         "sex": SCALE % 2,
-        "pay": pay,
-        "joined": joined,
+        "pay": coded(["1.200,5"] * N, "3.000", "-99"),
+        "joined": YEARS.strftime("%d/%m/%Y"),
         "q": coded(SCALE, 88),
     }
     schema, frame = settled(Declared("sex"), **columns)
     stored = json.loads(json.dumps(schema.to_json()))
     assert Schema.of(stored) == schema and not schema.is_public
-    again, same = settled(Declared(schema=stored), **columns)
-    assert again == schema and same.equals(frame)
+    schema_again, frame_again = settled(Declared(schema=stored), **columns)
+    assert schema_again == schema and frame_again.equals(frame)
 
 
 def test_a_frictionless_schema_from_elsewhere():

@@ -25,11 +25,13 @@ from tests import cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
-kinds, marks = st.sampled_from([*cells.FIELDS]), st.sampled_from(cells.MISSING_VALUES)
+KINDS = st.sampled_from([*cells.FIELDS])
+MARKS = st.sampled_from(cells.MISSING_VALUES)
 OTHER = {"name": "other", "type": "number", "constraints": {"minimum": 0, "maximum": 9}}
 
 
 def comparable(frame):
+    """The rows as lists, with None for every kind of missing value."""
     return frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
 
 
@@ -73,10 +75,10 @@ def as_objects(column, path):
 _PRINTABLE = cells.texts.filter(str.isprintable)
 _JSON = st.one_of(cells.texts, st.floats(), st.integers(), st.booleans(), st.none())
 _IN_SPSS = ("float", "timestamp", "date")
-# Each container, with the cells that one of its columns can hold.
+# Each container's writer, and a strategy for each type of cell that its columns can hold.
 CONTAINERS = {
     "CSV": (as_csv, [cells.texts]),
-    "Parquet": (as_parquet, [st.one_of(st.none(), own) for own in cells.TYPED.values()]),
+    "Parquet": (as_parquet, [st.one_of(st.none(), typed) for typed in cells.TYPED.values()]),
     "SPSS": (as_spss, [_PRINTABLE, *(cells.TYPED[name] for name in _IN_SPSS)]),
     "JSON Lines": (as_json_lines, [_JSON]),
     "xlsx": (as_workbook, [st.one_of(_PRINTABLE, cells.amounts, cells.moments, cells.spans)]),
@@ -90,7 +92,7 @@ CONTAINERS = {
 
 
 def values_of(source, public):
-    """As `publish` reads them; None if they are refused."""
+    """A source's rows as `publish` reads them, or None if the source is refused."""
     with contextlib.suppress(InputError):
         is_file = hasattr(source, "read_bytes")
         table = (
@@ -102,15 +104,16 @@ def values_of(source, public):
 
 @pytest.mark.parametrize("container", CONTAINERS)
 @hypothesis.settings(max_examples=60)
-@hypothesis.given(kinds, marks, st.data())
+@hypothesis.given(KINDS, MARKS, st.data())
 def test_one_more_row_changes_no_other_or_is_refused(
     container, tmp_path_factory, kind, marks, data
 ):
-    write, of_column = CONTAINERS[container]
-    usual = data.draw(st.sampled_from([*of_column]))
+    write, strategies = CONTAINERS[container]
+    usual = data.draw(st.sampled_from([*strategies]))
     column = data.draw(st.lists(usual, min_size=1, max_size=8))
     added = data.draw(cells.anything if container in ("lists", "records") else usual)
-    place, path = data.draw(st.integers(0, len(column))), tmp_path_factory.getbasetemp() / "one"
+    place = data.draw(st.integers(0, len(column)))
+    path = tmp_path_factory.getbasetemp() / "one"
     public = reading.public_of({"fields": [OTHER, cells.descriptor(kind, marks)]})
     before = values_of(write(column, path), public)
     after = values_of(write([*column[:place], added, *column[place:]], path), public)
@@ -119,13 +122,15 @@ def test_one_more_row_changes_no_other_or_is_refused(
 
 
 @hypothesis.settings(max_examples=150)
-@hypothesis.given(kinds, marks, st.lists(cells.anything, min_size=2, max_size=12))
+@hypothesis.given(KINDS, MARKS, st.lists(cells.anything, min_size=2, max_size=12))
 def test_a_cell_among_any_others_has_the_value_that_it_has_alone_and_typed(kind, marks, column):
     (field,) = Schema.of({"fields": [cells.descriptor(kind, marks)]}).fields
     field = field.indicators[-1]
-    alone = [Table.of(containers.as_frame({"x": [cell]})).cells("x") for cell in column]
-    each = [comparable(values.read(own, field).values.to_frame())[0] for own in alone]
-    assert comparable(values.of_texts(column, field).to_frame()) == each
+    one_by_one = []
+    for cell in column:
+        alone = Table.of(containers.as_frame({"x": [cell]})).cells("x")
+        one_by_one += comparable(values.read(alone, field).values.to_frame())
+    assert comparable(values.of_texts(column, field).to_frame()) == one_by_one
 
 
 _LINES = st.one_of(
@@ -141,15 +146,13 @@ _LINES = st.one_of(
 @hypothesis.given(_LINES.filter(lambda line: not {*line} & {*b"\r\n"}), st.integers(0, 5))
 def test_one_more_line_of_any_bytes_adds_one_row_at_most(tmp_path_factory, line, place):
     lines = [b"A title", b"other,x", b"1,10", b'2,"1,200.5"', b"3,"]
-    public, path = (
-        reading.public_of({"fields": [OTHER, cells.descriptor("point", None)]}),
-        tmp_path_factory.getbasetemp() / "lines",
-    )
+    public = reading.public_of({"fields": [OTHER, cells.descriptor("point", None)]})
+    path = tmp_path_factory.getbasetemp() / "lines"
     path.write_bytes(b"\n".join([*lines[:place], line, *lines[place:]]))
     after = values_of(path, public)
     hypothesis.assume(after)
-    others = [after[:row] + after[row + 1 :] for row in range(len(after) + 1)]
-    assert [[1, 10], [2, 1200.5], [3, None]] in others
+    without_one_row = [after[:row] + after[row + 1 :] for row in range(len(after) + 1)]
+    assert [[1, 10], [2, 1200.5], [3, None]] in without_one_row
 
 
 @pytest.mark.parametrize(
@@ -169,10 +172,12 @@ def test_one_more_line_of_any_bytes_adds_one_row_at_most(tmp_path_factory, line,
 )
 def test_the_mechanism_gets_the_same_rows_and_one_more(kind, column, added):
     public = reading.public_of({"fields": [cells.descriptor(kind, cells.MISSING_VALUES[1])]})
-    before, after = (
-        reading.rows_of(api.private_values({"x": own}, public, None, False), public)
-        for own in (column, [*column, added])
-    )
+
+    def mechanism_input(column):
+        return reading.rows_of(api.private_values({"x": column}, public, None, False), public)
+
+    before = mechanism_input(column)
+    after = mechanism_input([*column, added])
     assert len(np.unique(np.hstack(before[:2]))) == 2
     np.testing.assert_array_equal(np.hstack(after[:2])[:-1], np.hstack(before[:2]))
 

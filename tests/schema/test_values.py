@@ -16,7 +16,8 @@ from fairjax.schema.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
-N, RNG = 240, np.random.default_rng(0)
+N = 240
+RNG = np.random.default_rng(0)
 THIS_YEAR = datetime.date.today().year
 
 
@@ -139,7 +140,8 @@ def test_decimals_and_phrases_are_no_tick_all_answers(column, kind):
 )
 def test_booleans_match_in_any_usual_spelling(fitted, new):
     encoder = TablePreprocessor.fit(pd.DataFrame({"x": fitted * 20}))
-    np.testing.assert_array_equal(*(encoder(pd.DataFrame({"x": own})) for own in (new, fitted)))
+    expected = encoder(pd.DataFrame({"x": fitted}))
+    np.testing.assert_array_equal(encoder(pd.DataFrame({"x": new})), expected)
 
 
 def test_a_letter_is_no_boolean_without_its_pair():
@@ -183,7 +185,8 @@ def test_a_missing_code_that_one_column_shows_holds_in_its_siblings():
     def coded(column, code, rows=30):
         return np.where(np.arange(N) < rows, code, column)
 
-    scale, count = np.arange(N) % 5 + 1, np.arange(N) % 10
+    scale = np.arange(N) % 5 + 1
+    count = np.arange(N) % 10
     columns = {"loans": coded(count + 3, -9), "arrears": coded(count, -9), "change": count - 9}
     columns |= {"q1": coded(scale, 8) + coded(0, 1, 15), "q2": coded(scale, 9, 1), "q3": scale}
     schema, frame = settled(**columns)

@@ -1,233 +1,319 @@
-"""Settles a table's schema, once: by the flags, then any schema file, and then the values."""
+"""Settles a table's schema, once: by the flags, then by any schema file, then by the values."""
 
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
 from fairjax import limits
-from fairjax.errors import InputError, listing, note
+from fairjax.errors import InputError, note
 from fairjax.schema import reading, values
 from fairjax.schema.cells import Cells
-from fairjax.schema.declared import Declared, Names
+from fairjax.schema.declared import Declared
 from fairjax.schema.fields import Field, Schema
-from fairjax.schema.inference import kinds, missing, roles
+from fairjax.schema.inference import flags, kinds, missing, roles
 from fairjax.schema.inference.spellings import Spellings, TwoReadingsError
 from fairjax.schema.table import Table
-
-_ROLES = {"keep": "kept", "features": "feature", "exclude": "left out"}
-_ROLES |= {"sensitive": "group", "label": "label", "weight": "weight"}
 
 
 def settle(
     table: Table, declared: Declared, only: Sequence[str] | None = None
 ) -> tuple[Schema, pd.DataFrame]:
-    """The schema with nothing left open, and the values of the columns that it uses.
+    """Infers all that the user leaves open about a table's columns, and reads them.
 
     Args:
         table: The rows.
-        declared: What the user says of them.
-        only: The roles that matter; by default all. The other columns are not looked at.
+        declared: What the user says of the columns.
+        only: The declared roles that matter; by default all. Other columns are not looked at.
+
+    Returns:
+        The schema, with a field for each column, and the values of the columns that it uses. A
+        tick-all answer gives a column for each option. The schema is public only if the user gave a
+        public one, and the rows added nothing to it.
+
+    Raises:
+        InputError: If the flags don't fit the table, a named feature is unusable, or a file has a
+            number or a date that can be read in two ways.
     """
-    given = {field.name: field for field in _declared_fields(table, declared)}
-    fields, frame, evidence = dict(given), dict[str, pd.Series](), Spellings(table)
-    for name, field in given.items():
-        if field.role not in ("kept", "left out") and (only is None or field.role in only):
-            fields[name], columns = _with_role(evidence, field)
-            frame |= columns if fields[name].role != "left out" else {}
+    declared_fields = {field.name: field for field in flags.declared_fields(table, declared)}
+    fields = dict(declared_fields)
+    columns: dict[str, pd.Series] = {}
+    spellings = Spellings(table)
+    for name, field in declared_fields.items():
+        if field.role in ("kept", "left out") or (only is not None and field.role not in only):
+            continue
+        fields[name], new_columns = _settle_field(spellings, field)
+        if fields[name].role != "left out":
+            columns |= new_columns
+
     features = [field for field in fields.values() if field.role == "feature"]
-    for field, column in _with_siblings_codes(table, features, frame, given):
-        fields[field.name], frame[field.name] = field, column
-    # Whatever the rows have added, be it one missing code or a column's name, may tell of them.
-    stated = Schema((), False) if declared.schema is None else Schema.of(declared.schema)
-    is_public = stated.is_public and fields == given and len(fields) == len(stated.fields)
-    return Schema(tuple(fields.values()), is_public), pd.DataFrame(frame, table.frame.index)
+    for field, column in _reread_with_siblings_codes(table, features, columns, declared_fields):
+        fields[field.name] = field
+        columns[field.name] = column
+
+    # Whatever the rows have added, even one missing code or a column's name, may reveal something.
+    is_public = False
+    if declared.schema is not None:
+        stated = Schema.of(declared.schema)
+        is_unchanged = fields == declared_fields and len(fields) == len(stated.fields)
+        is_public = stated.is_public and is_unchanged
+    return Schema(tuple(fields.values()), is_public), pd.DataFrame(columns, table.frame.index)
+
+
+def _settle_field(spellings: Spellings, field: Field) -> tuple[Field, dict[str, pd.Series]]:
+    """Types a field and decides any undecided role. Returns the field and its columns of values."""
+    table = spellings.table
+    try:
+        field, column = typed(table, field, spellings)
+    except TwoReadingsError as error:
+        if table.path:  # For a file, a flag resolves it.
+            raise
+        note(f"{error} It stays text.")
+        field, column = typed(table, dataclasses.replace(field, kind="category"))
+    except InputError as error:
+        if field.role:
+            raise
+        note(f"{error} The column is left out.")
+        return dataclasses.replace(field, role="left out", reason="neither text nor numbers"), {}
+
+    if field.kind == "options":
+        _, indicators = reading.read(table, field.indicators)
+        columns = dict(indicators.items())
+        flaw = None if columns else f"no option has {limits.LEAST_SHOWN} rows"
+    else:
+        columns = {field.name: column}
+        flaw = roles.unusable(column)
+    if field.role == "feature" and flaw:
+        raise InputError(f"{field.name!r} can't be a feature: {flaw}. Leave it out.")
+    if field.role:
+        return field, columns
+
+    if field.kind == "options" or flaw in (roles.NO_VALUE, roles.FREE_TEXT):
+        reason = flaw
+    else:  # "An identifier" tells the user more than "no value has 10 rows".
+        reason = roles.unwanted(column, table.frame) or flaw
+    role = "left out" if reason else "feature"
+    return dataclasses.replace(field, role=role, reason=reason or ""), columns
+
+
+def typed(table: Table, field: Field, evidence: Spellings | None = None) -> tuple[Field, pd.Series]:
+    """Settles one column's kind, spelling and missing marks, and reads it.
+
+    Args:
+        table: The rows.
+        field: What is known of the column so far. Its role is left as it is.
+        evidence: The table's `Spellings`. Sharing one between columns saves work.
+
+    Returns:
+        The settled field and its [n] values. Each tick-all answer stays whole, as one category.
+
+    Raises:
+        TwoReadingsError: If nothing decides how a number or a date is to be read.
+        InputError: If the table lacks the column, or its cells are neither text nor numbers.
+    """
+    cells = table.cells(field.name)
+    if field.role in ("group", "label", "cluster"):
+        kind = "category"
+    else:
+        kind = field.kind or kinds.infer(table, field.name)
+    spellings = evidence or Spellings(table)
+    field = spellings.settled(dataclasses.replace(field, kind=kind))
+    if field.missing is None:
+        marks = _infer_marks(cells, field)
+        field = dataclasses.replace(field, missing=marks, inferred_marks=marks)
+    if kind == "options":
+        return _typed_tick_all(table, field)
+
+    labels = _merged_labels(field, cells) if kind == "category" else {}
+    field, column = reading.read_column(table, dataclasses.replace(field, labels=labels))
+    if kind == "number" and not field.is_flag and _is_zero_or_one(column):
+        return reading.read_column(table, dataclasses.replace(field, is_flag=True))
+    return field, column
+
+
+def _infer_marks(cells: Cells, field: Field) -> tuple[str, ...]:
+    if field.role == "weight" or values.is_settled(cells.column):
+        return ()
+    marks = missing.marks(cells, field)
+    if field.role == "cluster":  # Any tool may have a cluster 9, or -1.
+        return tuple(mark for mark in marks if not re.fullmatch("-?[0-9]", mark))
+    return marks
+
+
+def _typed_tick_all(table: Table, field: Field) -> tuple[Field, pd.Series]:
+    """Settles the delimiter and the options, and reads each whole answer as a category."""
+    cells = table.cells(field.name)
+    field = dataclasses.replace(field, delimiter=field.delimiter or kinds.delimiter_of(cells))
+    field = dataclasses.replace(field, levels=field.levels or kinds.options_of(cells, field))
+    as_category = dataclasses.replace(field, kind="category", levels=())
+    as_category, answers = reading.read_column(table, as_category)
+    return dataclasses.replace(field, absent=as_category.absent), answers
+
+
+def _is_zero_or_one(column: pd.Series) -> bool:
+    return bool(column.min() == 0 and column.max() == 1 and column.nunique() == 2)
+
+
+def _merged_labels(field: Field, cells: Cells) -> dict[str, str]:
+    """The schema's value labels, or else the file's.
+
+    Where the schema labels a code differently from the file, the result also maps the file's label
+    to the schema's.
+    """
+    file_labels = cells.metadata.labels
+    if not field.labels:
+        levels_are_codes = any(level in file_labels for level in field.levels)
+        return {} if levels_are_codes else dict(file_labels)
+    renames = {
+        label: field.labels[code]
+        for code, label in file_labels.items()
+        if field.labels.get(code, label) != label
+    }
+    if renames.keys() & set(field.labels.values()):
+        return dict(
+            field.labels
+        )  # The file has the same labels on other codes: nothing is renamed.
+    return renames | dict(field.labels)
 
 
 def all_typed(table: Table, fields: Sequence[Field]) -> list[tuple[Field, pd.Series]]:
-    """`typed` of each field, less those that hold neither text nor numbers."""
-    evidence, columns = Spellings(table), dict[str, tuple[Field, pd.Series]]()
+    """Applies `typed` to several columns, and shares the missing codes among them.
+
+    Args:
+        table: The rows.
+        fields: What is known of each column so far.
+
+    Returns:
+        Each settled field with its [n] values. A column that holds neither text nor numbers is left
+        out, with a note.
+
+    Raises:
+        TwoReadingsError: If nothing decides how a number or a date is to be read.
+    """
+    spellings = Spellings(table)
+    settled: dict[str, Field] = {}
+    columns: dict[str, pd.Series] = {}
     for field in fields:
         try:
-            columns[field.name] = typed(table, field, evidence)
+            settled[field.name], columns[field.name] = typed(table, field, spellings)
         except TwoReadingsError:
             raise
-        except InputError as fault:
-            note(f"Left out {field.name!r}, which holds neither text nor numbers. {fault}")
-    settled = [field for field, _ in columns.values()]
-    frame = {name: column for name, (_, column) in columns.items()}
-    for field, column in _with_siblings_codes(table, settled, frame, {f.name: f for f in fields}):
-        columns[field.name] = field, column
-    return [*columns.values()]
+        except InputError as error:
+            note(f"Left out {field.name!r}, which holds neither text nor numbers. {error}")
+    declared_fields = {field.name: field for field in fields}
+    reread = _reread_with_siblings_codes(table, list(settled.values()), columns, declared_fields)
+    for field, column in reread:
+        settled[field.name] = field
+        columns[field.name] = column
+    return [(field, columns[name]) for name, field in settled.items()]
 
 
-def _with_siblings_codes(
+def _reread_with_siblings_codes(
     table: Table,
     fields: Sequence[Field],
-    frame: Mapping[str, pd.Series],
-    given: Mapping[str, Field],
+    columns: Mapping[str, pd.Series],
+    declared_fields: Mapping[str, Field],
 ) -> list[tuple[Field, pd.Series]]:
-    """The numbers that get a missing code from the others, read again. Given marks stay."""
-    numbers = [field for field in fields if field.kind == "number" and field.name in frame]
-    more = missing.from_siblings(numbers, frame)
-    return [
-        reading.read_column(table, _with_marks(field, more[field.name]))
-        for field in numbers
-        if given[field.name].missing is None and not {*more.get(field.name, ())} <= {*field.marks}
-    ]
+    """Reads again the columns of numbers that gain a missing code from the other columns.
+
+    A column whose marks the user declared gains none.
+    """
+    numeric = [field for field in fields if field.kind == "number" and field.name in columns]
+    siblings_codes = missing.from_siblings(numeric, columns)
+    reread = []
+    for field in numeric:
+        codes = siblings_codes.get(field.name, [])
+        has_new_code = any(code not in field.marks for code in codes)
+        if has_new_code and declared_fields[field.name].missing is None:
+            reread.append(reading.read_column(table, _with_inferred_marks(field, codes)))
+    return reread
+
+
+def _with_inferred_marks(field: Field, marks: Sequence[str]) -> Field:
+    new_marks = tuple(mark for mark in dict.fromkeys(marks) if mark not in field.marks)
+    return dataclasses.replace(
+        field, missing=field.marks + new_marks, inferred_marks=field.inferred_marks + new_marks
+    )
 
 
 def features_of(table: Table, declared: Declared) -> tuple[Schema, pd.DataFrame]:
-    """`settle`, for a table without its groups and labels. A settled schema stays as it is."""
-    given = Schema(()) if declared.schema is None else Schema.of(declared.schema)
-    if given.fields and given.is_settled:
-        return given, read_by(table, given.features)[1]
-    if given.fields:
-        declared = declared._replace(schema=Schema(tuple(given.having("feature", None))))
+    """Settles and reads a table that holds only features, with no groups or labels.
+
+    Args:
+        table: The rows.
+        declared: What the user says of the columns. Its schema may also describe columns that are
+            not features, which the table need not have.
+
+    Returns:
+        The schema and the features' values. A settled schema is returned unchanged. For any other,
+        notes tell the user what was left out or taken as missing.
+    """
+    stated = Schema(()) if declared.schema is None else Schema.of(declared.schema)
+    if stated.fields and stated.is_settled:
+        _, frame = read_by(table, stated.features)
+        return stated, frame
+    if stated.fields:
+        declared = declared._replace(schema=Schema(tuple(stated.having("feature", None))))
     schema, frame = settle(table, declared)
     schema.tell()
     return schema, frame
 
 
 def read_by(table: Table, fields: Sequence[Field]) -> tuple[list[Field], pd.DataFrame]:
-    """`reading.read`, for fields that were settled on other rows.
+    """Reads a table by fields that were settled on other rows, such as a model's training rows.
 
-    A table whose spelling speaks against theirs is refused.
+    Args:
+        table: The new rows.
+        fields: The settled fields.
+
+    Returns:
+        The fields with their `absent` and `unread` counts, and a column of values for each field.
+
+    Raises:
+        InputError: If the table lacks a column, or its decimal mark or order of dates contradicts
+            the fields'.
     """
     return reading.read(table, Spellings(table).fitting(fields))
 
 
 def carried_over(earlier: Schema, table: Table) -> Schema:
-    """An earlier model's schema for a new fit, with any missing codes that the new rows show."""
+    """Adapts an earlier model's schema for a fit on new rows.
+
+    Args:
+        earlier: The earlier model's schema.
+        table: The new rows.
+
+    Returns:
+        A private schema of the columns that the table has. Its features and groups also get any
+        missing codes that the new rows show.
+
+    Raises:
+        InputError: If the table's decimal mark or order of dates contradicts the schema's.
+    """
     fields = {field.name: field for field in earlier.fields if table.matches(field.name)}
     used = [field for field in fields.values() if field.role in ("feature", "group")]
     for field in Spellings(table).fitting(used):
         cells = table.cells(field.name)
-        is_open = field.heeds_file and not values.is_settled(cells.column)
-        fields[field.name] = _with_marks(field, missing.marks(cells, field) if is_open else ())
+        # `--missing` turns `heeds_file` off, and its marks are then the only ones.
+        may_gain_marks = field.heeds_file and not values.is_settled(cells.column)
+        marks = missing.marks(cells, field) if may_gain_marks else ()
+        fields[field.name] = _with_inferred_marks(field, marks)
     return Schema(tuple(fields.values()), is_public=False)
 
 
-def _with_marks(field: Field, marks: Sequence[str]) -> Field:
-    more = tuple(mark for mark in dict.fromkeys(marks) if mark not in field.marks)
-    inferred = field.inferred_marks + more
-    return dataclasses.replace(field, missing=field.marks + more, inferred_marks=inferred)
-
-
-def typed(table: Table, field: Field, evidence: Spellings | None = None) -> tuple[Field, pd.Series]:
-    """The field with its kind and spelling settled, and its values. Tick-all answers stay text."""
-    cells, is_name = table.cells(field.name), field.role in ("group", "label", "cluster")
-    kind = "category" if is_name else field.kind or kinds.infer(table, field.name)
-    field = (evidence or Spellings(table)).settled(dataclasses.replace(field, kind=kind))
-    if field.missing is None:
-        is_read = field.role == "weight" or values.is_settled(cells.column)
-        marks = () if is_read else missing.marks(cells, field)
-        if field.role == "cluster":  # Any tool may have a cluster 9, or -1.
-            marks = tuple(mark for mark in marks if not re.fullmatch("-?[0-9]", mark))
-        field = dataclasses.replace(field, missing=marks, inferred_marks=marks)
-    if kind == "options":
-        field = dataclasses.replace(field, delimiter=field.delimiter or kinds.delimiter_of(cells))
-        field = dataclasses.replace(field, levels=field.levels or kinds.options_of(cells, field))
-        answers = dataclasses.replace(field, kind="category", levels=())
-        answers, column = reading.read_column(table, answers)
-        return dataclasses.replace(field, absent=answers.absent), column
-    field = dataclasses.replace(field, labels=_labels(field, cells) if kind == "category" else {})
-    field, column = reading.read_column(table, field)
-    is_flag = kind == "number" and column.min() == 0 and column.max() == 1
-    if is_flag and not field.is_flag and column.nunique() == 2:
-        return reading.read_column(table, dataclasses.replace(field, is_flag=True))
-    return field, column
-
-
-def _labels(field: Field, cells: Cells) -> dict[str, str]:
-    """The schema's or else the file's. Where a schema renames a file's label, that is kept too."""
-    theirs, ours = cells.metadata.labels, field.labels
-    if not ours:
-        return {} if {*field.levels} & {*theirs} else dict(theirs)
-    known = {*ours.values()}
-    differing = {label: code for code, label in theirs.items() if ours.get(code, label) != label}
-    if known & differing.keys():  # The file has the same labels on other codes.
-        return dict(ours)
-    return {label: ours[code] for label, code in differing.items()} | dict(ours)
-
-
-def marks_in(given: Names) -> tuple[str, ...] | None:
-    """The marks of `--missing`."""
-    marks = given.split(",") if isinstance(given, str) else given
-    return None if marks is None else tuple(str(mark).strip() for mark in marks)
-
-
 def categories_of(column: pd.Series) -> pd.Series:
-    """A user's groups or classes, read as those of a file are."""
+    """Reads a user's groups or classes in the same way as a file's, with a note on missing codes.
+
+    Args:
+        column: [n] cells of any type.
+
+    Returns:
+        [n] categories, with NA where a cell is empty or a missing mark.
+    """
     if values.is_settled(column):
         return column
     name = "the column" if column.name is None else str(column.name)
     field, categories = typed(Table.of(column.to_frame(name)), Field(name, "group"))
     Schema((field,)).tell()
     return categories
-
-
-def _with_role(evidence: Spellings, field: Field) -> tuple[Field, dict[str, pd.Series]]:
-    """Types a field, and decides whether one that has no role is a feature. With its columns."""
-    table = evidence.table
-    try:
-        field, column = typed(table, field, evidence)
-    except TwoReadingsError as doubt:
-        if table.path:
-            raise
-        note(f"{doubt} It stays text.")
-        field, column = typed(table, dataclasses.replace(field, kind="category"))
-    except InputError as fault:
-        if field.role:
-            raise
-        note(f"{fault} The column is left out.")
-        return dataclasses.replace(field, role="left out", reason="neither text nor numbers"), {}
-    if field.kind == "options":
-        columns = dict(reading.read(table, field.indicators)[1].items())
-        flaw = None if columns else f"no option has {limits.LEAST_SHOWN} rows"
-    else:
-        columns, flaw = {field.name: column}, roles.unusable(column)
-    if field.role == "feature" and flaw:
-        raise InputError(f"{field.name!r} can't be a feature: {flaw}. Leave it out.")
-    if field.role:
-        return field, columns
-    is_plain = field.kind == "options" or flaw in ("has no value", roles.FREE_TEXT)
-    reason = (flaw if is_plain else roles.unwanted(column, table.frame) or flaw) or ""
-    role = "left out" if reason else "feature"
-    return dataclasses.replace(field, role=role, reason=reason), columns
-
-
-def _declared_fields(table: Table, declared: Declared) -> list[Field]:
-    """One for each column, with all that the flags and the schema say of it."""
-    fields = {table.find(name): Field(name) for name in table.frame}
-    if declared.schema is not None:
-        fields = {name: Field(name, "left out", reason="not in the schema") for name in fields}
-        for field in Schema.of(declared.schema).fields:
-            if field.role != "left out" or table.matches(field.name):
-                name = table.find(field.name)
-                fields[name] = dataclasses.replace(field, name=name)
-
-    def change(names: Sequence[str], **values: Any) -> None:
-        fields.update({name: dataclasses.replace(fields[name], **values) for name in names})
-
-    named = {
-        flag: table.find_all(getattr(declared, flag) or ()) for flag in (*_ROLES, "categorical")
-    }
-    for flag in ("exclude", "sensitive", "label", "weight"):
-        if twice := {*named["features"]} & {*named[flag]}:
-            raise InputError(
-                f"--features and --{flag} both name {listing(twice)}, which is then no feature. "
-                "Name it once."
-            )
-    for flag, role in _ROLES.items():
-        if named[flag] and role not in ("kept", "left out"):
-            rivals = (role, None) if role == "feature" else (role,)
-            others = [name for name in fields if fields[name].role in rivals]
-            change(others, role="left out", reason="not named")
-        change(named[flag], role=role, reason="excluded" if role == "left out" else "")
-    change(named["categorical"], kind="category")
-    if declared.missing is not None:
-        change([*fields], missing=marks_in(declared.missing), heeds_file=False)
-    return [*fields.values()]
