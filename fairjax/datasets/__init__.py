@@ -1,1 +1,1 @@
-"""The benchmark sets, and ways to resample them."""
+"""The benchmark data sets, ways to resample them, and the reading of users' data."""

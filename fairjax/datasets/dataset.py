@@ -18,8 +18,8 @@ class Dataset(NamedTuple):
         x: [n, ...] vectors or images, or a table.
         groups: [n] sensitive groups, or [n, attributes] for their combinations.
         labels: [n] true classes, for scoring only.
-        origins: [n] equal for rows made from one original, which a split must keep together.
-        rows: [n] each one's number in the whole set, once some have been taken.
+        origins: [n] the original that each row was made from. A split keeps its rows together.
+        rows: [n] each row's number in the whole set, or None if this is the whole set.
         schema: How a table's columns were read.
     """
 
@@ -31,84 +31,153 @@ class Dataset(NamedTuple):
     schema: Any = None
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """The given rows."""
-        x = self.x[rows] if isinstance(self.x, np.ndarray) else self.x.take(rows)
-        others = (None if own is None else own[rows] for own in self[1:4])
-        numbers = rows if self.rows is None else self.rows[rows]
-        return Dataset(x, next(others), next(others), next(others), numbers, self.schema)
+        """Selects the rows at these [m] positions, and records their numbers in the whole set."""
+
+        def select(column: Any) -> Any:
+            return None if column is None else column[rows]
+
+        return Dataset(
+            x=self.x[rows] if isinstance(self.x, np.ndarray) else self.x.take(rows),
+            groups=select(self.groups),
+            labels=select(self.labels),
+            origins=select(self.origins),
+            rows=rows if self.rows is None else self.rows[rows],
+            schema=self.schema,
+        )
 
 
 def raw_folder(name: str) -> Path | None:
-    """A data set's folder under $FAIRJAX_RAW_DIR, if it is there."""
+    """Returns the folder $FAIRJAX_RAW_DIR/`name`, or None if it does not exist."""
     root = os.environ.get("FAIRJAX_RAW_DIR")
     return Path(root, name) if root and Path(root, name).is_dir() else None
 
 
 def with_binary_labels(dataset: Dataset) -> Dataset:
-    """Class 0 for the lower half of the labels and 1 for the rest: digits 0-4 against 5-9."""
-    names, codes = np.unique(_labels(dataset), return_inverse=True)
-    return dataset._replace(labels=(codes >= len(names) // 2).astype(np.int64))
+    """Merges the classes into two, such as the digits 0-4 against 5-9.
+
+    Args:
+        dataset: A data set with labels.
+
+    Returns:
+        The data set with the label 0 for the lower half of the sorted classes, and 1 for the rest.
+
+    Raises:
+        InputError: If the data set has no labels.
+    """
+    classes, codes = np.unique(_required_labels(dataset), return_inverse=True)
+    return dataset._replace(labels=(codes >= len(classes) // 2).astype(np.int64))
 
 
 def with_imbalance(
     dataset: Dataset, imbalance: float, max_rows: int | None, seed: int, exclusive: bool = False
 ) -> Dataset:
-    """The paper's section 5.3: two groups of one size, whose base rates part.
+    """Resamples two groups to one size and different base rates, as in the paper's section 5.3.
 
-    The second group has `imbalance` times as many positives as the first, and the first as many
-    times more negatives, so that over both groups the classes stay equally common. With more than
-    two classes the upper half are the positives. If `exclusive`, each origin keeps just one row.
+    The second group gets `imbalance` times as many positives as the first, and the first gets
+    `imbalance` times as many negatives as the second. So over both groups, the two classes stay
+    equally common. With more than two classes, the upper half count as positives.
+
+    Args:
+        dataset: A data set with two groups, and two classes or more.
+        imbalance: The ratio between the groups' base rates; above zero.
+        max_rows: The most rows to keep, or None for as many as the ratio allows.
+        seed: For the choice of rows.
+        exclusive: Whether to keep exactly one row of each origin, if the data set has origins. The
+            ratio then holds only in expectation, and `max_rows` is ignored.
+
+    Returns:
+        The chosen rows, in their original order and with their original labels.
+
+    Raises:
+        InputError: If the data set or the imbalance does not allow such a sample.
     """
     if not 0 < imbalance < np.inf:
         raise InputError(f"The imbalance is {imbalance}. Give a ratio above zero, such as 4.")
-    groups, labels = np.asarray(dataset.groups), _labels(dataset)
-    if len(np.unique(groups)) != 2 or len(np.unique(labels)) < 2:
+    groups = np.asarray(dataset.groups)
+    labels = _required_labels(dataset)
+    group_names = np.unique(groups)
+    if len(group_names) != 2 or len(np.unique(labels)) < 2:
         raise InputError(
             "An imbalance needs two groups, and two classes or more. Leave config.data.imbalance "
             "out."
         )
-    rng = np.random.default_rng(seed)
     if len(np.unique(labels)) > 2:
-        labels = _labels(with_binary_labels(dataset))
+        labels = with_binary_labels(dataset).labels
+    rng = np.random.default_rng(seed)
+
     if exclusive and dataset.origins is not None:
-        # Each origin's rows race, and the one in its class's own group tends to win.
-        speeds = np.where((groups == np.unique(groups)[1]) == labels, imbalance, 1)
-        order = np.argsort(rng.exponential(1 / speeds))
-        return dataset.take(np.sort(order[np.unique(dataset.origins[order], return_index=True)[1]]))
-    pairs = itertools.product(np.unique(groups), np.unique(labels))
-    cells = [np.flatnonzero((groups == group) & (labels == label)) for group, label in pairs]
+        # An exponential race: of an origin's rows, each comes first in proportion to its rate.
+        is_favored = (groups == group_names[1]) == labels
+        rates = np.where(is_favored, imbalance, 1)
+        finishing_order = np.argsort(rng.exponential(1 / rates))
+        _, winners = np.unique(dataset.origins[finishing_order], return_index=True)
+        return dataset.take(np.sort(finishing_order[winners]))
+
+    # The strata are the first group's negatives and positives, and then the second group's.
+    strata = [
+        np.flatnonzero((groups == group) & (labels == label))
+        for group, label in itertools.product(group_names, np.unique(labels))
+    ]
     shares = np.array([imbalance, 1, 1, imbalance]) / (2 + 2 * imbalance)
-    rows = min(*([len(cell) for cell in cells] / shares), max_rows or np.inf)
-    counts = np.floor(rows * shares + 1e-9).astype(int)
+    available = np.array([len(stratum) for stratum in strata])
+    num_rows = min((available / shares).min(), max_rows or np.inf)
+    counts = np.floor(num_rows * shares + 1e-9).astype(int)
     if not counts.all():
         raise InputError(f"An imbalance of {imbalance:g} leaves a class no row. Give a milder one.")
-    kept = [rng.choice(cell, n, replace=False) for cell, n in zip(cells, counts, strict=True)]
-    return dataset.take(np.sort(np.concatenate(kept)))
+    chosen = [
+        rng.choice(stratum, count, replace=False)
+        for stratum, count in zip(strata, counts, strict=True)
+    ]
+    return dataset.take(np.sort(np.concatenate(chosen)))
 
 
 def subsample(dataset: Dataset, max_rows: int, seed: int = 0) -> Dataset:
-    """At most so many rows, drawn without regard to their group, label or origin."""
+    """Draws rows uniformly without replacement, regardless of their group, label or origin.
+
+    Args:
+        dataset: Any data set.
+        max_rows: The most rows to keep.
+        seed: For the choice of rows.
+
+    Returns:
+        The chosen rows, in their original order.
+
+    Raises:
+        InputError: If `max_rows` is below 1.
+    """
     if max_rows < 1:
         raise InputError(f"max_rows is {max_rows}. Give a number above zero.")
-    return dataset.take(np.sort(np.random.default_rng(seed).permutation(len(dataset.x))[:max_rows]))
+    shuffled = np.random.default_rng(seed).permutation(len(dataset.x))
+    return dataset.take(np.sort(shuffled[:max_rows]))
 
 
 def blur_last_group(dataset: Dataset, sigma: float) -> Dataset:
-    """Makes one group harder: a Gaussian blur of `sigma` pixels on the last group by name."""
+    """Makes one group harder to cluster, by blurring its images.
+
+    Args:
+        dataset: A data set of [n, h, w, c] images.
+        sigma: The standard deviation of the Gaussian blur, in pixels.
+
+    Returns:
+        The data set with all images in memory, and those of the last group by name blurred.
+
+    Raises:
+        InputError: If `sigma` is negative or not finite, or the rows are not images.
+    """
     if not 0 <= sigma < np.inf:
         raise InputError(f"The blur is {sigma}. Give a width in pixels, zero or more.")
     groups = np.asarray(dataset.groups)
-    rows = groups == np.unique(groups)[-1]
+    in_last_group = groups == np.unique(groups)[-1]
     if dataset.x.ndim != 4:
         raise InputError("Only pictures can be blurred. Leave config.data.blur out.")
-    x = np.array(dataset.x[:])
-    sharp = x[rows].astype(np.float32)
+    images = np.array(dataset.x[:])
+    sharp = images[in_last_group].astype(np.float32)
     blurred = ndimage.gaussian_filter(sharp, sigma, mode="nearest", axes=(1, 2))
-    x[rows] = blurred.round()
-    return dataset._replace(x=x)
+    images[in_last_group] = blurred.round()
+    return dataset._replace(x=images)
 
 
-def _labels(dataset: Dataset) -> np.ndarray:
+def _required_labels(dataset: Dataset) -> np.ndarray:
     if dataset.labels is None:
         raise InputError("Relabeling and imbalance need labels. Name them in config.data.label.")
     return dataset.labels

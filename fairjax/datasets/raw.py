@@ -1,11 +1,12 @@
-"""MNIST, USPS, Office-31 and MTFL as their publishers distribute them, packed or not."""
+"""Reads MNIST, USPS, Office-31 and MTFL as their publishers distribute them, packed or not."""
 
 import gzip
 import math
 import zlib
+from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
@@ -31,73 +32,111 @@ _MTFL_REMEDY = (
     "the folders lfw_5590/ and net_7876/."
 )
 
+_MTFL_LIST = "training.txt"
 _MTFL_FIELDS = 14  # After the path: ten landmark coordinates, gender, smile, glasses and pose.
-_GENDERS, _GLASSES = {"1": "male", "2": "female"}, {"1": "glasses", "2": "no glasses"}
+_GENDER_FIELD = 10
+_GLASSES_FIELD = 12
+_GENDERS = {"1": "male", "2": "female"}
+_GLASSES = {"1": "glasses", "2": "no glasses"}
+
+
+# Digits, which are downloaded if they are not under $FAIRJAX_RAW_DIR.
 
 
 def mnist() -> tuple[np.ndarray, np.ndarray]:
-    """[n, 28, 28] uint8 training images and [n] digits (LeCun, Cortes and Burges)."""
-    images_path, labels_path = _files(
+    """Reads MNIST's training set (LeCun, Cortes and Burges).
+
+    Returns:
+        [n, 28, 28] uint8 images, and their [n] digits.
+
+    Raises:
+        InputError: If a file is missing, damaged, or can't be downloaded.
+    """
+    images_path, labels_path = _local_paths(
         "mnist", "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
     )
-    images, labels = _read_idx(images_path, rank=3), _read_idx(labels_path, rank=1)
+    images = _read_idx(images_path, rank=3)
+    labels = _read_idx(labels_path, rank=1)
     if images.shape != (len(labels), 28, 28) or labels.max(initial=0) > 9:
         raise _damaged(images_path, f"its images don't go with the digits of {labels_path.name}")
     return images, labels.astype(np.int64)
 
 
 def usps() -> tuple[np.ndarray, np.ndarray]:
-    """[n, 16, 16] uint8 training images and [n] digits (Hull, 1994)."""
-    (path,) = _files("usps", "zip.train.gz")
-    content = _read(path)
+    """Reads USPS's training set (Hull, 1994).
+
+    Returns:
+        [n, 16, 16] uint8 images, and their [n] digits.
+
+    Raises:
+        InputError: If the file is missing, damaged, or can't be downloaded.
+    """
+    (path,) = _local_paths("usps", "zip.train.gz")
+    content = _read_unpacked(path)
     if not content.endswith(b"\n"):
         raise _damaged(path, "it ends in the middle of a line")
     try:
         table = np.loadtxt(content.decode("ascii").splitlines(), ndmin=2)
     except ValueError:
         raise _damaged(path, "its lines are not all 257 numbers") from None
-    digits, pixels = table[:, 0], table[:, 1:]
-    if pixels.shape[1] != 256 or not np.isin(digits, range(10)).all() or not abs(pixels).max() <= 1:
+    digits = table[:, 0]
+    pixels = table[:, 1:]
+    are_digits = np.isin(digits, range(10)).all()
+    if not (pixels.shape[1] == 256 and are_digits and abs(pixels).max() <= 1):
         raise _damaged(path, "its lines are not a digit and 256 values in [-1, 1]")
     images = np.round((pixels + 1) * 127.5).astype(np.uint8)
     return images.reshape(-1, 16, 16), digits.astype(np.int64)
 
 
-def _files(name: str, *files: str) -> list[Path]:
-    """Those under $FAIRJAX_RAW_DIR if it has the set, and else downloads in the cache."""
-    remedy = f"Put {', '.join(files)} from {_URLS[name]} in $FAIRJAX_RAW_DIR/{name}."
+def _local_paths(name: str, *file_names: str) -> list[Path]:
+    """A set's files under $FAIRJAX_RAW_DIR if the set is there, and else in the download cache."""
+    remedy = f"Put {', '.join(file_names)} from {_URLS[name]} in $FAIRJAX_RAW_DIR/{name}."
     folder = raw_folder(name)
-    if folder:
-        paths = [folder / (f if (folder / f).is_file() else f.removesuffix(".gz")) for f in files]
-        if not all(path.is_file() for path in paths):
-            raise InputError(f"{folder} lacks a file. {remedy}")
+    if folder is None:
+        paths = [storage.folder(name) / file_name for file_name in file_names]
+        for path in paths:
+            if not path.exists():
+                _download(name, path, remedy)
         return paths
-    paths = [storage.folder(name) / file for file in files]
-    for path in (path for path in paths if not path.exists()):
-        try:
-            with urlopen(_URLS[name] + path.name, timeout=_TIMEOUT) as source:
-                content = source.read()
-        except (OSError, HTTPException) as error:
-            raise InputError(f"Can't download {name} ({type(error).__name__}). {remedy}") from None
-        with folders.staged_file(path) as part:
-            part.write_bytes(content)
+    paths = []
+    for file_name in file_names:
+        path = folder / file_name
+        if not path.is_file():
+            path = folder / file_name.removesuffix(".gz")
+        if not path.is_file():
+            raise InputError(f"{folder} lacks a file. {remedy}")
+        paths.append(path)
     return paths
 
 
+def _download(name: str, path: Path, remedy: str) -> None:
+    try:
+        with urlopen(_URLS[name] + path.name, timeout=_TIMEOUT) as response:
+            content = response.read()
+    except (OSError, HTTPException) as error:
+        raise InputError(f"Can't download {name} ({type(error).__name__}). {remedy}") from None
+    with folders.staged_file(path) as staged:
+        staged.write_bytes(content)
+
+
 def _read_idx(path: Path, rank: int) -> np.ndarray:
-    content, start = _read(path), 4 + 4 * rank
-    if len(content) < start or content[:4] != bytes([0, 0, 8, rank]):
+    """Reads an IDX file of uint8: four magic bytes, a big-endian size for each axis, the data."""
+    content = _read_unpacked(path)
+    header_size = 4 + 4 * rank
+    if len(content) < header_size or content[:4] != bytes([0, 0, 8, rank]):
         raise _damaged(path, "it has no IDX header")
-    shape = np.frombuffer(content, ">u4", rank, 4).tolist()
-    if len(content) - start != math.prod(shape):
-        raise _damaged(path, f"it has {len(content) - start} bytes of {math.prod(shape)}")
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    shape = np.frombuffer(content, ">u4", count=rank, offset=4).tolist()
+    data_size = len(content) - header_size
+    if data_size != math.prod(shape):
+        raise _damaged(path, f"it has {data_size} bytes of {math.prod(shape)}")
+    return np.frombuffer(content, np.uint8, offset=header_size).reshape(shape)
 
 
-def _read(path: Path) -> bytes:
+def _read_unpacked(path: Path) -> bytes:
     try:
         content = path.read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        is_gzip = content.startswith(b"\x1f\x8b")
+        return gzip.decompress(content) if is_gzip else content
     except (OSError, EOFError, zlib.error) as error:
         raise _damaged(path, str(error)) from None
 
@@ -106,64 +145,112 @@ def _damaged(path: Path, cause: str) -> InputError:
     return InputError(f"{path} is cut off or damaged: {cause}. Replace it with a fresh copy.")
 
 
+# Photographs, which must be under $FAIRJAX_RAW_DIR.
+
+
+class _Photo(NamedTuple):
+    content: bytes
+    path: Path  # For messages.
+    group: str
+    label: str
+
+
+class _OfficeKey(NamedTuple):
+    """What identifies a photograph of Office-31, wherever its folders were unpacked."""
+
+    domain: str
+    label: str
+    file_name: str
+
+
 def office31() -> Dataset:
-    """The Amazon and Webcam domains, as groups."""
+    """Reads the Amazon and Webcam domains of Office-31 (Saenko et al., 2010).
 
-    def place(path: PurePosixPath) -> tuple[str, ...] | None:
-        *_, domain, label = "", "", *(part for part in path.parts[:-1] if part != "images")
-        is_photo = domain in _OFFICE_DOMAINS and path.suffix.lower() in pictures.SUFFIXES
-        return (domain, label, path.name) if is_photo else None
+    Returns:
+        The photographs, with the domain as the group and the kind of object as the label.
 
-    folder = _folder("office31", _OFFICE_REMEDY)
-    files = image_files.read_files(folder, lambda path: place(path) is not None)
-    by_place = {found: path for path in files if (found := place(path))}
-    classes = {label for _, label, _ in by_place}
+    Raises:
+        InputError: If the set is absent or damaged, or a domain lacks a class.
+    """
+    folder = _required_folder("office31", _OFFICE_REMEDY)
+    files = image_files.read_files(folder, lambda path: _office_key(path) is not None)
+    paths = {key: path for path in files if (key := _office_key(path))}
+    all_labels = {key.label for key in paths}
     for domain in _OFFICE_DOMAINS:
-        present = {label for group, label, _ in by_place if group == domain}
-        if not present or present != classes:
-            what = f" of {min(classes - present)}" if present else ""
-            raise InputError(f"{folder} has no {domain} pictures{what}. {_OFFICE_REMEDY}")
-    photos = sorted(by_place.items())
-    return _stacked([(files[path], folder / path, *place[:2]) for place, path in photos])
+        labels = {key.label for key in paths if key.domain == domain}
+        if not labels or labels != all_labels:
+            of_label = f" of {min(all_labels - labels)}" if labels else ""
+            raise InputError(f"{folder} has no {domain} pictures{of_label}. {_OFFICE_REMEDY}")
+    photos = [
+        _Photo(files[path], folder / path, key.domain, key.label)
+        for key, path in sorted(paths.items())
+    ]
+    return _as_dataset(photos)
+
+
+def _office_key(path: PurePosixPath) -> _OfficeKey | None:
+    """Parses .../DOMAIN/images/LABEL/FILE, or returns None for a file that is not needed."""
+    parents = [part for part in path.parts[:-1] if part != "images"]
+    if len(parents) < 2 or path.suffix.lower() not in pictures.SUFFIXES:
+        return None
+    domain, label = parents[-2:]
+    return _OfficeKey(domain, label, path.name) if domain in _OFFICE_DOMAINS else None
 
 
 def mtfl() -> Dataset:
-    """The faces of training.txt, with glasses as the group and gender as the class."""
-    folder = _folder("mtfl", _MTFL_REMEDY)
+    """Reads the faces that MTFL's training.txt lists (Zhang et al., 2014).
+
+    Returns:
+        The photographs, with glasses as the group and gender as the label.
+
+    Raises:
+        InputError: If the set is absent or damaged, or a listed photograph is missing.
+    """
+    folder = _required_folder("mtfl", _MTFL_REMEDY)
     files = image_files.read_files(
-        folder, lambda path: path.name == "training.txt" or path.suffix.lower() in pictures.SUFFIXES
+        folder, lambda path: path.name == _MTFL_LIST or path.suffix.lower() in pictures.SUFFIXES
     )
-    # A copy of the list may lie elsewhere too. The one that counts has its pictures beside it.
-    homes = {path.parent.parent for path in files if path.name != "training.txt"}
-    lists = (path for path in files if path.name == "training.txt" and path.parent in homes)
-    listing = next(lists, None)
-    if listing is None:
+    # A copy of the list may lie elsewhere too. The right one has the pictures' folders beside it.
+    roots = {path.parent.parent for path in files if path.name != _MTFL_LIST}
+    list_paths = [path for path in files if path.name == _MTFL_LIST and path.parent in roots]
+    if not list_paths:
         raise InputError(f"{folder} has no training.txt with pictures beside it. {_MTFL_REMEDY}")
+    list_path = list_paths[0]
 
     photos = []
-    for number, line in enumerate(files[listing].decode("utf-8-sig", "replace").splitlines(), 1):
+    lines = files[list_path].decode("utf-8-sig", "replace").splitlines()
+    for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
-        where = f"Line {number} of {folder / listing}"
-        name, *fields = line.strip().rsplit(maxsplit=_MTFL_FIELDS)
-        if len(fields) != _MTFL_FIELDS or fields[10] not in _GENDERS or fields[12] not in _GLASSES:
+        where = f"Line {number} of {folder / list_path}"
+        name, *fields = line.strip().rsplit(maxsplit=_MTFL_FIELDS)  # A name may have spaces.
+        if (
+            len(fields) != _MTFL_FIELDS
+            or fields[_GENDER_FIELD] not in _GENDERS
+            or fields[_GLASSES_FIELD] not in _GLASSES
+        ):
             raise InputError(f"{where} is cut off or damaged. Replace the file with a fresh copy.")
-        path = listing.parent / name.replace("\\", "/")
+        path = list_path.parent / name.replace("\\", "/")
         if path not in files:
             raise InputError(f"{where} names {name}, which is missing. {_MTFL_REMEDY}")
-        photos.append((files[path], folder / path, _GLASSES[fields[12]], _GENDERS[fields[10]]))
+        glasses = _GLASSES[fields[_GLASSES_FIELD]]
+        gender = _GENDERS[fields[_GENDER_FIELD]]
+        photos.append(_Photo(files[path], folder / path, group=glasses, label=gender))
     if not photos:
-        raise InputError(f"{folder / listing} is empty. Replace it with a fresh copy.")
-    return _stacked(photos)
+        raise InputError(f"{folder / list_path} is empty. Replace it with a fresh copy.")
+    return _as_dataset(photos)
 
 
-def _folder(name: str, remedy: str) -> Path:
-    if (folder := raw_folder(name)) is None:
+def _required_folder(name: str, remedy: str) -> Path:
+    folder = raw_folder(name)
+    if folder is None:
         raise InputError(f"$FAIRJAX_RAW_DIR is unset, or has no {name}/. {remedy}")
     return folder
 
 
-def _stacked(photos: list[tuple[Any, ...]]) -> Dataset:
-    """From each picture's content, path, group and class."""
-    contents, paths, groups, labels = zip(*photos, strict=True)
-    return Dataset(pictures.stack(contents, paths), np.array(groups), np.array(labels))
+def _as_dataset(photos: Sequence[_Photo]) -> Dataset:
+    return Dataset(
+        x=pictures.stack([photo.content for photo in photos], [photo.path for photo in photos]),
+        groups=np.array([photo.group for photo in photos]),
+        labels=np.array([photo.label for photo in photos]),
+    )

@@ -1,4 +1,4 @@
-"""Users' rows: read from a table, a folder of pictures or an .npz, and written with clusters."""
+"""Reads a user's rows from a table, a folder of pictures or an .npz, and writes their clusters."""
 
 import contextlib
 import dataclasses
@@ -23,19 +23,19 @@ from fairjax.schema.table import Table
 if TYPE_CHECKING:
     from fairjax.fair import Model
 
-Kept = Mapping[str, Sequence[str]]
+Kept = Mapping[str, Sequence[str]]  # Columns of text to copy to the output, by their names.
 
 
 class UserData(NamedTuple):
-    """A user's data.
+    """A user's rows, split by role.
 
     Attributes:
-        x: An array, a DataFrame or `LazyImages`.
-        groups: An array, or a DataFrame of the sensitive columns.
-        labels: True classes, for scoring only.
-        weights: Survey weights.
-        schema: Of a table.
-        kept: Columns of text to write beside the assignments. A folder's is its "file" names.
+        x: [n, ...] the features: an array, a DataFrame or `LazyImages`.
+        groups: [n] an array, or a DataFrame of the sensitive columns.
+        labels: [n] true classes, for scoring only.
+        kept: Columns of text to write beside the assignments. For a folder, the column "file".
+        weights: [n] survey weights.
+        schema: How a table's columns were read.
     """
 
     x: Any
@@ -46,89 +46,132 @@ class UserData(NamedTuple):
     schema: Schema | None = None
 
 
+# Reading rows to train on.
+
+
 @stages.stage("Reading")
 def for_training(path: Path, declared: Declared, earlier: Schema | None = None) -> UserData:
-    """Reads data to cluster: by the flags, and else by any earlier model's schema."""
-    if not _is_table(path, declared):
-        return _from_folder(path, need_groups=True) if path.is_dir() else UserData(*read_npz(path))
+    """Reads the data to cluster.
+
+    Args:
+        path: A table, a folder of pictures or an .npz. If one of a table's columns names picture
+            files, those pictures are the only features.
+        declared: The user's flags, which apply only to a table.
+        earlier: An earlier model's schema, which is used if the flags name no schema.
+
+    Returns:
+        The rows.
+
+    Raises:
+        InputError: If the data can't be read, has no groups, or does not fit the flags.
+    """
+    if not tables.is_table(path):
+        _refuse_table_flags(path, declared)
+        if path.is_dir():
+            return _from_folder(path, need_groups=True)
+        return UserData(*read_npz(path))
+
     table = tables.open_table(path, declared)
-    pictures = _picture_column(table, table.find_all(declared.features or [*table.frame]))
-    if pictures is None:
-        _refuse_folder_of_pictures(table, declared)
+    picture_column = _picture_column(table, table.find_all(declared.features or list(table.frame)))
+    if picture_column is None:
+        _refuse_pictures_in(table, declared)
         if earlier and declared.schema is None:
             declared = declared._replace(schema=inference.carried_over(earlier, table))
         return of_table(table, declared)
-    note(f"Clustering the pictures that {pictures!r} names, and no other column.")
-    rows = of_table(table, declared._replace(features=None), ("group", "label", "weight"))
-    return rows._replace(
-        x=_open(image_files.paths_in(table, pictures, declared.pictures_in)), schema=None
-    )
+    note(f"Clustering the pictures that {picture_column!r} names, and no other column.")
+    rows = of_table(table, declared._replace(features=None), only=("group", "label", "weight"))
+    paths = image_files.paths_in(table, picture_column, declared.pictures_in)
+    return rows._replace(x=_open_pictures(paths), schema=None)
 
 
 def of_table(table: Table, declared: Declared, only: Sequence[str] | None = None) -> UserData:
-    """A table's columns by their roles. The arguments are those of `inference.settle`."""
+    """Settles a table's schema, and splits its columns by role.
+
+    Args:
+        table: The rows.
+        declared: The user's flags.
+        only: The declared roles that matter; by default all. Other columns are not looked at.
+
+    Returns:
+        The rows, with DataFrames of the features and of the groups.
+
+    Raises:
+        InputError: If no column is named as sensitive, or `inference.settle` refuses the table.
+    """
     schema, frame = inference.settle(table, declared, only)
-    x, groups, labels, weights = (
-        frame[[field.name for field in fields if field.name in frame]]
-        for fields in (schema.features, *map(schema.having, ("group", "label", "weight")))
-    )
+
+    def columns_of(fields: Sequence[Field]) -> pd.DataFrame:
+        return frame[[field.name for field in fields if field.name in frame]]
+
+    def first_column(role: str) -> pd.Series | None:
+        columns = columns_of(schema.having(role))
+        return None if columns.columns.empty else columns.iloc[:, 0]
+
+    groups = columns_of(schema.having("group"))
     if groups.columns.empty:
         raise InputError(
             f"Say which column of {table} holds the groups, with --sensitive. It has "
-            f"{listing(table.frame, 30)}."
+            f"{listing(table.frame, most=30)}."
         )
-    label, weight = (own.iloc[:, 0] if own.shape[1] else None for own in (labels, weights))
-    kept = _kept(table, declared.keep or [field.name for field in schema.having("kept")])
-    return UserData(x, groups, label, kept, weight, schema)
+    return UserData(
+        x=columns_of(schema.features),
+        groups=groups,
+        labels=first_column("label"),
+        kept=_kept_columns(table, declared.keep or [field.name for field in schema.having("kept")]),
+        weights=first_column("weight"),
+        schema=schema,
+    )
 
 
 @contextlib.contextmanager
 def explained(schema: Schema | None, only_errors: bool) -> Iterator[None]:
-    """Notes what a schema leaves out; or only after a refusal, if training will show it all."""
+    """Issues a schema's notes, on columns left out and values taken as missing, after a block.
+
+    Args:
+        schema: A table's schema, or None for other data.
+        only_errors: Whether to issue the notes only if the block raises an `InputError`, because
+            training will show the whole schema anyway.
+
+    Yields:
+        Nothing.
+    """
+    should_tell = not only_errors
     try:
         yield
     except InputError:
-        only_errors = False
+        should_tell = True
         raise
     finally:
-        if schema and not only_errors:
+        if schema and should_tell:
             schema.tell()
 
 
-def _is_table(path: Path, declared: Declared) -> bool:
-    """Refuses the flags of a table for anything else."""
-    is_table = tables.is_table(path)
-    given = [name for name, value in declared._asdict().items() if value]
-    if given and not is_table:
-        holder = "A folder's subfolders give" if path.is_dir() else "An .npz holds"
-        raise InputError(
-            f"--{given[0].replace('_', '-')} is for tables. {holder} the groups and labels. "
-            "Leave it out."
-        )
-    return is_table
-
-
-def _refuse_folder_of_pictures(table: Table, declared: Declared) -> None:
-    if declared.pictures_in is not None:
-        raise InputError(
-            f"No column of {table} names pictures, such as 001.jpg. Add one, or leave out "
-            "--pictures-in."
-        )
-
-
-def _kept(table: Table, keep: Names) -> dict[str, list[str]]:
-    """The columns as they are written, so that 007 stays that."""
-    return {name: table.texts(name).tolist() for name in table.find_all(keep or ())}
+# Reading new rows for a trained model.
 
 
 @stages.stage("Reading")
 def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData, Table | None]:
-    """Reads new data as a model's were read, with groups only if it needs them; and any table."""
-    is_table = _is_table(path, declared)
+    """Reads new data in the same way as a model's training data.
+
+    Args:
+        path: A table, a folder of pictures or an .npz.
+        model: The trained model.
+        declared: The user's flags, which apply only to a table.
+
+    Returns:
+        The rows, with groups only if the model needs them; and the table, if the data is one.
+
+    Raises:
+        InputError: If the data can't be read, or is not what the model takes.
+    """
+    is_table = tables.is_table(path)
+    if not is_table:
+        _refuse_table_flags(path, declared)
     if text.suffix(path) == ".npz":
         x, groups, _ = read_npz(path, need_groups=model.needs_groups)
         return UserData(x, groups if model.needs_groups else None), None
-    if len(model.preprocessor.raw_shape) == 1 and not (is_table and model.schema):
+    takes_pictures = len(model.preprocessor.raw_shape) != 1
+    if not takes_pictures and not (is_table and model.schema):
         kind = "a table" if model.schema else "an .npz of vectors"
         raise InputError(f"The model was trained on {kind}, and {path} is not one. Give it one.")
     if not is_table:
@@ -136,106 +179,172 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
 
     table = tables.open_table(path, declared)
     groups = _groups_for(model, table, declared.sensitive) if model.needs_groups else None
-    rows = UserData(None, groups, kept=_kept(table, declared.keep))
+    kept = _kept_columns(table, declared.keep)
     if not model.schema:
-        pictures = _picture_column(table, [*table.frame])
-        if pictures is None:
+        picture_column = _picture_column(table, list(table.frame))
+        if picture_column is None:
             raise InputError(
                 f"The model takes pictures, and no column of {path} names any. Add one."
             )
-        return rows._replace(
-            x=_open(image_files.paths_in(table, pictures, declared.pictures_in), model)
-        ), table
-    _refuse_folder_of_pictures(table, declared)
+        paths = image_files.paths_in(table, picture_column, declared.pictures_in)
+        return UserData(_open_pictures(paths, model), groups, kept=kept), table
+    _refuse_pictures_in(table, declared)
     fields, x = inference.read_by(table, model.preprocessor.fields)  # type: ignore[union-attr]
-    weights = [field for field in model.schema.having("weight") if table.matches(field.name)]
-    weight = inference.read_by(table, weights)[1].fillna(0).sum(axis=1)
-    weight = weight if weight.any() else None
-    return rows._replace(x=x, weights=weight, schema=Schema(tuple(fields))), table
+    weights = _weights_for(model.schema, table)
+    return UserData(x, groups, kept=kept, weights=weights, schema=Schema(tuple(fields))), table
 
 
 def _groups_for(model: "Model", table: Table, sensitive: Names) -> pd.DataFrame:
+    """Reads the groups from the columns of `--sensitive`, or else from the model's columns."""
     from fairjax.fair.model import groups_in
 
     absent = [name for name in model.sensitive if not table.matches(name)]
     if not sensitive and (absent or not model.sensitive):
-        lack = f", and {table} has no column {absent[0]!r}" if absent else ""
-        other = ", or train without --use-group" * model.config.get("use_group", False)
+        cause = f", and {table} has no column {absent[0]!r}" if absent else ""
+        alternative = ", or train without --use-group" if model.config.get("use_group") else ""
         raise InputError(
-            f"This model needs each row's group{lack}. Name its column with --sensitive{other}."
+            f"This model needs each row's group{cause}. Name its column with "
+            f"--sensitive{alternative}."
         )
-    names, known = table.find_all(sensitive or model.sensitive), model.group_fields
-    fields = known if len(known) == len(names) else [Field("", "group")] * len(names)
-    pairs = zip(fields, names, strict=True)
-    return groups_in(table, [dataclasses.replace(field, name=name) for field, name in pairs])
+    names = table.find_all(sensitive or model.sensitive)
+    if len(model.group_fields) == len(names):
+        fields = [
+            dataclasses.replace(field, name=name)
+            for field, name in zip(model.group_fields, names, strict=True)
+        ]
+    else:
+        fields = [Field(name, "group") for name in names]
+    return groups_in(table, fields)
 
 
-def _open(paths: Sequence[Path], model: "Model | None" = None) -> LazyImages:
+def _weights_for(schema: Schema, table: Table) -> pd.Series | None:
+    """[n] survey weights, with 0 for a missing one; None if the table has no nonzero weight."""
+    fields = [field for field in schema.having("weight") if table.matches(field.name)]
+    _, columns = inference.read_by(table, fields)
+    weights = columns.fillna(0).sum(axis=1)
+    return weights if weights.any() else None
+
+
+# Steps that both kinds of reading share.
+
+
+def _refuse_table_flags(path: Path, declared: Declared) -> None:
+    """Refuses any of a table's flags, for a path that is not a table."""
+    flags = [name.replace("_", "-") for name, value in declared._asdict().items() if value]
+    if flags:
+        source = "A folder's subfolders give" if path.is_dir() else "An .npz holds"
+        raise InputError(
+            f"--{flags[0]} is for tables. {source} the groups and labels. Leave it out."
+        )
+
+
+def _refuse_pictures_in(table: Table, declared: Declared) -> None:
+    """Refuses the flag `--pictures-in`, for a table that is not read as a list of pictures."""
+    if declared.pictures_in is not None:
+        raise InputError(
+            f"No column of {table} names pictures, such as 001.jpg. Add one, or leave out "
+            "--pictures-in."
+        )
+
+
+def _kept_columns(table: Table, names: Names) -> dict[str, list[str]]:
+    """The columns as they are written, so that an id such as 007 keeps its zeros."""
+    return {name: table.texts(name).tolist() for name in table.find_all(names or ())}
+
+
+def _open_pictures(paths: Sequence[Path], model: "Model | None" = None) -> LazyImages:
+    """Opens pictures lazily, with the shape and pixel ranges of a model's, if one is given."""
     if model is None:
         return image_files.open_pictures(paths)
     return image_files.open_pictures(paths, model.preprocessor.raw_shape, model.pixel_ranges)
 
 
 def _picture_column(table: Table, names: Sequence[str]) -> str | None:
-    found = [name for name in names if image_files.holds_paths(table, name)]
-    if len(found) > 1:
+    """The one column among these that names picture files, or None if none does."""
+    candidates = [name for name in names if image_files.holds_paths(table, name)]
+    if len(candidates) > 1:
         raise InputError(
-            f"{listing(found)} of {table} each name pictures. Keep one, or choose it "
+            f"{listing(candidates)} of {table} each name pictures. Keep one, or choose it "
             "with --features."
         )
-    return found[0] if found else None
+    return candidates[0] if candidates else None
 
 
 def _from_folder(folder: Path, need_groups: bool, model: "Model | None" = None) -> UserData:
-    files = image_files.list_folder(folder)
-    # Below any folders that only split the set, the first is the group and the last the label.
-    splits = image_files.depth_of_splits(files)
-    depth = len(files[0]) - splits
-    if need_groups and depth < 2:
-        split = f", since {files[0][0]!r} is only a part of the set" * bool(splits)
+    """Reads a folder whose files are laid out as [SPLIT/]GROUP/[.../LABEL/]FILE."""
+    files = image_files.list_folder(folder)  # Each is the parts of a path within the folder.
+    example = files[0]
+    # Folders that only split the set, such as train/ and test/, are skipped.
+    group_level = image_files.depth_of_splits(files)
+    has_splits = group_level > 0
+    num_subfolders = len(example) - group_level - 1
+    has_labels = num_subfolders >= 2
+    if need_groups and num_subfolders < 1:
+        cause = f", since {example[0]!r} is only a part of the set" if has_splits else ""
         raise InputError(
-            f"The pictures in {folder} have no groups{split}. Put them in a subfolder for each "
+            f"The pictures in {folder} have no groups{cause}. Put them in a subfolder for each "
             "group."
         )
-    if depth > 3 or (splits and need_groups):
-        label = f", and {files[0][-2]!r} its label" * (depth > 2)
-        note(f"In {'/'.join(files[0])}, {files[0][splits]!r} is the picture's group{label}.")
+    if num_subfolders > 2 or (has_splits and need_groups):
+        label = f", and {example[-2]!r} its label" if has_labels else ""
+        note(f"In {'/'.join(example)}, {example[group_level]!r} is the picture's group{label}.")
     return UserData(
-        _open([folder.joinpath(*parts) for parts in files], model),
-        np.array([parts[splits] for parts in files]) if need_groups else None,
-        np.array([parts[-2] for parts in files]) if depth > 2 else None,
-        {"file": ["/".join(parts) for parts in files]},
+        x=_open_pictures([folder.joinpath(*parts) for parts in files], model),
+        groups=np.array([parts[group_level] for parts in files]) if need_groups else None,
+        labels=np.array([parts[-2] for parts in files]) if has_labels else None,
+        kept={"file": ["/".join(parts) for parts in files]},
     )
 
 
+# Assigning rows, and writing the assignments.
+
+
 def renamed(kept: Kept | None) -> Kept:
-    """The user's columns, under names that are safe in a spreadsheet and unlike our own."""
-    found: dict[str, Sequence[str]] = {}
-    for given, values in (kept or {}).items():
-        name = storage.as_plain_text(given)
-        while name.lower() in (*outputs.ASSIGNED, *outputs.REASONS) or name in found:
+    """Renames the kept columns for the output, with a note for each name that changes.
+
+    Args:
+        kept: The user's columns, or None for none.
+
+    Returns:
+        The same columns, under names that a spreadsheet won't run as formulas. A name that clashes
+        with another column of the output gets the prefix "kept_".
+    """
+    reserved = (*outputs.ASSIGNED, *outputs.REASONS)
+    columns: dict[str, Sequence[str]] = {}
+    for original, values in (kept or {}).items():
+        name = storage.as_plain_text(original)
+        while name.lower() in reserved or name in columns:
             name = f"kept_{name}"
-        if name != given:
-            note(f"The kept column {given!r} is written as {name!r}.")
-        found[name] = values
-    return found
+        if name != original:
+            note(f"The kept column {original!r} is written as {name!r}.")
+        columns[name] = values
+    return columns
 
 
 def kept_names(names: Iterable[str]) -> list[str]:
-    """What `renamed` calls these columns."""
+    """Returns the names that `renamed` would give these columns, without any notes."""
     with silenced():
-        return [*renamed(dict.fromkeys(names, ()))]
+        return list(renamed(dict.fromkeys(names, ())))
 
 
 @stages.stage("Assigning rows")
 def assigned(model: "Model", rows: UserData, are_read: bool = False) -> np.ndarray:
-    """[n, k] probabilities, which are NaN for a row that has no feature.
+    """Assigns a user's rows to a model's clusters.
 
-    With `are_read`, the rows came from `for_model`, so a table's need no second reading.
+    Args:
+        model: The trained model.
+        rows: The rows.
+        are_read: Whether the rows came from `for_model`, so that a table needs no second reading.
+
+    Returns:
+        [n, k] probabilities. A row with no value in any feature gets NaN, with a note.
     """
     from fairjax.fair.model import assign, assign_values
 
-    probs = (assign_values if are_read and model.schema else assign)(model, rows.x, rows.groups)
+    if are_read and model.schema:
+        probs = assign_values(model, rows.x, rows.groups)
+    else:
+        probs = assign(model, rows.x, rows.groups)
     is_blank = are_blank(rows.x)
     if is_blank.any():
         note(f"{is_blank.sum():,} row(s) have no value in any feature, and get no cluster.")
@@ -243,15 +352,23 @@ def assigned(model: "Model", rows: UserData, are_read: bool = False) -> np.ndarr
 
 
 def are_blank(x: Any) -> np.ndarray:
-    """[n] whether each row has no feature at all."""
-    has_gaps = x.ndim == 2 and x.shape[1]
-    return np.asarray(pd.isna(x).all(axis=1)) if has_gaps else np.zeros(len(x), bool)
+    """[n] whether each row has no value in any feature. An image is never blank."""
+    if x.ndim != 2 or x.shape[1] == 0:
+        return np.zeros(len(x), bool)
+    return np.asarray(pd.isna(x).all(axis=1))
 
 
 @stages.stage("Writing the assignments")
 def write_assignments(path: Path, probs: np.ndarray, kept: Kept) -> None:
-    """Each row's number, cluster and confidence, and then its cells of the kept columns."""
-    confidence = (None if np.isnan(own) else own for own in probs.max(1))
-    theirs = (map(storage.as_plain_text, values) for values in kept.values())
-    lines = zip(range(len(probs)), categories.likeliest(probs), confidence, *theirs, strict=True)
+    """Writes a CSV file with each row's number, cluster, confidence and kept cells.
+
+    Args:
+        path: The file to write.
+        probs: [n, k] probabilities. A row of NaN gets no cluster and no confidence.
+        kept: The user's columns, from `renamed`.
+    """
+    clusters = categories.likeliest(probs)
+    confidences = (None if np.isnan(highest) else highest for highest in probs.max(axis=1))
+    kept_columns = (map(storage.as_plain_text, values) for values in kept.values())
+    lines = zip(range(len(probs)), clusters, confidences, *kept_columns, strict=True)
     storage.write_csv(path, [*outputs.ASSIGNED, *kept], lines)

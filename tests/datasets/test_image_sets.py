@@ -50,7 +50,9 @@ def test_tensorflow_is_never_imported(raw):
         "import sys; from fairjax.datasets import image_sets\n"
         "image_sets.mnist_usps(); assert 'tensorflow' not in sys.modules"
     )
-    assert not subprocess.run([sys.executable, "-c", script], check=True, stdout=-1).stdout
+    assert not subprocess.run(
+        [sys.executable, "-c", script], check=True, stdout=subprocess.PIPE
+    ).stdout
 
 
 @pytest.mark.parametrize("name", ["mnist/train-images-idx3-ubyte.gz", "usps/zip.train.gz"])
@@ -66,7 +68,10 @@ def test_a_cut_off_or_missing_file_is_named_even_after_a_good_run(raw, name):
 
 def test_the_real_sets_have_their_published_counts(raw_dir):
     both = image_sets.mnist_usps()
-    counts = {g: np.bincount(both.labels[both.groups == g]).tolist() for g in ("mnist", "usps")}
+    counts = {
+        group: np.bincount(both.labels[both.groups == group]).tolist()
+        for group in ("mnist", "usps")
+    }
     assert counts == {
         "mnist": [5923, 6742, 5958, 6131, 5842, 5421, 5918, 6265, 5851, 5949],
         "usps": [1194, 1005, 731, 658, 652, 556, 664, 645, 542, 644],

@@ -61,7 +61,8 @@ def pack(folder, kind, keep=False):
 def test_the_original_layouts_read_packed_or_not(raw, kind, keep):
     for name in ("office31", "mtfl") if kind else ():
         pack(raw / name, kind, keep)
-    office, faces = image_sets.load("office31"), image_sets.load("mtfl")
+    office = image_sets.load("office31")
+    faces = image_sets.load("mtfl")
     assert office.x.shape == (4, 40, 40, 3)
     assert [*zip(office.x[:, 0, 0, 0], office.groups, office.labels, strict=True)] == [
         (10, "amazon", "mug"), (50, "amazon", "pen"),

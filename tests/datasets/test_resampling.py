@@ -17,7 +17,8 @@ def test_binary_labels_part_the_digits_at_five():
 def test_imbalance_parts_the_base_rates_of_equal_groups(imbalance, rare):
     sample = dataset.with_imbalance(BINARY, imbalance, 1800, seed=0)
     counts = [
-        np.bincount(sample.labels[sample.groups == g]).tolist() for g in ("original", "reversed")
+        np.bincount(sample.labels[sample.groups == group]).tolist()
+        for group in ("original", "reversed")
     ]
     assert counts == [[900 - rare, rare], [rare, 900 - rare]]
     assert len(set(zip(sample.origins, sample.groups, strict=True))) == 1800
@@ -33,10 +34,10 @@ def test_imbalance_takes_no_row_twice_and_must_be_above_zero():
 def test_with_many_classes_each_image_is_in_one_group_and_the_upper_half_leans_to_the_second():
     sample = dataset.with_imbalance(DIGITS, 4, None, seed=0, exclusive=True)
     assert sorted(sample.origins) == list(range(1797))
-    reversed_, upper = sample.groups == "reversed", sample.labels >= 5
-    assert [reversed_[~upper].mean(), reversed_[upper].mean()] == pytest.approx(
-        [0.2, 0.8], abs=0.04
-    )
+    is_reversed = sample.groups == "reversed"
+    is_upper = sample.labels >= 5
+    assert is_reversed[~is_upper].mean() == pytest.approx(0.2, abs=0.04)
+    assert is_reversed[is_upper].mean() == pytest.approx(0.8, abs=0.04)
 
 
 def test_an_imbalance_keeps_many_classes_as_they_are():

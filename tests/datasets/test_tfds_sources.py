@@ -7,7 +7,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from fairjax.datasets import image_sets
+from fairjax.datasets import dataset, image_sets
 from fairjax.errors import InputError
 
 
@@ -59,12 +59,27 @@ def data_dir(request, tmp_path):
 
 
 def test_a_prepared_set_loads_by_name(data_dir):
-    found = image_sets.load("portraits", data_dir=str(data_dir), group="attributes/Young")
-    assert found.x.shape == (5, 8, 12, 3) and found.x[:, 0, 0, 0].tolist() == [0, 1, 2, 3, 4]
-    assert found.groups.tolist() == [True, True, False, False, False]
-    assert found.labels.tolist() == ["cat", "dog", "cat", "dog", "cat"]
+    portraits = image_sets.load("portraits", data_dir=str(data_dir), group="attributes/Young")
+    assert portraits.x.shape == (5, 8, 12, 3) and portraits.x[:, 0, 0, 0].tolist() == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
+    assert portraits.groups.tolist() == [True, True, False, False, False]
+    assert portraits.labels.tolist() == ["cat", "dog", "cat", "dog", "cat"]
     both = image_sets.load("portraits:2.0.0", data_dir=str(data_dir), group="reversal", label="")
-    assert both.labels is None and (both.x[5:] == 255 - found.x).all()
+    assert both.labels is None and (both.x[5:] == 255 - portraits.x).all()
+
+
+@pytest.mark.parametrize("group", ["attributes/Young", "reversal"])
+def test_max_rows_reads_the_rows_that_subsample_keeps(data_dir, group):
+    whole = image_sets.load("portraits", data_dir=str(data_dir), group=group)
+    expected = dataset.subsample(whole, 4)
+    sample = image_sets.load("portraits", data_dir=str(data_dir), group=group, max_rows=4)
+    for part in ("x", "groups", "labels", "rows"):
+        np.testing.assert_array_equal(getattr(sample, part), getattr(expected, part))
 
 
 def test_mistakes_name_what_there_is(data_dir):
