@@ -14,8 +14,9 @@ from scipy import sparse
 from fairjax._runtime import hosts, stages
 from fairjax.errors import InputError, name_of, suggest
 from fairjax.hierarchy import merges
-from fairjax.hierarchy.cuts import arv, coarse, dense, regraft, spectral
-from fairjax.hierarchy.cuts.spectral import BALANCE, Cuts, seed_of
+from fairjax.hierarchy.cuts import arv, coarse, dense, regraft, spectral, sweep
+from fairjax.hierarchy.cuts.spectral import Cuts, seed_of
+from fairjax.hierarchy.cuts.sweep import BALANCE
 from fairjax.hierarchy.denoisers.methods import Method, Working, checked_method, working_graph
 from fairjax.hierarchy.edges import Edges, node_capacity
 from fairjax.hierarchy.linkage import to_linkage
@@ -250,12 +251,21 @@ def _sides(split: Callable[..., Any], key: Array, weights: sparse.csr_array) -> 
 
 
 def _sparsest_prefix(key: Array, graph: Working, balance: float) -> np.ndarray:
-    """[n] the best balanced cut along the order of the leaves of several trees."""
-    edges = graph.topology.sources, graph.topology.targets, graph.host_weights
-    keys = jax.random.split(key, _RESTARTS)
-    trees = (_merges(_spectral_cuts(own, graph, balance)) for own in keys)
-    prefixes = (merges.sparsest_prefix(tree, *edges, balance) for tree in trees)
-    return min(prefixes, key=lambda found: found[0])[1]
+    """[n] one side of the sparsest balanced cut along the leaves of several spectral trees."""
+    topology = graph.topology
+    weights = graph.host_weights
+    n = len(topology.nodes)
+    ranks = []
+    changes = []
+    for restart_key in jax.random.split(key, _RESTARTS):
+        tree = _merges(_spectral_cuts(restart_key, graph, balance))
+        positions = merges.first_positions(tree, merges.subtree_sizes(tree))[:n]
+        # An edge is cut from when the prefix takes in its first end until it takes in the other.
+        first, last = np.sort([positions[topology.sources], positions[topology.targets]], axis=0)
+        ranks.append(positions)
+        changes.append(np.bincount(first, weights, n) - np.bincount(last, weights, n))
+    # With no edge at all, `bincount` gives integers.
+    return sweep.sparsest_prefix(np.array(ranks), np.array(changes, float), balance)
 
 
 def _finish(

@@ -123,24 +123,6 @@ def cost(
     return float(np.sum(split_weights(merges, sources, targets, weights) * sizes))
 
 
-def sparsest_prefix(
-    merges: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    balance: float,
-) -> tuple[float, np.ndarray]:
-    """The least cut / (|S| |V - S|) over balanced prefixes S of the leaves, and its [n] mask."""
-    n = len(merges) + 1
-    positions = first_positions(merges, subtree_sizes(merges))[:n]
-    opens, closes = np.sort([positions[sources], positions[targets]], axis=0)
-    cuts = np.cumsum(np.bincount(opens, weights, n) - np.bincount(closes, weights, n))
-    least = int(np.clip(np.ceil(balance * n - 1e-9), 1, n // 2))
-    sizes = np.arange(least, n - least + 1)
-    sparsity = cuts[sizes - 1] / (sizes * (n - sizes))
-    return float(sparsity.min()), positions < sizes[sparsity.argmin()]
-
-
 @compiled()
 def running_maximum(merges: np.ndarray, values: np.ndarray) -> np.ndarray:
     """[n - 1] largest of the merges' values at or under each merge."""

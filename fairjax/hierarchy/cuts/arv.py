@@ -15,8 +15,9 @@ import optax
 from jax import Array
 from scipy.spatial import distance
 
-from fairjax.hierarchy.cuts import dense
-from fairjax.hierarchy.cuts.spectral import BALANCE, seed_of
+from fairjax.hierarchy.cuts import dense, sweep
+from fairjax.hierarchy.cuts.spectral import seed_of
+from fairjax.hierarchy.cuts.sweep import BALANCE, smallest_side
 
 _RANK, _STEPS = 16, 400
 _BLOCK = 16  # Each step checks every triangle within random blocks of this many nodes.
@@ -35,8 +36,7 @@ def arv_cut(key: Array, weights: Any, balance: float = BALANCE) -> np.ndarray:
     points = embedding(key, weights, balance)
     distances = distance.squareform(distance.pdist(points, "sqeuclidean"))
     cores = _cores(rng, points, distances)
-    grown = (_sweep(weights, distances[core].min(0), balance) for core in cores)
-    return min(grown, key=lambda found: found[0])[1]
+    return _sweep(weights, np.array([distances[core].min(0) for core in cores]), balance)
 
 
 def embedding(key: Array, weights: np.ndarray, balance: float) -> np.ndarray:
@@ -104,16 +104,10 @@ def _cores(
             yield core
 
 
-def _sweep(weights: np.ndarray, scores: np.ndarray, balance: float) -> tuple[float, np.ndarray]:
-    """The sparsest balanced cut at a threshold on the scores, after its sparsity."""
-    n, least = len(weights), smallest_side(len(weights), balance)
-    order = np.argsort(scores, kind="stable")
-    ranks, sizes = order.argsort(), np.arange(least, n - least + 1)
-    gains = weights.sum(1) - 2 * weights.sum(1, where=ranks < ranks[:, None])
-    sparsities = gains[order].cumsum()[sizes - 1] / (sizes * (n - sizes))
-    return sparsities.min(), ranks < sizes[sparsities.argmin()]
-
-
-def smallest_side(n: int, balance: float) -> int:
-    """The fewest nodes that a balanced cut leaves on a side."""
-    return min(max(math.ceil(balance * n - 1e-9), 1), n // 2)
+def _sweep(weights: np.ndarray, scores: np.ndarray, balance: float) -> np.ndarray:
+    """[n] one side of the sparsest balanced cut at a threshold on any row of [rows, n] scores."""
+    orders = np.argsort(scores, axis=1, kind="stable")
+    ranks = np.argsort(orders, axis=1)
+    to_earlier_nodes = np.array([weights.sum(1, where=row < row[:, None]) for row in ranks])
+    changes = weights.sum(1) - 2 * to_earlier_nodes
+    return sweep.sparsest_prefix(ranks, np.take_along_axis(changes, orders, axis=1), balance)

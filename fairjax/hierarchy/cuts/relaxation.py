@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fairjax.errors import InputError
-from fairjax.hierarchy.cuts.arv import smallest_side
+from fairjax.hierarchy.cuts.sweep import smallest_side
 
 MAX_NODES = 64  # There are n³ / 2 triangle inequalities.
 

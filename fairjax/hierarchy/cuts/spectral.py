@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from fairjax.hierarchy.cuts import sweep
 from fairjax.hierarchy.edges import (
     Edges,
     add_at,
@@ -25,8 +26,6 @@ from fairjax.hierarchy.edges import (
     sharing_ends,
     take,
 )
-
-BALANCE = 0.1  # The least share of a cluster's nodes on each side of its cut.
 
 # A level may pass over the edges as often as this budget allows, within the bounds on steps.
 _EDGE_VISITS_PER_LEVEL = 8_000_000
@@ -188,10 +187,8 @@ def _sweep(
     left = positions - starts
     cut = before - take(before, starts)
 
-    allowed = jnp.minimum(left, size - left) >= jnp.clip(jnp.ceil(balance * size), 1, size // 2)
-    pairs = jnp.maximum(left * (size - left).astype(cut.dtype), 1)
+    sparsity = sweep.balanced_sparsity(cut, left, size, balance)
     worst = jnp.finfo(cut.dtype).max
-    sparsity = jnp.where(allowed, jnp.nan_to_num(cut / pairs, nan=1.0), worst)
     least = jnp.full_like(sparsity, worst).at[starts].min(sparsity)
     ties = jnp.where(sparsity == least[starts], positions, n)
     gaps = jnp.full_like(order, n).at[starts].min(ties)
