@@ -10,6 +10,7 @@ so one walk along those paths prices every candidate.
 """
 
 import numpy as np
+from scipy import sparse
 
 from fairjax.hierarchy import merges as merge_lists
 from fairjax.hierarchy.merges import compiled
@@ -139,24 +140,21 @@ def _join_components(nodes: np.ndarray, joints: np.ndarray) -> None:
     nodes["size"][joints] = np.cumsum(nodes["size"][roots])[1:]
 
 
-@compiled()
 def _adjacency(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    offsets = np.zeros(n + 1, np.int64)
-    for edge in range(len(sources)):
-        if weights[edge] > 0:
-            offsets[sources[edge] + 1] += 1
-            offsets[targets[edge] + 1] += 1
-    offsets = np.cumsum(offsets)
-    free = offsets.copy()
-    neighbors, values = np.empty(offsets[n], np.int32), np.empty(offsets[n])
-    for edge in range(len(sources)):
-        if weights[edge] > 0:
-            for near, far in ((sources[edge], targets[edge]), (targets[edge], sources[edge])):
-                neighbors[free[near]], values[free[near]] = far, weights[edge]
-                free[near] += 1
-    return offsets, neighbors, values
+    """Each node's neighbors in compressed rows: [n + 1] offsets, and the neighbors and weights.
+
+    Edges of weight zero are left out. Neighbors stay in the order of the edges, which decides
+    ties and samples. An adjacency matrix would sort them, so the incidence matrix is transposed.
+    """
+    is_positive = weights > 0
+    ends = np.stack([sources[is_positive], targets[is_positive]], axis=1)
+    # An edge's row holds, in the column of each of its ends, the other end.
+    row_starts = np.arange(0, ends.size + 1, 2)
+    by_edge = sparse.csr_array((ends[:, ::-1].ravel(), ends.ravel(), row_starts), (len(ends), n))
+    by_node = by_edge.tocsc()
+    return by_node.indptr.astype(np.int64), by_node.data, weights[is_positive][by_node.indices]
 
 
 @compiled()
