@@ -20,12 +20,12 @@ from fairjax.hierarchy import api
 from fairjax.hierarchy.denoisers.methods import Denoiser, Method, checked_method
 from fairjax.privacy.guarantee import checked_terms
 from fairjax.report import curves, tables
-from fairjax.sweeps.trees import Data, checked_graph, describe, part_names, with_names
+from fairjax.sweeps.tree_trials import NO_PRIVACY, Data, TreeRunner, TreeTrial
+from fairjax.sweeps.trees import checked_graph, describe, part_names, with_names
 
 CONTROL = "clipped-refined"  # Input perturbation's weights through the default's tree search.
-NO_PRIVACY = "no-privacy"
 
-_RESULTS = ("results.csv", "cost.png")
+_RESULT_FILES = ("results.csv", "cost.png")
 
 
 class Outcome(NamedTuple):
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 def default_config() -> ConfigDict:
-    """The poster's protocol, on its stochastic block model."""
+    """The config of the poster's protocol, on its stochastic block model."""
     config = ConfigDict()
     config.seed = 0
     config.draws = 5  # Independent draws of the noise and the search.
@@ -66,56 +66,77 @@ def trials(
     cut: api.Cut = "spectral",
     **unit: Any,
 ) -> Iterator[Outcome]:
-    """In each draw: a tree without privacy, then every method at each ε on the same noise.
+    """Builds, in each draw, a tree without privacy and then every method's tree at each ε.
 
-    `unit` holds any more arguments of `hierarchy.simulate_release`. The graph's nodes are public.
+    The trees of one draw share a key, so the methods are compared on the same noise.
+
+    Args:
+        key: Each draw's key is folded from it.
+        graph: A graph, or people's baskets of items. Its nodes count as public.
+        methods: Names in `hierarchy.METHODS`, `CONTROL`, or denoisers.
+        epsilons: The privacy losses to try.
+        draws: The number of independent draws of the noise and the search.
+        cut: As for `hierarchy.build`.
+        **unit: Any of a `TreeTrial`'s "sensitivity", "protect", "delta" and "mechanism".
+
+    Yields:
+        The outcome of each tree, as it is built.
     """
-    truth, unit["nodes"] = hierarchy.true_graph(graph), graph.nodes
-    named = [*zip(_names(methods), methods, strict=True)]
+    runner = TreeRunner(graph)
+    named_methods = list(zip(_names(methods), methods, strict=True))
     for draw in range(draws):
-        noise_key, search_key = jax.random.split(jax.random.fold_in(key, draw))
-        tree = hierarchy.build_without_privacy(search_key, truth, cut=cut)
-        yield Outcome(NO_PRIVACY, None, draw, hierarchy.dasgupta_cost(tree, truth))
-        for epsilon, (name, method) in itertools.product(epsilons, named):
-            release = hierarchy.simulate_release(noise_key, graph, epsilon, **unit)
-            tree = hierarchy.build(search_key, release, _denoiser(method), cut=cut)
-            yield Outcome(name, epsilon, draw, hierarchy.dasgupta_cost(tree, truth))
+        shared = TreeTrial(jax.random.fold_in(key, draw), cut=cut, **unit)
+        yield Outcome(NO_PRIVACY, None, draw, runner.cost(shared._replace(method=NO_PRIVACY)))
+        for epsilon, (name, method) in itertools.product(epsilons, named_methods):
+            trial = shared._replace(epsilon=epsilon, method=_denoiser(method))
+            yield Outcome(name, epsilon, draw, runner.cost(trial))
 
 
 def costs_of(results: Sequence[Outcome], method: str, epsilon: float | None) -> list[float]:
-    """One method's cost at one ε, in each draw."""
+    """Picks out one method's cost at one ε in each draw. For `NO_PRIVACY`, the ε is None."""
     return [trial.cost for trial in results if (trial.method, trial.epsilon) == (method, epsilon)]
 
 
 def run(config: ConfigDict, workdir: storage.PathLike, overwrite: bool = False) -> str:
-    """Writes every trial and a plot to `workdir`, and returns a table of relative mean costs.
+    """Compares the methods, and writes every trial's cost and a plot.
 
     The costs are on the true weights, so none of this output is private.
+
+    Args:
+        config: From `default_config`.
+        workdir: Gets results.csv, cost.png and the config.
+        overwrite: Remove an earlier run from the workdir first.
+
+    Returns:
+        A Markdown table of each method's cost at each ε, over the mean cost without privacy.
+
+    Raises:
+        InputError: If the config is invalid, or the workdir holds another run.
     """
     _check(config)
     graph = checked_graph(load_graph(config))
     api.checked_cut(config.cut, len(graph.nodes))
-    stored = with_names(config.to_dict(), {})
-    with workdirs.claim(workdir, stored, describe(graph), _RESULTS, overwrite):
+    stored_config = with_names(config.to_dict(), {})
+    with workdirs.claim(workdir, stored_config, describe(graph), _RESULT_FILES, overwrite):
         hosts.announce(jax.devices()[:1])
         return _compare(config, graph, workdir)
 
 
 def _compare(config: ConfigDict, graph: Data, workdir: storage.PathLike) -> str:
     key = jax.random.key(config.seed)
-    methods = _methods(config)
+    methods = _usable_methods(config)
     unit = {name: config[name] for name in ("sensitivity", "protect", "delta", "mechanism")}
     pending = trials(key, graph, methods, config.epsilons, config.draws, config.cut, **unit)
     total = config.draws * (1 + len(config.epsilons) * len(methods))
-    results = list(tqdm(pending, total=total, unit="tree", mininterval=1))
+    outcomes = list(tqdm(pending, total=total, unit="tree", mininterval=1))
 
-    baseline = np.mean(costs_of(results, NO_PRIVACY, None))
-    ratios = {
-        m: np.array([costs_of(results, m, e) for e in config.epsilons]) / baseline
-        for m in _names(methods)
-    }
+    baseline = np.mean(costs_of(outcomes, NO_PRIVACY, None))
+    ratios = {}  # For each method, [epsilons, draws].
+    for name in _names(methods):
+        costs = [costs_of(outcomes, name, epsilon) for epsilon in config.epsilons]
+        ratios[name] = np.array(costs) / baseline
     with folders.staged(workdir) as stage:
-        storage.write_csv(stage / "results.csv", Outcome._fields, results)
+        storage.write_csv(stage / "results.csv", Outcome._fields, outcomes)
         curves.price_of_privacy(config.epsilons, {config.graph: ratios}).savefig(stage / "cost.png")
     return tables.markdown(
         ["cost / cost without privacy", *(f"ε = {epsilon:g}" for epsilon in config.epsilons)],
@@ -130,12 +151,14 @@ def _denoiser(method: Method) -> Denoiser:
 
 
 def _names(methods: Sequence[Method]) -> list[str]:
-    return [*with_names({"methods": tuple(methods)}, part_names(methods))["methods"]]
+    """A distinct name for each method, whether it was given by name or as a function."""
+    function_names = part_names(methods)
+    return [method if isinstance(method, str) else function_names[method] for method in methods]
 
 
-def _methods(config: ConfigDict) -> list[Method]:
-    """Those that the unit has."""
-    usable = [m for m in config.methods if not _denoiser(m).needs_public_edges]
+def _usable_methods(config: ConfigDict) -> list[Method]:
+    """The config's methods that work under its unit; or all, to be refused, if none does."""
+    usable = [method for method in config.methods if not _denoiser(method).needs_public_edges]
     return usable if usable and config.protect != "weight" else config.methods
 
 
@@ -146,12 +169,23 @@ def _check(config: ConfigDict) -> None:
         raise InputError("Give at least one draw, one ε and one method, and a seed of 0 or more.")
     for epsilon in config.epsilons:
         checked_terms(config.protect, epsilon, config.sensitivity, config.delta)
-    for method in _methods(config):
+    for method in _usable_methods(config):
         checked_method(_denoiser(method), config.protect)
 
 
 def load_graph(config: ConfigDict) -> Data:
-    """The graph that a config names, or its table of people's items."""
+    """Loads the data that a config names.
+
+    Args:
+        config: Has the fields `graph`, `nodes`, `person`, `item`, `sbm` and `seed` of
+            `default_config`.
+
+    Returns:
+        A graph; or baskets, if the config names the columns of people and their items.
+
+    Raises:
+        InputError: If a table of people's items lacks its columns or its list of nodes.
+    """
     nodes = io.read_nodes(config.nodes) if config.nodes else None
     if config.person or config.item:
         if nodes is None or not (config.person and config.item):

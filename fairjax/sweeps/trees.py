@@ -1,7 +1,6 @@
 """Sweeps of private trees, with simulated noise. Costs are on true weights, so none is private."""
 
 import functools
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,28 +12,20 @@ from tqdm.auto import tqdm
 
 from fairjax import hierarchy
 from fairjax._runtime import hosts, storage
-from fairjax.errors import InputError, name_of, silenced, suggest
-from fairjax.hierarchy import api, edges
+from fairjax.errors import InputError, name_of, suggest
+from fairjax.hierarchy import api
 from fairjax.hierarchy.denoisers.methods import checked_method
 from fairjax.privacy.guarantee import checked_terms
 from fairjax.report import curves
 from fairjax.sweeps import plans, results
 from fairjax.sweeps.plans import Trial
 from fairjax.sweeps.results import Row, Sweep, TrialStore
+from fairjax.sweeps.tree_trials import Data, TreeRunner, TreeTrial
 
-_DEFAULTS: Trial = {
-    "epsilon": 1.0,
-    "sensitivity": 1.0,
-    "method": "denoised",
-    "refine": None,
-    "seed": 0,
-    "protect": "weight",
-    "delta": 0.0,
-    "cut": "spectral",
-    "mechanism": None,
-}
-
-Data = hierarchy.Graph | hierarchy.Baskets
+# A sweep's trial has the fields of a `TreeTrial`, with a seed in place of the key.
+_DEFAULTS: Trial = TreeTrial._field_defaults | {"seed": 0}
+# The fields that a config may set for all of its trials.
+_SHARED_FIELDS = {"protect", "delta", "cut", "mechanism"}
 
 
 def private_trees(
@@ -66,6 +57,14 @@ def private_trees(
         workdir: Gets the results. The same call again keeps its finished trials.
         overwrite: Remove an earlier sweep from the workdir first.
         devices: The trials are split over these; by default all, on every host.
+
+    Returns:
+        The sweep. Its table gives each trial's "cost" and "relative_cost", which is the cost over
+        that of a tree without privacy.
+
+    Raises:
+        InputError: If the graph has no weight, a trial is invalid, or the workdir holds another
+            sweep.
     """
     config = {"tolerance": tolerance}
     return run(graph, trials, config, chunk_size, progress, workdir, overwrite, devices)
@@ -81,38 +80,62 @@ def run(
     overwrite: bool,
     devices: Sequence[jax.Device] | None = None,
 ) -> Sweep:
-    """`private_trees`, with a config that has the "tolerance" and is recorded in the workdir."""
-    graph, trials = checked_graph(graph), plans.checked_trials(trials)
-    shared = {
-        name: config[name] for name in config.keys() & {"protect", "delta", "cut", "mechanism"}
-    }
+    """Runs the sweep of `private_trees` from a config, which is recorded in the workdir.
+
+    Args:
+        graph: A graph, or people's baskets of items.
+        trials: The settings that each trial changes.
+        config: Holds the "tolerance". Any "protect", "delta", "cut" or "mechanism" in it applies
+            to the trials that don't set their own.
+        chunk_size: The most trials at once. None takes as many as fit in memory.
+        progress: Show the devices and a progress bar on stderr.
+        workdir: Gets the results, and keeps the finished trials.
+        overwrite: Remove an earlier sweep from the workdir first.
+        devices: The trials are split over these; by default all, on every host.
+
+    Returns:
+        The finished sweep.
+    """
+    graph = checked_graph(graph)
+    trials = plans.checked_trials(trials)
+    shared = {name: config[name] for name in config.keys() & _SHARED_FIELDS}
     if isinstance(graph, hierarchy.Baskets):
         shared["protect"] = "person"
     settings = [_checked(shared | trial, len(graph.nodes)) for trial in trials]
-    names = part_names(value for trial in settings for value in trial.values())
-    named = [with_names(trial, names) for trial in settings]
-    stored = with_names(config, names), [with_names(trial, names) for trial in trials]
     if not config["tolerance"] >= 0:
         raise InputError(f"tolerance is {config['tolerance']}. Give a share of zero or more.")
     plans.check_size(chunk_size)
     devices = list(devices or jax.devices())
 
-    with results.store_in(workdir, *stored, lambda: describe(graph), overwrite) as store:
+    names = part_names(value for trial in settings for value in trial.values())
+    named_settings = [with_names(trial, names) for trial in settings]
+    stored_config = with_names(config, names)
+    stored_trials = [with_names(trial, names) for trial in trials]
+    inputs = functools.partial(describe, graph)
+    with results.store_in(workdir, stored_config, stored_trials, inputs, overwrite) as store:
         if progress:
             hosts.announce(devices)
         _run_trials(graph, settings, store, devices, chunk_size, progress)
-        axes = [*dict.fromkeys(["epsilon", *plans.names_in(trials)])]
-        table = store.table([{name: trial[name] for name in axes} for trial in named])
-        chosen = _choose(table, named, config["tolerance"])
+        axes = list(dict.fromkeys(["epsilon", *plans.names_in(trials)]))
+        table = store.table([{name: trial[name] for name in axes} for trial in named_settings])
+        chosen = _choose(table, named_settings, config["tolerance"])
         table["chosen"] = table.index == chosen
-        flags = {k: v for k, v in settings[chosen].items() if k != "seed"}
-        sweep = Sweep(table, chosen, ConfigDict(flags).lock(), curves.privacy(table, axes[1:-1]))
-        store.write(sweep, with_names(flags, names))
+        chosen_config = _without_seed(settings[chosen])
+        figure = curves.privacy(table, axes[1:-1])
+        sweep = Sweep(table, chosen, ConfigDict(chosen_config).lock(), figure)
+        store.write(sweep, with_names(chosen_config, names))
     return sweep
 
 
 def part_names(values: Iterable[Any]) -> dict[Any, str]:
-    """A name of its own for each function among these values. Two lambdas get numbers."""
+    """Gives a distinct name to each function among some settings' values.
+
+    Args:
+        values: Any values. Those that can't be called are ignored.
+
+    Returns:
+        The name of each function. Namesakes, such as two lambdas, are numbered from the second on.
+    """
     names: dict[Any, str] = {}
     for part in dict.fromkeys(filter(callable, values)):
         namesakes = sum(name_of(other) == name_of(part) for other in names)
@@ -121,7 +144,15 @@ def part_names(values: Iterable[Any]) -> dict[Any, str]:
 
 
 def with_names(fields: Mapping[str, Any], names: Mapping[Any, str]) -> dict[str, Any]:
-    """Settings as they are shown and stored: with a name in place of each function."""
+    """Replaces each function in some settings by a name, so that they can be shown and stored.
+
+    Args:
+        fields: Settings, which may nest mappings and tuples.
+        names: From `part_names`. A function that it lacks goes by its usual name.
+
+    Returns:
+        A copy of the settings that holds no function.
+    """
 
     def named(value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -134,7 +165,17 @@ def with_names(fields: Mapping[str, Any], names: Mapping[Any, str]) -> dict[str,
 
 
 def checked_graph(graph: Any) -> Data:
-    """Data on which trees' costs can be compared."""
+    """Checks that trees' costs can be compared on some data.
+
+    Args:
+        graph: Baskets, or anything that `hierarchy.as_graph` takes.
+
+    Returns:
+        The baskets, or the graph in canonical form.
+
+    Raises:
+        InputError: If every true weight is zero.
+    """
     graph = graph if isinstance(graph, hierarchy.Baskets) else hierarchy.as_graph(graph)
     if not hierarchy.true_graph(graph).weights.any():
         raise InputError("The graph has no weight, so every tree costs 0. Give another graph.")
@@ -142,15 +183,21 @@ def checked_graph(graph: Any) -> Data:
 
 
 def describe(data: Data) -> dict[str, Any]:
-    """Enough to tell this graph from any other. It depends on the true weights."""
+    """Sizes and a checksum that tell this graph from any other. They depend on the true weights."""
     graph = hierarchy.true_graph(data)
     topology = graph.topology
-    checksum = storage.digest(topology.sources, topology.targets, graph.weights)[:16]
-    sizes = {"nodes": len(topology.nodes), "edges": len(graph.weights)}
-    return {"graph": sizes | {"min_weight": graph.min_weight, "checksum": checksum}}
+    return {
+        "graph": {
+            "nodes": len(topology.nodes),
+            "edges": len(graph.weights),
+            "min_weight": graph.min_weight,
+            "checksum": storage.digest(topology.sources, topology.targets, graph.weights)[:16],
+        }
+    }
 
 
 def _checked(trial: Trial, n: int) -> Trial:
+    """The trial with every default filled in, if it can run on a graph of n nodes."""
     for name in trial.keys() - _DEFAULTS.keys():
         raise InputError(f"A tree's trial has no field {name!r}. {suggest(name, _DEFAULTS)}")
     trial = _DEFAULTS | trial
@@ -164,6 +211,10 @@ def _checked(trial: Trial, n: int) -> Trial:
     return trial
 
 
+def _without_seed(trial: Trial) -> Trial:
+    return {name: value for name, value in trial.items() if name != "seed"}
+
+
 def _run_trials(
     graph: Data,
     settings: list[Trial],
@@ -172,52 +223,36 @@ def _run_trials(
     chunk_size: int | None,
     progress: bool,
 ) -> None:
-    truth = hierarchy.true_graph(graph)
+    """Adds a row to the store for each trial that it lacks."""
+    runner = TreeRunner(graph)
+    trials = [
+        TreeTrial(jax.random.key(trial["seed"]), **_without_seed(trial)) for trial in settings
+    ]
 
     @functools.cache
     def cost_without_privacy() -> float:
-        tree = hierarchy.build_without_privacy(jax.random.key(0), truth)
-        return hierarchy.dasgupta_cost(tree, truth)
+        tree = hierarchy.build_without_privacy(jax.random.key(0), runner.true_graph)
+        return hierarchy.dasgupta_cost(tree, runner.true_graph)
 
-    def row(number: int, finish: Callable[[], hierarchy.Tree]) -> Row:
-        cost = hierarchy.dasgupta_cost(finish(), truth)
+    def make_row(number: int, compute_cost: Callable[[], float]) -> Row:
+        cost = compute_cost()
         return {"trial": number, "cost": cost, "relative_cost": cost / cost_without_privacy()}
 
-    def start(trial: Trial) -> tuple[jax.Array, hierarchy.Release]:
-        noise_key, search_key = jax.random.split(jax.random.key(trial["seed"]))
-        terms = {name: trial[name] for name in ("epsilon", "sensitivity", "protect", "delta")}
-        terms |= {"mechanism": trial["mechanism"], "nodes": graph.nodes}
-        return search_key, hierarchy.simulate_release(noise_key, graph, **terms)
-
-    def alone(trial: Trial) -> hierarchy.Tree:
-        with silenced():  # Its notes are about one release, and not about the sweep.
-            return hierarchy.build(
-                *start(trial), trial["method"], refine=trial["refine"], cut=trial["cut"]
-            )
-
-    kinds = [*map(operator.itemgetter("method", "refine", "protect", "cut"), settings)]
-    estimate = functools.partial(edges.bytes_for_one, truth.topology)
-    hidden = not (progress and hosts.is_first())
-    with tqdm(total=len(kinds), initial=len(store.rows), disable=hidden, unit="tree") as bar:
-        for kind in dict.fromkeys(kinds):
-            family = [number for number, other in enumerate(kinds) if other == kind]
-            for numbers, size in plans.deal(family, devices, chunk_size, estimate):
-                if store.rows.keys() >= {*numbers}:
-                    continue
-                if kind[2:] == ("weight", "spectral"):
-                    starts = [start(settings[number]) for number in numbers]
-                    finishes = api.build_together(starts, kind[0], kind[1], size, devices)
-                else:  # Their edges differ, or their cut runs on the host.
-                    finishes = [functools.partial(alone, settings[number]) for number in numbers]
-                for number, finish in zip(numbers, finishes, strict=True):
-                    if number not in store.rows:
-                        store.add(functools.partial(row, number, finish))
-                        bar.update()
+    finished = set(store.rows)
+    is_hidden = not (progress and hosts.is_first())
+    with tqdm(total=len(trials), initial=len(finished), disable=is_hidden, unit="tree") as bar:
+        for number, compute_cost in runner.costs_in_chunks(trials, devices, chunk_size, finished):
+            store.add(functools.partial(make_row, number, compute_cost))
+            bar.update()
 
 
 def _choose(table: pd.DataFrame, settings: list[Trial], tolerance: float) -> int:
-    """The first trial of the chosen setting."""
-    names = [repr({**trial, "seed": None}) for trial in settings]
-    costs = table["relative_cost"].groupby(names).transform("mean").to_numpy()
-    losses = np.array([trial["epsilon"] / trial["sensitivity"] for trial in settings])
-    return int(np.lexsort((costs, np.where(costs <= 1 + tolerance, losses, np.inf)))[0])
+    """The first trial of the setting with the least privacy loss among those that cost little.
+
+    A setting's cost is the mean over its seeds. If none is within the tolerance, the cheapest wins.
+    """
+    setting_names = [repr(_without_seed(trial)) for trial in settings]
+    mean_costs = table["relative_cost"].groupby(setting_names).transform("mean").to_numpy()
+    privacy_losses = np.array([trial["epsilon"] / trial["sensitivity"] for trial in settings])
+    eligible_losses = np.where(mean_costs <= 1 + tolerance, privacy_losses, np.inf)
+    return int(np.lexsort((mean_costs, eligible_losses))[0])
