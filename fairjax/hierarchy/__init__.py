@@ -7,6 +7,7 @@ from fairjax.hierarchy.api import (
     spectral_cut,
     tree_from_cuts,
 )
+from fairjax.hierarchy.cost import dasgupta_cost_of_arrays
 from fairjax.hierarchy.cuts.arv import arv_cut
 from fairjax.hierarchy.cuts.dense import agglomerative_cut, output_perturbation
 from fairjax.hierarchy.denoisers.methods import METHODS, shifted
