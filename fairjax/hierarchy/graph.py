@@ -50,34 +50,43 @@ def as_baskets(
         nodes: The public list of items.
         person: The column that tells people apart. Of two columns, by default the first.
         item: The column of items. Of two columns, by default the second.
+
+    Returns:
+        Each person's set of listed items.
+
+    Raises:
+        InputError: If the columns are unclear, a row has no person, or no row has a listed item.
     """
     frame = containers.as_frame(table)
-    try:
-        frame = pd.DataFrame(list(table), columns=["person", "item"]) if frame is None else frame
-    except (TypeError, ValueError):
-        raise InputError("Give a table of people and their items, or a list of pairs.") from None
+    if frame is None:
+        try:
+            frame = pd.DataFrame(list(table), columns=["person", "item"])
+        except (TypeError, ValueError):
+            raise InputError(
+                "Give a table of people and their items, or a list of pairs."
+            ) from None
     if (person, item) == (None, None) and frame.shape[1] == 2:
         person, item = frame.columns
     if person is None or item is None:
         raise InputError("Name the table's two columns, with person= and item=.")
-    person, item = (columns.find(name, frame.columns, "The table") for name in (person, item))
+    person = columns.find(person, frame.columns, "The table")
+    item = columns.find(item, frame.columns, "The table")
     if person == item:
         raise InputError("One column is named twice. Give the person and the item one each.")
 
     roster = Roster.of(nodes)
-    codes, names = pd.factorize(frame[item], use_na_sentinel=False)
-    (items,), stays = roster.filter(names, codes[None])
-    codes, written = pd.factorize(frame[person][stays], use_na_sentinel=False)
-    ids = ["" if pd.isna(name) else columns.folded(name).removesuffix(".0") for name in written]
+    item_codes, item_names = pd.factorize(frame[item], use_na_sentinel=False)
+    (items,), stays = roster.filter(item_names, item_codes[None])
+    # Several spellings in the table can be one person's id.
+    spelling_codes, spellings = pd.factorize(frame[person][stays], use_na_sentinel=False)
+    ids = ["" if pd.isna(name) else columns.folded(name).removesuffix(".0") for name in spellings]
     if "" in ids:
-        raise InputError(
-            f"Row {frame.index[stays][np.argmax(codes == ids.index(''))]} has an item and no "
-            f"{person!r}. Say whose it is, or remove it."
-        )
-    people, known = pd.factorize(np.array(ids, object))
+        row = frame.index[stays][np.argmax(spelling_codes == ids.index(""))]
+        raise InputError(f"Row {row} has an item and no {person!r}. Say whose it is, or remove it.")
+    person_of_spelling, people = pd.factorize(np.array(ids, object))
     counts = sparse.csr_array(
-        (np.ones(len(items), np.int64), (people[codes], items)),
-        shape=(max(len(known), 1), len(roster.nodes)),
+        (np.ones(len(items), np.int64), (person_of_spelling[spelling_codes], items)),
+        shape=(max(len(people), 1), len(roster.nodes)),
     )
     return Baskets(roster.nodes, counts.sign())
 
@@ -102,7 +111,7 @@ class Graph:
 
     @property
     def nodes(self) -> tuple[Hashable, ...]:
-        """Their names, sorted."""
+        """The nodes' names, sorted."""
         return self.topology.nodes
 
 
@@ -122,13 +131,20 @@ def as_graph(
             for a dense array.
         nodes: A public list of names. The graph gets exactly these nodes, and edges to any other
             are left out, with a warning.
+
+    Returns:
+        The graph, with its nodes and edges sorted by name.
+
+    Raises:
+        InputError: If the graph is empty or too large, a matrix is not symmetric, or a weight is
+            missing, negative or not finite.
     """
     # An object can't come from a module that was never imported, so it is not imported here.
     networkx = sys.modules.get("networkx")
     if isinstance(data, Graph):
         graph = data
     elif networkx and isinstance(data, networkx.Graph):
-        graph = _from_networkx(data, weight, spare=nodes is not None)
+        graph = _from_networkx(data, weight, may_be_empty=nodes is not None)
     elif containers.is_sparse(data):
         graph = _from_sparse(data)
     elif (frame := containers.as_frame(data)) is not None:
@@ -145,25 +161,27 @@ def as_graph(
 
 
 def _on_list(graph: Graph, roster: Roster) -> Graph:
+    """The graph on exactly the listed nodes."""
     topology = graph.topology
     if topology.nodes == roster.nodes:
         topology = dataclasses.replace(topology, nodes=roster.nodes)
         return dataclasses.replace(graph, topology=topology, is_listed=True)
     ends, stays = roster.filter(topology.nodes, np.array([topology.sources, topology.targets]))
     with silenced():
-        kept = from_edges(roster.nodes, ends[0], ends[1], graph.weights[stays])
-    new = {name: getattr(kept.topology, name) for name in ("nodes", "sources", "targets")}
-    topology = dataclasses.replace(topology, **new)
-    return dataclasses.replace(graph, topology=topology, weights=kept.weights, is_listed=True)
+        listed = from_edges(roster.nodes, ends[0], ends[1], graph.weights[stays])
+    topology = dataclasses.replace(listed.topology, from_events=topology.from_events)
+    return dataclasses.replace(graph, topology=topology, weights=listed.weights, is_listed=True)
 
 
 def nodes_as_given(data: Any) -> tuple[Hashable, ...]:
-    """The nodes of `as_graph(data)`, in the order of the data's own rows and not by name."""
-    frame, networkx = containers.as_frame(data), sys.modules.get("networkx")
+    """Lists the nodes of `as_graph(data)` in the order of the data's rows, and not by name."""
+    frame = containers.as_frame(data)
+    networkx = sys.modules.get("networkx")
     if networkx and isinstance(data, networkx.Graph):
         return tuple(data)
     if frame is not None:
-        return tuple(_named_rows(frame)[1])
+        _, nodes = _named_rows(frame)
+        return tuple(nodes)
     return data.nodes if isinstance(data, Graph | Baskets) else tuple(range(np.shape(data)[0]))
 
 
@@ -177,73 +195,104 @@ def from_edges(
     directed: bool | None = None,
     from_events: bool = False,
 ) -> Graph:
-    """A graph from distinct names and [m] edges, in any order, that index into them.
+    """Makes a graph in canonical form from a list of edges in any order.
 
-    Edges that join the same pair are added up, unless `directed` is False. Then a pair's two
-    directions are one tie, which gets their mean, or with `from_events` the larger count.
+    Loops are dropped, and edges that join the same pair are added up, each with a note.
+
+    Args:
+        nodes: Distinct names.
+        sources: [m] index into `nodes` of each edge's first end.
+        targets: [m] index of its second end.
+        weights: [m] weights, finite and zero or more.
+        min_weight: A public lower bound on the weights.
+        directed: If True, a pair's two directions are added up. If False they are one tie, which
+            gets their mean, or with `from_events` the larger count. If None they are added up,
+            but where most pairs are alike in both directions, the graph refuses a release under
+            "weight" or "event".
+        from_events: Whether an edge exists only because private events happened along it.
+
+    Returns:
+        The graph.
+
+    Raises:
+        InputError: If the graph is empty or too large, or a weight is invalid.
     """
-    if not len(nodes):
+    n = len(nodes)
+    if not n:
         raise InputError("The graph has no nodes. Give at least one.")
-    limits.check("nodes", len(nodes), "The graph")
+    limits.check("nodes", n, "The graph")
     limits.check("edges", np.size(sources), "The graph")
-    first, second = np.asarray(sources, np.int64), np.asarray(targets, np.int64)
+    first = np.asarray(sources, np.int64)
+    second = np.asarray(targets, np.int64)
     values = _checked_weights(weights, nodes, first, second)
     if from_events:  # On this grid sums are exact, so one more event adds no more than it weighs.
         values = np.ceil(np.minimum(values, 1e300) * 2**24) / 2**24
 
-    order = sorted(range(len(nodes)), key=lambda index: name_key(nodes[index]))
+    # Each pair gets one number, from its ends' ranks by name.
+    order = sorted(range(n), key=lambda index: name_key(nodes[index]))
     rank = np.argsort(order)
-    pairs = np.minimum(rank[first], rank[second]) * len(nodes)
+    pairs = np.minimum(rank[first], rank[second]) * n
     pairs += np.maximum(rank[first], rank[second])
     is_forward = rank[first] < rank[second]
-    if (loops := first == second).any():
-        note(f"Dropped {loops.sum()} loop(s): an edge from a node to itself affects no tree.")
-        pairs, values, is_forward = pairs[~loops], values[~loops], is_forward[~loops]
+    is_loop = first == second
+    if is_loop.any():
+        note(f"Dropped {is_loop.sum()} loop(s): an edge from a node to itself affects no tree.")
+        pairs = pairs[~is_loop]
+        values = values[~is_loop]
+        is_forward = is_forward[~is_loop]
 
     # Adding repeats in order of size makes the rounding independent of the input's order.
     by_size = np.argsort(values, kind="stable")
-    pairs, edge = np.unique(pairs[by_size], return_inverse=True)
+    pairs, edge_of_arc = np.unique(pairs[by_size], return_inverse=True)
     totals, is_doubled = _added_up(
-        edge, values[by_size], is_forward[by_size], directed, from_events
+        edge_of_arc, values[by_size], is_forward[by_size], directed, from_events
     )
     if not np.isfinite(totals).all():
         raise InputError("Repeated edges add up to an infinite weight. Scale the weights down.")
-    low, high = (ends.astype(np.int32) for ends in np.divmod(pairs, len(nodes)))
+    low, high = (ends.astype(np.int32) for ends in np.divmod(pairs, n))
     names = tuple(nodes[index] for index in order)
     refusals = dict.fromkeys(("weight", "event"), DOUBLED) if is_doubled else {}
     return Graph(Topology(names, low, high, from_events), totals, min_weight, refusals=refusals)
 
 
 def _added_up(
-    edge: np.ndarray,
+    edge_of_arc: np.ndarray,
     values: np.ndarray,
     is_forward: np.ndarray,
     directed: bool | None,
     from_events: bool,
 ) -> tuple[np.ndarray, bool]:
     """Each edge's weight from its arcs, and whether most ties seem to have been counted twice."""
-    totals = np.bincount(edge, values).astype(np.float64)
-    forward, backward = (np.bincount(edge, values * way) for way in (is_forward, ~is_forward))
-    is_mutual = (np.bincount(edge, is_forward) > 0) & (np.bincount(edge, ~is_forward) > 0)
+
+    def sum_by_edge(arc_values: np.ndarray) -> np.ndarray:
+        return np.bincount(edge_of_arc, arc_values)
+
+    totals = sum_by_edge(values).astype(np.float64)
+    forward = sum_by_edge(values * is_forward)
+    backward = sum_by_edge(values * ~is_forward)
+    is_mutual = (sum_by_edge(is_forward) > 0) & (sum_by_edge(~is_forward) > 0)
+    is_alike = np.isclose(forward, backward)
     repeats = len(values) - len(totals)
     if directed is False:
         # Which way events went is as private as their number, so it may not choose the divisor.
         totals = np.maximum(forward, backward) if from_events else totals / (1 + is_mutual)
         repeats -= is_mutual.sum()
-        if differing := np.sum(is_mutual & ~np.isclose(forward, backward)):
+        differing = np.sum(is_mutual & ~is_alike)
+        if differing:
             note(f"{differing} pair(s) differ in their two directions, and were taken once anyway.")
     if repeats:
         note(f"Summed {repeats} repeated or opposite edge(s) into the edges they repeat.")
-    alike = np.sum(is_mutual & np.isclose(forward, backward))
-    return totals, directed is None and 2 * alike > len(totals)
+    return totals, directed is None and 2 * np.sum(is_mutual & is_alike) > len(totals)
 
 
 def _checked_weights(
     weights: ArrayLike, nodes: Sequence[Hashable], first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
+    """The [m] weights as floats, if all are valid. The edges' ends are only for the message."""
     values = _real_array(weights)
-    if (bad := ~((values >= 0) & np.isfinite(values))).any():
-        edge = bad.argmax()
+    is_valid = (values >= 0) & np.isfinite(values)
+    if not is_valid.all():
+        edge = is_valid.argmin()
         raise InputError(
             f"The edge between {nodes[first[edge]]!r} and {nodes[second[edge]]!r} has weight "
             f"{values[edge]}. Weights are similarities: make them finite and zero or more."
@@ -263,32 +312,42 @@ def _real_array(values: Any) -> np.ndarray:
     )
 
 
-def _from_networkx(graph: Any, weight: str, spare: bool) -> Graph:
-    nodes = list(graph) or [None] * spare  # On a list of nodes, even an empty graph will do.
+def _from_networkx(graph: Any, weight: str, may_be_empty: bool) -> Graph:
+    nodes = list(graph)
+    if may_be_empty and not nodes:
+        nodes = [None]  # A placeholder, until the public list replaces it.
     index = {name: position for position, name in enumerate(nodes)}
     edges = list(graph.edges(data=True))
     unweighted = [(u, v) for u, v, attributes in edges if weight not in attributes]
-    numeric = sorted(
-        {str(name) for *_, at in edges for name in at if isinstance(at[name], numbers.Real)}
-    )
-    if unweighted and (numeric or weight != "weight" or len(unweighted) < len(edges)):
+    numeric_attributes = {
+        str(name)
+        for _, _, attributes in edges
+        for name, value in attributes.items()
+        if isinstance(value, numbers.Real)
+    }
+    # Every edge weighs 1 only if nothing suggests that weights were meant.
+    expects_weights = numeric_attributes or weight != "weight" or len(unweighted) < len(edges)
+    if unweighted and expects_weights:
         raise InputError(
             f"The edge {unweighted[0]} has no {weight!r}. Give every edge one, or name the "
-            f"attribute with weight=; the numeric ones are {numeric}."
+            f"attribute with weight=; the numeric ones are {sorted(numeric_attributes)}."
         )
-    sources, targets = ([index[edge[end]] for edge in edges] for end in (0, 1))
-    return from_edges(nodes, sources, targets, [own.get(weight, 1) for *_, own in edges])
+    sources = [index[source] for source, _, _ in edges]
+    targets = [index[target] for _, target, _ in edges]
+    weights = [attributes.get(weight, 1) for _, _, attributes in edges]
+    return from_edges(nodes, sources, targets, weights)
 
 
 def _from_sparse(matrix: Any) -> Graph:
     nodes = _matrix_nodes(matrix.shape)
     entries = matrix.tocoo()
-    rows, cols = entries.row.astype(np.int64), entries.col.astype(np.int64)
+    rows = entries.row.astype(np.int64)
+    cols = entries.col.astype(np.int64)
     values = _checked_weights(entries.data, nodes, rows, cols)
     unordered = np.minimum(rows, cols) * len(nodes) + np.maximum(rows, cols)
-    pairs, edge = np.unique(unordered, return_inverse=True)
-    upper = np.bincount(edge, values * (rows <= cols), len(pairs))
-    lower = np.bincount(edge, values * (rows >= cols), len(pairs))
+    pairs, edge_of_entry = np.unique(unordered, return_inverse=True)
+    upper = np.bincount(edge_of_entry, values * (rows <= cols), len(pairs))
+    lower = np.bincount(edge_of_entry, values * (rows >= cols), len(pairs))
     low, high = np.divmod(pairs, max(len(nodes), 1))
     _check_symmetric(low, high, upper, lower)
     return from_edges(nodes, low, high, upper)
@@ -303,7 +362,7 @@ def _from_frame(frame: pd.DataFrame) -> Graph:
 def _named_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
     """A matrix with its columns in the order of its rows, and the nodes in that order.
 
-    Its columns are named. Its rows go by the index, or by a column of the names.
+    The columns are named by their titles. The rows are named by the index, or by a first column.
     """
     is_one_wider = frame.shape[1] == len(frame) + 1
     if is_one_wider and {*map(str, frame.iloc[:, 0])} == {*map(str, frame.columns[1:])}:
@@ -313,12 +372,13 @@ def _named_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
             f"The table has {len(frame)} rows and {frame.columns.nunique()} distinct columns. Give "
             "a square matrix, or read a list of edges with fairjax.io.read_graph."
         )
-    rows, names = frame.index.map(str), frame.columns.map(str)
+    row_names = frame.index.map(str)
+    column_names = frame.columns.map(str)
     nodes = frame.columns.tolist()
-    if {*rows} == {*names} and rows.is_unique:
-        frame = frame.iloc[:, names.get_indexer(rows)]
+    if set(row_names) == set(column_names) and row_names.is_unique:
+        frame = frame.iloc[:, column_names.get_indexer(row_names)]
         nodes = frame.columns.tolist()
-    elif frame.columns.equals(pd.RangeIndex(len(frame))) and rows.is_unique:
+    elif frame.columns.equals(pd.RangeIndex(len(frame))) and row_names.is_unique:
         nodes = frame.index.tolist()
     elif not frame.index.equals(pd.RangeIndex(len(frame))):
         note("The matrix's rows and columns have different names. They were paired by position.")
@@ -331,7 +391,8 @@ def _from_dense(data: Any, names: Sequence[Hashable] | None = None) -> Graph:
     matrix = np.where(np.isnan(matrix) & np.eye(len(nodes), dtype=bool), 0, matrix)
     low, high = np.triu_indices(len(nodes))
     upper = _checked_weights(matrix[low, high], nodes, low, high)
-    _check_symmetric(low, high, upper, _checked_weights(matrix[high, low], nodes, high, low))
+    lower = _checked_weights(matrix[high, low], nodes, high, low)
+    _check_symmetric(low, high, upper, lower)
     is_edge = (low != high) | (upper != 0)  # A zero on the diagonal is no loop to warn of.
     return from_edges(nodes, low[is_edge], high[is_edge], upper[is_edge], min_weight=0.0)
 
@@ -349,9 +410,10 @@ def _check_symmetric(
     low: np.ndarray, high: np.ndarray, upper: np.ndarray, lower: np.ndarray
 ) -> None:
     # Kernels computed in single precision are symmetric only up to rounding.
-    if (differs := ~np.isclose(upper, lower, rtol=1e-5, atol=1e-12 * upper.max(initial=0))).any():
-        at = differs.argmax()
+    is_close = np.isclose(upper, lower, rtol=1e-5, atol=1e-12 * upper.max(initial=0))
+    if not is_close.all():
+        pair = is_close.argmin()
         raise InputError(
-            f"The array is not symmetric: [{low[at]}, {high[at]}] is {upper[at]} but "
-            f"[{high[at]}, {low[at]}] is {lower[at]}. To sum opposite arcs, pass A + A.T."
+            f"The array is not symmetric: [{low[pair]}, {high[pair]}] is {upper[pair]} but "
+            f"[{high[pair]}, {low[pair]}] is {lower[pair]}. To sum opposite arcs, pass A + A.T."
         )

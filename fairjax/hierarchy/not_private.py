@@ -1,4 +1,4 @@
-"""The functions that read true weights past any mechanism. No result of theirs is private."""
+"""The functions that read true weights past any mechanism. Nothing they return is private."""
 
 from collections.abc import Hashable
 
@@ -9,8 +9,9 @@ from fairjax.errors import InputError
 from fairjax.hierarchy import api
 from fairjax.hierarchy import merges as merge_lists
 from fairjax.hierarchy.cuts import relaxation
+from fairjax.hierarchy.cuts.sweep import BALANCE
 from fairjax.hierarchy.denoisers import associations
-from fairjax.hierarchy.denoisers.methods import Working
+from fairjax.hierarchy.denoisers.methods import WorkingGraph
 from fairjax.hierarchy.graph import Baskets, Graph, as_graph, from_edges, nodes_as_given
 from fairjax.hierarchy.tree import Tree, from_linkage
 from fairjax.hierarchy.units import person
@@ -20,27 +21,57 @@ from fairjax.privacy import guarantee
 def build_without_privacy(
     key: Array, graph: Graph | Baskets, *, refine: bool = True, cut: api.Cut = "spectral"
 ) -> Tree:
-    """Clusters a graph by its true weights. The tree protects nothing."""
+    """Clusters a graph by its true weights. The tree protects nothing.
+
+    Args:
+        key: Seeds the search.
+        graph: From `as_graph` or `as_baskets`, or anything that `as_graph` takes.
+        refine: Whether to regraft subtrees after cutting.
+        cut: As for `build`.
+
+    Returns:
+        A tree that is marked as not private.
+    """
     graph = true_graph(graph)
-    working = Working.of(graph.topology, graph.weights)
+    working = WorkingGraph.of(graph.topology, graph.weights)
     return api.grow(key, working, refine, cut, guarantee.without_privacy())
 
 
 def true_graph(data: Graph | Baskets) -> Graph:
-    """What trees are judged on: a graph itself, or the positive associations of baskets' items."""
+    """Gives the graph that trees of some data are judged on.
+
+    Args:
+        data: From `as_graph` or `as_baskets`, or anything that `as_graph` takes.
+
+    Returns:
+        The graph itself; or for baskets, the graph of the positive associations between items.
+    """
     if not isinstance(data, Baskets):
         return as_graph(data)
     person.check_size(len(data.nodes))
-    ends = np.triu_indices(len(data.nodes), 1)
-    weights = associations.exact((data.holdings.T @ data.holdings).toarray()[ends].astype(float))
-    sources, targets = (end[weights > 0] for end in ends)
-    return from_edges(data.nodes, sources, targets, weights[weights > 0], min_weight=0.0)
+    sources, targets = np.triu_indices(len(data.nodes), 1)
+    counts = (data.holdings.T @ data.holdings).toarray()[sources, targets]
+    weights = associations.exact(counts.astype(float))
+    is_edge = weights > 0
+    return from_edges(
+        data.nodes, sources[is_edge], targets[is_edge], weights[is_edge], min_weight=0.0
+    )
 
 
-def sparsest_cut_bound(graph: Graph, *, balance: float = api.BALANCE) -> float:
-    """A number that no balanced cut's weight / (|S| |V - S|) is below, from the "arv" relaxation.
+def sparsest_cut_bound(graph: Graph, *, balance: float = BALANCE) -> float:
+    """Bounds the sparsest balanced cut from below, by solving the "arv" relaxation exactly.
 
-    It comes from the true weights, and so is not private.
+    The bound comes from the true weights, and so is not private.
+
+    Args:
+        graph: From `as_graph`, or anything that it takes, with up to 64 nodes.
+        balance: The least share of the nodes on each side of a cut, up to 0.5.
+
+    Returns:
+        A number that no balanced cut's weight / (|S| |V - S|) is below.
+
+    Raises:
+        InputError: If the graph's size or the balance is out of range, or SCS is not installed.
     """
     graph = as_graph(graph)
     api.check_balance(len(graph.topology.nodes), balance)
@@ -49,36 +80,47 @@ def sparsest_cut_bound(graph: Graph, *, balance: float = api.BALANCE) -> float:
 
 
 def dasgupta_cost(tree: Tree | np.ndarray, graph: Graph | Baskets) -> float:
-    """The sum over edges of weight times the number of leaves under the ends' common ancestor.
+    """Computes a tree's Dasgupta cost on a graph. Lower is better.
 
-    Lower is better. This reads the true weights: the result is not private.
+    This reads the true weights: the result is not private. `dasgupta_cost_of_arrays` is the same
+    cost as a function that JAX can trace.
 
     Args:
-        tree: Or an [n - 1, 4] SciPy linkage, whose leaf i is node i of the graph as you give it:
-            of `graph.nodes`, or in the order of a matrix's rows.
+        tree: A `Tree`, or an [n - 1, 4] SciPy linkage whose leaf i is node i of the graph as you
+            give it: of `graph.nodes`, or in the order of a matrix's rows.
         graph: From `as_graph` or `as_baskets`, or anything that `as_graph` takes.
+
+    Returns:
+        The sum over edges of the weight times the number of leaves under the ends' lowest common
+        ancestor.
+
+    Raises:
+        InputError: If the tree's leaves are not the graph's nodes.
 
     >>> from scipy.cluster.hierarchy import linkage
     >>> weights = np.array([[0, 5, 1], [5, 0, 1], [1, 1, 0]])
     >>> hierarchy.dasgupta_cost(linkage([1 / 5, 1, 1]), weights)
     16.0
     """
-    given, graph = graph, true_graph(graph)
+    truth = true_graph(graph)
     if not isinstance(tree, Tree):
         try:
-            tree = from_linkage(np.asarray(tree, float), nodes_as_given(given))
+            tree = from_linkage(np.asarray(tree, float), nodes_as_given(graph))
         except (TypeError, ValueError) as error:
             raise InputError(f"The tree is no linkage of this graph: {error}.") from None
-    if tree.privacy.get("unit") in ("event", "edge"):  # Its nodes come from a list.
-        graph = as_graph(graph, nodes=tree.nodes)
-    leaves = _leaf_of_each_node(tree.nodes, graph.topology.nodes)
-    sources, targets = leaves[graph.topology.sources], leaves[graph.topology.targets]
-    return merge_lists.cost(tree.merges, sources, targets, graph.weights)
+    if tree.privacy.get("unit") in ("event", "edge"):  # The tree's nodes come from a public list.
+        truth = as_graph(truth, nodes=tree.nodes)
+    leaves = _leaf_of_each_node(tree.nodes, truth.topology.nodes)
+    sources = leaves[truth.topology.sources]
+    targets = leaves[truth.topology.targets]
+    return merge_lists.cost(tree.merges, sources, targets, truth.weights)
 
 
 def _leaf_of_each_node(leaves: tuple[Hashable, ...], nodes: tuple[Hashable, ...]) -> np.ndarray:
+    """[n] the number of the tree's leaf that has the name of each of the graph's nodes."""
     if set(leaves) != set(nodes):  # A tree read from disk knows its nodes only as text.
-        leaves, nodes = tuple(map(str, leaves)), tuple(map(str, nodes))
+        leaves = tuple(map(str, leaves))
+        nodes = tuple(map(str, nodes))
     index = {name: leaf for leaf, name in enumerate(leaves)}
     strays = sorted(map(repr, index.keys() ^ set(nodes)))
     if strays or len(leaves) != len(nodes):

@@ -36,8 +36,9 @@ class Topology:
     from_events: bool = False
 
     def matrix(self, weights: np.ndarray) -> sparse.csr_array:
-        """The symmetric [n, n] matrix of [m] weights. It stores no zero."""
-        upper = sparse.csr_array((weights, (self.sources, self.targets)), (len(self.nodes),) * 2)
+        """Puts [m] weights in a symmetric [n, n] matrix, which stores no zero."""
+        n = len(self.nodes)
+        upper = sparse.csr_array((weights, (self.sources, self.targets)), shape=(n, n))
         return upper + upper.T
 
     def __repr__(self) -> str:
@@ -58,7 +59,17 @@ class Roster:
 
     @classmethod
     def of(cls, nodes: Any) -> "Roster":
-        """From any collection of names, or from a table whose first column holds them."""
+        """Checks and sorts a list of nodes.
+
+        Args:
+            nodes: Any collection of names, or a table whose first column holds them.
+
+        Returns:
+            The roster of the distinct names.
+
+        Raises:
+            InputError: If there are no names, or too many.
+        """
         if isinstance(nodes, Roster):
             return nodes
         names = names_in(nodes)
@@ -69,26 +80,40 @@ class Roster:
         return cls(tuple(sorted(names, key=name_key)), header)
 
     def places(self, names: Iterable[Hashable]) -> np.ndarray:
-        """Where each name stands on the list, or -1. No name's answer depends on another's."""
-        exact, spelled = self._indexes
-        found = (exact[n] if n in exact else spelled.get(_spelling(n), -1) for n in names)
-        return np.fromiter(found, np.int64)
-
-    def filter(self, names: Sequence[Hashable], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Leaves out the rows that name anyone else, with a note. Refuses to leave out all.
+        """Looks names up, exactly or else by their spelling. No answer depends on another name.
 
         Args:
-            names: As the data have them.
-            rows: [ends, m] indices among those.
+            names: Any names.
+
+        Returns:
+            [names] index of each on the list, or -1.
+        """
+        by_name, by_spelling = self._indexes
+        places = (
+            by_name[name] if name in by_name else by_spelling.get(_spelling(name), -1)
+            for name in names
+        )
+        return np.fromiter(places, np.int64)
+
+    def filter(self, names: Sequence[Hashable], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Leaves out, with a note, the rows that name anyone who is not on the list.
+
+        Args:
+            names: The distinct names in the data.
+            rows: [ends, m] indices into `names`.
 
         Returns:
             The [ends, rows that stay] places on the list, and [m] whether each row stays.
+
+        Raises:
+            InputError: If no row stays, or the data name what was taken for the list's header.
         """
         places = self.places(names)[rows]
-        if not (stays := (places >= 0).all(0)).all():
+        stays = (places >= 0).all(0)
+        if not stays.all():
             if self.header:
                 self._check_header(names, rows, places)
-            strays = listing((names[at] for at in np.unique(rows[places < 0])), 3)
+            strays = listing((names[index] for index in np.unique(rows[places < 0])), 3)
             if not stays.any():
                 raise InputError(
                     f"No row matches the list of nodes, so the tree would be pure noise. The data "
@@ -104,10 +129,14 @@ class Roster:
     def _check_header(
         self, names: Sequence[Hashable], rows: np.ndarray, places: np.ndarray
     ) -> None:
-        """The data may not add a node to the list, but can show that its first line was one."""
-        names_it = (Roster((self.header,)).places(names)[rows] == 0).any(0)
-        names_it[0] &= (places[:, 0] >= 0).any()  # Or else this row may be the data's own header.
-        if names_it.any():
+        """Refuses data which show that the list's first line was a node and not a header.
+
+        Refusing is all that may be done, since private data must not add a node to the list.
+        """
+        names_header = (Roster((self.header,)).places(names)[rows] == 0).any(0)
+        # A first row that names no listed node may be the header of the data.
+        names_header[0] &= (places[:, 0] >= 0).any()
+        if names_header.any():
             raise InputError(
                 f"The data name {self.header!r}, but in the list of nodes that line was taken for "
                 "a header. If it is a node, put a line such as `name` above it."
@@ -115,26 +144,40 @@ class Roster:
 
     @functools.cached_property
     def _indexes(self) -> tuple[dict[Hashable, int], dict[str, int]]:
-        exact = {name: place for place, name in enumerate(self.nodes)}
-        return exact, {_spelling(name): place for name, place in reversed(exact.items())}
+        """Each node's place by name, and by spelling. Of names spelled alike, the first wins."""
+        by_name = {name: place for place, name in enumerate(self.nodes)}
+        by_spelling = {_spelling(name): place for name, place in reversed(by_name.items())}
+        return by_name, by_spelling
 
 
 def names_in(nodes: Any) -> tuple[Hashable, ...]:
-    """The distinct names of anything that `Roster.of` takes, in their own order."""
+    """Lists the distinct names in a list of nodes, without sorting them.
+
+    Args:
+        nodes: Any collection of names, or a table whose first column holds them.
+
+    Returns:
+        The names in the order in which they first appear, with NumPy's scalars made Python's.
+
+    Raises:
+        InputError: If `nodes` is a path, or no collection.
+    """
     if isinstance(nodes, str | os.PathLike) or not isinstance(nodes, Iterable):
         raise InputError(
             f"nodes is {nodes!r}. Give the names themselves; fairjax.io.read_nodes reads a file."
         )
-    if not isinstance(nodes, Mapping) and (frame := containers.as_frame(nodes)) is not None:
+    frame = None if isinstance(nodes, Mapping) else containers.as_frame(nodes)
+    if frame is not None:
         nodes = frame.iloc[:, 0]
-    return tuple(dict.fromkeys(n.item() if isinstance(n, np.generic) else n for n in nodes))
+    names = (name.item() if isinstance(name, np.generic) else name for name in nodes)
+    return tuple(dict.fromkeys(names))
 
 
 def name_key(name: Any) -> tuple[int, Any, str]:
     """Orders names of mixed types: numbers by value, then text, then the rest by their repr."""
     if isinstance(name, str):
         return 1, name, ""
-    if isinstance(name, numbers.Real) and name == name:
+    if isinstance(name, numbers.Real) and name == name:  # NaN has no order.
         return 0, name, ""
     return 2, type(name).__qualname__, repr(name)
 
@@ -151,17 +194,36 @@ def pair_count(n: int) -> int:
 
 
 def pair_numbers(sources: np.ndarray, targets: np.ndarray, n: int) -> np.ndarray:
-    """Each pair's place in `np.triu_indices`. Its source must be below its target."""
-    return _firsts(n)[sources] + (targets - sources - 1)
+    """Numbers pairs of nodes by their place in `np.triu_indices(n, 1)`.
+
+    Args:
+        sources: [m] lower node of each pair.
+        targets: [m] higher node of each pair.
+        n: The number of nodes.
+
+    Returns:
+        [m] numbers below `pair_count(n)`.
+    """
+    return _first_pair_numbers(n)[sources] + (targets - sources - 1)
 
 
 def pair_ends(numbers: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse of `pair_numbers`."""
-    firsts = _firsts(n)
+    """Inverts `pair_numbers`.
+
+    Args:
+        numbers: [m] numbers of pairs.
+        n: The number of nodes.
+
+    Returns:
+        The [m] lower nodes and the [m] higher nodes.
+    """
+    firsts = _first_pair_numbers(n)
     sources = np.searchsorted(firsts, numbers, "right") - 1
-    return sources.astype(np.int32), (numbers - firsts[sources] + sources + 1).astype(np.int32)
+    targets = numbers - firsts[sources] + sources + 1
+    return sources.astype(np.int32), targets.astype(np.int32)
 
 
-def _firsts(n: int) -> np.ndarray:
+def _first_pair_numbers(n: int) -> np.ndarray:
+    """[n] number of the first pair that has each node as its lower end."""
     nodes = np.arange(n, dtype=np.int64)
     return nodes * (2 * n - nodes - 1) // 2

@@ -35,7 +35,7 @@ class Tree:
 
     @property
     def is_tied(self) -> np.ndarray:
-        """[n] whether the release gives each node a tie. The others' places mean nothing."""
+        """[n] whether the release gives each node a tie. An untied node's place means nothing."""
         return np.ones(len(self.nodes), bool) if self.components is None else self.components >= 0
 
     @property
@@ -57,42 +57,58 @@ def flat_clusters(tree: Tree, k: int | None = None, *, max_size: int | None = No
     Returns:
         [n] cluster of each leaf, numbered from 0 by falling size.
 
+    Raises:
+        InputError: Unless exactly one of `k` and `max_size` is given, and is in range.
+
     >>> tree = hierarchy.build_without_privacy(key, graph)
     >>> hierarchy.flat_clusters(tree, 2).shape
     (34,)
     """
-    n, merges = len(tree.nodes), tree.merges
-    sides = masses(merges, tree.components)[merges]
+    n = len(tree.nodes)
+    merges = tree.merges
+    side_masses = masses(merges, tree.components)[merges]
     if k is not None and max_size is None:
         check_k(k, n)
-        priority = np.minimum(sides.min(1), least_cluster(tree.is_tied.sum(), k))
-        cut = np.argsort(priority, kind="stable")[::-1][: k - 1]
+        # All merges with two large enough sides tie, and of those the highest come first.
+        priorities = np.minimum(side_masses.min(1), least_cluster_size(tree.is_tied.sum(), k))
+        cut_rows = np.argsort(priorities, kind="stable")[::-1][: k - 1]
     elif k is None and max_size is not None:
         if max_size < 1:
             raise InputError(f"max_size is {max_size}. Give 1 or more.")
-        cut = np.flatnonzero(merge_lists.subtree_sizes(merges)[n:] > max_size)
+        cut_rows = np.flatnonzero(merge_lists.subtree_sizes(merges)[n:] > max_size)
     else:
         raise InputError("Give exactly one of k and max_size.")
 
+    # The smaller side of each cut merge leaves its parent's cluster.
     starts_cluster = np.zeros(2 * n - 1, bool)
-    starts_cluster[merges[cut, sides[cut].argmin(1)]] = True
-    return merge_lists.numbered_by_size(merge_lists.inherited(merges, starts_cluster)[:n])
+    starts_cluster[merges[cut_rows, side_masses[cut_rows].argmin(1)]] = True
+    cluster_roots = merge_lists.nearest_marked_ancestors(merges, starts_cluster)[:n]
+    return merge_lists.numbered_by_size(cluster_roots)
 
 
-def least_cluster(nodes: int, k: int) -> float:
-    """The size under which a piece is not worth one of k clusters."""
+def least_cluster_size(nodes: int, k: int) -> float:
+    """The size under which a piece is not worth one of k clusters of so many nodes."""
     return max(2, np.sqrt(nodes / k), nodes / k / 8)
 
 
 def masses(merges: np.ndarray, components: np.ndarray | None) -> np.ndarray:
-    """[2n - 1] the most leaves of any one component that lie under each node of the tree."""
+    """Measures each subtree by its largest connected part, so that loose nodes count for nothing.
+
+    Args:
+        merges: [n - 1, 2] the tree.
+        components: As in `Tree`.
+
+    Returns:
+        [2n - 1] the most leaves of any one component that lie under each node of the tree.
+    """
     if components is None:
         return merge_lists.subtree_sizes(merges)
     is_tied = components >= 0
-    own = np.bincount(components + 1)[components + 1] * is_tied
-    largest = merge_lists.running_maximum(merges, np.pad(own, (0, len(merges)))[merges].max(1))
-    tied = merge_lists.subtree_sums(merges, is_tied.astype(np.float64))
-    return np.minimum(tied, np.concatenate([own, largest]))
+    component_sizes = np.bincount(components + 1)[components + 1] * is_tied  # By leaf.
+    among_children = np.pad(component_sizes, (0, len(merges)))[merges].max(1)
+    largest_component = merge_lists.running_maximum(merges, among_children)
+    tied_leaves = merge_lists.subtree_sums(merges, is_tied.astype(np.float64))
+    return np.minimum(tied_leaves, np.concatenate([component_sizes, largest_component]))
 
 
 def check_k(k: int, n: int) -> None:
@@ -102,10 +118,12 @@ def check_k(k: int, n: int) -> None:
 
 
 def to_newick(tree: Tree) -> str:
-    """The tree in Newick format, with differences in height as branch lengths."""
-    n, merges = len(tree.nodes), tree.merges.tolist()
+    """Writes a tree as Newick text, with differences in height as branch lengths."""
+    n = len(tree.nodes)
+    merges = tree.merges.tolist()
     heights = [0.0] * n + tree.linkage[:, 2].tolist()
     parts: list[str] = []
+    # A stack of text to write and of nodes to expand, since a tree can be too deep for recursion.
     pending: list[int | str] = [";", 2 * n - 2]
     while pending:
         item = pending.pop()
@@ -115,8 +133,9 @@ def to_newick(tree: Tree) -> str:
             parts.append(_newick_label(str(tree.nodes[item])))
         else:
             left, right = merges[item - n]
-            to_left, to_right = (f":{heights[item] - heights[c]:.6f}" for c in (left, right))
-            pending += [to_right + ")", right, to_left + ",", left, "("]
+            left_length = heights[item] - heights[left]
+            right_length = heights[item] - heights[right]
+            pending += [f":{right_length:.6f})", right, f":{left_length:.6f},", left, "("]
     return "".join(parts)
 
 
@@ -127,7 +146,16 @@ def _newick_label(name: str) -> str:
 
 
 def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
-    """Writes a tree, replacing any in that folder; with `k`, also each node's flat cluster."""
+    """Writes a tree as linkage.csv, nodes.csv, tree.nwk and privacy.json.
+
+    Args:
+        tree: The hierarchy.
+        folder: Where to write. Any tree in it is replaced.
+        k: If given, nodes.csv also says which of k flat clusters each node is in.
+
+    Raises:
+        InputError: If two nodes have the same name as text.
+    """
     names = [str(name) for name in tree.nodes]
     name, uses = collections.Counter(names).most_common(1)[0]
     if uses > 1:
@@ -137,7 +165,10 @@ def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
         columns["cluster"] = _where_tied(flat_clusters(tree, k), tree)
     if tree.components is not None:
         columns["component"] = _where_tied(tree.components, tree)
-    rows = ((int(a), int(b), height, int(size)) for a, b, height, size in tree.linkage.tolist())
+    rows = (
+        (int(left), int(right), height, int(size))
+        for left, right, height, size in tree.linkage.tolist()
+    )
     with outputs.saving(folder, outputs.TREE) as stage:
         storage.write_csv(stage / "linkage.csv", ("left", "right", "height", "size"), rows)
         storage.write_csv(stage / "nodes.csv", list(columns), zip(*columns.values(), strict=True))
@@ -147,13 +178,24 @@ def save(tree: Tree, folder: storage.PathLike, k: int | None = None) -> None:
 
 
 def load(folder: storage.PathLike) -> Tree:
-    """Reads a tree that `save` or `fairjax tree` wrote. Node names come back as text."""
+    """Reads a tree that `save` or `fairjax tree` wrote.
+
+    Args:
+        folder: The tree's folder.
+
+    Returns:
+        The tree. Its nodes' names come back as text.
+
+    Raises:
+        InputError: If the folder holds no tree, or a damaged one.
+    """
     folder = Path(folder)
     folders.restore(folder)
     privacy = storage.read_document(folder / "privacy.json", "tree")
     try:
         titles, *rows = _rows(folder / "nodes.csv")
-        names, components = [row[0] for row in rows], None
+        names = [row[0] for row in rows]
+        components = None
         if titles[-1] == "component":
             components = np.array([int(row[len(titles) - 1] or -1) for row in rows])
         linkage = np.array(_rows(folder / "linkage.csv")[1:], np.float64).reshape(-1, 4)
@@ -168,6 +210,7 @@ def load(folder: storage.PathLike) -> Tree:
 
 
 def _where_tied(values: np.ndarray, tree: Tree) -> list[int | None]:
+    """The [n] values as cells of a column, which are empty for the nodes without a tie."""
     return np.where(tree.is_tied, values, np.array(None)).tolist()
 
 
@@ -177,13 +220,25 @@ def _rows(path: Path) -> list[list[str]]:
 
 
 def from_linkage(linkage: np.ndarray, nodes: tuple[Hashable, ...]) -> Tree:
-    """The tree of an [n - 1, 4] array, or a ValueError. The compiled loops trust its indices."""
+    """Checks a linkage from outside, since the compiled loops trust a tree's indices.
+
+    Args:
+        linkage: [n - 1, 4] rows in SciPy's convention.
+        nodes: The name of each of the n leaves.
+
+    Returns:
+        The tree, with no guarantee.
+
+    Raises:
+        ValueError: If the rows are not a binary tree over these nodes.
+    """
     n = len(nodes)
     if linkage.shape != (n - 1, 4):
         raise ValueError(f"{n} nodes need {n - 1} merges of 4 numbers, and not {linkage.shape}")
     children = linkage[:, :2]
-    each_once = np.array_equal(np.sort(children, axis=None), np.arange(2 * n - 2))
-    if not each_once or (children.max(1, initial=0) >= np.arange(n, 2 * n - 1)).any():
+    is_each_used_once = np.array_equal(np.sort(children, axis=None), np.arange(2 * n - 2))
+    is_used_too_early = children.max(1, initial=0) >= np.arange(n, 2 * n - 1)
+    if not is_each_used_once or is_used_too_early.any():
         raise ValueError("its merges form no tree")
     if not np.array_equal(merge_lists.subtree_sizes(children.astype(np.int32))[n:], linkage[:, 3]):
         raise ValueError("its sizes don't match its merges")

@@ -13,7 +13,7 @@ from fairjax import hierarchy
 from fairjax.commands.trees import write_tree
 from fairjax.datasets import poster_graphs
 from fairjax.errors import InputError
-from fairjax.hierarchy.cuts import spectral
+from fairjax.hierarchy.cuts import fiedler, spectral
 from fairjax.hierarchy.edges import neighbor_sum, padded_edges
 
 KEY = jax.random.key(0)
@@ -72,13 +72,14 @@ def test_small_graphs_reach_the_exact_optimum():
 def test_fiedler_vectors_and_components_against_networkx():
     graph = nx.disjoint_union_all([nx.barbell_graph(9, 4), nx.path_graph(40), nx.empty_graph(1)])
     edges = padded_edges(hierarchy.as_graph(graph).topology, np.ones(len(graph.edges)))
-    clusters, degrees = spectral.components(edges, 63), neighbor_sum(edges, jnp.ones(63))
+    clusters = fiedler.components(edges, 63)
+    degrees = neighbor_sum(edges, jnp.ones(63))
     assert clusters.tolist() == [0] * 22 + [22] * 40 + [62]
-    found = spectral.fiedler_vectors(edges, degrees, clusters, jax.random.normal(KEY, (63,)), 400)
+    vectors = fiedler.fiedler_vectors(edges, degrees, clusters, jax.random.normal(KEY, (63,)), 400)
     for part in (np.arange(22), np.arange(22, 62)):
         laplacian = nx.normalized_laplacian_matrix(graph, part).toarray()
         exact = np.linalg.eigh(laplacian)[1][:, 1] / np.sqrt(degrees[part])
-        assert abs(np.corrcoef(found[part], exact)[0, 1]) > 0.99
+        assert abs(np.corrcoef(vectors[part], exact)[0, 1]) > 0.99
 
 
 def test_cuts_across_many_blocks_of_edges_find_planted_blocks():

@@ -39,19 +39,19 @@ def data_for(unit):
     ("unit", "delta"), [("event", 0), ("edge", 0), ("person", 0), ("person", 1e-6)]
 )
 def test_groups_come_back_at_a_fair_epsilon_and_not_at_a_tiny_one(unit, delta):
-    def found(epsilon, seed):
+    def recovery(epsilon, seed):
         release = hierarchy.simulate_release(
             jax.random.key(seed), data_for(unit), epsilon, protect=unit, delta=delta
         )
         clusters = hierarchy.flat_clusters(hierarchy.build(KEY, release, refine=False), 3)
         return adjusted_rand_score(LABELS, clusters), estimate_noise(release)
 
-    score, clear = found(6, 0)
+    score, clear = recovery(6, 0)
     assert score > 0.9 and clear.noise_share < 0.5 and clear.patterns in (None, 2)
-    scores, blurred = zip(*(found(1e-6, seed) for seed in range(4)), strict=True)
+    scores, blurred = zip(*(recovery(1e-6, seed) for seed in range(4)), strict=True)
     assert abs(np.mean(scores)) < 0.05
-    assert np.mean([each.noise_share for each in blurred]) > 0.8
-    assert not any(each.patterns for each in blurred)
+    assert np.mean([estimate.noise_share for estimate in blurred]) > 0.8
+    assert not any(estimate.patterns for estimate in blurred)
 
 
 @pytest.mark.parametrize("unit", ["event", "edge", "person"])
@@ -97,8 +97,10 @@ def test_true_ties_of_a_large_graph_are_told_from_false_ones(unit, epsilon):
 def test_shared_neighbors_match_a_matrix_product():
     matrix = nx.to_scipy_sparse_array(nx.les_miserables_graph(), dtype=float)
     sources, targets = np.triu_indices(77, 1)
-    found = screening._shared(matrix.indptr, matrix.indices, matrix.data, sources, targets)
-    np.testing.assert_array_equal(found, (matrix @ matrix).toarray()[sources, targets])
+    shared = screening._shared_neighbors(
+        matrix.indptr, matrix.indices, matrix.data, sources, targets
+    )
+    np.testing.assert_array_equal(shared, (matrix @ matrix).toarray()[sources, targets])
 
 
 def test_associations_by_hand():
@@ -177,9 +179,9 @@ def test_the_default_is_no_worse_than_clipping_on_a_kernel():
 def test_with_little_noise_a_complete_graph_keeps_its_weights():
     weights = np.random.default_rng(0).lognormal(0, 2, 190)
     graph = from_edges(range(20), *np.triu_indices(20, 1), weights, min_weight=0)
-    found = hierarchy.api.working_graph(hierarchy.simulate_release(KEY, graph, 1e5), "denoised")
+    working = hierarchy.api.working_graph(hierarchy.simulate_release(KEY, graph, 1e5), "denoised")
     np.testing.assert_allclose(
-        found.host_weights / found.host_weights.max() * weights.max(), weights, 0.01, 1e-3
+        working.host_weights / working.host_weights.max() * weights.max(), weights, 0.01, 1e-3
     )
 
 

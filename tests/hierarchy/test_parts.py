@@ -39,7 +39,7 @@ def test_a_denoiser_decides_the_weights():
     release = hierarchy.simulate_release(KEY, graph, 1.0)
     for partner in (1, 3):
         is_heavy = (graph.topology.sources + graph.topology.targets) % 4 == partner
-        tree = hierarchy.build(KEY, release, lambda _, own=is_heavy: 1 + 9.0 * own)
+        tree = hierarchy.build(KEY, release, lambda _, is_heavy=is_heavy: 1 + 9.0 * is_heavy)
         clusters = hierarchy.flat_clusters(tree, 2)
         assert clusters[0] == clusters[partner] != clusters[2]
 

@@ -15,15 +15,15 @@ from fairjax import hierarchy, report
 @pytest.fixture
 def readers(monkeypatch):
     """The modules that have read the true weights of any graph."""
-    found = set()
+    modules = set()
 
     def spy(graph, name):
         if name == "weights":
-            found.add(sys._getframe(1).f_globals["__name__"])
+            modules.add(sys._getframe(1).f_globals["__name__"])
         return object.__getattribute__(graph, name)
 
     monkeypatch.setattr(hierarchy.Graph, "__getattribute__", spy, raising=False)
-    return found
+    return modules
 
 
 @pytest.mark.parametrize("method", hierarchy.METHODS)

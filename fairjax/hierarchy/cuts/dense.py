@@ -8,9 +8,11 @@ import scipy
 from jax import Array
 
 from fairjax.errors import InputError
+from fairjax.hierarchy.cuts import sweep
 from fairjax.hierarchy.cuts.spectral import seed_of
 
-MOST_NODES, FEW, _MOST_LISTED = 4096, 12, 20
+MOST_NODES = 4096
+_MOST_LISTED = 20  # These have half a million cuts.
 
 
 def check_size(n: int, most: int = MOST_NODES) -> None:
@@ -22,35 +24,53 @@ def check_size(n: int, most: int = MOST_NODES) -> None:
         )
 
 
-def checked(weights: Any, most: int = MOST_NODES) -> np.ndarray:
-    """Sparse weights as an array."""
+def to_array(weights: Any, most: int = MOST_NODES) -> np.ndarray:
+    """Turns [n, n] sparse weights into a dense array, or refuses more than `most` nodes."""
     check_size(weights.shape[0], most)
     return weights.toarray()
 
 
 def agglomerative_cut(key: Array, weights: Any) -> np.ndarray:
-    """[n] booleans for one side of the last merge of average linkage on [n, n] sparse weights.
+    """Cuts a graph in two at the last merge of average linkage.
 
-    Each side's own last merge is the one before, so the whole tree is that of average linkage.
+    Average linkage on either side alone repeats the merges inside that side, so cutting
+    recursively gives the whole tree of average linkage.
+
+    Args:
+        key: Unused, since nothing is random.
+        weights: [n, n] symmetric SciPy sparse weights.
+
+    Returns:
+        [n] booleans that mark one side.
+
+    Raises:
+        InputError: If there are more than 4,096 nodes.
     """
-    similarities = scipy.spatial.distance.squareform(checked(weights), checks=False)
+    similarities = scipy.spatial.distance.squareform(to_array(weights), checks=False)
     linkage = scipy.cluster.hierarchy.average(similarities.max() - similarities)
-    last = int(linkage[-1, 0])
+    left_child = int(linkage[-1, 0])
     sizes = np.append(np.ones(len(linkage) + 1), linkage[:, 3])
-    return scipy.cluster.hierarchy.leaves_list(linkage).argsort() < sizes[last]
+    positions = scipy.cluster.hierarchy.leaves_list(linkage).argsort()
+    return positions < sizes[left_child]
 
 
 def output_perturbation(epsilon: float) -> Callable[[Array, Any], np.ndarray]:
-    """The poster's second baseline, as a cut of up to 20 nodes for `build_without_privacy`.
+    """Makes the poster's second baseline, as a cut of up to 20 nodes for `build_without_privacy`.
 
-    It adds Laplace noise of scale φ / ε to the sparsity of every cut, where φ is the least of
-    them, and takes the lowest. That is a simulation: φ is itself private, and every level of the
-    tree gets the whole ε.
+    The cut adds Laplace noise of scale φ / ε to the sparsity of every cut, where φ is the least
+    sparsity, and takes the lowest. That is a simulation: φ is itself private, and every level of
+    the tree gets the whole ε. Sparsity here is the poster's: weight over the smaller side's size.
+
+    Args:
+        epsilon: The ε in the noise's scale.
+
+    Returns:
+        A function from a key and [n, n] sparse weights to [n] booleans that mark one side.
     """
 
     def output_perturbation(key: Array, weights: Any) -> np.ndarray:
-        sides, sparsities = every_cut(checked(weights, _MOST_LISTED), 1)
-        sparsities *= np.maximum(sides.sum(1), (~sides).sum(1))  # The poster's is over |S| alone.
+        sides, sparsities = every_cut(to_array(weights, _MOST_LISTED), 1)
+        sparsities *= np.maximum(sides.sum(1), (~sides).sum(1))  # From ours to the poster's.
         noise = np.random.default_rng(seed_of(key)).laplace(size=len(sides))
         return sides[np.argmin(sparsities + noise * sparsities.min() / epsilon)]
 
@@ -58,8 +78,19 @@ def output_perturbation(epsilon: float) -> Callable[[Array, Any], np.ndarray]:
 
 
 def every_cut(weights: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
-    """The [cuts, n] sides that leave so many nodes on each, and their [cuts] sparsities."""
+    """Lists every cut of a small graph that leaves enough nodes on each side.
+
+    Args:
+        weights: [n, n] symmetric weights.
+        least: The fewest nodes on a side, at least 1.
+
+    Returns:
+        [cuts, n] booleans that mark one side of each cut, and [cuts] weight / (|S| |V - S|).
+    """
     n = len(weights)
-    sides = (np.arange(1, 1 << (n - 1))[:, None] >> np.arange(n) & 1).astype(bool)
+    # The bits of each number are one side. The last node is never in it, so no cut comes twice.
+    numbers = np.arange(1, 1 << (n - 1))
+    sides = ((numbers[:, None] >> np.arange(n)) & 1).astype(bool)
     sides = sides[(least <= sides.sum(1)) & (sides.sum(1) <= n - least)]
-    return sides, np.sum(sides @ weights * ~sides, axis=1) / (sides.sum(1) * (~sides).sum(1))
+    cut_weights = np.sum(sides @ weights * ~sides, axis=1).astype(float)
+    return sides, sweep.balanced_sparsity(cut_weights, sides.sum(1), n, balance=0)

@@ -35,7 +35,7 @@ def balanced_sparsity(cut_weights: Any, side_sizes: Any, n: Any, balance: Any) -
     """The sparsity of each cut that is balanced. It takes NumPy arrays, or JAX's under `jit`.
 
     Args:
-        cut_weights: [..., cuts] weight across each cut.
+        cut_weights: [..., cuts] weight across each cut, as floats.
         side_sizes: [cuts] number of nodes on one side of each cut.
         n: The number of nodes on both sides together: one for all cuts, or [cuts].
         balance: The least share of the nodes on each side.
@@ -66,6 +66,7 @@ def sparsest_prefix(ranks: np.ndarray, changes: np.ndarray, balance: float) -> n
         the shortest prefix.
     """
     n = ranks.shape[1]
-    sparsities = balanced_sparsity(changes.cumsum(axis=1), np.arange(1, n + 1), n, balance)
+    cut_weights = changes.cumsum(axis=1).astype(float)
+    sparsities = balanced_sparsity(cut_weights, np.arange(1, n + 1), n, balance)
     best_order, last_position = np.unravel_index(sparsities.argmin(), sparsities.shape)
     return ranks[best_order] <= last_position

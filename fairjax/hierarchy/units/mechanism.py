@@ -26,8 +26,12 @@ from fairjax.privacy.guarantee import Terms
 Mechanism = Callable[[Array, np.ndarray, Any], ArrayLike]
 
 # Scales and chances are worked out in floating point. This share of ε is left unspent, to cover
-# their rounding. At a loss below the least, it would not, and then the data are not read at all.
-_SLACK, _LEAST_LOSS, _MOST_LOSS = 1e-6, 1e-7, 30.0
+# their rounding.
+_SLACK = 1e-6
+# The range of ε / sensitivity that a mechanism is given. Below it the slack would not cover the
+# rounding, and so the data are not read at all.
+_LEAST_LOSS = 1e-7
+_MOST_LOSS = 30.0
 
 
 @stages.stage("Drawing noise")
@@ -48,7 +52,8 @@ def release(
     The noise is drawn exactly, from the operating system's entropy, so there is no key.
 
     Args:
-        graph: From `as_graph`, or anything that it takes. Under "person", the same of `as_baskets`.
+        graph: From `as_graph`, or anything that it takes. Under "person", from `as_baskets`, or
+            any table that it takes.
         epsilon: The privacy loss; smaller is more private. At most 30.
         sensitivity: The largest total change in weights, or number of events, to be hidden.
         protect: What stays hidden: the "weight" of ties that are public; any one "event"; any one
@@ -56,9 +61,16 @@ def release(
         nodes: The public list of nodes, which every unit but "weight" needs, unless the data were
             read with it.
         delta: Under "weight" or "person", a δ above zero brings Gaussian noise for Laplace's.
-        person: As for `as_baskets`.
-        item: Likewise.
+        person: Under "person", the table's column that tells people apart.
+        item: Under "person", the table's column of items.
         budget: An account, or its file. It is charged before any noise is drawn.
+
+    Returns:
+        The noisy data, from which any number of trees can be built at no further cost in ε.
+
+    Raises:
+        InputError: If the terms or the data are invalid, or don't suit the unit.
+        BudgetError: If the budget can't pay for the release.
 
     >>> release = hierarchy.release(graph, epsilon=1.0, protect="weight")
     >>> hierarchy.build(key, release).privacy["private"]
@@ -66,7 +78,8 @@ def release(
     """
     terms = guarantee.checked_terms(protect, epsilon, sensitivity, delta)
     guarantee.check_private(terms)
-    data, release_id = _checked(graph, terms, nodes, person, item), secrets.token_hex(16)
+    data = _checked(graph, terms, nodes, person, item)
+    release_id = secrets.token_hex(16)
     if isinstance(data, Graph) and terms.unit in data.refusals:
         raise InputError(data.refusals[terms.unit])
     if budget is not None:
@@ -102,9 +115,28 @@ def simulate_release(
     """Adds reproducible noise, for experiments. Under "weight" it jits, and vmaps over key and ε.
 
     This is not a safe release: whoever knows the key can subtract the noise, and floating-point
-    sampling leaks. The arguments are otherwise those of `release`, and the unit is by default the
-    poster's, "weight". Under it, `mechanism(key, weights, epsilon)` may take the place of
-    `laplace`. It gets the [m] true weights and ε / sensitivity, and gives [m] noisy ones.
+    sampling leaks.
+
+    Args:
+        key: Seeds the noise.
+        graph: The true data, as for `release`.
+        epsilon: The privacy loss; smaller is more private.
+        sensitivity: The largest total change in weights, or number of events, to be hidden.
+        protect: The unit, as for `release`. The default is the poster's.
+        nodes: The public list of nodes, which every unit but "weight" needs, unless the data were
+            read with it.
+        delta: Under "weight" or "person", a δ above zero brings Gaussian noise for Laplace's.
+        person: Under "person", the table's column that tells people apart.
+        item: Under "person", the table's column of items.
+        mechanism: Under "weight", a function in place of `laplace`. It gets the key, the [m] true
+            weights and ε / sensitivity, and gives [m] noisy weights.
+
+    Returns:
+        The noisy data. Trees that are built from it are marked as not private.
+
+    Raises:
+        InputError: If the terms or the data are invalid, the mechanism's output is, or a unit
+            other than "weight" is traced.
 
     >>> def gaussian(key, weights, epsilon):
     ...     return weights + jax.random.normal(key, weights.shape) / epsilon
@@ -124,9 +156,11 @@ def simulate_release(
     if not (isinstance(data, Graph) and protect == "weight"):
         return _of_hidden_ties(noise.Seeded(np.asarray(jax.random.key_data(key))), data, terms)
 
-    usual = functools.partial(_gaussian, terms) if terms.delta else laplace
-    noisy: Any = (mechanism or usual)(key, data.weights.copy(), terms.epsilon / terms.sensitivity)
-    noisy = noisy if isinstance(noisy, jax.core.Tracer) else np.asarray(noisy, np.float64)
+    default_mechanism = functools.partial(_gaussian, terms) if terms.delta else laplace
+    add_noise = mechanism or default_mechanism
+    noisy: Any = add_noise(key, data.weights.copy(), terms.epsilon / terms.sensitivity)
+    if not isinstance(noisy, jax.core.Tracer):
+        noisy = np.asarray(noisy, np.float64)
     name = None if mechanism in (None, laplace) else name_of(mechanism)
     if name and (noisy.shape != data.weights.shape or not (is_traced or np.isfinite(noisy).all())):
         raise InputError(
@@ -138,9 +172,19 @@ def simulate_release(
 
 
 def laplace(key: Array, weights: np.ndarray, epsilon: Any) -> Any:
-    """The simulated mechanism by default: [m] weights plus Laplace noise of scale 1 / ε."""
+    """Adds simulated Laplace noise. This is the default mechanism of `simulate_release`.
+
+    Args:
+        key: Seeds the noise.
+        weights: [m] true weights.
+        epsilon: The privacy loss over the sensitivity. The noise has scale 1 / epsilon.
+
+    Returns:
+        [m] noisy weights: in double precision, unless the key or ε is traced.
+    """
     # A power of two, so that one compiled sampler serves graphs of similar size.
-    draws, scale = jax.random.laplace(key, (1 << len(weights).bit_length(),)), 1 / epsilon
+    draws = jax.random.laplace(key, (1 << len(weights).bit_length(),))
+    scale = 1 / epsilon
     if not any(isinstance(value, jax.core.Tracer) for value in (draws, scale)):
         return weights + np.asarray(draws, np.float64)[: len(weights)] * scale
     # Under a transformation there may be no float64. The part of each weight that float32 can't
@@ -165,14 +209,25 @@ def check_size(terms: Terms, n: int) -> None:
 
 
 def _of_weights(noisy: Any, graph: Graph, terms: Terms, source: str) -> Release:
-    public = graph.topology, terms.sensitivity, graph.min_weight
-    return Release(noisy, terms.epsilon, *public, source, delta=terms.delta)
+    """The release of [m] noisy weights under "weight", where all else about a graph is public."""
+    return Release(
+        weights=noisy,
+        epsilon=terms.epsilon,
+        topology=graph.topology,
+        sensitivity=terms.sensitivity,
+        min_weight=graph.min_weight,
+        noise_source=source,
+        delta=terms.delta,
+    )
 
 
 def _of_hidden_ties(source: noise.Noise, data: Graph | Baskets, terms: Terms) -> Release:
-    """Of the data, the result holds the public nodes and what the mechanism returned."""
+    """Runs the mechanism of "event", "edge" or "person".
+
+    Of the data, the release holds only the public nodes and what the mechanism returned.
+    """
     loss = terms.epsilon / terms.sensitivity
-    is_read = int(loss >= _LEAST_LOSS)
+    is_read = int(loss >= _LEAST_LOSS)  # Multiplying by 0 hides the data from the mechanism.
     loss = min(max(loss, _LEAST_LOSS), _MOST_LOSS) * (1 - _SLACK)
     nodes = data.nodes
     channel: Channel
@@ -182,11 +237,11 @@ def _of_hidden_ties(source: noise.Noise, data: Graph | Baskets, terms: Terms) ->
     else:
         mechanism = {"event": event, "edge": edge}[terms.unit]
         ties = pair_numbers(data.topology.sources, data.topology.targets, len(nodes))
-        read = data.weights * is_read
-        channel, numbers, values = mechanism.release(source, ties, read, len(nodes), loss)
+        weights = data.weights * is_read
+        channel, numbers, values = mechanism.release(source, ties, weights, len(nodes), loss)
     values = values.astype(np.float64)
     return Release(
-        weights=values[: len(numbers)],
+        weights=values[: len(numbers)],  # Empty, if the values are degrees.
         epsilon=terms.epsilon,
         topology=Topology(nodes, *pair_ends(numbers, len(nodes))),
         sensitivity=terms.sensitivity,
@@ -200,6 +255,7 @@ def _of_hidden_ties(source: noise.Noise, data: Graph | Baskets, terms: Terms) ->
 
 
 def _checked(data: Any, terms: Terms, nodes: Any, person: Any, item: Any) -> Graph | Baskets:
+    """The data in canonical form, if they suit the unit."""
     is_listed = isinstance(data, Baskets) or (isinstance(data, Graph) and data.is_listed)
     if terms.unit != "weight" and nodes is None and not is_listed:
         raise guarantee.missing_nodes(terms.unit)
@@ -210,14 +266,19 @@ def _checked(data: Any, terms: Terms, nodes: Any, person: Any, item: Any) -> Gra
         _note_weights(data, terms.unit)
     elif not isinstance(data, Baskets):
         data = as_baskets(data, nodes, person=person, item=item)
-    elif nodes is not None and [*map(str, Roster.of(nodes).nodes)] != [*map(str, data.nodes)]:
-        raise InputError("The baskets were made with another list of items. Leave out nodes=.")
+    elif nodes is not None:
+        listed_items = [str(name) for name in Roster.of(nodes).nodes]
+        if listed_items != [str(name) for name in data.nodes]:
+            raise InputError("The baskets were made with another list of items. Leave out nodes=.")
     check_size(terms, len(data.nodes))
     return data
 
 
 def _note_weights(graph: Graph, unit: str) -> None:
-    """These depend on true weights, so they are told to the data's holder and stored nowhere."""
+    """Warns of weights that suit the unit badly.
+
+    The notes depend on true weights, so they go to the data's holder and are stored nowhere.
+    """
     weights = graph.weights
     if unit == "weight" and (weights < graph.min_weight).any():
         note(

@@ -32,15 +32,25 @@ def check_size(n: int) -> None:
 def release(
     noise: Noise, holdings: sparse.csr_array, epsilon: float, delta: float
 ) -> tuple[NoisyShares, np.ndarray]:
-    """The noisy sum for each pair of `np.triu_indices`.
+    """Releases how much each pair of items goes together, so that any one person stays hidden.
 
     A person with p pairs gives each 1 / √p under Gaussian noise, and with no δ 1 / p under Laplace
-    noise. Either way, all that they add has length 1 at most.
+    noise. Either way, all that they add has length 1 at most: in L2 and in L1, respectively.
+
+    Args:
+        noise: The source of randomness.
+        holdings: [people, items] ones, where a person has an item.
+        epsilon: The privacy loss.
+        delta: The δ of (ε, δ)-differential privacy. Above zero, the noise is Gaussian.
+
+    Returns:
+        The channel, and the noisy sum of shares for each pair of `np.triu_indices`.
     """
-    sizes, own = np.unique(np.diff(holdings.indptr), return_inverse=True)
-    counts = [max(math.comb(size, 2), 1) for size in sizes.tolist()]
-    shares = np.array([math.isqrt(_GRID**2 // p) if delta else _GRID // p for p in counts])
-    sums = (holdings.T @ holdings.multiply(shares[own, None])).toarray()
+    basket_sizes, size_of_person = np.unique(np.diff(holdings.indptr), return_inverse=True)
+    pair_counts = [max(math.comb(size, 2), 1) for size in basket_sizes.tolist()]
+    # Shares are rounded down, so that no length exceeds 1.
+    shares = np.array([math.isqrt(_GRID**2 // p) if delta else _GRID // p for p in pair_counts])
+    sums = (holdings.T @ holdings.multiply(shares[size_of_person, None])).toarray()
     sums = sums[np.triu_indices(len(sums), 1)]
     if delta:
         deviation = gaussian_deviation(epsilon, delta)

@@ -43,8 +43,8 @@ class Release:
         release_id: Random, to find this release in a budget. An experiment has none.
         channel: How the noise was made, under any unit but "weight".
         degrees: [n] noisy numbers of ties, if "edge" released those and no pairs.
-        checksums: Of what the secure mechanism put out, in double and in single precision.
-        mechanism: The name of a simulated mechanism of the user's own.
+        checksums: Digests of the secure mechanism's output, in double and in single precision.
+        mechanism: The name of the user's simulated mechanism, if there was one.
     """
 
     weights: np.ndarray | Array
@@ -62,27 +62,34 @@ class Release:
     mechanism: str | None = dataclasses.field(default=None, metadata=_STATIC)
 
     def guarantee(self, method: str) -> dict[str, Any]:
-        """The content of privacy.json, for a tree that this method builds from it."""
+        """States what a tree that is built from this release protects.
+
+        Args:
+            method: The name of the method that builds the tree.
+
+        Returns:
+            The content of the tree's privacy.json.
+        """
         terms = Terms(self.unit, self.epsilon, self.sensitivity, self.delta)
         promise = guarantee.statement(terms, self.noise_source, self.is_intact, self.release_id)
-        of_weights = self.unit == "weight"
-        scale = float(self.noise_scale) * (2**0.5 if self.delta else 1)  # A Gaussian's is its σ.
+        is_of_weights = self.unit == "weight"
+        scale = float(self.noise_scale) * (2**0.5 if self.delta else 1)  # For a Gaussian, σ.
         return promise | {
             "mechanism": self.mechanism or promise["mechanism"],
-            "min_weight": self.min_weight if of_weights else None,
-            "noise_scale": scale if of_weights and not self.mechanism else None,
+            "min_weight": self.min_weight if is_of_weights else None,
+            "noise_scale": scale if is_of_weights and not self.mechanism else None,
             "method": method,
             "event_log_warning": guarantee.EVENTS_WARNING if self.topology.from_events else None,
         }
 
     @property
     def is_intact(self) -> bool:
-        """Whether its values and terms are still those that the secure mechanism put out."""
+        """Whether the values and terms are still exactly what the secure mechanism put out."""
         return bool(self.checksums) and _checksum(self, float) in self.checksums
 
     @property
     def is_tied(self) -> np.ndarray:
-        """[n] whether it gives each node a tie."""
+        """[n] whether the release gives each node a tie."""
         if self.degrees is not None:
             return np.asarray(self.degrees) > 0
         ends = np.concatenate([self.topology.sources, self.topology.targets])
@@ -92,7 +99,7 @@ class Release:
     def noise_scale(self) -> float | Array:
         """The scale of Laplace noise that gives this ε at this sensitivity.
 
-        With a δ, it is that of Laplace noise with the variance of the Gaussian that was added.
+        With a δ, it is the scale at which Laplace noise has the added Gaussian's variance.
         """
         if self.delta:
             deviation = noise.gaussian_deviation(float(self.epsilon), self.delta)
@@ -101,13 +108,22 @@ class Release:
 
 
 def sealed(release: Release) -> Release:
-    """With its checksums. Passing through JAX may round it, which is post-processing."""
+    """Adds the checksums by which `Release.is_intact` later tells that nothing has changed.
+
+    Args:
+        release: What the secure mechanism has just put out.
+
+    Returns:
+        The release with two checksums. One is of its values in single precision, since passing
+        through JAX may round them, which is post-processing.
+    """
     checksums = _checksum(release, np.float64), _checksum(release, np.float32)
     return dataclasses.replace(release, checksums=checksums)
 
 
 def _checksum(release: Release, precision: type) -> str:
-    topology, degrees = release.topology, () if release.degrees is None else release.degrees
+    topology = release.topology
+    degrees = () if release.degrees is None else release.degrees
     values = np.append(np.asarray(release.weights, float), np.append(release.epsilon, degrees))
     with np.errstate(over="ignore"):
         values = values.astype(precision).astype(float)
@@ -116,12 +132,12 @@ def _checksum(release: Release, precision: type) -> str:
 
 
 class NoiseEstimate(NamedTuple):
-    """Estimates, which spend no ε.
+    """How much of a release may be noise. These estimates spend no ε.
 
     Attributes:
         noise_share: Where ties are hidden, the share of the released pairs that noise alone would
             give. Elsewhere, the noise's share of the released numbers' variance.
-        released_pairs: How many pairs were released, in the first case.
+        released_pairs: How many pairs were released, where ties are hidden.
         patterns: How many independent patterns among the nodes stand above what the same values
             show when dealt to pairs at random. It is counted for hidden ties among few nodes.
         is_ranking: Whether only degrees were released.
@@ -134,37 +150,54 @@ class NoiseEstimate(NamedTuple):
 
 
 def estimate_noise(release: Release) -> NoiseEstimate:
-    """Compares what was released with what noise alone would have given."""
-    values, channel, n = np.asarray(release.weights), release.channel, len(release.topology.nodes)
+    """Compares what was released with what noise alone would have given.
+
+    Args:
+        release: A release under any unit.
+
+    Returns:
+        The estimates that suit the release's channel.
+    """
+    values = np.asarray(release.weights)
+    channel = release.channel
+    n = len(release.topology.nodes)
     if isinstance(channel, NoisyCounts | Responses):
         share = min(channel.false_chance * pair_count(n) / max(len(values), 1), 1)
-        return NoiseEstimate(share, len(values), _patterns(release) if n <= DENSE_NODES else None)
+        patterns = _count_patterns(release) if n <= DENSE_NODES else None
+        return NoiseEstimate(share, len(values), patterns)
     if isinstance(channel, Degrees):
-        deviation = np.sqrt(0.5) / np.sinh(0.5 / channel.scale)
-        return NoiseEstimate(_share(np.asarray(release.degrees), deviation), is_ranking=True)
+        deviation = np.sqrt(0.5) / np.sinh(0.5 / channel.scale)  # Of discrete Laplace noise.
+        share = _share_of_variance(np.asarray(release.degrees), deviation)
+        return NoiseEstimate(share, is_ranking=True)
     if isinstance(channel, NoisyShares):
-        # Popularity is plain to see, but makes no tree. What is left of most pairs does.
+        # Popularity is plain to see, but makes no tree. So only what it leaves unexplained counts.
         totals = np.maximum(distance.squareform(values).sum(1), 0)
         expected = np.outer(totals, totals)[np.triu_indices(n, 1)] / (totals.sum() or 1)
-        return NoiseEstimate(_share(values - expected, channel.deviation))
-    return NoiseEstimate(_share(values, np.sqrt(2) * float(release.noise_scale)))
+        return NoiseEstimate(_share_of_variance(values - expected, channel.deviation))
+    return NoiseEstimate(_share_of_variance(values, np.sqrt(2) * float(release.noise_scale)))
 
 
-def _share(values: np.ndarray, deviation: float) -> float:
+def _share_of_variance(values: np.ndarray, deviation: float) -> float:
+    """The share of the values' variance that noise of this deviation explains, at most 1."""
     with np.errstate(over="ignore", invalid="ignore"):
         ratio = np.nan_to_num(np.var(values / deviation), nan=np.inf) if len(values) else 1
     return 1 / max(float(ratio), 1)
 
 
-def _patterns(release: Release) -> int:
-    topology, n = release.topology, len(release.topology.nodes)
-    if not len(values := np.asarray(release.weights)):
+def _count_patterns(release: Release) -> int:
+    """How many eigenvalues of the released matrix exceed those of its values in random places."""
+    topology = release.topology
+    n = len(topology.nodes)
+    values = np.asarray(release.weights)
+    if not len(values):
         return 0
-    tamed = np.zeros(pair_count(n))
+    # The logarithm keeps a few heavy pairs from passing for patterns.
+    log_values = np.zeros(pair_count(n))
     pairs = pair_numbers(topology.sources, topology.targets, n)
-    tamed[pairs] = np.log1p(values / np.median(values))
-    tamed -= tamed.mean()
-    dealt = np.random.default_rng(0).permutation(tamed)
-    seen, by_chance = (linalg.eigvalsh(distance.squareform(each)) for each in (tamed, dealt))
+    log_values[pairs] = np.log1p(values / np.median(values))
+    log_values -= log_values.mean()
+    shuffled = np.random.default_rng(0).permutation(log_values)
+    eigenvalues = linalg.eigvalsh(distance.squareform(log_values))
+    largest_by_chance = linalg.eigvalsh(distance.squareform(shuffled))[-1]
     # The largest eigenvalue of noise varies by about n^(-2/3) of itself (Tracy and Widom, 1996).
-    return int(np.sum(seen > by_chance[-1] * (1 + 3 * n ** (-2 / 3))))
+    return int(np.sum(eigenvalues > largest_by_chance * (1 + 3 * n ** (-2 / 3))))

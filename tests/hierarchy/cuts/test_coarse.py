@@ -16,8 +16,8 @@ def matrix(graph):
 
 
 def test_the_sets_of_a_ring_of_cliques_are_its_cliques():
-    owners, between = coarse.shrunk(matrix(nx.ring_of_cliques(20, 8)))
-    np.testing.assert_array_equal(owners, np.arange(160) // 8)
+    labels, between = coarse.shrunk(matrix(nx.ring_of_cliques(20, 8)))
+    np.testing.assert_array_equal(labels, np.arange(160) // 8)
     np.testing.assert_array_equal(between.toarray(), matrix(nx.cycle_graph(20)) + 56 * np.eye(20))
 
 

@@ -1,7 +1,9 @@
 import jax
+import networkx as nx
 import numpy as np
 import pytest
 
+from fairjax import hierarchy
 from fairjax.hierarchy.cuts import sweep
 
 
@@ -34,3 +36,11 @@ def test_the_sparsest_prefix_against_brute_force(seed):
     balanced = [row < size for row in ranks for size in range(3, 8)]
     expected = min(balanced, key=lambda side: across(side) / (side.sum() * (~side).sum()))
     np.testing.assert_array_equal(sweep.sparsest_prefix(ranks, changes, 0.25), expected)
+
+
+@pytest.mark.parametrize("cut", [hierarchy.spectral_cut, hierarchy.arv_cut])
+@pytest.mark.parametrize("clique", [4, 8])
+def test_a_cut_takes_integer_weights(cut, clique):
+    weights = nx.to_scipy_sparse_array(nx.barbell_graph(clique, 0), dtype=int)
+    side = cut(jax.random.key(0), weights)
+    assert (side == side[0]).tolist() == [True] * clique + [False] * clique

@@ -50,8 +50,8 @@ def test_shared_neighbors_against_networkx(n, tolerance):
     pairs = zip(topology.sources, topology.targets, strict=True)
     exact = np.array([len(nx.common_neighbors(graph, u, v)) for u, v in pairs])
     count = jax.jit(lognormal.shared_neighbors, static_argnums=1)
-    found = np.asarray(count(padded_edges(topology, exact), n))[: len(exact)]
-    assert np.abs(found - exact).mean() <= tolerance
+    counted = np.asarray(count(padded_edges(topology, exact), n))[: len(exact)]
+    assert np.abs(counted - exact).mean() <= tolerance
 
 
 @pytest.mark.parametrize("factor", [1e-60, 1e60])
