@@ -21,7 +21,7 @@ class BudgetError(InputError):
 
 
 class Charge(NamedTuple):
-    """One release. Its `release_id` is also in its tree's privacy.json."""
+    """One release in a budget. Its `release_id` is also in the release's privacy.json."""
 
     time: str
     epsilon: float
@@ -30,7 +30,15 @@ class Charge(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """A budget at one moment. Its first release fixes `unit` and `sensitivity`."""
+    """A budget at one moment.
+
+    Attributes:
+        total_epsilon: The most ε that the releases may add up to.
+        total_delta: The most δ that the releases may add up to.
+        unit: The unit of privacy, which the first release fixes.
+        sensitivity: The sensitivity, which the first release fixes too.
+        releases: The charges so far, oldest first.
+    """
 
     total_epsilon: float
     total_delta: float
@@ -49,11 +57,11 @@ class Statement(NamedTuple):
         return float(self._left("epsilon")), float(self._left("delta"))
 
     def describe(self) -> str:
-        """What was spent, and what is left."""
+        """Says what was spent and what is left, and lists the releases."""
         totals = self.total_epsilon, self.total_delta
         lines = [
-            f"{sign}: {spent:g} spent of {total:g}, and {left:g} left"
-            for sign, spent, total, left in zip("εδ", self.spent, totals, self.left, strict=True)
+            f"{symbol}: {spent:g} spent of {total:g}, and {left:g} left"
+            for symbol, spent, total, left in zip("εδ", self.spent, totals, self.left, strict=True)
         ]
         if not self.releases:
             lines.append("No release yet. The first one fixes the unit and sensitivity.")
@@ -61,7 +69,8 @@ class Statement(NamedTuple):
         lines.append(f"Unit: {self.unit}, at sensitivity {self.sensitivity:g}\n")
         lines.append(f"{'time':<27}{'ε':<10}{'δ':<10}release_id")
         lines += [
-            f"{c.time:<27}{c.epsilon:<9g} {c.delta:<9g} {c.release_id}" for c in self.releases
+            f"{charge.time:<27}{charge.epsilon:<9g} {charge.delta:<9g} {charge.release_id}"
+            for charge in self.releases
         ]
         return "\n".join(lines)
 
@@ -86,12 +95,25 @@ class Budget:
 
     @classmethod
     def open(cls, path: storage.PathLike, total: float, delta: float = 0.0) -> "Budget":
-        """Starts an account of this much ε and δ, in a file that does not exist yet."""
+        """Starts an account in a file that does not exist yet.
+
+        Args:
+            path: The new file.
+            total: The most ε that all releases together may spend.
+            delta: The most δ that all releases together may spend.
+
+        Returns:
+            The budget, with nothing spent.
+
+        Raises:
+            InputError: If the file exists, or no private release could have such totals.
+        """
         try:
             guarantee.check_epsilon(total, 1.0)
         except InputError:
             raise InputError(f"The total is {total}. Give a finite ε above zero.") from None
-        budget, empty = cls(path), Statement(float(total), guarantee.checked_delta(delta))
+        budget = cls(path)
+        empty = Statement(float(total), guarantee.checked_delta(delta))
         guarantee.check_private(guarantee.Terms("", empty.total_epsilon, delta=empty.total_delta))
         with budget._locked() as file:
             if file.exists():
@@ -103,7 +125,14 @@ class Budget:
         return budget
 
     def statement(self) -> Statement:
-        """What the file says now."""
+        """Reads the account as it stands now.
+
+        Returns:
+            The totals, and the releases so far.
+
+        Raises:
+            InputError: If the file is missing or damaged.
+        """
         if not self.path.is_file():
             raise InputError(
                 f"There is no budget {self.path}. Open one with `fairjax budget {self.path} "
@@ -118,43 +147,71 @@ class Budget:
             ) from None
 
     def check(self, terms: guarantee.Terms) -> Statement:
-        """Refuses a release that the account can't take. It spends nothing."""
-        now = self.statement()
-        if now.releases and (now.unit, now.sensitivity) != (terms.unit, terms.sensitivity):
+        """Refuses a release that the account can't take, and spends nothing.
+
+        Args:
+            terms: The release's unit, sensitivity, ε and δ.
+
+        Returns:
+            The account as it stands.
+
+        Raises:
+            BudgetError: If too little is left, or earlier releases had another unit or sensitivity.
+        """
+        account = self.statement()
+        if account.releases and (account.unit, account.sensitivity) != (
+            terms.unit,
+            terms.sensitivity,
+        ):
             raise BudgetError(
-                f"{self.path} counts releases under the unit {now.unit} at sensitivity "
-                f"{now.sensitivity:g}, and this one is under {terms.unit} at "
+                f"{self.path} counts releases under the unit {account.unit} at sensitivity "
+                f"{account.sensitivity:g}, and this one is under {terms.unit} at "
                 f"{terms.sensitivity:g}. Such promises don't add up. Use the budget's terms."
             )
-        totals = ("epsilon", "ε", now.total_epsilon), ("delta", "δ", now.total_delta)
-        for name, sign, total in totals:
-            if _exact(asked := getattr(terms, name)) > (left := now._left(name)):
+        totals = ("epsilon", "ε", account.total_epsilon), ("delta", "δ", account.total_delta)
+        for name, symbol, total in totals:
+            asked = getattr(terms, name)
+            left = account._left(name)
+            if _exact(asked) > left:
                 remedy = (
                     f"Give --{name} {float(left)} or less." if left else "There is none to spend."
                 )
                 raise BudgetError(
-                    f"This release takes {sign} = {asked:g}, and the budget {self.path} has "
+                    f"This release takes {symbol} = {asked:g}, and the budget {self.path} has "
                     f"{float(left):g} left of {total:g}. {remedy}"
                 )
-        return now
+        return account
 
     def spend(self, terms: guarantee.Terms, release_id: str) -> None:
-        """Checks and records a release in one step. When this returns, the record is on disk."""
-        self.statement()
+        """Checks and records a release in one step. When this returns, the record is on disk.
+
+        Args:
+            terms: The release's unit, sensitivity, ε and δ.
+            release_id: Ties the record to the release's privacy.json.
+
+        Raises:
+            BudgetError: As `check` does.
+        """
+        self.statement()  # Refuses a missing account before a lock file is made for it.
         with self._locked() as file:
-            now = self.check(terms)
+            account = self.check(terms)
             time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-            releases = *now.releases, Charge(time, terms.epsilon, terms.delta, release_id)
-            fixed = now._replace(unit=terms.unit, sensitivity=terms.sensitivity)
-            _write(file, fixed._replace(releases=releases))
+            releases = *account.releases, Charge(time, terms.epsilon, terms.delta, release_id)
+            charged = account._replace(
+                unit=terms.unit, sensitivity=terms.sensitivity, releases=releases
+            )
+            _write(file, charged)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[Path]:
-        """The file gets replaced, so the lock is on another. It ends with its process."""
+        """Holds the account's lock, which ends with its process at the latest, and yields the file.
+
+        Each write replaces the account's file, so the lock is on a second file beside it.
+        """
         file = self.path.resolve()  # All links to it share one account.
         folders.check_writable(file.parent)
         file.parent.mkdir(parents=True, exist_ok=True)
-        # It holds nothing, and every user who shares the budget must be able to open it.
+        # The lock file is empty, and every user who shares the budget must be able to open it.
         with filelock.FileLock(file.with_name(f".{file.name}.lock"), mode=0o666):
             yield file
 
@@ -163,7 +220,12 @@ class Budget:
 def after_charge(
     budget: "storage.PathLike | Budget | None", terms: guarantee.Terms
 ) -> Iterator[None]:
-    """Has any error say that the release was paid for, since trying again costs as much again."""
+    """Adds to any error in its block a note that ε was spent, since a retry spends it again.
+
+    Args:
+        budget: The account that was charged. Without one, errors pass unchanged.
+        terms: The terms of the release that was paid for.
+    """
     try:
         yield
     except BaseException as error:
@@ -181,23 +243,28 @@ def _exact(number: float) -> Fraction:
 
 
 def _parsed(content: dict[str, Any]) -> Statement:
-    found = Statement(*(content[name] for name in Statement._fields))
-    found = found._replace(releases=tuple(Charge(**charge) for charge in content["releases"]))
-    for epsilon, delta in (found[:2], *(charge[1:3] for charge in found.releases)):
+    """The statement in a budget's JSON. Any amount or unit that no release could have raises."""
+    account = Statement(*(content[name] for name in Statement._fields))
+    account = account._replace(releases=tuple(Charge(**charge) for charge in content["releases"]))
+    amounts = [(account.total_epsilon, account.total_delta)]
+    amounts += [(charge.epsilon, charge.delta) for charge in account.releases]
+    for epsilon, delta in amounts:
         guarantee.check_epsilon(epsilon, 1.0)
+        # `checked_delta` takes None for 0, but in a file a δ that is no number is damage.
         guarantee.checked_delta(float(delta) if isinstance(delta, int | float) else "")
-    if found.releases and (found.unit, found.sensitivity) != (guarantee.ROW, 1):
-        guarantee.checked_terms(str(found.unit), 1.0, found.sensitivity)
-    return found
+    if account.releases and (account.unit, account.sensitivity) != (guarantee.ROW, 1):
+        guarantee.checked_terms(str(account.unit), 1.0, account.sensitivity)
+    return account
 
 
 def _write(file: Path, statement: Statement) -> None:
     releases = [charge._asdict() for charge in statement.releases]
     content = storage.header("budget") | statement._asdict() | {"releases": releases}
-    with folders.staged_file(file) as part:
-        storage.write_json(part, content)
+    with folders.staged_file(file) as staged:
+        storage.write_json(staged, content)
         if file.exists():
-            shutil.copymode(file, part)
-            with contextlib.suppress(OSError, AttributeError):  # Its group may be who shares it.
-                os.chown(part, -1, file.stat().st_gid)
+            shutil.copymode(file, staged)
+            # The users who share the budget may do so through the file's group.
+            with contextlib.suppress(OSError, AttributeError):
+                os.chown(staged, -1, file.stat().st_gid)
     folders.flush_names(file.parent)

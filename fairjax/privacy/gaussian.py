@@ -17,14 +17,24 @@ from fairjax.privacy import noise
 
 
 def _epsilon(rho: float, delta: float) -> float:
+    """The ε to which OpenDP converts ρ-zCDP at this δ."""
     from opendp.combinators import make_zCDP_to_approxDP
 
-    return make_zCDP_to_approxDP(noise.whole_gaussian((2 * rho) ** -0.5)).map(1.0).epsilon(delta)
+    measurement = noise.whole_gaussian((2 * rho) ** -0.5)
+    return make_zCDP_to_approxDP(measurement).map(1.0).epsilon(delta)
 
 
 @functools.cache
 def rho_for(epsilon: float, delta: float) -> float:
-    """The most ρ that OpenDP converts to this ε at this δ."""
+    """Finds the budget in zero-concentrated privacy that (ε, δ) allows.
+
+    Args:
+        epsilon: The ε of (ε, δ)-differential privacy.
+        delta: The δ of (ε, δ)-differential privacy.
+
+    Returns:
+        The largest ρ that OpenDP converts to this ε at this δ, rounded down.
+    """
 
     def excess(log_rho: float) -> float:
         return _epsilon(np.exp(log_rho), delta) - epsilon
@@ -34,13 +44,31 @@ def rho_for(epsilon: float, delta: float) -> float:
 
 
 class Secure:
-    """Answers with exact discrete noise, and refuses any answer that would pass its ρ."""
+    """Answers queries with exact discrete noise, and refuses any answer that would overspend.
+
+    Attributes:
+        rho: The whole budget, in zCDP.
+        spent: The part of `rho` that the answers so far have used.
+    """
 
     def __init__(self, epsilon: float, delta: float) -> None:
-        self.rho, self.spent = rho_for(epsilon, delta), 0.0
+        self.rho = rho_for(epsilon, delta)
+        self.spent = 0.0
 
     def __call__(self, chunks: Array, sensitivity: Any, share: float) -> tuple[Any, Any]:
-        """The sum of [chunks, ...] whole numbers plus noise; and the noise's deviation."""
+        """Answers one query.
+
+        Args:
+            chunks: [chunks, ...] whole numbers, whose sum over the first axis is the true answer.
+            sensitivity: The most that one row changes the true answer, in L2 norm.
+            share: The share of `rho` to spend.
+
+        Returns:
+            The [...] noisy sum, and the standard deviation of the noise in each entry.
+
+        Raises:
+            FairjaxError: If the answers together would spend more than `rho`.
+        """
         deviation = float(sensitivity) * (2 * share * self.rho) ** -0.5 * (1 + 1e-6)
         measurement = noise.whole_gaussian(deviation)
         self.spent += measurement.map(float(sensitivity)) * (1 + 1e-9)
@@ -52,18 +80,23 @@ class Secure:
 
 
 class Simulated:
-    """Answers likewise from a key, which protects nothing. The key and ε may be traced."""
+    """Stands in for `Secure` with noise from a key, which protects nothing.
+
+    The key and ε may be traced.
+    """
 
     def __init__(self, key: Array, epsilon: Any, delta: float) -> None:
         self._key = key
         if isinstance(epsilon, jax.core.Tracer):
+            # OpenDP can't be traced, so ρ is interpolated from a table of its conversions.
             rhos = np.geomspace(1e-9, 1e3, 60)
-            known = np.log([max(_epsilon(rho, delta), 1e-30) for rho in rhos])
-            self.rho: Any = jnp.exp(jnp.interp(jnp.log(epsilon), known, np.log(rhos)))
+            log_epsilons = np.log([max(_epsilon(rho, delta), 1e-30) for rho in rhos])
+            self.rho: Any = jnp.exp(jnp.interp(jnp.log(epsilon), log_epsilons, np.log(rhos)))
         else:
             self.rho = rho_for(float(epsilon), delta)
 
     def __call__(self, chunks: Array, sensitivity: Any, share: float) -> tuple[Any, Any]:
+        """Answers one query as `Secure` does, with continuous noise and no account."""
         self._key, key = jax.random.split(self._key)
         deviation = sensitivity * (2 * share * self.rho) ** -0.5
         draws = jax.random.normal(key, chunks.shape[1:])

@@ -11,7 +11,8 @@ from fairjax.privacy.noise import SECURE_NOISE
 
 ROW = "row"  # The unit of a table's segments.
 _NODES = "nodes and their names"
-_MOST_EPSILON, _MOST_DELTA = 30, 1e-3
+_MOST_EPSILON = 30
+_MOST_DELTA = 1e-3
 
 
 SIMULATION_WARNING = (
@@ -39,11 +40,11 @@ class Unit(NamedTuple):
 
     Attributes:
         hides: What two neighbors differ in, in words for a reader who is no specialist.
-        neighbors: The same, exactly.
-        protected: For privacy.json.
-        public: Likewise.
+        neighbors: The exact neighboring relation.
+        protected: What privacy.json lists as protected.
+        public: What privacy.json lists as public.
         exposed: What a reader might take for protected, and is not.
-        mechanism: Its name.
+        mechanism: The name of the mechanism that adds the noise.
     """
 
     hides: str
@@ -56,68 +57,78 @@ class Unit(NamedTuple):
 
 UNITS = {
     "weight": Unit(
-        "a change of up to {s} in the strength of the ties",
-        "Two graphs are neighbors if they have the same nodes and edges, and their weights differ "
-        "by at most {s} in total (L1 distance).",
-        ("edge weights",),
-        (_NODES, "which pairs of nodes are edges", "min_weight"),
-        (
+        hides="a change of up to {s} in the strength of the ties",
+        neighbors=(
+            "Two graphs are neighbors if they have the same nodes and edges, and their weights "
+            "differ by at most {s} in total (L1 distance)."
+        ),
+        protected=("edge weights",),
+        public=(_NODES, "which pairs of nodes are edges", "min_weight"),
+        exposed=(
             "Who is in the data. Every name is shown.",
             "Who is tied to whom. The tree reflects the ties at any ε, however small.",
             "Large differences in strength. A very strong tie still looks strong.",
         ),
-        "Laplace",
+        mechanism="Laplace",
     ),
     "event": Unit(
-        "any {s} row(s) of the file, or {s} of a row's count, even the first between two people",
-        "Two graphs on the listed nodes are neighbors if one has up to {s} event(s) more or fewer "
-        "than the other. An event adds at most 1 to the weight of any one pair.",
-        ("any one event, and whether it was a pair's only one",),
-        (_NODES,),
-        (
+        hides=(
+            "any {s} row(s) of the file, or {s} of a row's count, even the first between two people"
+        ),
+        neighbors=(
+            "Two graphs on the listed nodes are neighbors if one has up to {s} event(s) more or "
+            "fewer than the other. An event adds at most 1 to the weight of any one pair."
+        ),
+        protected=("any one event, and whether it was a pair's only one",),
+        public=(_NODES,),
+        exposed=(
             "Who is on the list. Every name is shown.",
             "Whatever takes many rows, such as a long contact that a sensor logged every few "
             "seconds. Two people who share many rows are likely to stand close.",
             "A person as a whole, and so the group that they belong to.",
         ),
-        "discrete Laplace on every pair",
+        mechanism="discrete Laplace on every pair",
     ),
     "edge": Unit(
-        "whether any two people are tied at all, and how strongly",
-        "Two graphs on the listed nodes are neighbors if they differ in one pair alone: in its "
-        "weight, by any amount, or in whether it is tied at all.",
-        ("whether any one pair is tied", "its weight"),
-        (_NODES,),
-        (
+        hides="whether any two people are tied at all, and how strongly",
+        neighbors=(
+            "Two graphs on the listed nodes are neighbors if they differ in one pair alone: in its "
+            "weight, by any amount, or in whether it is tied at all."
+        ),
+        protected=("whether any one pair is tied", "its weight"),
+        public=(_NODES,),
+        exposed=(
             "Who is on the list. Every name is shown.",
             "A person's ties taken together: their group, and how many ties they have.",
             "What can be guessed of one tie from all the others, as from shared friends.",
         ),
-        "randomized response on every pair, or discrete Laplace on degrees",
+        mechanism="randomized response on every pair, or discrete Laplace on degrees",
     ),
     "person": Unit(
-        "everything about any one person, including whether they are in the data",
-        "Two tables are neighbors if one has all the rows of one more person than the other.",
-        ("all rows of any one person, and whether they are there",),
-        ("items and their names",),
-        (
+        hides="everything about any one person, including whether they are in the data",
+        neighbors=(
+            "Two tables are neighbors if one has all the rows of one more person than the other."
+        ),
+        protected=("all rows of any one person, and whether they are there",),
+        public=("items and their names",),
+        exposed=(
             "The list of items. Every name is shown.",
             "What many people have in common. That is what the tree is meant to show.",
             "Someone who stands under several ids. Each id is protected on its own.",
         ),
-        "discrete Laplace on every pair of items",
+        mechanism="discrete Laplace on every pair of items",
     ),
     ROW: Unit(
-        "everything about any one row, including whether it is in the table",
-        "Two tables are neighbors if one has one row more than the other.",
-        ("all values of any one row, and whether it is there",),
-        ("the schema: the columns, their bounds and their categories",),
-        (
+        hides="everything about any one row, including whether it is in the table",
+        neighbors="Two tables are neighbors if one has one row more than the other.",
+        protected=("all values of any one row, and whether it is there",),
+        public=("the schema: the columns, their bounds and their categories",),
+        exposed=(
             "The schema. Its columns, bounds and categories are shown as they were given.",
             "What many people have in common. That is what the segments are meant to show.",
             "Someone who has several rows. Each row is protected on its own.",
         ),
-        "discrete Gaussian on counts and clipped sums",
+        mechanism="discrete Gaussian on counts and clipped sums",
     ),
 }
 _PERSON_IN_TABLE = UNITS["person"]._replace(
@@ -125,11 +136,18 @@ _PERSON_IN_TABLE = UNITS["person"]._replace(
     exposed=(*UNITS[ROW].exposed[:2], UNITS["person"].exposed[-1]),
     mechanism=f"each person's first row; {UNITS[ROW].mechanism}",
 )
-_OF_GRAPHS = tuple(name for name in UNITS if name != ROW)
+_GRAPH_UNITS = tuple(name for name in UNITS if name != ROW)
 
 
 class Terms(NamedTuple):
-    """The promise that one release makes."""
+    """The promise that one release makes.
+
+    Attributes:
+        unit: The unit of privacy, a key of `UNITS`.
+        epsilon: The ε of (ε, δ)-differential privacy. In a simulation it may be traced.
+        sensitivity: How much weight, or how many events, two neighbors may differ by.
+        delta: The δ of (ε, δ)-differential privacy.
+    """
 
     unit: str
     epsilon: Any
@@ -140,7 +158,20 @@ class Terms(NamedTuple):
 def checked_terms(
     unit: str | None, epsilon: Any, sensitivity: Any = 1.0, delta: Any = 0.0
 ) -> Terms:
-    """Refuses terms for which there is no mechanism."""
+    """Checks the terms of a graph's release.
+
+    Args:
+        unit: What to protect: "weight", "event", "edge" or "person".
+        epsilon: The ε of (ε, δ)-differential privacy, which may be traced if there is no δ.
+        sensitivity: How much weight, or how many events, to hide.
+        delta: The δ of (ε, δ)-differential privacy; only for "weight" and "person".
+
+    Returns:
+        The terms, with plain floats for all numbers that are not traced.
+
+    Raises:
+        InputError: If there is no mechanism for these terms.
+    """
     if unit is None:
         raise InputError(
             "Say what to hide, with --protect (protect= in Python):\n"
@@ -149,8 +180,9 @@ def checked_terms(
             "  edge    whether any two people are tied at all; needs --nodes\n"
             "  person  all about any one person, in a tree of items; needs --nodes"
         )
-    if unit not in _OF_GRAPHS:
-        raise InputError(f"There is no unit {unit!r} to protect. {suggest(str(unit), _OF_GRAPHS)}")
+    if unit not in _GRAPH_UNITS:
+        nearest = suggest(str(unit), _GRAPH_UNITS)
+        raise InputError(f"There is no unit {unit!r} to protect. {nearest}")
     check_epsilon(epsilon, sensitivity)
     delta = checked_delta(delta)
     if delta and unit not in ("person", "weight"):
@@ -207,14 +239,14 @@ def check_epsilon(epsilon: Any, sensitivity: Any) -> None:
 
 
 def checked_delta(delta: Any) -> float:
-    """δ as a float, where None means 0."""
+    """Returns δ as a float, where None means 0, and refuses a δ outside [0, 1)."""
     if delta is not None and not (_is_number(delta) and 0 <= delta < 1):
         raise InputError(f"delta is {delta}. Give a number from 0 to under 1, such as 1e-6.")
     return float(delta or 0)
 
 
 def missing_nodes(unit: str) -> InputError:
-    """Why a unit can't do without the public list."""
+    """Makes the error that says why this unit needs a public list of nodes."""
     kind = "items" if unit == "person" else "nodes"
     return InputError(
         f"--protect {unit} needs --nodes, a public list of the {kind}. Every name goes into the "
@@ -231,7 +263,18 @@ def _is_number(value: Any) -> bool:
 def statement(
     terms: Terms, noise_source: str, is_intact: bool, release_id: str | None, of_table: bool = False
 ) -> dict[str, Any]:
-    """The guarantee that anything computed from a release under these terms has."""
+    """States the guarantee of anything that is computed from a release.
+
+    Args:
+        terms: The terms under which the noise was added.
+        noise_source: `noise.SECURE_NOISE` or `noise.SIMULATED_NOISE`.
+        is_intact: Whether the noise was secure, and the release has not been changed since.
+        release_id: The release's id, which a budget records too.
+        of_table: Whether the release is of a table's segments, and not of a graph.
+
+    Returns:
+        The content of privacy.json.
+    """
     unit = _PERSON_IN_TABLE if of_table and terms.unit == "person" else UNITS[terms.unit]
     warning = ALTERED_WARNING if noise_source == SECURE_NOISE else SIMULATION_WARNING
     return {
@@ -252,30 +295,30 @@ def statement(
 
 
 def is_of_table(privacy: dict[str, Any]) -> bool:
-    """Whether this is the guarantee of a table's segments, and not of a graph's tree."""
+    """Tells whether a privacy.json is of a table's segments, and not of a graph's tree."""
     return privacy.get("public") == [*UNITS[ROW].public]
 
 
 def unit_of(privacy: dict[str, Any]) -> Unit | None:
-    """What a result with this guarantee promises, if anything."""
+    """Looks up the unit that a privacy.json promises; None if it promises nothing."""
     is_person_in_table = privacy.get("unit") == "person" and is_of_table(privacy)
     return _PERSON_IN_TABLE if is_person_in_table else UNITS.get(privacy.get("unit") or "")
 
 
 def warnings(privacy: dict[str, Any]) -> list[str]:
-    """What a tree with this guarantee must be read with."""
+    """Lists the warnings in a privacy.json, which must be shown with its tree."""
     return [text for key, text in privacy.items() if key.endswith("warning") and text]
 
 
 def hidden(privacy: dict[str, Any]) -> str:
-    """What the noise of a tree with this guarantee hides, as the end of a sentence."""
+    """Says what the noise hides under a privacy.json, as the end of a sentence."""
     count = privacy["sensitivity"]
     words = UNITS[privacy["unit"]].hides.format(s=f"{count:g}")
     return words.replace("1 row(s)", "one row") if count == 1 else words.replace("(s)", "s")
 
 
 def without_privacy() -> dict[str, Any]:
-    """The statement of a tree built on true weights."""
+    """Returns the privacy.json of a tree that was built on true weights."""
     return {
         "private": False,
         "unit": None,

@@ -14,40 +14,57 @@ import scipy
 SECURE_NOISE = "opendp"
 SIMULATED_NOISE = "jax-simulation"
 
-_CHUNK = 1 << 15
-_FAR = float(1 << 62)
+_CHUNK = 1 << 15  # The values that one thread adds noise to at a time.
+_LARGEST_DRAW = float(1 << 62)  # Simulated draws are clipped here, to fit in int64.
 
 
 class Noise(abc.ABC):
-    """Independent whole numbers, as [count] int64. No draw is told anything of the data."""
+    """A source of independent whole numbers. No draw is told anything of the data.
+
+    Each sampler returns [count] int64.
+
+    Attributes:
+        source: The name of the source in privacy.json.
+    """
 
     source: str
 
     @abc.abstractmethod
     def laplace(self, count: int, scale: float) -> np.ndarray:
-        """The chance of z is proportional to exp(-|z| / scale)."""
+        """Draws discrete Laplace noise: P(z) ∝ exp(-|z| / scale)."""
 
     @abc.abstractmethod
     def gaussian(self, count: int, scale: float) -> np.ndarray:
-        """The chance of z is proportional to exp(-z² / 2 scale²)."""
+        """Draws discrete Gaussian noise: P(z) ∝ exp(-z² / (2 scale²))."""
 
     @abc.abstractmethod
     def below(self, count: int, bound: int) -> np.ndarray:
-        """Each of 0 to bound - 1 is as likely as any other."""
+        """Draws uniformly from 0 to bound - 1."""
 
     def geometric(self, count: int, scale: float) -> np.ndarray:
-        """The chance of z ≥ 0 is proportional to exp(-z / scale)."""
+        """Draws geometric noise: P(z) ∝ exp(-z / scale) for z ≥ 0."""
         draws = self.laplace(count, scale)
         return np.where(draws < 0, ~draws, draws)  # -1, -2, ... fall off as 0, 1, ... do.
 
     def scatter(self, total: int, chance: float) -> np.ndarray:
-        """Picks each of 0 to total - 1 with this chance, by drawing the gaps between the picks."""
-        scale, parts, last = -1 / math.log1p(-chance), [np.zeros(0, np.int64)], -1
-        while last < total - 1:
-            count = math.ceil(1.01 * chance * (total - 1 - last)) + 2
-            parts.append(last + np.cumsum(np.minimum(self.geometric(count, scale), total) + 1))
-            last = parts[-1][-1]
-        picks = np.concatenate(parts)
+        """Picks each of 0 to total - 1 independently, by drawing the gaps between the picks.
+
+        Args:
+            total: The number of candidates.
+            chance: The probability that any one candidate is picked.
+
+        Returns:
+            The picks, in increasing order.
+        """
+        scale = -1 / math.log1p(-chance)
+        batches = [np.zeros(0, np.int64)]
+        last_pick = -1
+        while last_pick < total - 1:
+            count = math.ceil(1.01 * chance * (total - 1 - last_pick)) + 2
+            gaps = np.minimum(self.geometric(count, scale), total) + 1
+            batches.append(last_pick + np.cumsum(gaps))
+            last_pick = batches[-1][-1]
+        picks = np.concatenate(batches)
         return picks[picks < total]
 
 
@@ -81,7 +98,7 @@ class Seeded(Noise):
 
     def laplace(self, count: int, scale: float) -> np.ndarray:
         up, down = np.floor(self._rng.exponential(scale, (2, count)))
-        return np.clip(up - down, -_FAR, _FAR).astype(np.int64)
+        return np.clip(up - down, -_LARGEST_DRAW, _LARGEST_DRAW).astype(np.int64)
 
     def gaussian(self, count: int, scale: float) -> np.ndarray:
         return np.rint(self._rng.normal(0, scale, count)).astype(np.int64)
@@ -91,16 +108,32 @@ class Seeded(Noise):
 
 
 def whole_gaussian(scale: float) -> Any:
-    """OpenDP's measurement that adds discrete Gaussian noise to a list of whole numbers."""
+    """Makes OpenDP's measurement that adds discrete Gaussian noise to a list of whole numbers.
+
+    Args:
+        scale: The noise's standard deviation.
+
+    Returns:
+        A callable measurement, whose `map` gives the ρ that an L2 sensitivity costs.
+    """
     domains, measurements, metrics = _opendp()
     space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T=float)
     return measurements.make_gaussian(*space, scale=float(scale))
 
 
 def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.ndarray:
-    """OpenDP's Laplace mechanism on real numbers, at the scale that its own accounting allows."""
+    """Applies OpenDP's Laplace mechanism, at the scale that OpenDP's accounting allows.
+
+    Args:
+        values: [n] real numbers.
+        epsilon: The ε of pure differential privacy.
+        sensitivity: The most that neighbors' values differ, in L1 norm.
+
+    Returns:
+        [n] noisy values, as float64.
+    """
     domains, measurements, metrics = _opendp()
-    # It works on a grid, by default the finest that floats have. This one is twice as quick,
+    # OpenDP works on a grid, by default the finest that floats have. This grid is twice as quick,
     # and rounding all values to it adds under a millionth to the sensitivity.
     grid = max(math.frexp(sensitivity)[1] - 21 - max(len(values), 1 << 19).bit_length(), -1074)
 
@@ -109,13 +142,22 @@ def add_laplace(values: np.ndarray, epsilon: float, sensitivity: float) -> np.nd
         return measurements.make_laplace(vectors, metrics.l1_distance(T=float), scale=scale, k=grid)
 
     scale = sensitivity / epsilon
+    # Rounding to the grid costs a little ε, so the scale grows until OpenDP's account fits.
     while len(values) and (loss := mechanism(len(values)).map(sensitivity)) > epsilon:
         scale *= loss / epsilon * (1 + 1e-12)
     return _in_threads(mechanism, np.asarray(values, np.float64))
 
 
 def add_gaussian(values: np.ndarray, deviation: float) -> np.ndarray:
-    """OpenDP's Gaussian mechanism on real numbers, on the finest grid, so that none is rounded."""
+    """Applies OpenDP's Gaussian mechanism, on the finest grid, so that no value is rounded.
+
+    Args:
+        values: [n] real numbers.
+        deviation: The noise's standard deviation.
+
+    Returns:
+        [n] noisy values.
+    """
     domains, measurements, metrics = _opendp()
     vectors = domains.vector_domain(domains.atom_domain(T=float, nan=False))
 
@@ -133,7 +175,7 @@ def _opendp() -> tuple[Any, Any, Any]:
 
 
 def _in_threads(mechanism: Callable[[int], Any], values: np.ndarray) -> np.ndarray:
-    """Each value gets noise of its own, so the parts of a vector can be done side by side."""
+    """Applies `mechanism(size)` to chunks side by side, as each value's noise is independent."""
 
     def noised(start: int) -> np.ndarray:
         part = values[start : start + _CHUNK]
@@ -146,13 +188,25 @@ def _in_threads(mechanism: Callable[[int], Any], values: np.ndarray) -> np.ndarr
 
 
 def gaussian_deviation(epsilon: float, delta: float) -> float:
-    """The least noise that hides a change of length 1 with (ε, δ) (Balle and Wang, 2018)."""
+    """Calibrates the analytic Gaussian mechanism (Balle and Wang, 2018).
+
+    It solves δ = Φ(1 / 2σ - εσ) - exp(ε) Φ(-1 / 2σ - εσ) for σ.
+
+    Args:
+        epsilon: The ε of (ε, δ)-differential privacy.
+        delta: The δ of (ε, δ)-differential privacy.
+
+    Returns:
+        The least standard deviation σ that hides a change of L2 norm 1, rounded up.
+    """
 
     def excess(log_deviation: float) -> float:
-        half, shift = 0.5 * math.exp(-log_deviation), epsilon * math.exp(log_deviation)
-        first = scipy.special.log_ndtr(half - shift)
-        second = epsilon + scipy.special.log_ndtr(-half - shift)
+        half = 0.5 * math.exp(-log_deviation)
+        shift = epsilon * math.exp(log_deviation)
+        log_first = scipy.special.log_ndtr(half - shift)
+        log_second = epsilon + scipy.special.log_ndtr(-half - shift)
         # The floor stands for what rounding may have lost of the difference.
-        return first + math.log(-math.expm1(min(second - first, 0)) + 1e-15) - math.log(delta)
+        remainder = -math.expm1(min(log_second - log_first, 0)) + 1e-15
+        return log_first + math.log(remainder) - math.log(delta)
 
     return math.exp(scipy.optimize.bisect(excess, -10, 30, xtol=1e-12)) * (1 + 1e-6)
