@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.base import ClassNamePrefixFeaturesOutMixin as NamedOutputs
 from sklearn.utils import Tags, check_random_state
@@ -20,6 +21,9 @@ from fairjax.hierarchy.topology import Roster, names_in
 from fairjax.hierarchy.tree import check_k
 from fairjax.privacy import guarantee
 from fairjax.schema import containers
+from fairjax.schema.fields import Schema
+from fairjax.schema.table import Table
+from fairjax.segments.reading import schema_of_bounds
 from fairjax.sweeps import selection
 
 RandomState = int | np.random.RandomState | None
@@ -153,24 +157,24 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
 
     Args:
         n_clusters: How many flat clusters `labels_` has.
-        epsilon: As for `hierarchy.release`.
-        sensitivity: Likewise.
-        protect: Likewise. It must be given.
-        nodes: Likewise.
-        delta: Likewise.
-        person: Likewise.
-        item: Likewise.
-        budget: Likewise.
-        min_weight: As for `hierarchy.as_graph`.
-        method: As for `hierarchy.build`.
-        cut: Likewise.
+        epsilon: The ε of (ε, δ)-differential privacy; smaller is more private.
+        sensitivity: How much weight, or how many events, the noise hides.
+        protect: The unit of privacy: "weight", "event", "edge" or "person". It must be given.
+        nodes: A public list of the nodes, which every unit but "weight" needs.
+        delta: The δ of (ε, δ)-differential privacy, under "weight" or "person".
+        person: Under "person", the column of X that tells people apart.
+        item: Under "person", the column of X that names each row's item.
+        budget: A `hierarchy.Budget`, or its file, which every fit charges.
+        min_weight: A public lower bound on the weights, as for `hierarchy.as_graph`.
+        method: How weights are estimated from the release; a name in `hierarchy.METHODS`.
+        cut: How each cluster is split, as for `hierarchy.build`.
         random_state: Seeds the search alone. The noise is secure, and so is never repeated.
 
     Attributes:
         tree_: The `hierarchy.Tree`, whose `privacy` says what is protected.
         nodes_: The nodes' names, in the order of `nodes`, or else sorted. The order of X may itself
             be private, so it is not kept.
-        labels_: [n] flat cluster of each of those.
+        labels_: [n] flat cluster of each node in `nodes_`.
     """
 
     n_clusters: int = 2
@@ -189,7 +193,15 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
     random_state: RandomState = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Releases the data, and builds the tree. `y` is never read."""
+        """Releases the data with noise, and builds the tree from the release.
+
+        Args:
+            X: A graph, such as an [n, n] matrix of similarities; under "person", a table.
+            y: Never read.
+
+        Returns:
+            The fitted estimator.
+        """
         unit, *_ = guarantee.checked_terms(self.protect, self.epsilon, self.sensitivity, self.delta)
         if unit != "person":
             if containers.is_sparse(X) or isinstance(X, np.ndarray | list):
@@ -211,14 +223,22 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
         key = jax.random.key(_seed(self.random_state))
         self.tree_ = hierarchy.build(key, release, self.method, cut=self.cut)
 
-        found = hierarchy.flat_clusters(self.tree_, self.n_clusters)
+        labels = hierarchy.flat_clusters(self.tree_, self.n_clusters)
         self.nodes_ = self.tree_.nodes if self.nodes is None else names_in(self.nodes)
-        self.labels_ = found[Roster(self.tree_.nodes).places(self.nodes_)]
+        self.labels_ = labels[Roster(self.tree_.nodes).places(self.nodes_)]
         self.n_features_in_ = len(self.nodes_)
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        """[n] flat cluster of each node, in the order of `nodes`, or else of X."""
+        """Fits the tree, and gives each node its flat cluster.
+
+        Args:
+            X: As for `fit`.
+            y: Never read.
+
+        Returns:
+            [n] flat cluster of each node, in the order of `nodes`, or else of X.
+        """
         labels = self.fit(X).labels_
         if self.nodes is not None:
             return labels
@@ -235,26 +255,38 @@ class PrivateHierarchy(ClusterMixin, BaseEstimator):
 class PrivateSegments(ClusterMixin, BaseEstimator):
     """Differentially private segments of a table: `segments.publish` as an estimator.
 
-    Every fit spends `epsilon` again. It keeps no `labels_`, since those would tell of each row.
+    The columns' ranges must be public, and are never read from X: give `schema` or `bounds`.
+    Every fit draws secure noise and spends `epsilon` again, so there is no `random_state`. No
+    `labels_` is kept, since it would tell of each row. A cell that is NaN, infinite or unreadable
+    counts as missing, and a number is clipped to its bounds.
 
     Args:
-        n_clusters: The number of segments.
-        schema: As for `segments.publish`, and so are the others.
-        epsilon: The privacy loss.
-        delta: Its δ.
-        sensitive: The names of the columns to balance.
-        budget: An account to charge.
-        person: The column that tells people apart.
-        one_row_each: Go on without it, though an id repeats.
+        n_clusters: The number of segments, up to 50. A single segment holds every row whatever
+            the data, so it releases nothing and spends no ε.
+        schema: A public Table Schema, or its file, as for `segments.publish`. A table's columns
+            are found by name. An array has one column for each field, in the schema's order.
+        bounds: In place of a schema, where every column is a number: public `(low, high)`, each
+            one number for all columns or a [d] array. The number of columns in X, and their
+            names, are then taken as public too.
+        epsilon: The ε of (ε, δ)-differential privacy; smaller is more private.
+        delta: The δ of (ε, δ)-differential privacy, far below 1 / the number of rows.
+        sensitive: The names of the schema's columns whose groups are balanced.
+        budget: A `hierarchy.Budget`, or its file, which every fit charges.
+        person: The column that tells people apart. Only each person's first row is used.
+        one_row_each: Go on without `person`, though a column that looks like an id repeats.
 
     Attributes:
-        publication_: What `segments.save` takes.
-        model_: Its scorecard.
+        publication_: What `segments.save` takes; None for a single segment.
+        model_: The publication's scorecard, a `fair.Model`; None for a single segment.
+        n_features_in_: The number of the schema's fields, or with `bounds` of X's columns.
+        feature_names_in_: [d] names of those columns, if X had names. A table's columns outside
+            the schema are not public, and so are not recorded.
     """
 
     n_clusters: int = 5
     _: dataclasses.KW_ONLY
     schema: Any = None
+    bounds: Any = None
     epsilon: float = 1.0
     delta: float = 1e-6
     sensitive: Any = None
@@ -263,13 +295,34 @@ class PrivateSegments(ClusterMixin, BaseEstimator):
     one_row_each: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Releases the segments. `y` is never read."""
-        if self.schema is None:
-            raise InputError("Private segments need a public schema of the columns. Give schema=.")
-        terms = self.schema, self.n_clusters, self.epsilon, self.delta
+        """Releases the segments.
+
+        Args:
+            X: A table, or an [n, d] array.
+            y: Never read.
+
+        Returns:
+            The fitted estimator.
+
+        Raises:
+            ValueError: If a parameter or the shape of X is wrong, or `segments.publish` refuses
+                the table. No ε has then been spent.
+        """
+        self._check_parameters(X)
+        table = self._table(X, reset=True)
+        schema = self.schema
+        if schema is None:
+            schema = schema_of_bounds(self._column_names(), self.bounds)
+        if self.n_clusters == 1:
+            self.publication_: segments.Publication | None = None
+            self.model_: fair.Model | None = None
+            return self
         self.publication_ = segments.publish(
-            X,
-            *terms,
+            table,
+            schema,
+            self.n_clusters,
+            self.epsilon,
+            self.delta,
             sensitive=self.sensitive,
             budget=self.budget,
             person=self.person,
@@ -279,13 +332,94 @@ class PrivateSegments(ClusterMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """[n] each row's segment, which is as private as the row."""
-        check_is_fitted(self)
-        return fair.assign(self.model_, X).argmax(1)
+        """Assigns rows to the released segments, which spends no ε.
+
+        Args:
+            X: A table, or an [n, d] array.
+
+        Returns:
+            [n] segment of each row, which is as private as the row.
+        """
+        check_is_fitted(self, "model_")
+        table = self._table(X, reset=False)
+        if self.model_ is None:
+            return np.zeros(len(table.frame if isinstance(table, Table) else table), int)
+        return fair.assign(self.model_, table).argmax(1)
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        """`fit`, and then `predict`."""
+        """Releases the segments, and assigns the same rows to them.
+
+        Args:
+            X: A table, or an [n, d] array.
+            y: Never read.
+
+        Returns:
+            [n] segment of each row, which is as private as the row.
+        """
         return self.fit(X).predict(X)
+
+    def _check_parameters(self, X: Any) -> None:
+        """Refuses a fit that has no public description of its columns, or two."""
+        if self.schema is None and self.bounds is None:
+            raise InputError(
+                "Private segments need a public schema of the columns. Give schema=, or "
+                "bounds=(low, high) if every column is a number."
+            )
+        if self.bounds is None:
+            return
+        if self.schema is not None:
+            raise InputError("A schema has its own bounds. Give schema= or bounds=, not both.")
+        if self.sensitive is not None or self.person is not None:
+            raise InputError(
+                "With bounds=, every column is a feature. For sensitive= or person=, give schema=."
+            )
+        if isinstance(X, list) and any(isinstance(row, Mapping) for row in X):
+            raise InputError(
+                "The keys of records come from the rows, so they can't be taken as public names "
+                "of columns. Give schema=."
+            )
+
+    def _table(self, X: Any, reset: bool) -> Any:
+        """X with the columns' public names. Only its type and shape are checked, and no value."""
+        if reset and self.schema is not None:
+            self._schema_names = [field.name for field in Schema.of(self.schema).fields]
+        elif reset:
+            self._schema_names = []
+        table: Any = X if isinstance(X, Table) else containers.as_frame(X)
+        if table is None:
+            return self._table_of_array(X, reset)
+        if not self._schema_names:
+            frame = table.frame if isinstance(table, Table) else table
+            validate_data(self, frame, reset=reset, skip_check_array=True)
+            return frame.set_axis(self._column_names(), axis=1)
+        if reset:
+            self.n_features_in_ = len(self._schema_names)
+            self.feature_names_in_ = np.array(self._schema_names, object)
+        return table
+
+    def _table_of_array(self, X: Any, reset: bool) -> pd.DataFrame:
+        # One type for a whole list would let one cell change how the others are read.
+        cells = np.array(X, object) if isinstance(X, list | tuple) else X
+        cells = validate_data(self, cells, reset=reset, dtype=None, ensure_all_finite=False)
+        names = self._column_names()
+        if cells.shape[1] != len(names):
+            raise InputError(
+                f"X has {cells.shape[1]} columns, and the schema has {len(names)} fields. Give an "
+                "array one column for each field, in the schema's order."
+            )
+        return pd.DataFrame(cells, columns=names, dtype=object if cells.dtype == object else None)
+
+    def _column_names(self) -> list[str]:
+        """The schema's names, or else those of X, or else x0, x1 and so on."""
+        numbered = [f"x{place}" for place in range(self.n_features_in_)]
+        return self._schema_names or list(getattr(self, "feature_names_in_", numbered))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.non_deterministic = True
+        return tags
 
 
 def _seed(random_state: RandomState) -> int:

@@ -5,6 +5,7 @@ Cells are read by `schema.values`, and clipped and placed by the encoder of the 
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ STEPS = 1 << 24  # Of a number, from its least value to its greatest.
 
 _AMOUNTS = ("number", "date", "duration")
 _MOST_COLUMNS = 200
+_LARGEST_BOUND = 1e15
 _MOSTLY_CLIPPED = 0.9
 
 
@@ -125,6 +127,36 @@ def public_of(source: Any, sensitive: Any = None, declared: Declared | None = No
     return public
 
 
+def schema_of_bounds(names: Sequence[str], bounds: Any) -> dict[str, Any]:
+    """Makes the public schema of a table in which every column is a number.
+
+    Args:
+        names: The d columns' names.
+        bounds: Public `(low, high)`, each one number for all columns or a [d] array.
+
+    Returns:
+        A Table Schema, as JSON.
+
+    Raises:
+        InputError: If the bounds have another shape, or a low is not below its high.
+    """
+    try:
+        lows, highs = (np.broadcast_to(np.asarray(end, float), len(names)) for end in bounds)
+        is_valid = np.all((lows > -_LARGEST_BOUND) & (lows < highs) & (highs < _LARGEST_BOUND))
+    except (TypeError, ValueError):
+        is_valid = np.False_
+    if not is_valid:
+        raise InputError(
+            f"bounds is {bounds!r}. Give (low, high) with low below high and both within "
+            f"±{_LARGEST_BOUND:g}, each one number or one for each of the {len(names)} columns."
+        )
+    fields = [
+        {"name": name, "type": "number", "constraints": {"minimum": low, "maximum": high}}
+        for name, low, high in zip(names, lows.tolist(), highs.tolist(), strict=True)
+    ]
+    return {"fields": fields}
+
+
 def _settled(field: Field, role: str) -> Field:
     """What the schema leaves open gets a fixed value, and is never inferred."""
     decimal = (field.decimal or ".") if field.kind == "number" else None
@@ -152,7 +184,7 @@ def _bounds(field: Field) -> list[float]:
     given = field.constraints
     ends = [given.get(end, given.get(f"exclusive{end.title()}")) for end in ENDS]
     low, high = values.as_floats(values.of_texts(ends, dataclasses.replace(field, missing=())))
-    if -1e15 < low < high < 1e15:
+    if -_LARGEST_BOUND < low < high < _LARGEST_BOUND:
         return [float(low), float(high)]
     raise InputError(
         f"The schema must give public bounds for {field.name!r}, the first below the second: "
