@@ -23,7 +23,7 @@ from fairjax import fair, metrics, segments
 from fairjax.cli import runtime
 from fairjax.errors import silenced
 from fairjax.report import tables
-from fairjax.segments import files
+from fairjax.segments import traits, verdict
 
 ROWS, STEADY_ROWS, STEADY_DRAWS = 20_000, 3000, 48
 
@@ -73,7 +73,7 @@ def judged(publication: segments.Publication, table: pd.DataFrame) -> dict[str, 
     """For each kind of figure, whether each one is true."""
     clusters, findings = (
         fair.assign(publication.model, table).argmax(1),
-        files.findings(publication),
+        verdict.findings(publication),
     )
     counts = pd.crosstab(clusters, table["sex"]).reindex(
         range(len(publication.sizes)), fill_value=0
@@ -87,7 +87,7 @@ def judged(publication: segments.Publication, table: pd.DataFrame) -> dict[str, 
         "shares": [],
         "overall": [],
     }
-    for trait in files.profiles(publication):
+    for trait in traits.profiles(publication):
         column, is_member = table[trait.column], clusters == trait.cluster
         if trait.value == "any other" or not is_member.any():
             continue
@@ -100,7 +100,7 @@ def judged(publication: segments.Publication, table: pd.DataFrame) -> dict[str, 
     ratio = metrics.audit(clusters, table["sex"])["selection_ratio"] or 0.0
     strict = dataclasses.replace(publication, min_ratio=ratio + 1e-6)
     checks["false Pass at 0.8"] = [findings["four_fifths"] == "pass" and ratio < 0.8]
-    checks["at a rule just missed"] = [files.findings(strict)["four_fifths"] == "pass"]
+    checks["at a rule just missed"] = [verdict.findings(strict)["four_fifths"] == "pass"]
     return checks
 
 

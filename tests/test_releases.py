@@ -1,5 +1,6 @@
 """A release is judged as it is deployed, protects the person, and pays only for what it needs."""
 
+import dataclasses
 import json
 
 import jax
@@ -12,11 +13,13 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks import releases
 from fairjax import commands, fair, hierarchy, report, segments
 from fairjax.errors import InputError
-from fairjax.segments import api, files, measurement, reading
+from fairjax.segments import api, files, measurement, reading, traits, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
-N, RNG, KEY = 4000, np.random.default_rng(0), jax.random.key(0)
+N = 4000
+RNG = np.random.default_rng(0)
+KEY = jax.random.key(0)
 IS_SENIOR = RNG.random(N) < 0.5
 PEOPLE = pd.DataFrame(
     {
@@ -43,7 +46,8 @@ def test_without_noise_the_figures_are_those_of_the_deployed_segments():
     model = segments.Publication(public, jax.device_get(released), {"private": False}).model
     clusters = fair.assign(model, people[30:]).argmax(1)
     np.testing.assert_array_equal(released.counts[:, :2], pd.crosstab(clusters, people["sex"][30:]))
-    means, numbers = measurement.means(released.measured, public).values, people[30:].iloc[:, 1:]
+    means = measurement.means(released.measured, public).values
+    numbers = people[30:].iloc[:, 1:]
     np.testing.assert_allclose(
         means, [*numbers.groupby(clusters).mean().values, numbers.mean()], rtol=1e-3
     )
@@ -51,41 +55,75 @@ def test_without_noise_the_figures_are_those_of_the_deployed_segments():
 
 @pytest.mark.parametrize("most_income", [5e6, 100_000])
 def test_margins_cover_the_truth_or_the_figure_is_a_bound(most_income):
-    made = [
+    publications = [
         segments.simulate(
             jax.random.key(seed), PEOPLE, schema(most_income), 3, 4.0, 1e-6, sensitive="sex"
         )
         for seed in range(12)
     ]
-    checks = [releases.judged(publication, PEOPLE) for publication in made]
+    checks = [releases.judged(publication, PEOPLE) for publication in publications]
     for kind in ("counts", "means", "overall"):
-        assert np.concatenate([own[kind] for own in checks]).mean() > 0.88
-    incomes = [trait for trait in files.profiles(made[0]) if trait.column == "income"]
+        assert np.concatenate([draw[kind] for draw in checks]).mean() > 0.88
+    incomes = [trait for trait in traits.profiles(publications[0]) if trait.column == "income"]
     assert incomes[0].overall.startswith("at least") == (most_income < 1e6)
+
+
+def is_mostly_noise(publication):
+    return verdict.findings(publication)["is_mostly_noise"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_warning_of_noise_follows_the_margins_that_are_printed(seed):
+    def release(**bounds):
+        public = releases.schema_with(**bounds)
+        return segments.simulate(jax.random.key(seed), PEOPLE, public, 3, 1, 1e-6, sensitive="sex")
+
+    def margins_of_age(publication):
+        ages = (trait for trait in traits.profiles(publication) if trait.column == "age")
+        return [float(trait.margin.replace(",", "")) for trait in ages]
+
+    # The two kinds of people are 25 years apart.
+    tight = release(age=(0, 100), hours=(0, 80), income=(0, 300_000))
+    assert np.median(margins_of_age(tight)) < 10 and not is_mostly_noise(tight)
+    loose = release(age=(0, 5000), hours=(0, 5000), income=(0, 5e7))
+    assert min(margins_of_age(loose)) > 25 and is_mostly_noise(loose)
+
+    # The counts are as exact as before, and only the profiles' noise is greater.
+    measured = tight.released.measured
+    noisier = tight.released._replace(measured=measured._replace(deviation=30 * measured.deviation))
+    assert is_mostly_noise(dataclasses.replace(tight, released=noisier))
+
+
+def test_one_loose_bound_does_not_condemn_the_other_columns():
+    publication = segments.simulate(KEY, PEOPLE, schema(5e8), 3, 4.0, 1e-6, sensitive="sex")
+    assert not is_mostly_noise(publication)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_classes_that_are_balanced_already_are_kept(seed):
     table, classes = releases.three_classes(seed, lean=0.01, shift=0)
     public = releases.schema_with(age=(10, 90), income=(0, 100_000), score=(0, 8))
-    made = segments.simulate(jax.random.key(seed), table, public, 3, 2.0, 1e-6, sensitive="sex")
-    assert adjusted_rand_score(classes, fair.assign(made.model, table).argmax(1)) > 0.95
+    publication = segments.simulate(
+        jax.random.key(seed), table, public, 3, 2.0, 1e-6, sensitive="sex"
+    )
+    assert adjusted_rand_score(classes, fair.assign(publication.model, table).argmax(1)) > 0.95
 
 
 VISITS = pd.concat([PEOPLE.assign(patient_id=np.arange(N)), PEOPLE[:900].assign(patient_id=7)])
 
 
 def test_all_of_one_persons_rows_are_one_row_to_the_mechanism():
-    public, ids = reading.public_of(schema()), ["07", " 7.0", "7"] * 300
+    public = reading.public_of(schema())
+    ids = ["07", " 7.0", "7"] * 300
     visits = VISITS.assign(patient_id=[*range(N), *ids]).sample(frac=1, random_state=0)
     without = visits[~visits["patient_id"].isin([7, *ids])]
-    ours, theirs = (
-        api.private_values(own, public, "patient_id", False) for own in (visits, without)
+    with_person, without_person = (
+        api.private_values(table, public, "patient_id", False) for table in (visits, without)
     )
-    assert len(ours) == N
+    assert len(with_person) == N
     first = np.flatnonzero(visits["patient_id"].isin([7, *ids]))[0]
     pd.testing.assert_frame_equal(
-        ours.drop(index=first).reset_index(drop=True), theirs.reset_index(drop=True)
+        with_person.drop(index=first).reset_index(drop=True), without_person.reset_index(drop=True)
     )
 
 
@@ -100,10 +138,10 @@ def publish(run, tmp_path):
 
 
 def test_an_id_that_repeats_is_refused_before_the_charge_until_it_is_named(publish, tmp_path):
-    status, _, said, account = publish()
-    assert status == 2 and "--person patient_id" in said and not account.releases
-    status, printed, said, account = publish("--person=patient_id")
-    assert status == 0 and "left out 900 more" in said and account.unit == "person"
+    status, _, stderr, account = publish()
+    assert status == 2 and "--person patient_id" in stderr and not account.releases
+    status, printed, stderr, account = publish("--person=patient_id")
+    assert status == 0 and "left out 900 more" in stderr and account.unit == "person"
     assert "any one person" in printed and "The schema is public" in printed
     assert "several ids" in (tmp_path / "out/report.html").read_text()
 
@@ -117,8 +155,8 @@ def test_an_error_after_the_charge_says_that_epsilon_was_spent(publish, run, mon
         raise OSError("No space left on device")
 
     monkeypatch.setattr(files, "write", full_disk)
-    status, _, said, account = publish("--one-row-each")
-    assert status == 2 and said.count("ε = 1 was spent") == 1 and account.spent[0] == 1
+    status, _, stderr, account = publish("--one-row-each")
+    assert status == 2 and stderr.count("ε = 1 was spent") == 1 and account.spent[0] == 1
 
     monkeypatch.setattr("fairjax.commands.trees.write_tree", full_disk)
     (tmp_path / "ties.csv").write_text("source,target,weight\na,b,1\nb,c,2\n")

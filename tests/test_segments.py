@@ -1,6 +1,7 @@
 """Private segments: their sensitivity by replay, their account, and their folder."""
 
 import json
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ from fairjax import fair, hierarchy, metrics, segments
 from fairjax.errors import FairjaxError, InputError
 from fairjax.estimators import PrivateSegments
 from fairjax.privacy import gaussian, noise
-from fairjax.segments import api, files, queries, reading
+from fairjax.segments import api, queries, reading, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -53,13 +54,21 @@ def people(seed, n=16_000):
     )
 
 
+class Query(NamedTuple):
+    true_sum: np.ndarray
+    sensitivity: float
+    reply: tuple
+    share: float
+
+
 def transcript(frame, epsilon, replayed=None):
     """Each query's true sum, its stated sensitivity and its answer; and the release."""
-    source, asked = gaussian.Simulated(KEY, epsilon, 1e-6), []
+    source = gaussian.Simulated(KEY, epsilon, 1e-6)
+    asked = []
 
     def answer(chunks, sensitivity, share):
-        reply = replayed[len(asked)][2] if replayed else source(chunks, sensitivity, share)
-        asked.append((np.asarray(chunks).sum(0, np.int64), float(sensitivity), reply, share))
+        reply = replayed[len(asked)].reply if replayed else source(chunks, sensitivity, share)
+        asked.append(Query(np.asarray(chunks).sum(0, np.int64), float(sensitivity), reply, share))
         return reply
 
     return asked, api.release(
@@ -81,9 +90,12 @@ def longest_change(row, epsilon):
     asked, released = transcript(frame, epsilon)
     again, same = transcript(pd.concat([pd.DataFrame([row]), frame]), epsilon, asked)
     jax.tree.map(np.testing.assert_array_equal, same, released)
-    assert [own[1] for own in again] == [own[1] for own in asked]
-    assert sum(own[3] for own in asked) == pytest.approx(1)
-    return max(np.linalg.norm(a[0] - b[0]) / a[1] for a, b in zip(asked, again, strict=True))
+    assert [query.sensitivity for query in again] == [query.sensitivity for query in asked]
+    assert sum(query.share for query in asked) == pytest.approx(1)
+    return max(
+        np.linalg.norm(a.true_sum - b.true_sum) / a.sensitivity
+        for a, b in zip(asked, again, strict=True)
+    )
 
 
 @pytest.mark.parametrize("epsilon", [0.01, 2.0])
@@ -94,18 +106,18 @@ def test_every_query_keeps_its_sensitivity_and_the_same_answers_give_the_same_re
 
 def test_the_replay_catches_a_row_that_is_not_clipped(monkeypatch):
     unclipped = queries.sums
-    monkeypatch.setattr(queries, "sums", lambda *given: unclipped(*given[:-1], 60.0))
+    monkeypatch.setattr(queries, "sums", lambda *arguments: unclipped(*arguments[:-1], 60.0))
     assert longest_change(WORST[0], 2.0) > 2
 
 
 def test_the_account_holds_delta_and_refuses_to_overspend():
     account = gaussian.Secure(1.0, 1e-6)
     assert 1 <= (2 * account.rho) ** -0.5 / noise.gaussian_deviation(1.0, 1e-6) < 1.1
-    found, deviation = account(np.full((2, 4000), 5, np.int32), 3, 0.6)
+    noisy, deviation = account(np.full((2, 4000), 5, np.int32), 3, 0.6)
     assert deviation == pytest.approx(3 / np.sqrt(1.2 * account.rho), rel=1e-5)
     assert (
-        not (found % 1).any()
-        and stats.kstest(found + np.linspace(-0.5, 0.5, 4000), "norm", (10, deviation)).pvalue
+        not (noisy % 1).any()
+        and stats.kstest(noisy + np.linspace(-0.5, 0.5, 4000), "norm", (10, deviation)).pvalue
         > 1e-6
     )
     with pytest.raises(FairjaxError, match="more than their privacy budget"):
@@ -113,13 +125,18 @@ def test_the_account_holds_delta_and_refuses_to_overspend():
 
 
 def test_three_groups_are_balanced_on_new_rows_and_the_model_is_the_released_rule():
-    found, new = segments.simulate(KEY, people(0), SCHEMA, 3, 2.0, 1e-6), people(1)
+    publication = segments.simulate(KEY, people(0), SCHEMA, 3, 2.0, 1e-6)
+    new = people(1)
     assert (
-        metrics.audit(fair.assign(found.model, new).argmax(1), new["team"])["selection_ratio"] > 0.8
+        metrics.audit(fair.assign(publication.model, new).argmax(1), new["team"])["selection_ratio"]
+        > 0.8
     )
-    sizes = np.bincount(fair.assign(found.model, people(0)).argmax(1))
-    np.testing.assert_allclose(sizes, found.sizes, atol=100)
-    assert files.findings(found)["four_fifths"] == "pass" and not found.privacy["private"]
+    sizes = np.bincount(fair.assign(publication.model, people(0)).argmax(1))
+    np.testing.assert_allclose(sizes, publication.sizes, atol=100)
+    assert (
+        verdict.findings(publication)["four_fifths"] == "pass"
+        and not publication.privacy["private"]
+    )
 
 
 def test_a_simulation_vmaps_over_keys_and_epsilons():
@@ -128,8 +145,8 @@ def test_a_simulation_vmaps_over_keys_and_epsilons():
     def deviation(key, epsilon):
         return segments.simulate_arrays(key, people(0), schema, 2, epsilon, 1e-6).count_deviation
 
-    each = jax.vmap(deviation)(jax.random.split(KEY), np.array([0.5, 4.0]))
-    np.testing.assert_allclose(each, [deviation(KEY, 0.5), deviation(KEY, 4.0)], rtol=0.01)
+    deviations = jax.vmap(deviation)(jax.random.split(KEY), np.array([0.5, 4.0]))
+    np.testing.assert_allclose(deviations, [deviation(KEY, 0.5), deviation(KEY, 4.0)], rtol=0.01)
 
 
 @pytest.fixture
@@ -143,10 +160,8 @@ def publish(run, tmp_path):
 def test_the_folder_is_whole_and_charged_and_predicts(publish, run, tmp_path):
     hierarchy.Budget.open(tmp_path / "budget.json", 2.01, 2e-6)
     assert run(*publish, "--epsilon=2", "--budget", tmp_path / "budget.json")[0] == 0
-    tree, account = (
-        hierarchy.load(tmp_path / "out"),
-        hierarchy.Budget(tmp_path / "budget.json").statement(),
-    )
+    tree = hierarchy.load(tmp_path / "out")
+    account = hierarchy.Budget(tmp_path / "budget.json").statement()
     assert (tree.privacy["private"], tree.privacy["unit"], len(tree.nodes)) == (True, "row", 3)
     assert (
         account.spent == (2, 1e-6) and account.releases[0].release_id == tree.privacy["release_id"]
@@ -193,7 +208,7 @@ def test_a_schema_must_have_bounds_and_categories():
 def test_the_estimator_takes_even_a_few_rows_and_keeps_nothing_of_one():
     estimator = PrivateSegments(3, schema=SCHEMA).fit(people(0)[:3])
     assert estimator.predict(people(1)[:5]).shape == (5,) and not hasattr(estimator, "labels_")
-    assert files.findings(estimator.publication_)["is_mostly_noise"]
+    assert verdict.findings(estimator.publication_)["is_mostly_noise"]
 
 
 def test_a_parquet_file_gives_the_rows_of_its_csv(tmp_path):
@@ -208,7 +223,7 @@ def test_a_parquet_file_gives_the_rows_of_its_csv(tmp_path):
 
 
 def test_a_table_of_categories_alone_is_published_and_saved(tmp_path):
-    frame = people(0).assign(cooks=lambda own: own["job"] == "cook")
+    frame = people(0).assign(cooks=lambda table: table["job"] == "cook")
     schema = {"fields": [SCHEMA["fields"][3], {"name": "cooks", "type": "boolean"}]}
     segments.save(segments.simulate(KEY, frame, schema, 3, 2.0, 1e-6), tmp_path / "out")
     clusters = fair.assign(fair.load(tmp_path / "out"), frame).argmax(1)

@@ -1,4 +1,4 @@
-"""`publish`, its simulation, and what is made of a release. Only the first two read rows."""
+"""`publish` and its simulations, which read rows; and `Publication`, which never does."""
 
 import dataclasses
 import functools
@@ -30,7 +30,14 @@ MOST_SEGMENTS = 50
 
 
 class Released(NamedTuple):
-    """All that the noise lets out: the attributes of `Segments`, and their measurement."""
+    """All that the noise lets out: the segments, and their measurement.
+
+    Attributes:
+        scales: The columns' scales, from noisy histograms.
+        centers: [k, p] the segments' centers, in standardized numbers and levels' shares.
+        rule: The k segments' scores. A row joins the segment of its lowest score.
+        measured: Each segment's noisy counts and sums.
+    """
 
     scales: Scales
     centers: Array
@@ -39,12 +46,12 @@ class Released(NamedTuple):
 
     @property
     def counts(self) -> Array:
-        """[k, groups + 1] noisy numbers of rows, the last of those without a group."""
+        """[k, groups + 1] noisy numbers of rows, with the last column for rows without a group."""
         return self.measured.counts
 
     @property
     def count_deviation(self) -> Array:
-        """[] of the noise in each of those."""
+        """[] the standard deviation of the noise in each of `counts`."""
         return self.measured.count_deviation
 
 
@@ -56,7 +63,7 @@ class Publication:
         public: What the schema says.
         released: The noisy arrays.
         privacy: The guarantee; the content of privacy.json.
-        min_ratio: Of the verdict.
+        min_ratio: The least selection ratio that passes the verdict.
     """
 
     public: Public = dataclasses.field(repr=False)
@@ -72,7 +79,8 @@ class Publication:
     @property
     def model(self) -> fair.Model:
         """The scorecard, for `fair.assign` and `fair.to_sql`. It never reads the group."""
-        model = deployment.model_of(self.public, Segments(*self.released[:3]), self.min_ratio)
+        segments = Segments(self.released.scales, self.released.centers, self.released.rule)
+        model = deployment.model_of(self.public, segments, self.min_ratio)
         shares = (self.sizes + 1e-9) / np.sum(self.sizes + 1e-9)
         rounded = tuple(shares.astype(float).round(3).tolist())
         return dataclasses.replace(model, shares=rounded, is_safe=self.privacy["private"])
@@ -80,22 +88,28 @@ class Publication:
     @property
     def tree(self) -> hierarchy.Tree:
         """Ward's merges of the segments. A union of balanced segments is balanced."""
-        centers, sizes = [*np.asarray(self.released.centers, float)], [*self.sizes + 1.0]
-        leaves, left, rows, total = [1] * len(sizes), [*range(len(sizes))], [], 0.0
+        k = len(self.sizes)
+        # These three lists gain an entry for each merge.
+        centers = list(np.asarray(self.released.centers, float))
+        sizes = list(self.sizes + 1.0)
+        leaf_counts = [1] * k
 
-        def cost(pair: tuple[int, int]) -> float:
+        def ward_cost(pair: tuple[int, int]) -> float:
             a, b = pair
             return np.square(centers[a] - centers[b]).sum() / (1 / sizes[a] + 1 / sizes[b])
 
-        while len(left) > 1:
-            a, b = min(itertools.combinations(left, 2), key=cost)
-            total += cost((a, b)) / (self.sizes + 1).sum() + 1e-6
+        unmerged = list(range(k))
+        linkage = []
+        height = 0.0
+        while len(unmerged) > 1:
+            a, b = min(itertools.combinations(unmerged, 2), key=ward_cost)
+            height += ward_cost((a, b)) / (self.sizes + 1).sum() + 1e-6
             centers.append(np.average([centers[a], centers[b]], 0, [sizes[a], sizes[b]]))
             sizes.append(sizes[a] + sizes[b])
-            leaves.append(leaves[a] + leaves[b])
-            left = [*sorted({*left} - {a, b}), len(sizes) - 1]
-            rows.append([a, b, round(total, 6), leaves[-1]])
-        return hierarchy.Tree(np.array(rows, float), tuple(range(len(self.sizes))), self.privacy)
+            leaf_counts.append(leaf_counts[a] + leaf_counts[b])
+            unmerged = [node for node in unmerged if node not in (a, b)] + [len(sizes) - 1]
+            linkage.append([a, b, round(height, 6), leaf_counts[-1]])
+        return hierarchy.Tree(np.array(linkage, float), tuple(range(k)), self.privacy)
 
 
 def publish(
@@ -130,6 +144,13 @@ def publish(
         person: The column that tells people apart. Only each one's first row is used.
         one_row_each: Go on without `person`, though a column that looks like an id repeats.
 
+    Returns:
+        The segments' scorecard, sizes, tree and guarantee, all of which may be published.
+
+    Raises:
+        InputError: If the terms, the schema or the table are refused. No ε has then been spent.
+        BudgetError: If the budget can't take the release.
+
     >>> bounds = {"minimum": -9, "maximum": 9}
     >>> schema = {"fields": [{"name": "a", "type": "number", "constraints": bounds}]}
     >>> publication = segments.publish({"a": x[:, 0]}, schema, k=2, epsilon=1.0, delta=1e-6)
@@ -138,14 +159,26 @@ def publish(
     """
     terms = checked_terms(k, epsilon, delta, min_ratio, person)
     public = reading.public_of(schema, sensitive)
-    return of_values(
-        private_values(x, public, person, one_row_each), public, k, terms, min_ratio, budget
-    )
+    frame = private_values(x, public, person, one_row_each)
+    return of_values(frame, public, k, terms, min_ratio, budget)
 
 
 @stages.stage("Reading")
 def private_values(x: Any, public: Public, person: str | None, one_row_each: bool) -> pd.DataFrame:
-    """The values of a `Table` or a frame, with one row for each person; or a refusal."""
+    """Reads a table's values by the schema, with one row for each person. It spends no ε.
+
+    Args:
+        x: A `Table` or a frame.
+        public: What the schema says.
+        person: The column that tells people apart, if any. Only each one's first row is kept.
+        one_row_each: Go on without `person`, though a column that looks like an id repeats.
+
+    Returns:
+        The private values of the features and the groups.
+
+    Raises:
+        InputError: If the table does not fit the schema, or an id of people repeats.
+    """
     table = reading.checked_table(x, public)
     if person is not None:
         table = people.first_rows(table, person)
@@ -163,29 +196,56 @@ def of_values(
     min_ratio: float,
     budget: Budget | PathLike | None,
 ) -> Publication:
-    """`publish`, of what `private_values` gives."""
+    """Charges the budget, and releases the segments of values that have been read.
+
+    Args:
+        frame: From `private_values`.
+        public: What the schema says.
+        k: The number of segments.
+        terms: From `checked_terms`.
+        min_ratio: The least selection ratio that passes.
+        budget: An account, or its file. It is charged before any noise is drawn.
+
+    Returns:
+        The publication, with secure noise.
+    """
     guarantee.check_private(terms)
-    answer, release_id = gaussian.Secure(terms.epsilon, terms.delta), secrets.token_hex(16)
+    answer = gaussian.Secure(terms.epsilon, terms.delta)
+    release_id = secrets.token_hex(16)
     if budget is not None:
         Budget(budget).spend(terms, release_id)
     with budgets.after_charge(budget, terms):
         released = jax.device_get(release(jax.random.key(0), frame, public, k, answer, min_ratio))
-    privacy = guarantee.statement(terms, noise.SECURE_NOISE, True, release_id, of_table=True)
+    privacy = guarantee.statement(
+        terms, noise.SECURE_NOISE, is_intact=True, release_id=release_id, of_table=True
+    )
     return Publication(public, released, privacy | {"rho": answer.rho}, min_ratio)
 
 
 def release(
     key: Array, frame: pd.DataFrame, public: Public, k: int, answer: Answer, min_ratio: float = 0.8
 ) -> Released:
-    """Searches for segments, and then measures them by the very rule that is deployed."""
+    """Searches for segments, and then measures them by the very rule that is deployed.
+
+    Args:
+        key: Seeds the search, and need not be secret.
+        frame: From `private_values`.
+        public: What the schema says.
+        k: The number of segments.
+        answer: Adds the noise to each query. The queries' shares add up to its whole budget.
+        min_ratio: The selection ratio to reach.
+
+    Returns:
+        The noisy arrays.
+    """
     rows = jax.device_put(queries.chunked(reading.rows_of(frame, public)))
     segments = lloyd.search(key, rows, public, k, answer, min_ratio)
-    place = functools.partial(deployment.clusters_of, frame, public)
-    if isinstance(segments.centers, jax.core.Tracer):
+    assign = functools.partial(deployment.clusters_of, frame, public)
+    if isinstance(segments.centers, jax.core.Tracer):  # The deployed rule runs on the host.
         shape = jax.ShapeDtypeStruct((len(frame),), np.int32)
-        clusters = jax.pure_callback(place, shape, segments, vmap_method="sequential")
+        clusters = jax.pure_callback(assign, shape, segments, vmap_method="sequential")
     else:
-        clusters = place(segments)
+        clusters = assign(segments)
     clusters = jax.numpy.pad(clusters, (0, rows.groups.size - len(frame)), constant_values=-1)
     shares = lloyd.shares_of(public)
     measured = measurement.measure(
@@ -194,7 +254,8 @@ def release(
         public,
         k,
         answer,
-        (shares["audit"], shares["profiles"]),
+        count_share=shares["audit"],
+        profile_share=shares["profiles"],
     )
     return Released(segments.scales, segments.centers, segments.rule, measured)
 
@@ -202,19 +263,48 @@ def release(
 def simulate(
     key: Array, x: Any, schema: Any, k: int, epsilon: float, delta: float, *, sensitive: Any = None
 ) -> Publication:
-    """`publish` with noise from a key, for experiments. It protects nothing."""
+    """Runs `publish` with noise from a key, for experiments. It protects nothing.
+
+    Args:
+        key: Draws the noise, and seeds the search.
+        x: A table.
+        schema: A Table Schema, or its file, as for `publish`.
+        k: The number of segments.
+        epsilon: The ε whose noise is simulated.
+        delta: The δ whose noise is simulated.
+        sensitive: The columns whose groups are balanced; by default the schema's, if any.
+
+    Returns:
+        A publication that is marked as not private.
+    """
     released = simulate_arrays(key, x, schema, k, epsilon, delta, sensitive=sensitive)
     terms = checked_terms(k, epsilon, delta)
-    privacy = guarantee.statement(terms, noise.SIMULATED_NOISE, False, None, of_table=True)
+    privacy = guarantee.statement(
+        terms, noise.SIMULATED_NOISE, is_intact=False, release_id=None, of_table=True
+    )
     return Publication(reading.public_of(schema, sensitive), jax.device_get(released), privacy)
 
 
 def simulate_arrays(
     key: Array, x: Any, schema: Any, k: int, epsilon: Any, delta: float, *, sensitive: Any = None
 ) -> Released:
-    """The noisy arrays of `simulate`. It jits, and vmaps over the key and ε."""
+    """Runs `simulate` as far as its noisy arrays. It jits, and vmaps over the key and ε.
+
+    Args:
+        key: Draws the noise, and seeds the search.
+        x: A table.
+        schema: A Table Schema, or its file, as for `publish`.
+        k: The number of segments.
+        epsilon: The ε whose noise is simulated.
+        delta: The δ whose noise is simulated.
+        sensitive: The columns whose groups are balanced; by default the schema's, if any.
+
+    Returns:
+        The noisy arrays, as a pytree.
+    """
     checked_terms(k, 1.0 if isinstance(epsilon, jax.core.Tracer) else epsilon, delta)
-    public, (noise_key, search_key) = reading.public_of(schema, sensitive), jax.random.split(key)
+    public = reading.public_of(schema, sensitive)
+    noise_key, search_key = jax.random.split(key)
     frame = private_values(x, public, None, one_row_each=True)
     return release(search_key, frame, public, k, gaussian.Simulated(noise_key, epsilon, delta))
 
@@ -222,7 +312,21 @@ def simulate_arrays(
 def checked_terms(
     k: int, epsilon: float, delta: float, min_ratio: float = 0.8, person: str | None = None
 ) -> guarantee.Terms:
-    """Refuses numbers for which there is no release."""
+    """Checks the numbers of a table's release.
+
+    Args:
+        k: The number of segments.
+        epsilon: The ε of (ε, δ)-differential privacy.
+        delta: The δ of (ε, δ)-differential privacy.
+        min_ratio: The least selection ratio that passes.
+        person: The column that tells people apart, if any.
+
+    Returns:
+        The terms, whose unit is a person if `person` is given, and else a row.
+
+    Raises:
+        InputError: If there is no release for these numbers.
+    """
     check_ratio(min_ratio)
     guarantee.check_epsilon(epsilon, 1.0)
     if not (isinstance(k, int | np.integer) and 2 <= k <= MOST_SEGMENTS):

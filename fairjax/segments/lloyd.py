@@ -1,5 +1,13 @@
 """Noisy Lloyd's algorithm, and noisy prices for balance.
 
+A search has up to four stages:
+
+1. Histograms give each column's scale.
+2. With groups, a linear estimate of the group is fitted, so that it can be taken out of the rows.
+3. Lloyd's algorithm moves 3k cells, merges them down to k, and moves those.
+4. With groups, prices are tuned until the clusters are balanced. A price is a term in a cluster's
+   score that grows with a row's estimated group, so the rule never reads the group itself.
+
 The rows pass through here only on their way into `queries`, whose results go straight to `answer`.
 All else is post-processing. With simulated answers, the whole of it jits and vmaps.
 """
@@ -14,33 +22,51 @@ import optax
 from jax import Array
 
 from fairjax.fair.core import kmeans
-from fairjax.segments import queries, scales
+from fairjax.segments import queries
 from fairjax.segments.queries import GRID, WEIGHT, Linear
 from fairjax.segments.reading import Public, Rows
 from fairjax.segments.scales import Answer, Scales
+from fairjax.segments.scales import draw as draw_points
+from fairjax.segments.scales import release as release_scales
 
-# Each stage's share of the budget, without balance and with it.
-_PLAIN = {"scales": 0.2, "lloyd": 0.7, "profiles": 0.07, "audit": 0.03}
-_BALANCED = {"scales": 0.13, "estimate": 0.12, "lloyd": 0.18, "prices": 0.28, "centers": 0.12}
-_BALANCED |= {"check": 0.04, "profiles": 0.05, "audit": 0.08}
-_FINE_ROUNDS, _COARSE_ROUNDS, _ESTIMATE_STEPS = 4, 3, 12
-_BLOCKS, _BLOCK_ROUNDS, _FROZEN_ROUNDS, _AVERAGED_ROUNDS = 9, 4, 32, 16
-RADIUS = 1.1  # To which rows are clipped, in root mean square distances from the mean.
-_COUNT_SHARE = 0.15  # Of a round of Lloyd's; the sums get the rest.
-_WEAK = 0.1  # The share of the group's variance at which its estimate is half taken out.
+# Each stage's share of the budget, without balance and with it. Each set adds up to 1.
+_PLAIN_SHARES = {"scales": 0.2, "lloyd": 0.7, "profiles": 0.07, "audit": 0.03}
+_BALANCED_SHARES = {
+    "scales": 0.13,
+    "estimate": 0.12,
+    "lloyd": 0.18,
+    "prices": 0.28,
+    "centers": 0.12,
+    "check": 0.04,
+    "profiles": 0.05,
+    "audit": 0.08,
+}
+
+_FINE_ROUNDS = 4  # Lloyd's rounds with 3k cells.
+_COARSE_ROUNDS = 3  # Lloyd's rounds after the cells are merged down to k.
+_COUNT_SHARE = 0.15  # The part of a round's budget that goes to counts; the sums get the rest.
+_RADIUS = 1.1  # The clipping radius, in root mean square distances from the mean.
+_CLOSED_BIAS = 1e4  # Added to the score of a cell that may take no row.
+
+_ESTIMATE_STEPS = 12  # Steps of gradient descent for the estimate of the group.
+_WEAK_ESTIMATE = 0.1  # An estimate that explains this much of the group is half taken out.
+
+_BLOCKS = 9  # Blocks of rounds on the prices. The centers move after each.
+_BLOCK_ROUNDS = 4
+_FROZEN_ROUNDS = 32  # Further rounds on the prices, with the centers fixed.
+_AVERAGED_ROUNDS = 16  # The last rounds, whose prices are averaged.
 _SLACK = 0.1  # The relative excess of a group in a large cluster that is left alone.
-_TELLING = 0.2  # The part of the estimate that is taken out, from which prices are cheap.
-_MOST_DOUBT = 0.05  # In a ratio, the most that is put down to noise.
-_CLOSED = 1e4  # The bias of a cell that takes no row.
+_STRONG_ESTIMATE = 0.2  # Once this much of the estimate is taken out, prices are cheap.
+_MOST_RATIO_NOISE = 0.05  # The largest shortfall in a selection ratio that is put down to noise.
 
 
 class Segments(NamedTuple):
-    """What the search finds. Points are standardized numbers, and then levels' shares.
+    """What the search finds. A point is a row's standardized numbers, and then its levels.
 
     Attributes:
-        scales: Of the columns.
-        centers: [k, p].
-        rule: A row joins the cluster of its lowest score.
+        scales: The columns' released scales.
+        centers: [k, p] the segments' centers, in which a level's entry is its share.
+        rule: The k segments' scores. A row joins the segment of its lowest score.
     """
 
     scales: Scales
@@ -48,8 +74,8 @@ class Segments(NamedTuple):
     rule: Linear
 
 
-class _Proxy(NamedTuple):
-    """A linear estimate of the group, less its mean; and how the rows lie along it.
+class _GroupEstimate(NamedTuple):
+    """A linear estimate of each group's indicator, less its mean; and how the rows lie along it.
 
     Attributes:
         slopes: [p, groups], scaled so that each estimate has a variance of one.
@@ -61,150 +87,248 @@ class _Proxy(NamedTuple):
 
 
 class _Prices(NamedTuple):
-    """[k, groups + 1] each: for every group's estimate, and last for the cluster's size."""
+    """Each cluster's price on each group's estimate, and last on the cluster's size.
+
+    Attributes:
+        values: [k, groups + 1] the prices.
+        steps: [k, groups + 1] each price's step size.
+        gaps: [k, groups + 1] each price's last error, whose sign adapts the step.
+    """
 
     values: Array
     steps: Array
     gaps: Array
 
 
+class _NoisyRows(NamedTuple):
+    """The private rows, behind the three noisy queries that the search puts to them.
+
+    Attributes:
+        rows: Chunked, standardized rows.
+        answer: Adds the noise.
+        radius: The clipping radius, in standard deviations.
+    """
+
+    rows: Rows
+    answer: Answer
+    radius: Array
+
+    def counts(self, rule: Linear, groups: int, share: float) -> tuple[Array, Array]:
+        """[k, groups + 1] noisy counts, and their noise. With 0 groups, all rows count as one."""
+        merged = self.rows._replace(groups=jnp.minimum(self.rows.groups, groups))
+        return self.answer(queries.counts(merged, rule, groups), 1, share)
+
+    def shifts(
+        self, rule: Linear, centers: Array, sizes: Array, share: float
+    ) -> tuple[Array, Array]:
+        """[k, p] how far each cluster's mean lies from its center, and [k] the noise in that."""
+        query = queries.sums(self.rows, rule, centers, self.radius)
+        sums, deviation = self.answer(query, queries.on_grid(self.radius), share)
+        unit = GRID * WEIGHT * jnp.maximum(sizes, 1)
+        return sums / unit[:, None], deviation / unit
+
+    def gradient(self, estimate: Linear, mean: Array, share: float) -> Array:
+        """[groups, p] noisy `queries.gradient`, clipped to a part of the radius."""
+        radius = 0.6 * self.radius
+        query = queries.gradient(self.rows, estimate, mean, radius)
+        total, _ = self.answer(query, queries.on_grid(radius), share)
+        return total
+
+
 def shares_of(public: Public) -> dict[str, float]:
-    """Each stage's share of the budget. The last two are left for `measurement.measure`."""
-    return _BALANCED if public.groups else _PLAIN
+    """Splits the budget between the stages of a release, in advance of any answer.
+
+    Args:
+        public: What the schema says. Only whether it has groups matters.
+
+    Returns:
+        Each stage's share. "profiles" and "audit" are left for `measurement.measure`.
+    """
+    return _BALANCED_SHARES if public.groups else _PLAIN_SHARES
 
 
 @jax.default_matmul_precision("highest")
 def search(
     key: Array, rows: Rows, public: Public, k: int, answer: Answer, min_ratio: float
 ) -> Segments:
-    """Segments of `queries.chunked` rows. The key seeds the search, and need not be secret."""
+    """Finds k segments through noisy queries, and balances them if the schema has groups.
+
+    Args:
+        key: Seeds the search, and need not be secret.
+        rows: From `queries.chunked`.
+        public: What the schema says.
+        k: The number of segments.
+        answer: Adds the noise, and keeps the account.
+        min_ratio: The selection ratio to reach. Segments that reach it anyway get no prices.
+
+    Returns:
+        The segments, which depend on the rows only through the answers.
+    """
     groups = len(public.group_names)
     shares = shares_of(public)
-    known = scales.release(rows, public, answer, shares["scales"])
-    rows = queries.standardized(rows, known.means, known.deviations)
-    radius = RADIUS * known.variance**0.5
+    scales = release_scales(rows, public, answer, shares["scales"])
+    rows = queries.standardized(rows, scales.means, scales.deviations)
+    noisy = _NoisyRows(rows, answer, _RADIUS * scales.variance**0.5)
 
-    def count(rule: Linear, share: float, groups: int = groups) -> tuple[Array, Array]:
-        merged = rows._replace(groups=jnp.minimum(rows.groups, groups))
-        return answer(queries.counts(merged, rule, groups), 1, share)
-
-    def shifts(rule: Linear, centers: Array, sizes: Array, share: float) -> tuple[Array, Array]:
-        """How far each cluster's mean lies from its center, and the noise in that."""
-        query = queries.sums(rows, rule, centers, radius)
-        sums, deviation = answer(query, queries.on_grid(radius), share)
-        unit = GRID * WEIGHT * jnp.maximum(sizes, 1)
-        return sums / unit[:, None], deviation / unit
-
-    proxy = _Proxy(jnp.zeros((len(known.mean), 1)), jnp.zeros((1, len(known.mean))))
     if groups:
-        proxy = _estimate(rows, known, radius, answer, shares["estimate"])
-    rounds = _FINE_ROUNDS + _COARSE_ROUNDS
-    share, least = shares["lloyd"] / rounds, _least_size(known, k)
-    centers, is_open = _first_cells(key, known, k, public.widths)
-    closed, sizes = jnp.where(is_open, 0, _CLOSED)[:, None] * np.array([0, 1]), jnp.zeros(3 * k)
-    for turn in range(rounds):
-        rule = _rule(centers, known.mean, proxy, closed[: len(centers)])
-        table, deviation = count(rule, _COUNT_SHARE * share, 0)
-        # Small cells change little, and are known better from two counts than from one.
-        is_small = (sizes < 5 * deviation) & (turn > 0)
-        sizes = jnp.maximum(jnp.where(is_small, (2 * sizes + table[:, 0]) / 3, table[:, 0]), 0)
-        found = shifts(rule, centers, jnp.maximum(sizes, 2 * deviation), (1 - _COUNT_SHARE) * share)
-        centers = _moved(centers, *found, known, proxy, public.widths)
-        if turn + 1 == _FINE_ROUNDS:
-            smallest = jnp.maximum(least, 1.5 * deviation)
-            centers, sizes = _merged(centers, sizes * is_open, smallest, k)
-        elif _FINE_ROUNDS <= turn < rounds - 1:
-            centers = _refilled(jax.random.fold_in(key, turn), centers, sizes, deviation / 2)
-
-    zeros = jnp.zeros((k, len(proxy.along) + 1))
-    unpriced = Segments(known, centers, _rule(centers, known.mean, proxy, zeros))
+        estimate = _estimate_group(noisy, scales, shares["estimate"])
+    else:
+        width = len(scales.mean)
+        estimate = _GroupEstimate(jnp.zeros((width, 1)), jnp.zeros((1, width)))
+    centers = _lloyd(key, noisy, scales, estimate, k, public.widths, shares["lloyd"])
+    no_prices = jnp.zeros((k, len(estimate.along) + 1))
+    unpriced = Segments(scales, centers, _rule(centers, scales.mean, estimate, no_prices))
     if not groups:
         return unpriced
-    prices, history = _Prices(zeros, zeros + 0.025 * known.variance, zeros), [zeros]
-    rounds = _BLOCKS * _BLOCK_ROUNDS + _FROZEN_ROUNDS
-    for turn in range(1, rounds + 1):
-        rule = _rule(centers, known.mean, proxy, prices.values)
-        table, deviation = count(rule, shares["prices"] / rounds)
-        prices = _repriced(prices, table, deviation, known, least)
-        history.append(prices.values)
-        if turn % _BLOCK_ROUNDS == 0 and turn <= _BLOCKS * _BLOCK_ROUNDS:
-            found = shifts(rule, centers, table.sum(1), shares["centers"] / _BLOCKS)
-            centers = _moved(centers, *found, known, proxy, public.widths)
 
-    rule = _rule(centers, known.mean, proxy, jnp.stack(history[-_AVERAGED_ROUNDS:]).mean(0))
+    priced = _balance(noisy, scales, estimate, centers, public.widths, shares)
     # Prices follow noisy counts, and so would pull apart segments that needed none.
-    is_balanced = _is_balanced(*count(unpriced.rule, shares["check"]), proxy, min_ratio)
-    priced = Segments(known, centers, rule)
+    counts, deviation = noisy.counts(unpriced.rule, groups, shares["check"])
+    is_balanced = _is_balanced(counts, deviation, estimate, min_ratio)
     return jax.tree.map(functools.partial(jnp.where, is_balanced), unpriced, priced)
 
 
+def _lloyd(
+    key: Array,
+    noisy: _NoisyRows,
+    scales: Scales,
+    estimate: _GroupEstimate,
+    k: int,
+    widths: tuple[int, ...],
+    share: float,
+) -> Array:
+    """[k, p] centers from Lloyd's algorithm, which starts with 3k cells and merges them."""
+    rounds = _FINE_ROUNDS + _COARSE_ROUNDS
+    round_share = share / rounds
+    centers, is_open = _first_cells(key, scales, k, widths)
+    # A cell is closed by a high price on its size. The first k cells are always open.
+    prices = jnp.where(is_open, 0, _CLOSED_BIAS)[:, None] * np.array([0, 1])
+    sizes = jnp.zeros(3 * k)
+    for step in range(rounds):
+        rule = _rule(centers, scales.mean, estimate, prices[: len(centers)])
+        counts, deviation = noisy.counts(rule, 0, _COUNT_SHARE * round_share)
+        # Small cells change little, and are known better from two counts than from one.
+        is_small = (sizes < 5 * deviation) & (step > 0)
+        sizes = jnp.maximum(jnp.where(is_small, (2 * sizes + counts[:, 0]) / 3, counts[:, 0]), 0)
+        divisors = jnp.maximum(sizes, 2 * deviation)
+        shifts, noise = noisy.shifts(rule, centers, divisors, (1 - _COUNT_SHARE) * round_share)
+        centers = _moved(centers, shifts, noise, scales, estimate, widths)
+        if step + 1 == _FINE_ROUNDS:
+            least_size = jnp.maximum(_least_size(scales, k), 1.5 * deviation)
+            centers, sizes = _merged(centers, sizes * is_open, least_size, k)
+        elif _FINE_ROUNDS <= step < rounds - 1:
+            centers = _refilled(jax.random.fold_in(key, step), centers, sizes, deviation / 2)
+    return centers
+
+
+def _balance(
+    noisy: _NoisyRows,
+    scales: Scales,
+    estimate: _GroupEstimate,
+    centers: Array,
+    widths: tuple[int, ...],
+    shares: dict[str, float],
+) -> Segments:
+    """Tunes prices until each cluster has its share of every group, and moves the centers along."""
+    k = len(centers)
+    groups = len(scales.group_sizes)
+    least_size = _least_size(scales, k)
+    zeros = jnp.zeros((k, groups + 1))
+    prices = _Prices(values=zeros, steps=zeros + 0.025 * scales.variance, gaps=zeros)
+    history = []
+    moving_rounds = _BLOCKS * _BLOCK_ROUNDS
+    rounds = moving_rounds + _FROZEN_ROUNDS
+    for step in range(1, rounds + 1):
+        rule = _rule(centers, scales.mean, estimate, prices.values)
+        counts, deviation = noisy.counts(rule, groups, shares["prices"] / rounds)
+        prices = _repriced(prices, counts, deviation, scales, least_size)
+        history.append(prices.values)
+        if step % _BLOCK_ROUNDS == 0 and step <= moving_rounds:
+            shifts, noise = noisy.shifts(rule, centers, counts.sum(1), shares["centers"] / _BLOCKS)
+            centers = _moved(centers, shifts, noise, scales, estimate, widths)
+    mean_prices = jnp.stack(history[-_AVERAGED_ROUNDS:]).mean(0)
+    return Segments(scales, centers, _rule(centers, scales.mean, estimate, mean_prices))
+
+
 @jax.jit
-def _is_balanced(table: Array, noise: Array, proxy: _Proxy, min_ratio: float) -> Array:
+def _is_balanced(counts: Array, noise: Array, estimate: _GroupEstimate, min_ratio: float) -> Array:
     """Whether [k, groups + 1] noisy counts are so even that prices would not be worth their cost.
 
     Where the features tell of the group, prices are cheap, and are used unless the ratio is well
-    above the least. Where they tell nothing, prices can only mix the segments up, and are used
-    only if the ratio is under it by more than the noise.
+    above `min_ratio`. Where they tell nothing, prices can only mix the segments up, and are used
+    only if the ratio is under `min_ratio` by more than the noise.
     """
-    cells = jnp.maximum(table[:, :-1], 1)
+    cells = jnp.maximum(counts[:, :-1], 1)
     rates = cells / cells.sum(0)
     ratios = rates.min(1) / rates.max(1)
-    errors = jnp.minimum(2**0.5 * noise / cells.min(1), _MOST_DOUBT)
-    strength = jnp.minimum(jnp.trace(proxy.along @ proxy.slopes) / _TELLING, 1)
-    wanted = min_ratio + strength * (1 - min_ratio) / 3 - (1 - strength) * errors
-    return jnp.all(ratios >= wanted)
+    ratio_noise = jnp.minimum(2**0.5 * noise / cells.min(1), _MOST_RATIO_NOISE)
+    strength = jnp.minimum(jnp.trace(estimate.along @ estimate.slopes) / _STRONG_ESTIMATE, 1)
+    wanted_ratios = min_ratio + strength * (1 - min_ratio) / 3 - (1 - strength) * ratio_noise
+    return jnp.all(ratios >= wanted_ratios)
 
 
-def _estimate(rows: Rows, known: Scales, radius: Array, answer: Answer, share: float) -> _Proxy:
-    """Least squares by gradient descent with momentum. The first gradient is the covariance."""
-    shares, clip = known.group_sizes / known.group_sizes.sum(), 0.6 * radius
-    slopes = velocity = jnp.zeros((len(known.mean), len(shares)))
-    history, rate = [], 1.5 / (1 + 0.35 * len(known.means) + 0.15 * rows.levels.shape[-1])
+def _estimate_group(noisy: _NoisyRows, scales: Scales, share: float) -> _GroupEstimate:
+    """Fits the groups' indicators by least squares, with noisy gradient descent and momentum."""
+    group_shares = scales.group_sizes / scales.group_sizes.sum()
+    num_categories = noisy.rows.levels.shape[-1]
+    learning_rate = 1.5 / (1 + 0.35 * len(scales.means) + 0.15 * num_categories)
+    slopes = velocity = jnp.zeros((len(scales.mean), len(group_shares)))
+    history = []
     for step in range(_ESTIMATE_STEPS):
-        estimate = Linear(slopes, shares - known.mean @ slopes)
-        own = share * (0.3 if step == 0 else 0.7 / (_ESTIMATE_STEPS - 1))
-        query = queries.gradient(rows, estimate, known.mean, clip)
-        total, _ = answer(query, queries.on_grid(clip), own)
-        descent = (total - total.mean(0)).T / (GRID * WEIGHT * known.group_sizes.sum())
+        current = Linear(slopes, group_shares - scales.mean @ slopes)
+        # The first gradient is the covariance of rows and groups, so it gets more of the budget.
+        step_share = share * (0.3 if step == 0 else 0.7 / (_ESTIMATE_STEPS - 1))
+        total = noisy.gradient(current, scales.mean, step_share)
+        descent = (total - total.mean(0)).T / (GRID * WEIGHT * scales.group_sizes.sum())
         if step == 0:
             covariance = descent
-        velocity = 0.7 * velocity + rate * descent
+        velocity = 0.7 * velocity + learning_rate * descent
         slopes += velocity
         history.append(slopes)
     slopes = jnp.stack(history[_ESTIMATE_STEPS // 2 :]).mean(0)
-    deviations = jnp.sqrt(jnp.maximum(jnp.sum(slopes * covariance, 0), 1e-3 * shares))
-    slopes, covariance = slopes / deviations, covariance / deviations
-    between = (slopes.T @ covariance + covariance.T @ slopes) / 2
-    values, axes = jnp.linalg.eigh(between)
-    inverse = (axes * jnp.where(values > 0.1, 1 / values, 0)) @ axes.T
+
+    deviations = jnp.sqrt(jnp.maximum(jnp.sum(slopes * covariance, 0), 1e-3 * group_shares))
+    slopes = slopes / deviations
+    covariance = covariance / deviations
+    # The groups' estimates add up to zero, so their correlations have only a pseudo-inverse.
+    correlations = (slopes.T @ covariance + covariance.T @ slopes) / 2
+    eigenvalues, axes = jnp.linalg.eigh(correlations)
+    inverse = (axes * jnp.where(eigenvalues > 0.1, 1 / eigenvalues, 0)) @ axes.T
     # Where the features tell little of the group, most of the rows' spread along them can stay.
-    explained = jnp.sum(jnp.square(deviations)) / (1 - shares @ shares)
-    return _Proxy(slopes, explained / (explained + _WEAK) * inverse @ covariance.T)
+    explained = jnp.sum(jnp.square(deviations)) / (1 - group_shares @ group_shares)
+    along = explained / (explained + _WEAK_ESTIMATE) * inverse @ covariance.T
+    return _GroupEstimate(slopes, along)
 
 
-def _least_size(known: Scales, k: int) -> Array:
-    """For balance, the size from which neither chance nor noise is likely to undo a ratio."""
-    if not len(known.group_sizes):
+def _least_size(scales: Scales, k: int) -> Array:
+    """The cluster size from which neither chance nor noise is likely to undo a balanced ratio."""
+    if not len(scales.group_sizes):
         return jnp.zeros(())
-    is_clear = known.group_sizes > 10 * known.noise
-    rarest = jnp.sort(jnp.where(is_clear, known.group_sizes, jnp.inf))[:2]
-    return jnp.minimum(0.6 * known.rows / k, 200 * jnp.sum(known.rows / rarest) + 4 * known.noise)
+    is_clear = scales.group_sizes > 10 * scales.noise
+    rarest = jnp.sort(jnp.where(is_clear, scales.group_sizes, jnp.inf))[:2]
+    needed = 200 * jnp.sum(scales.rows / rarest) + 4 * scales.noise
+    return jnp.minimum(0.6 * scales.rows / k, needed)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
-def _first_cells(key: Array, known: Scales, k: int, widths: tuple[int, ...]) -> tuple[Array, Array]:
-    """K-means on rows drawn from the histograms. Only as many are open as the noise allows."""
-    drawn = scales.draw(key, known, widths)
-    drawn = drawn.clip(-3, 3) if len(known.group_sizes) else drawn
-    is_open = jnp.arange(3 * k) < jnp.maximum(known.rows / (4 * known.noise), k)
-    return kmeans.greedy_centers(key, drawn, 3 * k), is_open
+def _first_cells(
+    key: Array, scales: Scales, k: int, widths: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """[3k, p] centers from k-means on synthetic points, and [3k] which of the cells are open.
+
+    Only as many cells are open as can stand out of the noise, but always the first k.
+    """
+    points = draw_points(key, scales, widths)
+    points = points.clip(-3, 3) if len(scales.group_sizes) else points
+    is_open = jnp.arange(3 * k) < jnp.maximum(scales.rows / (4 * scales.noise), k)
+    return kmeans.greedy_centers(key, points, 3 * k), is_open
 
 
 @jax.jit
-def _rule(centers: Array, mean: Array, proxy: _Proxy, prices: Array) -> Linear:
-    """The nearest center to a row less its part along the group, plus the prices."""
-    charges = 2 * proxy.along @ (centers - mean).T + prices[:, :-1].T
-    slopes = proxy.slopes @ charges
+def _rule(centers: Array, mean: Array, estimate: _GroupEstimate, prices: Array) -> Linear:
+    """Scores each cluster by its distance to a row less its group's part, plus its prices."""
+    charges = 2 * estimate.along @ (centers - mean).T + prices[:, :-1].T
+    slopes = estimate.slopes @ charges
     bias = jnp.square(centers).sum(1) - mean @ slopes + prices[:, -1]
     return Linear(slopes - 2 * (centers - centers.mean(0)).T, bias - bias.min())
 
@@ -214,62 +338,73 @@ def _moved(
     centers: Array,
     shifts: Array,
     noise: Array,
-    known: Scales,
-    proxy: _Proxy,
+    scales: Scales,
+    estimate: _GroupEstimate,
     widths: tuple[int, ...],
 ) -> Array:
-    """Each move is shrunk by signal / (signal + noise), and categories stay shares."""
-    count, parts = len(known.means), []
-    for part in jnp.split(shifts, [count], axis=1):
-        power = jnp.square(part).sum(1, keepdims=True) + 1e-12
-        parts.append(part * jnp.maximum(1 - part.shape[1] * noise[:, None] ** 2 / power, 0))
-    centers += jnp.hstack(parts)
-    numbers, *categories = jnp.split(centers, np.cumsum([count, *widths])[:-1], axis=1)
+    """Moves the centers by their noisy shifts, each shrunk by signal / (signal + noise).
+
+    Each category is then projected back to shares, and the part along the group is taken out.
+    """
+    num_numbers = len(scales.means)
+    shrunk = []
+    for block in jnp.split(shifts, [num_numbers], axis=1):
+        power = jnp.square(block).sum(1, keepdims=True) + 1e-12
+        noise_power = block.shape[1] * noise[:, None] ** 2
+        shrunk.append(block * jnp.maximum(1 - noise_power / power, 0))
+    centers += jnp.hstack(shrunk)
+    numbers, *categories = jnp.split(centers, np.cumsum([num_numbers, *widths])[:-1], axis=1)
     as_shares = jax.vmap(optax.projections.projection_simplex)
     centers = jnp.hstack([numbers, *map(as_shares, categories)])
-    return centers - (centers - known.mean) @ proxy.slopes @ proxy.along
+    return centers - (centers - scales.mean) @ estimate.slopes @ estimate.along
 
 
 @functools.partial(jax.jit, static_argnums=3)
-def _merged(centers: Array, sizes: Array, least: Array, k: int) -> tuple[Array, Array]:
+def _merged(centers: Array, sizes: Array, least_size: Array, k: int) -> tuple[Array, Array]:
     """The centers and sizes after Ward's merges down to k. Cells under the least size go first."""
 
     def merge(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         centers, sizes = state
         costs = kmeans.distances(centers, centers) / (1 / sizes + 1 / sizes[:, None])
-        costs *= jnp.minimum(jnp.minimum(sizes, sizes[:, None]) / least, 1) ** 2
+        costs *= jnp.minimum(jnp.minimum(sizes, sizes[:, None]) / least_size, 1) ** 2
         is_pair = jnp.triu(jnp.outer(sizes > 0, sizes > 0), 1)
         a, b = jnp.divmod(jnp.where(is_pair, costs, jnp.inf).argmin(), len(sizes))
-        both = sizes[a] + sizes[b]
-        centers = centers.at[a].set((sizes[a] * centers[a] + sizes[b] * centers[b]) / both)
-        return centers, sizes.at[a].set(both).at[b].set(0)
+        merged_size = sizes[a] + sizes[b]
+        merged_center = (sizes[a] * centers[a] + sizes[b] * centers[b]) / merged_size
+        return centers.at[a].set(merged_center), sizes.at[a].set(merged_size).at[b].set(0)
 
     centers, sizes = jax.lax.fori_loop(0, len(sizes) - k, merge, (centers, sizes + 1e-3))
-    kept = jnp.argsort(-sizes)[:k]
-    return centers[kept], sizes[kept]
+    largest = jnp.argsort(-sizes)[:k]
+    return centers[largest], sizes[largest]
 
 
 @jax.jit
 def _refilled(key: Array, centers: Array, sizes: Array, noise: Array) -> Array:
-    """If the smallest cell may be empty, it takes half of the largest."""
+    """Splits the largest cell in two with the smallest cell's center, if that cell may be empty."""
     nudge = 0.05 * jax.random.normal(key, centers.shape[1:])
     split = centers.at[sizes.argmin()].set(centers[sizes.argmax()] + nudge)
     return jnp.where(sizes.min() < noise, split.at[sizes.argmax()].add(-nudge), centers)
 
 
 @jax.jit
-def _repriced(prices: _Prices, table: Array, noise: Array, known: Scales, least: Array) -> _Prices:
-    """Each price follows its group's relative excess in the cluster, in steps that adapt."""
-    members = jnp.maximum(table[:, :-1].sum(1, keepdims=True), noise)
-    expected = members * known.group_sizes / known.group_sizes.sum()
-    excess = (table[:, :-1] - expected) * expected / (jnp.square(expected) + 9 * noise**2)
+def _repriced(
+    prices: _Prices, counts: Array, noise: Array, scales: Scales, least_size: Array
+) -> _Prices:
+    """Moves each price by its group's relative excess in the cluster, in steps that adapt.
+
+    A step grows while its gap keeps its sign beyond the noise, and shrinks when the sign flips. The
+    price on a cluster's size is never positive: it only draws rows into a cluster that is small.
+    """
+    members = jnp.maximum(counts[:, :-1].sum(1, keepdims=True), noise)
+    expected = members * scales.group_sizes / scales.group_sizes.sum()
+    excess = (counts[:, :-1] - expected) * expected / (jnp.square(expected) + 9 * noise**2)
     slack = jnp.maximum(_SLACK - 1.5 / jnp.sqrt(expected), 0)
     excess -= excess.clip(-slack, slack)
-    lack = jnp.minimum(table.sum(1, keepdims=True) / least - 1, 0.3)
-    lack = jnp.where((prices.values[:, -1:] < 0) | (lack < 0), lack, 0)
-    gaps = jnp.hstack([excess, lack]).clip(-1, 1)
+    size_gap = jnp.minimum(counts.sum(1, keepdims=True) / least_size - 1, 0.3)
+    size_gap = jnp.where((prices.values[:, -1:] < 0) | (size_gap < 0), size_gap, 0)
+    gaps = jnp.hstack([excess, size_gap]).clip(-1, 1)
     persists = (gaps * prices.gaps > 0) & (jnp.abs(gaps) > noise / members)
     steps = prices.steps * jnp.select([persists, gaps * prices.gaps < 0], [1.3, 0.7], 1)
-    steps = steps.clip(0.005 * known.variance, 2 * known.variance)
+    steps = steps.clip(0.005 * scales.variance, 2 * scales.variance)
     values = prices.values + steps * gaps
     return _Prices(values.at[:, -1].min(0), steps, gaps)

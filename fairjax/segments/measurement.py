@@ -15,22 +15,22 @@ from fairjax.segments.reading import Public, Rows
 from fairjax.segments.scales import Answer
 
 MARGIN = 1.96  # Deviations of the noise that cover it 19 times in 20.
-# Deviations from which a count of clipped cells is taken for real, and is beyond doubt.
-_SEEN, _SURE = 1.64, 3.0
+_SEEN = 1.64  # Deviations of the noise from which a count of clipped cells is taken for real.
+_SURE = 3.0  # Deviations of the noise from which such a count is beyond doubt.
 
 
 class Measured(NamedTuple):
     """Noisy sums over each segment's rows.
 
     Attributes:
-        counts: [k, groups + 1] rows, the last of those without a group.
-        count_deviation: [] of the noise in each of those.
-        sums: [k, numbers] of values, on a scale from -1 at the least bound to 1 at the greatest.
-        missing: [k, numbers] cells that have no value.
-        below: [k, numbers] cells under the least bound.
-        above: [k, numbers] cells over the greatest.
-        levels: [k, levels] cells that have each level.
-        deviation: [] of the noise in `sums`, `missing` and `levels`.
+        counts: [k, groups + 1] numbers of rows, with the last column for rows without a group.
+        count_deviation: [] the standard deviation of the noise in each of `counts`.
+        sums: [k, numbers] sums of values, scaled from -1 at the lower bound to 1 at the upper.
+        missing: [k, numbers] counts of cells that have no value.
+        below: [k, numbers] counts of cells under the lower bound.
+        above: [k, numbers] counts of cells over the upper bound.
+        levels: [k, levels] counts of cells that have each level.
+        deviation: [] the standard deviation of the noise in `sums`, `missing` and `levels`.
     """
 
     counts: Any
@@ -44,13 +44,15 @@ class Measured(NamedTuple):
 
 
 class Means(NamedTuple):
-    """[k + 1, numbers + levels] each; the last row is of all segments together.
+    """Each segment's means and shares, as they are published.
+
+    Each array is [k + 1, numbers + levels], and its last row is of all segments together.
 
     Attributes:
         values: A number's mean in its own unit, or a level's share.
         margins: 95% margins of error.
         may_be_lower: Whether cells were clipped from below, so that the true mean is lower.
-        may_be_higher: Likewise, from above.
+        may_be_higher: Whether cells were clipped from above, so that the true mean is higher.
     """
 
     values: np.ndarray
@@ -60,26 +62,58 @@ class Means(NamedTuple):
 
 
 def measure(
-    rows: Rows, clusters: Array, public: Public, k: int, answer: Answer, shares: tuple[float, float]
+    rows: Rows,
+    clusters: Array,
+    public: Public,
+    k: int,
+    answer: Answer,
+    *,
+    count_share: float,
+    profile_share: float,
 ) -> Measured:
-    """Those of `queries.chunked` rows, for these shares of the budget: the counts' and the rest's.
+    """Releases each segment's counts by group, and its sums of every column.
 
-    `clusters` is [chunks, size], with -1 for a row that gets none.
+    Args:
+        rows: From `queries.chunked`, and not standardized.
+        clusters: [chunks, size] each row's segment, or -1 for a row that gets none.
+        public: What the schema says.
+        k: The number of segments.
+        answer: Adds the noise.
+        count_share: The share of the budget for the counts by group.
+        profile_share: The share of the budget for the sums.
+
+    Returns:
+        The noisy counts and sums.
     """
-    tables = queries.members(rows, clusters, k, len(public.group_names))
-    counts, count_deviation = answer(tables, 1, shares[0])
+    query = queries.members(rows, clusters, k, len(public.group_names))
+    counts, count_deviation = answer(query, 1, count_share)
     query = queries.profiles(rows, clusters, k, sum(public.widths))
-    totals, deviation = answer(query, queries.profile_sensitivity(rows), shares[1])
+    totals, deviation = answer(query, queries.profile_sensitivity(rows), profile_share)
+    totals = totals / queries.PROFILE_GRID
     numbers = len(public.numbers)
-    totals, deviation = totals / queries.PROFILE_GRID, deviation / queries.PROFILE_GRID
     sums, missing, below, above = (totals[:, i * numbers : (i + 1) * numbers] for i in range(4))
-    clipped = below / queries.CLIPPED_VOTE, above / queries.CLIPPED_VOTE
-    levels = totals[:, 4 * numbers :]
-    return Measured(counts, count_deviation, sums, missing, *clipped, levels, deviation)
+    return Measured(
+        counts=counts,
+        count_deviation=count_deviation,
+        sums=sums,
+        missing=missing,
+        below=below / queries.CLIPPED_VOTE,
+        above=above / queries.CLIPPED_VOTE,
+        levels=totals[:, 4 * numbers :],
+        deviation=deviation / queries.PROFILE_GRID,
+    )
 
 
 def means(measured: Measured, public: Public) -> Means:
-    """Each segment's means and shares, and those of all rows."""
+    """Turns noisy sums into means and shares with margins. It reads no row.
+
+    Args:
+        measured: From `measure`.
+        public: What the schema says.
+
+    Returns:
+        The figures of each segment, and of all segments together.
+    """
     k, groups = measured.counts.shape
 
     def with_total(table: Any) -> np.ndarray:
@@ -91,46 +125,54 @@ def means(measured: Measured, public: Public) -> Means:
     size_variance = segments * groups * float(measured.count_deviation) ** 2
     variance = segments * float(measured.deviation) ** 2
 
-    known = sizes - with_total(measured.missing)
-    centered, spread = _ratio(
-        with_total(measured.sums), variance, known, size_variance + variance, -1
+    value_counts = sizes - with_total(measured.missing)
+    centered, centered_margins = _ratio_with_margin(
+        with_total(measured.sums), variance, value_counts, size_variance + variance, -1
     )
-    middle, half_range = public.bounds.mean(1), np.ptp(public.bounds, axis=1) / 2
-    shares, share_margins = _ratio(with_total(measured.levels), variance, sizes, size_variance, 0)
+    middle = public.bounds.mean(1)
+    half_range = np.ptp(public.bounds, axis=1) / 2
+    shares, share_margins = _ratio_with_margin(
+        with_total(measured.levels), variance, sizes, size_variance, 0
+    )
     rounding = 1 / queries.PROFILE_GRID
 
     def is_seen(clipped: Any, opposite: Any) -> np.ndarray:
-        evidence, other = (
-            with_total(cells) * queries.CLIPPED_VOTE / np.sqrt(variance)
-            for cells in (clipped, opposite)
-        )
-        is_real = (evidence > _SURE) | (evidence > np.maximum(other, _SEEN))
-        is_real[-1] |= (evidence > _SURE).any(0)
+        """Whether the noisy counts show clipping at one bound, given those at the other."""
+        z_scores = with_total(clipped) * queries.CLIPPED_VOTE / np.sqrt(variance)
+        opposite_z_scores = with_total(opposite) * queries.CLIPPED_VOTE / np.sqrt(variance)
+        is_real = (z_scores > _SURE) | (z_scores > np.maximum(opposite_z_scores, _SEEN))
+        is_real[-1] |= (z_scores > _SURE).any(0)
         return np.hstack([is_real, np.zeros(shares.shape, bool)])
 
     return Means(
         np.hstack([middle + half_range * centered, shares]),
-        np.hstack([half_range * (spread + rounding), share_margins]),
+        np.hstack([half_range * (centered_margins + rounding), share_margins]),
         is_seen(measured.below, measured.above),
         is_seen(measured.above, measured.below),
     )
 
 
-def _ratio(
-    top: np.ndarray, top_variance: Any, bottom: np.ndarray, bottom_variance: Any, least: float
+def _ratio_with_margin(
+    numerator: np.ndarray,
+    numerator_variance: Any,
+    denominator: np.ndarray,
+    denominator_variance: Any,
+    least: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A ratio of independent noisy sums that lies from `least` to 1, and a margin around it.
 
-    The margin covers Fieller's (1954) interval: all r with |top - r bottom| within the noise.
+    The margin covers Fieller's (1954) interval: all r with |numerator - r denominator| within the
+    noise. Its ends are the roots of a r² - 2 b r + c.
     """
-    ratio = np.clip(top / np.maximum(bottom, 1e-9), least, 1)
-    lead = np.square(bottom) - MARGIN**2 * bottom_variance
-    is_bounded = (lead > 0) & (bottom > 0)
-    rest = np.square(top) - MARGIN**2 * top_variance
-    root = np.sqrt(np.maximum(np.square(top * bottom) - lead * rest, 0))
-    ends = [(top * bottom + sign * root) / np.where(is_bounded, lead, 1) for sign in (-1, 1)]
+    ratio = np.clip(numerator / np.maximum(denominator, 1e-9), least, 1)
+    a = np.square(denominator) - MARGIN**2 * denominator_variance
+    b = numerator * denominator
+    c = np.square(numerator) - MARGIN**2 * numerator_variance
+    is_bounded = (a > 0) & (denominator > 0)
+    root = np.sqrt(np.maximum(np.square(b) - a * c, 0))
+    ends = [(b + sign * root) / np.where(is_bounded, a, 1) for sign in (-1, 1)]
     low, high = (np.clip(end, least, 1) for end in ends)
     # An interval that the range cuts off is as wide on the other side, lest it shrink to a point.
-    width = np.minimum((ends[1] - ends[0]) / 2, 1 - least)
-    margin = np.maximum(np.maximum(ratio - low, high - ratio), width)
+    half_width = np.minimum((ends[1] - ends[0]) / 2, 1 - least)
+    margin = np.maximum(np.maximum(ratio - low, high - ratio), half_width)
     return ratio, np.where(is_bounded, margin, np.maximum(ratio - least, 1 - ratio))

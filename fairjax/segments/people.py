@@ -1,4 +1,4 @@
-"""One row for each person: kept so on request, and else checked, since a release hides one row."""
+"""A release hides one row, so each person may have only one. This ensures or checks that."""
 
 import re
 
@@ -12,7 +12,7 @@ from fairjax.schema.table import Table
 from fairjax.segments.reading import Public
 
 _FEW_VALUES = 20
-# Many people share an id of these.
+# The names of ids that many people share.
 _NO_PERSON = re.compile(
     r"(store|shop|school|class|course|team|unit|site|branch|department|dept|region|state|county"
     r"|country|city|district|tract|area|zone|hospital|clinic|company|firm|employer|org\w*|product"
@@ -22,10 +22,20 @@ _NO_PERSON = re.compile(
 
 
 def first_rows(table: Table, person: str) -> Table:
-    """The table with each person's first row alone.
+    """Keeps each person's first row alone.
 
     Which of a person's rows is first depends on no other person's, so adding or removing all of
     someone's rows adds or removes one of these.
+
+    Args:
+        table: The private rows.
+        person: The column that tells people apart.
+
+    Returns:
+        The table with one row for each person.
+
+    Raises:
+        InputError: If a row has no id.
     """
     ids = _ids(table, person)
     if (ids < 0).any():
@@ -42,7 +52,15 @@ def first_rows(table: Table, person: str) -> Table:
 
 
 def check_one_row_each(table: Table, public: Public) -> None:
-    """Refuses a table in which an id of people repeats. A feature or a group is no id."""
+    """Refuses a table in which an id of people repeats.
+
+    Args:
+        table: The private rows.
+        public: What the schema says. Its features and groups are never taken for ids.
+
+    Raises:
+        InputError: If another column is named like an id of people, has many values and repeats.
+    """
     used = {table.find(field.name) for field in public.schema.fields}
     for name in table.frame.columns.difference([*used], sort=False):
         words = columns.words(name)
@@ -50,8 +68,9 @@ def check_one_row_each(table: Table, public: Public) -> None:
             continue
         ids = _ids(table, name)
         people = len(np.unique(ids[ids >= 0]))
+        repeats = int(np.sum(ids >= 0)) - people
         # A column of a few values, such as `student` with yes and no, is no id.
-        if people > _FEW_VALUES and (repeats := int(np.sum(ids >= 0)) - people):
+        if people > _FEW_VALUES and repeats:
             raise InputError(
                 f"In {table}, {name!r} repeats in {repeats:,} row(s), and a release hides only one "
                 f"row. Give --person {name} to keep one for each person, or --one-row-each if that "
@@ -63,4 +82,5 @@ def _ids(table: Table, name: str) -> np.ndarray:
     """[n] a number for each row's id, or -1 for none. Ids that differ only in spelling are one."""
     codes, texts, _ = table.cells(name).distinct
     keys = [levels.spelling(text, any_case=True) for text in texts.to_pylist()]
-    return np.where(numerals.is_blank(texts), -1, pd.factorize(np.array(keys, object))[0])[codes]
+    id_of_text, _ = pd.factorize(np.array(keys, object))
+    return np.where(numerals.is_blank(texts), -1, id_of_text)[codes]

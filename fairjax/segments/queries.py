@@ -19,87 +19,159 @@ from jax import Array
 
 from fairjax.segments.reading import STEPS, Rows
 
-GRID, FARTHEST = 64, 40  # The latter in standard deviations.
-WEIGHT = 64  # Of a row that is not clipped.
-NUMBER_VOTES = 3  # A number's scale matters more than a level's share.
+GRID = 64  # Steps to a standard deviation.
+FARTHEST = 40  # The standard deviations from its mean at which a number is clipped.
+WEIGHT = 64  # The weight of a row that is not clipped. A row is clipped by lowering its weight.
+NUMBER_VOTES = 3  # A number's votes in its histogram: its scale matters more than a level's share.
 PROFILE_GRID = 1 << 16  # Steps from the middle of a number's bounds to either of them.
-CLIPPED_VOTE = 0.75  # Of a clipped cell, where a missing one has 1.
-_CHUNK, _SLOPE_GRID, _LONGEST = 4096, 512, 4095
+CLIPPED_VOTE = 0.75  # The vote of a clipped cell in `profiles`, where a missing cell has 1.
+
+# A chunk's sum is at most _CHUNK * WEIGHT * _LONGEST_RADIUS < 2³⁰, and so fits in int32.
+_CHUNK = 4096  # Rows.
+_LONGEST_RADIUS = 4095  # In steps of the grid.
+_SLOPE_GRID = 512  # Steps to a slope of 1.
 
 
 class Linear(NamedTuple):
-    """[p, m] slopes and [m] biases, in standard deviations."""
+    """m linear functions of a standardized row.
+
+    Attributes:
+        slopes: [p, m] for each standard deviation of a number, and for each level.
+        bias: [m] the functions' values at the origin.
+    """
 
     slopes: Array
     bias: Array
 
 
 def chunked(rows: Rows) -> Rows:
-    """[chunks, size, ...] of [n, ...]. Padding has the group -1, and adds nothing to any sum."""
-    more = -len(rows.groups) % _CHUNK or _CHUNK * (not len(rows.groups))
-    padded = (np.concatenate([a, np.full((more, *a.shape[1:]), -1, np.int32)]) for a in rows)
-    return Rows(*(a.reshape(len(a) // _CHUNK, _CHUNK, *a.shape[1:]) for a in padded))
+    """Splits the rows into chunks of one size, as every query takes them.
+
+    Args:
+        rows: [n, ...] arrays.
+
+    Returns:
+        [chunks, size, ...] arrays, with one chunk at least. The rows that pad the last chunk have
+        the group -1, and add nothing to any sum.
+    """
+    count = len(rows.groups)
+    padding = -count % _CHUNK if count else _CHUNK
+
+    def split(array: np.ndarray) -> np.ndarray:
+        row_shape = array.shape[1:]
+        padded = np.concatenate([array, np.full((padding, *row_shape), -1, np.int32)])
+        return padded.reshape(len(padded) // _CHUNK, _CHUNK, *row_shape)
+
+    return Rows(*map(split, rows))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def histograms(rows: Rows, edges: Array, levels: int, groups: int) -> Array:
-    """Counts in each number's bins, of each level, and of each group with one for the rest.
+    """Counts the rows in each number's bins, with each level, and in each group.
 
-    A row votes once in each column, or `NUMBER_VOTES` times in a number. `edges` is [numbers,
-    bins - 1].
+    A row casts `NUMBER_VOTES` votes in each number that it has, one in each category, and one for
+    its group.
+
+    Args:
+        rows: Chunked rows that are not standardized.
+        edges: [numbers, bins - 1] the bins' inner edges, in `STEPS` of each number's range.
+        levels: The number of levels of all categories together.
+        groups: The number of groups.
+
+    Returns:
+        [chunks, numbers * bins + levels + groups + 1] votes, the last for rows without a group.
     """
 
     def query(rows: Rows) -> Array:
         is_row = (rows.groups >= 0).astype(jnp.int32)
         bins = (rows.numbers[..., None] >= edges).sum(-1)
-        counts = jnp.zeros((len(edges), edges.shape[1] + 1), jnp.int32)
-        counts = counts.at[jnp.arange(len(edges)), bins].add(NUMBER_VOTES * (rows.numbers >= 0))
-        of_levels = jnp.zeros(levels + 1, jnp.int32).at[rows.levels].add(is_row[:, None])[:-1]
-        of_groups = jnp.zeros(groups + 1, jnp.int32).at[rows.groups].add(is_row)
-        return jnp.concatenate([counts.ravel(), of_levels, of_groups])
+        bin_votes = jnp.zeros((len(edges), edges.shape[1] + 1), jnp.int32)
+        votes = NUMBER_VOTES * (rows.numbers >= 0)
+        bin_votes = bin_votes.at[jnp.arange(len(edges)), bins].add(votes)
+        level_votes = jnp.zeros(levels + 1, jnp.int32).at[rows.levels].add(is_row[:, None])[:-1]
+        group_votes = jnp.zeros(groups + 1, jnp.int32).at[rows.groups].add(is_row)
+        return jnp.concatenate([bin_votes.ravel(), level_votes, group_votes])
 
     return jax.lax.map(query, rows)
 
 
 def histogram_sensitivity(rows: Rows) -> int:
-    """The squared length of a row's part of `histograms`, at most."""
+    """Bounds the squared L2 norm of one row's part of `histograms`."""
     return NUMBER_VOTES**2 * rows.numbers.shape[-1] + rows.levels.shape[-1] + 1
 
 
 @jax.jit
 def extremes(rows: Rows, edges: Array, distances: Array) -> Array:
-    """[numbers, bins] counts, where a row votes only for the farthest of its bins.
+    """Counts each row in the one bin, over all its numbers, that lies farthest from the mean.
 
-    `distances` has each bin's from its column's mean. A row's part has length 1.
+    A row's part has an L2 norm of 1 at most.
+
+    Args:
+        rows: Chunked rows that are not standardized.
+        edges: [numbers, bins - 1] the bins' inner edges, as for `histograms`.
+        distances: [numbers, bins] how far each bin lies from its column's mean.
+
+    Returns:
+        [chunks, numbers, bins] counts.
     """
 
     def query(rows: Rows) -> Array:
         bins = (rows.numbers[..., None] >= edges).sum(-1)
-        column = jnp.where(rows.numbers < 0, -1, distances[jnp.arange(len(edges)), bins]).argmax(1)
-        own, row = jnp.zeros(distances.shape, jnp.int32), jnp.arange(len(column))
-        return own.at[column, bins[row, column]].add(1 * (rows.numbers[row, column] >= 0))
+        cell_distances = distances[jnp.arange(len(edges)), bins]
+        farthest = jnp.where(rows.numbers < 0, -1, cell_distances).argmax(1)
+        row = jnp.arange(len(farthest))
+        votes = 1 * (rows.numbers[row, farthest] >= 0)
+        return jnp.zeros(distances.shape, jnp.int32).at[farthest, bins[row, farthest]].add(votes)
 
     return jax.lax.map(query, rows)
 
 
 @jax.jit
 def standardized(rows: Rows, means: Array, scales: Array) -> Rows:
-    """The rows with their numbers on the `GRID`, where a missing one is zero."""
+    """Puts the rows' numbers on the `GRID`. The result is as private as the rows.
+
+    Args:
+        rows: Rows whose numbers are in `STEPS` of their ranges.
+        means: [numbers] released means, in the same steps.
+        scales: [numbers] released standard deviations, in the same steps.
+
+    Returns:
+        The rows with z-scores in steps of the `GRID`, clipped at `FARTHEST`. A missing number is 0.
+    """
     steps = jnp.rint((rows.numbers - means.astype(jnp.int32)) * (GRID / scales))
-    steps = _whole(steps, GRID * FARTHEST)
+    steps = _rounded(steps, GRID * FARTHEST)
     return rows._replace(numbers=jnp.where(rows.numbers < 0, 0, steps))
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def counts(rows: Rows, rule: Linear, groups: int) -> Array:
-    """`members` of the clusters in which the rows have their lowest scores."""
+    """Counts the rows by cluster and group, where a row joins the cluster of its lowest score.
+
+    Args:
+        rows: Chunked, standardized rows.
+        rule: The k clusters' scores.
+        groups: The number of groups.
+
+    Returns:
+        [chunks, k, groups + 1] counts, as `members` gives them.
+    """
     clusters = jax.lax.map(lambda rows: _scores(rows, rule).argmin(1), rows)
     return members(rows, clusters, len(rule.bias), groups)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def members(rows: Rows, clusters: Array, k: int, groups: int) -> Array:
-    """[k, groups + 1] rows by cluster and group, less the cluster -1. A row adds 1 at most."""
+    """Counts the rows by cluster and group. A row adds 1 at most, to one entry.
+
+    Args:
+        rows: Chunked rows.
+        clusters: [chunks, size] each row's cluster, or -1 for a row that is not counted.
+        k: The number of clusters.
+        groups: The number of groups.
+
+    Returns:
+        [chunks, k, groups + 1] counts, with the last column for rows without a group.
+    """
 
     def query(groups_of_rows: Array, clusters: Array) -> Array:
         is_row = (groups_of_rows >= 0) & (clusters >= 0)
@@ -110,115 +182,158 @@ def members(rows: Rows, clusters: Array, k: int, groups: int) -> Array:
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def profiles(rows: Rows, clusters: Array, k: int, levels: int) -> Array:
-    """[k, 4 numbers + levels] sums by cluster of rows that are not standardized, in `PROFILE_GRID`.
+    """Sums each cluster's numbers, and counts its missing cells, clipped cells and levels.
 
-    For the numbers they are of the values less the middle of their bounds, and of votes for being
-    missing, clipped from below and clipped from above. Then come the votes for each level.
+    Args:
+        rows: Chunked rows that are not standardized.
+        clusters: [chunks, size] each row's cluster, or -1 for a row that is not counted.
+        k: The number of clusters.
+        levels: The number of levels of all categories together.
+
+    Returns:
+        [chunks, k, 4 * numbers + levels] sums, in steps of `PROFILE_GRID`. The numbers have four
+        blocks: their values less the middle of their bounds, and votes for being missing, clipped
+        from below and clipped from above. Then come the votes for each level.
     """
-    step, vote = STEPS // (2 * PROFILE_GRID), int(CLIPPED_VOTE * PROFILE_GRID)
+    step = STEPS // (2 * PROFILE_GRID)
+    clipped_vote = int(CLIPPED_VOTE * PROFILE_GRID)
 
     def query(chunk: tuple[Rows, Array]) -> Array:
         rows, clusters = chunk
-        is_row, is_missing = (rows.groups >= 0) & (clusters >= 0), rows.numbers < 0
+        is_row = (rows.groups >= 0) & (clusters >= 0)
+        is_missing = rows.numbers < 0
         values = jnp.where(is_missing, 0, (rows.numbers + step // 2) // step - PROFILE_GRID)
-        parts = (
+        blocks = (
             values,
             PROFILE_GRID * is_missing,
-            vote * (rows.beyond < 0),
-            vote * (rows.beyond > 0),
+            clipped_vote * (rows.beyond < 0),
+            clipped_vote * (rows.beyond > 0),
         )
-        of_numbers = jax.ops.segment_sum(jnp.hstack(parts) * is_row[:, None], clusters, k)
-        of_levels = jnp.zeros((k, levels + 1), jnp.int32)
-        of_levels = of_levels.at[clusters[:, None], rows.levels].add(PROFILE_GRID * is_row[:, None])
-        return jnp.hstack([of_numbers, of_levels[:, :-1]])
+        number_sums = jax.ops.segment_sum(jnp.hstack(blocks) * is_row[:, None], clusters, k)
+        level_votes = jnp.zeros((k, levels + 1), jnp.int32)
+        votes = PROFILE_GRID * is_row[:, None]
+        level_votes = level_votes.at[clusters[:, None], rows.levels].add(votes)
+        return jnp.hstack([number_sums, level_votes[:, :-1]])
 
     return jax.lax.map(query, (rows, clusters))
 
 
 def profile_sensitivity(rows: Rows) -> float:
-    """The length of a row's part of `profiles`, at most: when every number is clipped."""
+    """Bounds the L2 norm of one row's part of `profiles`. A row clipped everywhere reaches it."""
     squares = (1 + CLIPPED_VOTE**2) * rows.numbers.shape[-1] + rows.levels.shape[-1]
     return PROFILE_GRID * math.sqrt(squares) * (1 + 1e-9)
 
 
 def on_grid(radius: Array) -> Array:
-    """The length that a row's part of `sums` or of `gradient` has at most, for this radius."""
-    return WEIGHT * jnp.maximum(_whole(radius * GRID, _LONGEST), 1)
+    """Bounds the L2 norm of one row's part of `sums` or `gradient`, for this clipping radius."""
+    return WEIGHT * jnp.maximum(_rounded(radius * GRID, _LONGEST_RADIUS), 1)
 
 
 @jax.jit
 def sums(rows: Rows, rule: Linear, centers: Array, radius: Array) -> Array:
-    """[k, p] sums of each cluster's rows less its center, each clipped to `on_grid(radius)`."""
-    centers, k = _points(centers, rows), len(centers)
+    """Sums each cluster's offsets from its center, for a step of Lloyd's algorithm.
+
+    Args:
+        rows: Chunked, standardized rows.
+        rule: The k clusters' scores. A row joins the cluster of its lowest.
+        centers: [k, p] the clusters' centers.
+        radius: The clipping radius, in standard deviations.
+
+    Returns:
+        [chunks, k, p] sums, with `GRID * WEIGHT` steps to a standard deviation. Each row's part is
+        clipped to an L2 norm of `on_grid(radius)`.
+    """
+    centers, k = _grid_points(centers, rows), len(centers)
 
     def query(rows: Rows) -> Array:
         clusters = _scores(rows, rule).argmin(1)
         offsets, lengths = _offsets(rows, centers, clusters)
         weights = jnp.minimum(on_grid(radius) // lengths, WEIGHT) * (rows.groups >= 0)
-        of_numbers = jax.ops.segment_sum(weights[:, None] * offsets, clusters, k)
-        totals = jax.ops.segment_sum(weights, clusters, k)
-        of_levels = -totals[:, None] * centers[:, len(offsets.T) :]
-        if of_levels.size:
-            of_levels = of_levels.at[clusters[:, None], rows.levels].add(GRID * weights[:, None])
-        return jnp.hstack([of_numbers, of_levels])
+        number_sums = jax.ops.segment_sum(weights[:, None] * offsets, clusters, k)
+        total_weights = jax.ops.segment_sum(weights, clusters, k)
+        level_sums = -total_weights[:, None] * centers[:, len(offsets.T) :]
+        if level_sums.size:
+            level_sums = level_sums.at[clusters[:, None], rows.levels].add(GRID * weights[:, None])
+        return jnp.hstack([number_sums, level_sums])
 
     return jax.lax.map(query, rows)
 
 
 @jax.jit
 def gradient(rows: Rows, estimate: Linear, mean: Array, radius: Array) -> Array:
-    """[groups, p] sum of each row's error in its one-hot group times the row less the mean.
+    """Sums the least-squares descent direction of a linear estimate of the group.
 
-    Each row's part is clipped to `on_grid(radius)`. A row without a group has none.
+    A row's part is the outer product of (one-hot group - estimate) and (row - mean), clipped to
+    an L2 norm of `on_grid(radius)`. A row without a group adds nothing.
+
+    Args:
+        rows: Chunked, standardized rows.
+        estimate: The current estimate of each group's indicator.
+        mean: [p] the released mean point.
+        radius: The clipping radius, in standard deviations.
+
+    Returns:
+        [chunks, groups, p] sums, with `GRID * WEIGHT` steps to a unit.
     """
-    mean, groups = _points(mean[None], rows), len(estimate.bias)
+    mean = _grid_points(mean[None], rows)
+    groups = len(estimate.bias)
 
     def query(rows: Rows) -> Array:
-        guesses = _scores(rows, estimate) // (GRID * _SLOPE_GRID // WEIGHT)
+        estimates = _scores(rows, estimate) // (GRID * _SLOPE_GRID // WEIGHT)
         truth = WEIGHT * (rows.groups[:, None] == jnp.arange(groups))
-        errors = truth - guesses.clip(-WEIGHT, WEIGHT)
+        errors = truth - estimates.clip(-WEIGHT, WEIGHT)
         errors *= ((rows.groups >= 0) & (rows.groups < groups))[:, None]
         offsets, lengths = _offsets(rows, mean, jnp.zeros_like(rows.groups))
-        sizes, allowed = _length(jnp.square(errors).sum(1)), on_grid(radius) // lengths
-        errors = jax.lax.div(errors * jnp.minimum(allowed, sizes)[:, None], sizes[:, None])
-        of_levels = -mean[0, len(offsets.T) :, None] * errors.sum(0)
-        if of_levels.size:
-            of_levels = of_levels.at[rows.levels].add(GRID * errors[:, None])
-        return jnp.vstack([offsets.T @ errors, of_levels]).T
+        error_norms = _norm_bound(jnp.square(errors).sum(1))
+        allowed_norms = on_grid(radius) // lengths
+        clipped_norms = jnp.minimum(allowed_norms, error_norms)
+        # `lax.div` rounds toward zero, so that rounding never lengthens a row's part.
+        errors = jax.lax.div(errors * clipped_norms[:, None], error_norms[:, None])
+        level_sums = -mean[0, len(offsets.T) :, None] * errors.sum(0)
+        if level_sums.size:
+            level_sums = level_sums.at[rows.levels].add(GRID * errors[:, None])
+        return jnp.vstack([offsets.T @ errors, level_sums]).T
 
     return jax.lax.map(query, rows)
 
 
 def _scores(rows: Rows, linear: Linear) -> Array:
-    """[n, m] in whole numbers. An overflow would garble only that row's own."""
-    slopes, count = _whole(linear.slopes * _SLOPE_GRID, 1 << 17), rows.numbers.shape[1]
-    scores = _whole(linear.bias * _SLOPE_GRID * GRID, 1 << 29) + rows.numbers @ slopes[:count]
+    """[n, m] values of the functions, in whole numbers. An overflow garbles only its own row."""
+    slopes = _rounded(linear.slopes * _SLOPE_GRID, 1 << 17)
+    num_numbers = rows.numbers.shape[1]
+    bias = _rounded(linear.bias * _SLOPE_GRID * GRID, 1 << 29)
+    scores = bias + rows.numbers @ slopes[:num_numbers]
     for levels in rows.levels.T:
-        scores += GRID * slopes[count + levels]
+        scores += GRID * slopes[num_numbers + levels]
     return scores
 
 
-def _points(points: Array, rows: Rows) -> Array:
+def _grid_points(points: Array, rows: Rows) -> Array:
     """[m, p] points on the grid, within the range of the rows."""
-    steps, count = _whole(points * GRID, GRID * FARTHEST), rows.numbers.shape[-1]
-    return jnp.hstack([steps[:, :count], steps[:, count:].clip(0, GRID)])
+    steps = _rounded(points * GRID, GRID * FARTHEST)
+    num_numbers = rows.numbers.shape[-1]
+    return jnp.hstack([steps[:, :num_numbers], steps[:, num_numbers:].clip(0, GRID)])
 
 
 def _offsets(rows: Rows, centers: Array, clusters: Array) -> tuple[Array, Array]:
-    """Each row's numbers less its center's, and a whole number above its whole distance."""
-    count = rows.numbers.shape[1]
-    most = math.isqrt((1 << 30) // max(count, 1))  # So that the squares' sum can't overflow.
-    offsets = (rows.numbers - centers[clusters, :count]).clip(-most, most)
-    squares = jnp.square(offsets).sum(1) + jnp.square(centers[:, count:]).sum(1)[clusters]
+    """Each row's numbers less its center's, and a bound on its distance, categories included."""
+    num_numbers = rows.numbers.shape[1]
+    # Offsets are clipped so that the sum of their squares can't overflow.
+    most = math.isqrt((1 << 30) // max(num_numbers, 1))
+    offsets = (rows.numbers - centers[clusters, :num_numbers]).clip(-most, most)
+    # For a one-hot vector e and shares c, |e - c|² = |c|² + 1 - 2 c[level].
+    squared_shares = jnp.square(centers[:, num_numbers:]).sum(1)
+    squares = jnp.square(offsets).sum(1) + squared_shares[clusters]
     for levels in rows.levels.T:
-        squares += GRID * (GRID - 2 * centers[clusters, count + levels])
-    return offsets, _length(squares)
+        squares += GRID * (GRID - 2 * centers[clusters, num_numbers + levels])
+    return offsets, _norm_bound(squares)
 
 
-def _length(squares: Array) -> Array:
-    """Above the square root, however that is rounded."""
+def _norm_bound(squares: Array) -> Array:
+    """A whole number above the square root, however the root is rounded."""
     return jnp.sqrt(jnp.maximum(squares, 0)).astype(jnp.int32) + 2
 
 
-def _whole(values: Array, most: int) -> Array:
+def _rounded(values: Array, most: int) -> Array:
+    """The nearest int32 within ±most, where NaN is 0."""
     return jnp.rint(jnp.nan_to_num(values).clip(-most, most)).astype(jnp.int32)
