@@ -17,6 +17,7 @@ _SEEDS = flags.DEFINE_list("seeds", ["0", "1", "2"], "Each draws a split and the
 
 
 def main(config: ConfigDict, workdir: str, overwrite: bool) -> str:
+    """Runs the comparison, and returns its tables."""
     if not all(seed.isdecimal() for seed in _SEEDS.value):
         raise InputError(f"--seeds is {','.join(_SEEDS.value)}. Give whole numbers, such as 0,1,2.")
     return comparison.run(config, workdir, _METHODS.value, [*map(int, _SEEDS.value)], overwrite)

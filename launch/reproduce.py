@@ -16,6 +16,7 @@ _ONLY = flags.DEFINE_list("only", None, f"Some of {', '.join(runner.ITEMS)}.")
 
 
 def main(config: ConfigDict, workdir: str, overwrite: bool) -> str:
+    """Computes the runs that are missing, and returns the page of results."""
     results = runner.run(config, workdir, _ONLY.value, overwrite, runtime.cache_compiled_code)
     return pages.write(results, workdir)
 

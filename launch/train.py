@@ -13,6 +13,7 @@ from fairjax.report import tables
 
 
 def main(config: ConfigDict, workdir: str, overwrite: bool) -> str:
+    """Trains a model, and returns a table of its test scores."""
     return tables.scores({"test": training.run(config, workdir, overwrite)})
 
 

@@ -24,9 +24,9 @@ from fairjax.metrics import categories
 from fairjax.schema import containers
 from fairjax.schema.declared import Declared
 
-_PAPERS = (0.64, 0.16, 0.2)
-_HOLDOUT, _LEAST_ROWS = 0.25, 2000
-
+_PAPER_SHARES = (0.64, 0.16, 0.2)  # Of training, validation and test.
+_HOLDOUT = 0.25  # The share of a user's rows that is kept out by default.
+_LEAST_ROWS = 2000  # A smaller table keeps none out by default.
 
 # Every repetition splits the same rows, so these draws do not follow the experiment's seed.
 _SAMPLING_SEED = 0
@@ -43,42 +43,70 @@ class Splits(NamedTuple):
 def split(
     dataset: Dataset, seed: int, shares: tuple[float, ...] | None = None, fold: int = 0
 ) -> Splits:
-    """Splits at random, never parting rows of one origin. Parts are shuffled and lose origins.
+    """Splits a data set at random, and never parts rows of one origin.
 
-    The shares are by default the paper's. With one seed, folds 0 to 4 then test every row once.
+    Args:
+        dataset: The whole set.
+        seed: Draws the split.
+        shares: The shares of training, validation and test; by default the paper's.
+        fold: Moves the split along by this many test parts. With one seed and the paper's shares,
+            folds 0 to 4 test every row once.
+
+    Returns:
+        The three parts, shuffled and without their origins.
+
+    Raises:
+        InputError: If the shares are not three positive numbers that add up to 1.
     """
-    shares = shares or _PAPERS
+    shares = shares or _PAPER_SHARES
     if len(shares) != 3 or min(shares) <= 0 or not np.isclose(sum(shares), 1):
         raise InputError(f"The shares are {shares}. Give three above zero that add up to 1.")
     rng = np.random.default_rng(seed)
     origins = np.arange(len(dataset.x)) if dataset.origins is None else dataset.origins
     distinct, origin_of_row = np.unique(origins, return_inverse=True)
-    place = (rng.permutation(len(distinct)) + 0.5) / len(distinct)
-    part_of_row = np.digitize((place + fold * shares[2]) % 1, np.cumsum(shares[:2]))[origin_of_row]
+    # The origins are spread evenly around a circle, which each fold turns by one test part.
+    positions = (rng.permutation(len(distinct)) + 0.5) / len(distinct)
+    part_of_origin = np.digitize((positions + fold * shares[2]) % 1, np.cumsum(shares[:2]))
+    part_of_row = part_of_origin[origin_of_row]
     rows = (rng.permutation(np.flatnonzero(part_of_row == part)) for part in range(3))
     return Splits(*(dataset._replace(origins=None).take(part) for part in rows))
 
 
 def to_fit(groups: np.ndarray, share: float | None, seed: int) -> np.ndarray:
-    """[n] which rows of a user's to fit on. That share of each group is kept out, but never all."""
+    """Chooses which of a user's rows to fit on, and keeps the rest out to judge the fit.
+
+    Args:
+        groups: [n] each row's group, from 0.
+        share: The share of each group to keep out, though never its last row. By default a quarter,
+            or nothing in a table of under 2,000 rows.
+        seed: Draws the rows.
+
+    Returns:
+        [n] whether each row is fitted on. All are, if fewer than two groups would be kept out.
+    """
     if share is None:
         share = _HOLDOUT if len(groups) >= _LEAST_ROWS else 0
     sizes = np.bincount(groups)
-    held = np.minimum(np.round(share * sizes), sizes - 1)
-    if np.count_nonzero(held) < 2:
+    held_out = np.minimum(np.round(share * sizes), sizes - 1)
+    if np.count_nonzero(held_out) < 2:
         if share:
             note("Too few rows of a second group would be kept out to judge on, so all are fitted.")
         return np.ones(len(groups), bool)
     order = np.lexsort((np.random.default_rng(seed).permutation(len(groups)), groups))
-    return order.argsort() - (sizes.cumsum() - sizes)[groups] >= held[groups]
+    group_starts = sizes.cumsum() - sizes
+    rank_in_group = order.argsort() - group_starts[groups]
+    return rank_in_group >= held_out[groups]
 
 
 def default_config(name: Any) -> ConfigDict:
-    """Names the data, and how to change it.
+    """Makes the `data` section of a config, which names the data and how to change it.
 
     Args:
         name: One of our sets; a prepared TFDS set; the path of a table, an .npz or a folder of
             pictures; or a function that returns `(x, groups)` or `(x, groups, labels)`.
+
+    Returns:
+        A locked section, with the data left as it comes.
     """
     config = ConfigDict()
     config.name = name_of(name) if callable(name) else str(name)
@@ -103,10 +131,21 @@ def default_config(name: Any) -> ConfigDict:
 
 
 def load(config: ConfigDict) -> Splits:
-    """The three parts of the data set that an experiment's config names."""
+    """Loads, changes and splits the data set that an experiment's config names.
+
+    Args:
+        config: An experiment's config, with a `data` section and a `seed`.
+
+    Returns:
+        The training, validation and test parts.
+
+    Raises:
+        InputError: If the config names no data set, or its settings contradict each other.
+    """
     if "data" not in config:
         raise InputError("The config names no data set. Start from one such as mnist_usps.py.")
-    if (seed := split_seed(config)) < 0:
+    seed = split_seed(config)
+    if seed < 0:
         raise InputError(f"config.data.split_seed is {seed}. Give 0 or more.")
     if config.data.binary and config.get("k", 2) != 2:
         raise InputError(
@@ -115,7 +154,8 @@ def load(config: ConfigDict) -> Splits:
         )
     if jax.process_count() > 1:  # Hosts may share a cache, so the first fills it alone.
         hosts.on_first(lambda: len(whole(config.data).x))
-    shares, fold = config.data.get("shares"), config.data.get("fold", 0)
+    shares = config.data.get("shares")
+    fold = config.data.get("fold", 0)
     return split(change(whole(config.data), config.data), seed, shares, fold)
 
 
@@ -125,11 +165,20 @@ def split_seed(config: ConfigDict) -> int:
 
 
 def change(dataset: Dataset, config: ConfigDict) -> Dataset:
-    """Relabels, samples and blurs a loaded set as its config says."""
+    """Relabels, samples and blurs a loaded set.
+
+    Args:
+        dataset: From `whole`.
+        config: The `data` section.
+
+    Returns:
+        The changed set, which is the same for every seed of an experiment.
+    """
     if config.binary:
         dataset = with_binary_labels(dataset)
     if config.imbalance is not None:
-        imbalance, exclusive = config.imbalance, config.exclusive
+        imbalance = config.imbalance
+        exclusive = config.exclusive
         dataset = with_imbalance(dataset, imbalance, config.max_rows, _SAMPLING_SEED, exclusive)
     if config.max_rows is not None and config.max_rows < len(dataset.x):
         dataset = subsample(dataset, config.max_rows, _SAMPLING_SEED)
@@ -137,10 +186,21 @@ def change(dataset: Dataset, config: ConfigDict) -> Dataset:
 
 
 def whole(config: ConfigDict) -> Dataset:
-    """The data that a section names, as it comes."""
-    name, path = config.name, Path(config.name)
+    """Loads a data set as it comes, before any change or split.
+
+    Args:
+        config: The `data` section.
+
+    Returns:
+        The set from the section's function, or else the set or file of the section's name.
+
+    Raises:
+        InputError: If the data came from a function that this config no longer holds.
+    """
+    name = config.name
+    path = Path(config.name)
     if callable(config.get("load")):
-        return _of_user(user_files.UserData(*config.load()))
+        return _from_user_data(user_files.UserData(*config.load()))
     if config.get("load"):
         raise InputError(
             f"The data came from the function {name}. Use the config file that has it."
@@ -151,12 +211,13 @@ def whole(config: ConfigDict) -> Dataset:
         is_table = tables.is_table(path)
         columns = Declared(config.group, config.label or None) if is_table else Declared()
         declared = Declared(schema=config.schema) if config.get("schema") else columns
-        return _of_user(user_files.for_training(path, declared))
-    about = {field: config[field] for field in ("data_dir", "split", "image", "group", "label")}
-    return image_sets.load(name, **about, max_rows=None if config.imbalance else config.max_rows)
+        return _from_user_data(user_files.for_training(path, declared))
+    options = {field: config[field] for field in ("data_dir", "split", "image", "group", "label")}
+    return image_sets.load(name, **options, max_rows=None if config.imbalance else config.max_rows)
 
 
-def _of_user(rows: user_files.UserData) -> Dataset:
+def _from_user_data(rows: user_files.UserData) -> Dataset:
+    """Checks a user's rows, and makes a data set of them."""
     x, groups, labels = containers.aligned(x=rows.x, groups=rows.groups, labels=rows.labels)
     x = checked_inputs(x)
     names, codes = categories.encode_groups(groups, len(x))
@@ -171,5 +232,5 @@ def _of_user(rows: user_files.UserData) -> Dataset:
 
 
 def described(config: ConfigDict) -> dict[str, Any]:
-    """A section as plain JSON, with the name of any function."""
+    """Turns a `data` section into plain JSON, with a function's name in place of the function."""
     return config.to_dict() | {"load": config.get("load") and config.name}

@@ -51,7 +51,8 @@ def test_the_posters_half_needs_no_data_and_the_other_says_what_is_missing(tmp_p
 
 
 def test_workers_share_the_runs(tmp_path):
-    store, runs = Store(tmp_path, 2), [Run(dict, {"x": x}) for x in range(3)]
+    store = Store(tmp_path, 2)
+    runs = [Run(dict, {"x": x}) for x in range(3)]
     store.fill(runs, "")
     assert [store[run]["x"] for run in runs] == [0, 1, 2]
 

@@ -25,13 +25,16 @@ ITEMS = (*fair_runs.ITEMS, *tree_runs.ITEMS)
 
 
 def default_config(datasets: Mapping[str, ConfigDict]) -> ConfigDict:
-    """The protocol of both papers.
+    """Makes the config of a reproduction, with the protocol of both papers.
 
     Args:
         datasets: Configs as for `launch/train.py`, under "mnist_usps", "reversed_mnist",
             "office31", "mtfl", "figure2", "additions" and "additions_usps". Their k, steps, batch
             size, width, image size and backbone's settings hold for every method, and any other
             change for the default recipe. Photographs get ResNet-50 unless `features` is set.
+
+    Returns:
+        A locked config for `run`.
     """
     config = ConfigDict()
     config.workers = placeholder(int)  # Processes. One for each core, or one with an accelerator.
@@ -72,9 +75,7 @@ def run(
     overwrite: bool = False,
     set_up: Callable[[], None] | None = None,
 ) -> dict[str, Any]:
-    """Computes the runs that `workdir` lacks, and returns the content of its results.json.
-
-    That holds every item whose runs are there, including those of earlier calls.
+    """Computes the runs that `workdir` lacks, and gathers the results.
 
     Args:
         config: From `default_config`.
@@ -82,11 +83,19 @@ def run(
         only: Some of `ITEMS`; all by default.
         overwrite: Forget the finished runs first.
         set_up: What a worker process calls before each run.
+
+    Returns:
+        The content of results.json. It holds every item whose runs are in `workdir`, including
+        the items of earlier calls.
+
+    Raises:
+        InputError: If the config or an item's name is wrong, or data or weights are missing.
     """
     items = list(dict.fromkeys(only or ITEMS))
     _check(config, items)
     is_on_cpu = jax.default_backend() == "cpu"
-    workers = config.workers or (min(joblib.cpu_count(), 8) if is_on_cpu else 1)  # 3 GB each.
+    # A worker needs 3 GB, which is why there are eight at most.
+    workers = config.workers or (min(joblib.cpu_count(), 8) if is_on_cpu else 1)
     store = Store(Path(workdir) / "cells", workers, set_up, fair_runs.usual_arguments())
     plan = fair_runs.Plan(config, store)
     with workdirs.holding(Path(workdir), ("cells", *pages.FILES)):
@@ -99,24 +108,28 @@ def run(
 def _fill(
     config: ConfigDict, items: Sequence[str], plan: fair_runs.Plan, store: Store
 ) -> dict[str, Any]:
+    """Computes the runs that hyperparameters are picked from, and then the runs that use them."""
     hosts.announce()
 
     trees = {item: tree_runs.runs(item, config.trees) for item in tree_runs.ITEMS}
-    tables = [item for item in items if item in fair_runs.ITEMS]
-    first = [*map(plan.first_round, tables), *(trees[item] for item in items if item in trees)]
-    store.fill(itertools.chain(*first), "round 1 of 2")
-    store.fill(itertools.chain(*map(plan.second_round, tables)), "round 2 of 2")
+    fair_items = [item for item in items if item in fair_runs.ITEMS]
+    first_round = [
+        *map(plan.first_round, fair_items),
+        *(trees[item] for item in items if item in trees),
+    ]
+    store.fill(itertools.chain(*first_round), "round 1 of 2")
+    store.fill(itertools.chain(*map(plan.second_round, fair_items)), "round 2 of 2")
 
     results: dict[str, Any] = {}
-    used: list[Run] = []
+    used_runs: list[Run] = []
     for item in filter(plan.can_be_shown, fair_runs.ITEMS):
         results[item] = plan.gather(item)
-        used += filter(store.__contains__, [*plan.first_round(item), *plan.second_round(item)])
+        used_runs += filter(store.__contains__, [*plan.first_round(item), *plan.second_round(item)])
     for item, runs in trees.items():
         if all(run in store for run in runs):
             results[item] = [store[run] for run in runs]
-            used += runs
-    seconds = {store.name(run): store[run]["seconds"] for run in used}
+            used_runs += runs
+    seconds = {store.name(run): store[run]["seconds"] for run in used_runs}
     return storage.header("reproduction") | {
         "versions": {"python": platform.python_version(), "jax": jax.__version__},
         "device": jax.default_backend(),
@@ -127,7 +140,7 @@ def _fill(
 
 
 def read_results(path: storage.PathLike) -> dict[str, Any]:
-    """The content of a results.json."""
+    """Reads a results.json, and updates an older format."""
     return storage.read_document(Path(path), "reproduction")
 
 

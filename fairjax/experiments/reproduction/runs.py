@@ -36,12 +36,18 @@ class Store:
         set_up: Callable[[], None] | None = None,
         usual: Mapping[str, Any] | None = None,
     ) -> None:
-        """One worker computes in this process. `set_up` is called before each run.
+        """Opens a store, whose folder need not exist yet.
 
-        An argument that has its `usual` value is as good as absent, so a run that was stored
-        before a setting existed is still found.
+        Args:
+            folder: Holds the results.
+            workers: How many processes compute runs. A single worker computes in this process.
+            set_up: Called before each run, in the process that computes it.
+            usual: The arguments' usual values. An argument with its usual value counts as absent,
+                so a run that was stored before a setting existed is still found.
         """
-        self._folder, self._workers, self._set_up = folder, workers, set_up
+        self._folder = folder
+        self._workers = workers
+        self._set_up = set_up
         self._usual = _flat(usual or {})
 
     def __contains__(self, run: Run) -> bool:
@@ -51,35 +57,44 @@ class Store:
         return storage.read_document(self._path(run), "cell")["result"]
 
     def name(self, run: Run) -> str:
-        """Changes with any argument, so that a changed setting never meets an old result."""
+        """Names a run by a hash of its arguments, so no changed setting meets an old result."""
         return self._name(run.function.__name__, run.arguments)
 
     def _name(self, function: str, arguments: Mapping[str, Any]) -> str:
-        given = _flat(arguments).items()
-        unusual = {name: value for name, value in given if (name, value) not in self._usual.items()}
+        usual = self._usual.items()
+        unusual = dict(setting for setting in _flat(arguments).items() if setting not in usual)
         digest = hashlib.sha256(json.dumps(unusual, sort_keys=True).encode()).hexdigest()
         return f"{function}-{digest[:16]}"
 
     @functools.cached_property
     def _stored(self) -> dict[str, Path]:
         """The files, by the names that their runs have today."""
-        found = {}
+        paths = {}
         for path in sorted(self._folder.glob("[!.]*-*.json")):
             arguments = storage.read_document(path, "cell")["arguments"]
-            found[self._name(path.stem.rpartition("-")[0], arguments)] = path
-        return found
+            paths[self._name(path.stem.rpartition("-")[0], arguments)] = path
+        return paths
 
     def _path(self, run: Run) -> Path:
         name = self.name(run)
         return self._stored.get(name, self._folder / f"{name}.json")
 
     def fill(self, runs: Iterable[Run], description: str) -> None:
-        """Computes those of the runs that have no result yet."""
+        """Computes and stores the runs that have no result yet.
+
+        Args:
+            runs: The runs that are wanted. A run that repeats is computed once.
+            description: The label of the progress bar.
+
+        Raises:
+            FairjaxError: If a worker was killed. Finished runs are kept.
+        """
         distinct = {self.name(run): run for run in runs}.values()
         pending = [(run, self._path(run)) for run in distinct if run not in self]
         if not pending:
             return
-        workers, done = min(self._workers, len(pending)), len(distinct) - len(pending)
+        workers = min(self._workers, len(pending))
+        done = len(distinct) - len(pending)
         jobs = (joblib.delayed(_compute)(*job, self._set_up) for job in pending)
         finished = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)(jobs)
         try:
@@ -92,6 +107,7 @@ class Store:
 
 
 def _flat(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments as JSON would give them back, with dotted names for nested ones."""
     return traverse_util.flatten_dict(json.loads(json.dumps(arguments)), sep=".")
 
 
@@ -103,5 +119,5 @@ def _compute(run: Run, path: Path, set_up: Callable[[], None] | None) -> None:
     result = run.function(**run.arguments)
     result["seconds"] = time.perf_counter() - start
     content = {"arguments": run.arguments, "result": result}
-    with folders.staged_file(path) as part:
-        storage.write_json(part, storage.header("cell") | content)
+    with folders.staged_file(path) as staged:
+        storage.write_json(staged, storage.header("cell") | content)

@@ -65,19 +65,26 @@ _HIGHER_IS_BETTER = ("accuracy", "nmi", "balance")
 
 
 def row_name(row: str) -> str:
-    """What a reader calls a row such as "paper - Sinkhorn"."""
+    """Spells out the key of a row, such as "paper - Sinkhorn", for a reader."""
     method, _, missing = row.removesuffix(fair_runs.TEN).partition(" - ")
     name = f"{_METHODS[method]}, no {missing}" if missing else _METHODS[method]
     return name + fair_runs.TEN if fair_runs.TEN in row else name
 
 
 def graph_name(name: str) -> str:
-    """What a reader calls one of the poster's graphs."""
+    """Spells out the name of one of the poster's graphs for a reader."""
     return name.upper() if name.endswith("sbm") else name.replace("_r", ", r").replace("_", " ")
 
 
 def by_imbalance(item: dict[str, Any]) -> tuple[list[float], dict[str, list[Any]]]:
-    """Figure 2's imbalances, and each method's [imbalances, repetitions] scores."""
+    """Regroups the rows of Figure 2 by method.
+
+    Args:
+        item: The figure's part of a results file, whose rows are named "METHOD @ IMBALANCE".
+
+    Returns:
+        The imbalances, and each method's [imbalances, repetitions] scores.
+    """
     imbalances: dict[float, None] = {}
     methods: dict[str, list[Any]] = {}
     for row, runs in item["rows"].items():
@@ -85,8 +92,8 @@ def by_imbalance(item: dict[str, Any]) -> tuple[list[float], dict[str, list[Any]
         imbalances[float(imbalance)] = None
         methods.setdefault(method, []).append(runs)
     # A baseline whose runs were cut short is left out.
-    whole = {method: runs for method, runs in methods.items() if len(runs) == len(imbalances)}
-    return list(imbalances), whole
+    complete = {method: runs for method, runs in methods.items() if len(runs) == len(imbalances)}
+    return list(imbalances), complete
 
 
 def cost_ratios(graph: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -98,27 +105,44 @@ def cost_ratios(graph: dict[str, Any]) -> dict[str, np.ndarray]:
 def private_errors(
     sizes: list[dict[str, Any]],
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-    """The lower bound's sizes and epsilons, and each private method's errors over both, by draw."""
+    """Gathers the private methods' errors in the experiment on the lower bound.
+
+    Args:
+        sizes: That experiment's part of a results file, with one result for each size of graph.
+
+    Returns:
+        [sizes] numbers of nodes, [epsilons] values of ε, and each method's [sizes, epsilons, draws]
+        additive errors.
+    """
     methods = [method for method in sizes[0]["errors"] if method != NO_PRIVACY]
     errors = {method: np.array([size["errors"][method] for size in sizes]) for method in methods}
     return np.array([size["nodes"] for size in sizes]), np.array(sizes[0]["epsilons"]), errors
 
 
-_QUALITY, _FAIRNESS = tuple(HEADINGS)[:2], tuple(HEADINGS)[2:]
+_QUALITY = tuple(HEADINGS)[:2]
+_FAIRNESS = tuple(HEADINGS)[2:]
 
 
 def markdown(name: str, item: Any) -> str:
-    """An item's table, and under it any hyperparameters that were picked."""
+    """Makes an item's table, and says under it which hyperparameters were picked.
+
+    Args:
+        name: The item, such as "table1".
+        item: The item's part of a results file.
+
+    Returns:
+        Markdown text.
+    """
     if name in fair_runs.ITEMS:
         table = _imbalances(item) if name in fair_runs.FIGURES else _scores(name, item)
         has_picks = name not in ("table7", "table9", *fair_runs.OWN_ABLATIONS)
-        return f"{table}\n\n{_picks(item)}" if has_picks else table
+        return f"{table}\n\n{_picked_settings(item)}" if has_picks else table
     by_name = {"scaling": _times, "lower_bound": _growth, "arv": _cuts}
     return by_name.get(name, _costs)(item)
 
 
 def budget(results: dict[str, Any]) -> str:
-    """What the results took."""
+    """Says how many runs the results took, for how long, and on what."""
     return (
         f"{results['cells']} runs took {results['seconds'] / 60:.0f} minutes when their times are "
         f"added up ({results['device'].upper()}, Python {results['versions']['python']}, JAX "
@@ -127,7 +151,15 @@ def budget(results: dict[str, Any]) -> str:
 
 
 def published(table: str, row: str) -> dict[str, float]:
-    """The means that the paper prints for a row, if any. Both our recipes stand beside its own."""
+    """Looks up the means that the paper prints for a row.
+
+    Args:
+        table: The item, such as "table1".
+        row: The row's key. Both of our recipes stand beside the paper's method.
+
+    Returns:
+        Each printed metric's mean; empty if the paper has no such row.
+    """
     name, dash, term = row.partition(" - ")
     key = table, ("ours" if name in fair_runs.RECIPES else name) + dash + term
     printed = pd.read_csv(Path(__file__).with_name("published.csv"), index_col=[0, 1])
@@ -140,31 +172,36 @@ def _scores(name: str, item: dict[str, Any]) -> str:
         shown = _QUALITY if name in ("table7", "table9") else _FAIRNESS
     rows = []
     for row, runs in item["rows"].items():
-        theirs = published(name, row)
-        rows.append([row_name(row), *(_entry(runs, m, theirs.get(m)) for m in shown)])
+        printed = published(name, row)
+        rows.append(
+            [row_name(row), *(_cell(runs, metric, printed.get(metric)) for metric in shown)]
+        )
     return tables.markdown(["method", *(HEADINGS[metric] for metric in shown)], rows)
 
 
-def _entry(runs: Sequence[dict[str, Any] | None], metric: str, theirs: float | None = None) -> str:
+def _cell(runs: Sequence[dict[str, Any] | None], metric: str, printed: float | None = None) -> str:
+    """A metric's mean and spread over the runs, beside the figure that the paper prints."""
     values = [run[metric] for run in runs if run and run[metric] is not None]
     if not values:
         return "-" if all(runs) else "diverged"
     text = comparison.entry([run and run[metric] for run in runs])
     text = f"{np.mean(values):.1f}" if metric == "empty_cells" else text
-    if theirs is None:
+    if printed is None:
         return text
     digits = 3 if metric in _QUALITY else 2  # Compared as finely as the paper prints.
-    lead = round(float(np.mean(values)), digits) - round(theirs, digits)
-    worse = lead < 0 if metric in _HIGHER_IS_BETTER else lead > 0
-    return f"{text} ({theirs:.{digits}f}){' ▼' * worse}"
+    difference = round(float(np.mean(values)), digits) - round(printed, digits)
+    is_worse = difference < 0 if metric in _HIGHER_IS_BETTER else difference > 0
+    return f"{text} ({printed:.{digits}f}){' ▼' if is_worse else ''}"
 
 
-def _picks(item: dict[str, Any]) -> str:
+def _picked_settings(item: dict[str, Any]) -> str:
     sentences = []
     for recipe, picked in item["picked"].items():
         settings = ", ".join(f"`{name}={value:g}`" for name, value in picked.items())
-        flaws = next(c["flaws"] for c in item["candidates"][recipe] if picked.items() <= c.items())
-        unsound = f", and is {' and '.join(flaws)} on the validation split" * bool(flaws)
+        candidates = item["candidates"][recipe]
+        winner = next(candidate for candidate in candidates if picked.items() <= candidate.items())
+        flaws = " and ".join(winner["flaws"])
+        unsound = f", and is {flaws} on the validation split" if flaws else ""
         sentences.append(f"The {recipe} recipe has {settings or 'its defaults'}{unsound}.")
     return " ".join(sentences).replace("paper recipe", "paper's recipe")
 
@@ -174,17 +211,23 @@ def _imbalances(item: dict[str, Any]) -> str:
     parts = []
     for metric in ("equalized_odds", "accuracy"):
         header = [HEADINGS[metric], *(f"imbalance {imbalance:g}" for imbalance in imbalances)]
-        rows = [[row_name(m), *(_entry(runs, metric) for runs in methods[m])] for m in methods]
+        rows = [
+            [row_name(method), *(_cell(runs, metric) for runs in methods[method])]
+            for method in methods
+        ]
         parts.append(tables.markdown(header, rows))
     return "\n\n".join(parts)
 
 
 def _costs(graphs: list[dict[str, Any]]) -> str:
+    """The table of each method's relative cost, at the least ε and at the ε nearest 1."""
     epsilons = graphs[0]["epsilons"]
     shown = sorted({int(np.argmin(epsilons)), int(np.abs(np.log(epsilons)).argmin())})
     rows = []
     for graph, index in itertools.product(graphs, shown):
-        ratios = (tables.mean_and_spread(own[index]) for own in cost_ratios(graph).values())
+        ratios = (
+            tables.mean_and_spread(by_epsilon[index]) for by_epsilon in cost_ratios(graph).values()
+        )
         rows.append([graph_name(graph["graph"]), f"{epsilons[index]:g}", *ratios])
     return tables.markdown(["cost / cost without privacy", "ε", *graphs[0]["costs"]], rows)
 
@@ -194,15 +237,21 @@ def _times(sizes: list[dict[str, Any]]) -> str:
     for size in sizes:
         medians = (f"{np.median(times):.2f}" for times in size["times"].values())
         rows.append([f"{size['nodes']:,}", f"{size['edges']:,}", *medians])
-    return tables.markdown(["nodes", "edges", *(f"{m}, s" for m in sizes[0]["times"])], rows)
+    return tables.markdown(
+        ["nodes", "edges", *(f"{method}, s" for method in sizes[0]["times"])], rows
+    )
 
 
 def _growth(sizes: list[dict[str, Any]]) -> str:
+    """The table of how each method's error grows, by a log-log fit against n and 1/ε."""
     nodes, epsilons, errors = private_errors(sizes)
     exact = np.array([size["errors"][NO_PRIVACY] for size in sizes])
-    n, inverse = np.meshgrid(nodes, 1 / epsilons, indexing="ij")
-    design = np.stack([np.log(n), np.log(inverse), np.ones(n.shape)], axis=-1).reshape(-1, 3)
-    largest, rows = nodes.argmax(), []
+    n, inverse_epsilon = np.meshgrid(nodes, 1 / epsilons, indexing="ij")
+    design = np.stack([np.log(n), np.log(inverse_epsilon), np.ones(n.shape)], axis=-1).reshape(
+        -1, 3
+    )
+    largest = nodes.argmax()
+    rows = []
     for method, values in (errors | {NO_PRIVACY: exact}).items():
         powers = ["-", "-"]
         if method != NO_PRIVACY:
@@ -216,7 +265,11 @@ def _growth(sizes: list[dict[str, Any]]) -> str:
 
 def _cuts(graphs: list[dict[str, Any]]) -> str:
     rows = [
-        [g["graph"], str(g["nodes"]), *map(tables.mean_and_spread, g["ratios"].values())]
-        for g in graphs
+        [
+            graph["graph"],
+            str(graph["nodes"]),
+            *map(tables.mean_and_spread, graph["ratios"].values()),
+        ]
+        for graph in graphs
     ]
     return tables.markdown(["sparsity / bound", "nodes", *graphs[0]["ratios"]], rows)
