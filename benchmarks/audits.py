@@ -26,12 +26,12 @@ class Population(NamedTuple):
     """Clusters that differ in size and confidence, and groups that differ only by `gap`.
 
     Attributes:
-        rows: In a sample.
-        k: Clusters, and classes.
-        shares: Of the groups.
+        rows: The number of rows in a sample.
+        k: The number of clusters, and of classes.
+        shares: Each group's share of the rows.
         gap: How much less confident the last group is. It also lands in cluster 0 more often.
         mistakes: The share of rows whose cluster is drawn without regard to their class.
-        strays: The rows of one more group.
+        strays: The number of rows that form one more, tiny group.
     """
 
     rows: int
@@ -42,8 +42,9 @@ class Population(NamedTuple):
     strays: int = 0
 
     def sample(self, seed: int) -> dict[str, Any]:
-        """The arguments of `metrics.examine`."""
-        rng, n = np.random.default_rng(seed), self.rows
+        """Draws one sample, as the arguments of `metrics.examine`."""
+        rng = np.random.default_rng(seed)
+        n = self.rows
         groups = rng.choice(len(self.shares), n, p=self.shares)
         sizes = np.linspace(2, 1, self.k) / (1.5 * self.k)
         labels, others = rng.choice(self.k, (2, n), p=sizes)
@@ -61,25 +62,26 @@ class Population(NamedTuple):
         }
 
     def truth(self) -> dict[str, Any]:
-        """Each metric, as if there were no end of rows."""
-        found = metrics.audit(
+        """Each metric's value in the population: exact, or from a far larger sample."""
+        scores = metrics.audit(
             **self._replace(rows=200 * self.rows + 400_000, strays=0).sample(10**6)
         )
-        return found | ({} if self.gap else _NO_GAP) | ({"nmi": 0.0} if self.mistakes == 1 else {})
+        return scores | ({} if self.gap else _NO_GAP) | ({"nmi": 0.0} if self.mistakes == 1 else {})
 
 
-_TWO, _FOUR = (0.7, 0.3), (0.4, 0.3, 0.2, 0.1)
+_TWO_GROUPS = (0.7, 0.3)
+_FOUR_GROUPS = (0.4, 0.3, 0.2, 0.1)
 POPULATIONS = {
-    "no gap; 300 rows, 3 clusters, 2 groups": Population(300, 3, _TWO),
-    "no gap; 2,000 rows, 6 clusters, 4 groups": Population(2000, 6, _FOUR),
+    "no gap; 300 rows, 3 clusters, 2 groups": Population(300, 3, _TWO_GROUPS),
+    "no gap; 2,000 rows, 6 clusters, 4 groups": Population(2000, 6, _FOUR_GROUPS),
     "no gap; 10,000 rows, 12 clusters, 8 groups": Population(10_000, 12, (0.125,) * 8),
-    "no gap; few mistakes": Population(1000, 4, _TWO, mistakes=0.02),
-    "no gap; labels unrelated to clusters": Population(1000, 4, _TWO, mistakes=1),
-    "no gap; a third group of two": Population(1000, 4, _TWO, strays=2),
-    "small gap; 2,000 rows, 6 clusters, 4 groups": Population(2000, 6, _FOUR, 0.02),
-    "gap; 1,000 rows, 4 clusters, 2 groups": Population(1000, 4, _TWO, 0.03),
-    "the same, with a third group of two": Population(1000, 4, _TWO, 0.03, strays=2),
-    "large gap; 2,000 rows, 6 clusters, 4 groups": Population(2000, 6, _FOUR, 0.15),
+    "no gap; few mistakes": Population(1000, 4, _TWO_GROUPS, mistakes=0.02),
+    "no gap; labels unrelated to clusters": Population(1000, 4, _TWO_GROUPS, mistakes=1),
+    "no gap; a third group of two": Population(1000, 4, _TWO_GROUPS, strays=2),
+    "small gap; 2,000 rows, 6 clusters, 4 groups": Population(2000, 6, _FOUR_GROUPS, 0.02),
+    "gap; 1,000 rows, 4 clusters, 2 groups": Population(1000, 4, _TWO_GROUPS, 0.03),
+    "the same, with a third group of two": Population(1000, 4, _TWO_GROUPS, 0.03, strays=2),
+    "large gap; 2,000 rows, 6 clusters, 4 groups": Population(2000, 6, _FOUR_GROUPS, 0.15),
 }
 
 
@@ -87,15 +89,19 @@ def simulate(population: Population, runs: int) -> tuple[dict[str, float], list[
     """How often each interval covers the truth, and how often each verdict finds a gap."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = [metrics.examine(**population.sample(seed), seed=seed) for seed in range(runs)]
-    truth, covered = population.truth(), {}
-    for name in found[0]["intervals"]:
-        low, high = np.transpose([own["intervals"][name] for own in found])
+        audits = [metrics.examine(**population.sample(seed), seed=seed) for seed in range(runs)]
+    truth = population.truth()
+    covered = {}
+    for name in audits[0]["intervals"]:
+        low, high = np.transpose([audit["intervals"][name] for audit in audits])
         covered[name] = float(np.mean((low <= truth[name]) & (truth[name] <= high)))
     alarms = [
-        [own["four_fifths"] == "fail"]
-        + [check(own).grade in ("small", "large") for check in (verdict.confidence, verdict.errors)]
-        for own in found
+        [audit["four_fifths"] == "fail"]
+        + [
+            check(audit).grade in ("small", "large")
+            for check in (verdict.confidence, verdict.errors)
+        ]
+        for audit in audits
     ]
     return covered, np.mean(alarms, axis=0).tolist()
 
@@ -106,21 +112,26 @@ def verdict_shares(rows: int, ratio: float, k: int, groups: int, runs: int) -> d
     The last group gets into the first cluster at `ratio` times the others' rate, and the rest of
     it is spread evenly. With two clusters, the first is the selected one.
     """
-    rng, chances = np.random.default_rng(0), np.full((groups, k), 1 / k)
+    rng = np.random.default_rng(0)
+    chances = np.full((groups, k), 1 / k)
     chances[-1] = [ratio / k, *[(1 - ratio / k) / (k - 1)] * (k - 1)]
     selected = np.arange(k) < (1 if k == 2 else k)
     samples = (rng.multinomial(rows, chances).T for _ in range(runs))
     nobody = shares.Counts(*[np.tile([1, 0], (k, 1))] * 3)
-    found = [rule.judge(shares.Counts(c, c, c), selected, nobody, 0.8).verdict for c in samples]
-    return {name: found.count(name) / runs for name in ("pass", "unclear", "fail")}
+    verdicts = [
+        rule.judge(shares.Counts(counts, counts, counts), selected, nobody, 0.8).verdict
+        for counts in samples
+    ]
+    return {name: verdicts.count(name) / runs for name in ("pass", "unclear", "fail")}
 
 
 def _rule_table(runs: int) -> str:
-    lines, ratios = [], (0.5, 0.7, 0.9, 1.0)
+    lines = []
+    ratios = (0.5, 0.7, 0.9, 1.0)
     for k, groups in ((2, 2), (5, 2), (5, 6)):
         for rows in (20, 50, 200, 1000, 5000):
-            found = (verdict_shares(rows, ratio, k, groups, runs) for ratio in ratios)
-            cells = (f"{own['pass']:.1%} / {own['fail']:.1%}" for own in found)
+            by_ratio = (verdict_shares(rows, ratio, k, groups, runs) for ratio in ratios)
+            cells = (f"{rates['pass']:.1%} / {rates['fail']:.1%}" for rates in by_ratio)
             lines.append([str(k), str(groups), f"{rows:,}", *cells])
     header = ["clusters", "groups", "rows a group", *(f"ratio {ratio:g}" for ratio in ratios)]
     return tables.markdown(header, lines)

@@ -35,37 +35,53 @@ class Case(NamedTuple):
     held_out: bool = True
 
 
-_FIVE, _THREE = census.ADULT_NUMBERS, ["age", "balance", "duration"]
-_WITH, _NETWORKS = {"use_group": True}, {"rule": "networks"}
+_ADULT_NUMBERS = census.ADULT_NUMBERS
+_BANK_NUMBERS = ["age", "balance", "duration"]
+_WITH_GROUP = {"use_group": True}
+_NETWORKS = {"rule": "networks"}
 CASES = {
     "Adult, all columns": Case("Adult", "sex", None, {}),
-    "Adult, five columns": Case("Adult", "sex", _FIVE, {}),
+    "Adult, five columns": Case("Adult", "sex", _ADULT_NUMBERS, {}),
     "Credit": Case("Credit", "SEX", None, {}),
     "Adult by sex and by white or not, separately": Case(
         "Adult", "sex,white", None, {"separately": True}
     ),
     "Adult, all columns, networks": Case("Adult", "sex", None, _NETWORKS),
     "Credit, networks": Case("Credit", "SEX", None, _NETWORKS),
-    "Adult, five columns, with the group": Case("Adult", "sex", _FIVE, _WITH),
+    "Adult, five columns, with the group": Case("Adult", "sex", _ADULT_NUMBERS, _WITH_GROUP),
     "Adult, five columns, with, k = 10, ratio 0.98, fitted rows": Case(
-        "Adult", "sex", _FIVE, _WITH | {"k": 10, "min_ratio": 0.98}, held_out=False
+        "Adult", "sex", _ADULT_NUMBERS, _WITH_GROUP | {"k": 10, "min_ratio": 0.98}, held_out=False
     ),
-    "Bank by marital status, three columns, with the group": Case("Bank", "marital", _THREE, _WITH),
+    "Bank by marital status, three columns, with the group": Case(
+        "Bank", "marital", _BANK_NUMBERS, _WITH_GROUP
+    ),
     "Bank by marital status, all columns": Case("Bank", "marital", None, {}),
-    "Adult by race, all columns, with the group": Case("Adult", "race", None, _WITH),
+    "Adult by race, all columns, with the group": Case("Adult", "race", None, _WITH_GROUP),
     "Adult by race, all columns": Case("Adult", "race", None, {}),
 }
 
 
 def run(case: Case, seed: int) -> list[float]:
-    """K-means's ratio, ours, our relative cost, and whether the rule passes, or fails."""
+    """Fits one case on one split.
+
+    Args:
+        case: The table and the settings.
+        seed: Draws the split and the fits.
+
+    Returns:
+        K-means's selection ratio, ours, our cost over k-means's, whether the four-fifths rule
+        passes, and whether it fails.
+    """
     table = census.read(case.table)
-    if "white" in (names := case.sensitive.split(",")):
+    names = case.sensitive.split(",")
+    if "white" in names:
         table["white"] = table.pop("race") == "White"
-    groups, x = table[names], table.drop(columns=names)
+    groups = table[names]
+    x = table.drop(columns=names)
     x = x[case.columns or x.columns]
     train = census.half(len(x), seed) if case.held_out else np.ones(len(x), bool)
-    test, points = ~train if case.held_out else train, census.encoded(x)
+    test = ~train if case.held_out else train
+    points = census.encoded(x)
 
     config = {"k": 5, "fairness": "balance", "keep_ids": True, **case.changes}
     model = fair.fit(jax.random.key(seed), x[train], groups[train], config)
@@ -73,31 +89,32 @@ def run(case: Case, seed: int) -> list[float]:
     plain = (
         KMeans(config["k"], n_init=10, random_state=seed).fit(points[train]).predict(points[test])
     )
-    theirs, found = (
-        separately(functools.partial(metrics.examine, c), groups[test]) for c in (plain, ours)
+    plain_audit, our_audit = (
+        separately(functools.partial(metrics.examine, clusters), groups[test])
+        for clusters in (plain, ours)
     )
     cost = census.cost(points[test], ours) / census.cost(points[test], plain)
     return [
-        theirs["selection_ratio"],
-        found["selection_ratio"],
+        plain_audit["selection_ratio"],
+        our_audit["selection_ratio"],
         cost,
-        *(found["four_fifths"] == verdict for verdict in ("pass", "fail")),
+        *(our_audit["four_fifths"] == verdict for verdict in ("pass", "fail")),
     ]
 
 
 def main(_: list[str]) -> None:
-    rows, seeds = [], range(_FIRST.value, _FIRST.value + _SPLITS.value)
+    rows = []
+    seeds = range(_FIRST.value, _FIRST.value + _SPLITS.value)
     runtime.cache_compiled_code()
     for name, case in CASES.items():
         if any(part in name for part in _ONLY.value):
             with runtime.plain_messages():
                 plain, ratios, costs, *verdicts = np.transpose([run(case, seed) for seed in seeds])
-            first = (
-                ", ".join(f"{v:.{d}f}" for v in own[:3]) for own, d in ((ratios, 2), (costs, 3))
-            )
-            counts = (f"{np.sum(own):.0f} of {len(seeds)}" for own in verdicts)
-            means = (tables.mean_and_spread(own, d) for own, d in ((ratios, 2), (costs, 3)))
-            rows.append([name, f"{plain.mean():.2f}", *first, *means, *counts])
+            first_ratios = ", ".join(f"{ratio:.2f}" for ratio in ratios[:3])
+            first_costs = ", ".join(f"{cost:.3f}" for cost in costs[:3])
+            means = tables.mean_and_spread(ratios, 2), tables.mean_and_spread(costs, 3)
+            counts = (f"{np.sum(outcomes):.0f} of {len(seeds)}" for outcomes in verdicts)
+            rows.append([name, f"{plain.mean():.2f}", first_ratios, first_costs, *means, *counts])
     header = ["", "k-means's ratio", "ratios, first three", "their costs", "ratio", "cost"]
     print(tables.markdown([*header, "Pass", "Fail"], rows))
 

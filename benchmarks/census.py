@@ -28,7 +28,7 @@ _FILES = {
 
 
 def read(name: str) -> pd.DataFrame:
-    """The columns that describe a person."""
+    """Reads the columns of "Adult", "Credit" or "Bank" that describe a person."""
     file, separator, unused = _FILES[name]
     path = Path(os.environ.get("FAIRJAX_RAW_DIR", ""), "tables", file)
     if not path.is_file():
@@ -37,12 +37,12 @@ def read(name: str) -> pd.DataFrame:
 
 
 def half(rows: int, seed: int) -> np.ndarray:
-    """[rows] which to fit on."""
+    """Draws a [rows] mask of the half to fit on."""
     return np.random.default_rng(seed).permutation(rows) < rows // 2
 
 
 def encoded(x: pd.DataFrame) -> pd.DataFrame:
-    """Numbers as z-scores, and categories one-hot."""
+    """Encodes numbers as z-scores, and categories one-hot."""
     numbers = x.select_dtypes("number")
     return pd.get_dummies(x.assign(**(numbers - numbers.mean()) / numbers.std()), dtype=float)
 

@@ -1,4 +1,4 @@
-"""For `speed`: whole processes, start-up included, beside other processes."""
+"""The measures of `speed` that time whole processes, start-up included."""
 
 import functools
 import subprocess
@@ -12,8 +12,10 @@ from benchmarks import census
 from benchmarks.timing import Comparison, run_python
 
 ROOT = Path(__file__).parents[1]
-FIRST_RELEASE, LAST_RELEASE = "35ab765", "b584b7b"
-TRIALS, TRIAL_STEPS = 16, 100
+FIRST_RELEASE = "35ab765"
+LAST_RELEASE = "b584b7b"
+TRIALS = 16
+TRIAL_STEPS = 100
 
 _PLAIN = "pandas, and k-means with 10 starts"
 _SWEEP_CONFIG = f"""
@@ -27,48 +29,52 @@ def get_config():
 
 
 def run_command(source: Path, cache: str, *arguments: str) -> float:
-    """Seconds of the command, from the code in `source` and not from the working directory."""
+    """Times a fairjax command from the code in `source`, and not in the working directory."""
     variables = {"PYTHONPATH": str(source), "FAIRJAX_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
     return run_python("-P", "-m", "fairjax.cli", *arguments, **variables).seconds
 
 
 def unpack(release: str, folder: str) -> None:
-    """A release's package. This needs the clone's history."""
+    """Extracts a release's package into a folder. This needs the clone's history."""
     archive = subprocess.check_output(["git", "archive", release, "fairjax"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 
 def in_turns(name: str, peer: str, *sides: Callable[[], float], turns: int) -> Comparison:
-    """The medians, after a first turn that compiles."""
+    """Compares the median times of our side and the peer's, after a first turn that compiles."""
     first, *later = ([side() for side in sides] for _ in range(1 + turns))
-    ours, theirs = np.median(later, axis=0)
-    return Comparison(name, peer, ours, theirs, first[0] - ours)
+    our_seconds, peer_seconds = np.median(later, axis=0)
+    return Comparison(name, peer, our_seconds, peer_seconds, first[0] - our_seconds)
 
 
 def first_runs() -> Iterator[Comparison]:
-    """Every run starts with an empty cache."""
+    """Times the README's example and the demo, each time with an empty cache."""
     people = f"{ROOT}/examples/people.csv"
     with tempfile.TemporaryDirectory() as folder:
 
         def cold(source: Path, *arguments: str) -> float:
-            own = tempfile.mkdtemp(dir=folder)
-            return run_command(source, own, *arguments, f"--out={own}/out")
+            scratch = tempfile.mkdtemp(dir=folder)
+            return run_command(source, scratch, *arguments, f"--out={scratch}/out")
 
         def plain() -> float:
             return run_python("-c", census.KMEANS, people, "10", "4").seconds
 
         example = functools.partial(cold, ROOT, "cluster", people, "--k=4", "--sensitive=sex")
-        ours, theirs = np.median([[example(), plain()] for _ in range(3)], axis=0)
-        yield Comparison("the README's `cluster` example, first run", _PLAIN, ours, theirs)
+        our_seconds, peer_seconds = np.median([[example(), plain()] for _ in range(3)], axis=0)
+        yield Comparison(
+            "the README's `cluster` example, first run", _PLAIN, our_seconds, peer_seconds
+        )
         unpack(LAST_RELEASE, folder)
         demos = [[cold(source, "demo") for source in (ROOT, Path(folder))] for _ in range(3)]
-        ours, theirs = np.median(demos, axis=0)
-        yield Comparison("`fairjax demo`, first run", "the last release", ours, theirs)
+        our_seconds, peer_seconds = np.median(demos, axis=0)
+        yield Comparison("`fairjax demo`, first run", "the last release", our_seconds, peer_seconds)
 
 
 def adult() -> Iterator[Comparison]:
+    """Times `fairjax cluster` on Adult beside plain k-means, and at ten times the k."""
     with tempfile.TemporaryDirectory() as folder:
-        census.read("Adult").to_csv(path := f"{folder}/adult.csv", index=False)
+        path = f"{folder}/adult.csv"
+        census.read("Adult").to_csv(path, index=False)
 
         def cluster(k: int) -> float:
             flags = f"--k={k}", "--sensitive=sex", f"--out={folder}/out", "--overwrite"
@@ -78,24 +84,28 @@ def adult() -> Iterator[Comparison]:
             return run_python("-c", census.KMEANS, path, "10", "10").seconds
 
         name = "`fairjax cluster` on Adult, k = 10"
-        ten = in_turns(name, _PLAIN, functools.partial(cluster, 10), plain, turns=3)
-        yield ten
-        cold, warm = cluster(100), cluster(100)
-        yield Comparison("the same, k = 100", "itself at k = 10", warm, ten.ours, cold - warm)
+        ten_clusters = in_turns(name, _PLAIN, functools.partial(cluster, 10), plain, turns=3)
+        yield ten_clusters
+        cold = cluster(100)
+        warm = cluster(100)
+        yield Comparison(
+            "the same, k = 100", "itself at k = 10", warm, ten_clusters.our_seconds, cold - warm
+        )
 
 
 def start_up() -> Iterator[Comparison]:
-    """Each side predicts with a model that it made itself."""
+    """Times `predict` and `audit` beside the first release, each with a model that it made."""
     people, segments = (f"{ROOT}/examples/{name}.csv" for name in ("people", "segments"))
     with tempfile.TemporaryDirectory() as folder:
         unpack(FIRST_RELEASE, folder)
-        audits, predictions = [], []
+        audits = []
+        predictions = []
         for source in (ROOT, Path(folder)):
-            own = tempfile.mkdtemp(dir=folder)
-            run = functools.partial(run_command, source, own)
-            run("cluster", people, "--k=4", "--sensitive=sex", f"--out={own}/model")
-            out = f"--out={own}/new.csv", "--overwrite"
-            predictions.append(functools.partial(run, "predict", f"{own}/model", people, *out))
+            scratch = tempfile.mkdtemp(dir=folder)
+            run = functools.partial(run_command, source, scratch)
+            run("cluster", people, "--k=4", "--sensitive=sex", f"--out={scratch}/model")
+            out = f"--out={scratch}/new.csv", "--overwrite"
+            predictions.append(functools.partial(run, "predict", f"{scratch}/model", people, *out))
             flags = "--cluster=segment", "--sensitive=sex"
             audits.append(functools.partial(run, "audit", segments, *flags))
         for name, sides in (("predict", predictions), ("audit", audits)):
@@ -103,18 +113,21 @@ def start_up() -> Iterator[Comparison]:
 
 
 def sweep() -> Iterator[Comparison]:
-    """Each side starts with no compiled code, and the launches share theirs."""
+    """Times a vmapped sweep beside one launch for each trial, which share compiled code."""
     with tempfile.TemporaryDirectory() as folder:
-        (config := Path(folder, "config.py")).write_text(_SWEEP_CONFIG)
+        config = Path(folder, "config.py")
+        config.write_text(_SWEEP_CONFIG)
 
         def launch(script: str, workdir: str, *changes: str) -> float:
             command = f"{ROOT}/launch/{script}.py", f"--config={config}"
             cache = {"FAIRJAX_CACHE_DIR": f"{folder}/{script}"}
             return run_python(*command, f"--workdir={folder}/{workdir}", *changes, **cache).seconds
 
-        cold, warm = launch("sweep", "cold"), launch("sweep", "warm")
+        cold = launch("sweep", "cold")
+        warm = launch("sweep", "warm")
         alone = [launch("train", str(seed), f"--config.seed={seed}") for seed in range(TRIALS)]
-    name, peer = f"a sweep of {TRIALS} trials of {TRIAL_STEPS} steps", f"{TRIALS} launches"
+    name = f"a sweep of {TRIALS} trials of {TRIAL_STEPS} steps"
+    peer = f"{TRIALS} launches"
     yield Comparison(name, peer, warm, TRIALS * np.mean(alone[1:]), cold - warm)
 
 

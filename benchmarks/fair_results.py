@@ -47,14 +47,15 @@ TITLES = {
     "mtfl": "MTFL",
 }
 ABLATED = "reversed_digits", "imbalanced_mnist", "blurred_mnist", "office31", "mtfl"
-POOLED, FOLDS = ("office31",), 5  # One test split of these is too small to judge.
+POOLED = ("office31",)  # One test split of these is too small to judge.
+FOLDS = 5
 
 _WORKDIR = flags.DEFINE_string("workdir", "runs", "Holds a folder for each run.")
 _ONLY = flags.DEFINE_list("only", list(TITLES), "The rows to make.")
 
 
 class Job(NamedTuple):
-    """One run of one of the sets."""
+    """One training run of a row of the results."""
 
     name: str
     seed: int
@@ -67,7 +68,7 @@ class Job(NamedTuple):
 
     @property
     def config(self) -> tuple[str, list[str]]:
-        """Its file, and the flags that change it."""
+        """The config's file, and the flags that change it."""
         name, *changes = VARIANTS.get(self.name, [self.name])
         changes += [f"seed={self.seed}", f"data.fold={self.fold}"]
         changes += [] if self.sinkhorn else ["sinkhorn_weight=0"]
@@ -75,7 +76,7 @@ class Job(NamedTuple):
 
 
 def train(job: Job, core: int) -> None:
-    """Also stores the run's time, start-up included, and its peak memory."""
+    """Trains a job on one core, and stores its time, start-up included, and peak memory."""
     if (job.folder / "usage.json").exists():
         return
     config, changes = job.config
@@ -84,9 +85,9 @@ def train(job: Job, core: int) -> None:
     os.sched_setaffinity(0, {core})  # This thread's, which the child inherits.
     # A set's first run finds no compiled code, and only its time is shown.
     cache = {"JAX_COMPILATION_CACHE_DIR": str(job.folder.with_name("compiled").resolve())}
-    used = run_python(*command, **cache, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+    usage = run_python(*command, **cache, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
     with folders.staged(job.folder) as stage:
-        storage.write_json(stage / "usage.json", used._asdict())
+        storage.write_json(stage / "usage.json", usage._asdict())
 
 
 def held_out(job: Job) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,7 +99,7 @@ def held_out(job: Job) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def pooled(name: str, seed: int) -> Findings:
-    """Every row once. Each fold's clusters are named after the classes that they match."""
+    """Audits all folds' test rows together, with each fold's clusters matched to the classes."""
     folds = []
     for fold in range(FOLDS):
         probs, groups, labels = held_out(Job(name, seed, fold=fold))
@@ -109,15 +110,16 @@ def pooled(name: str, seed: int) -> Findings:
 
 
 def errors(name: str, runs: list[Findings]) -> list[str]:
-    """A row of the first table."""
+    """Makes a row of the table of accuracy and error rates."""
     by_group = np.mean([[group["accuracy"] for group in run["groups"]] for run in runs], axis=0)
     least = min(cluster["rows"] / run["rows"] for run in runs for cluster in run["clusters"])
     return [
         name,
-        *(_over(runs, metric) for metric in ("accuracy", "equalized_odds")),
+        *(_mean_and_spread(runs, metric) for metric in ("accuracy", "equalized_odds")),
         _by_chance(runs, "equalized_odds"),
         ", ".join(
-            f"{g['group']} {a:.2f}" for g, a in zip(runs[0]["groups"], by_group, strict=True)
+            f"{group['group']} {accuracy:.2f}"
+            for group, accuracy in zip(runs[0]["groups"], by_group, strict=True)
         ),
         f"{least:.1%}",
         f"{np.mean([run['empty_cells'] for run in runs]):.1f}",
@@ -125,14 +127,14 @@ def errors(name: str, runs: list[Findings]) -> list[str]:
 
 
 def term(name: str, runs: list[Findings]) -> list[str]:
-    """A row of the second."""
+    """Makes a row of the table that compares runs with and without the Sinkhorn term."""
     others = ("confidence_auc_gap", "mean_confidence", "equalized_odds", "accuracy")
-    gap = _over(runs, "confidence_difference")
+    gap = _mean_and_spread(runs, "confidence_difference")
     return [
         name,
         gap,
         _by_chance(runs, "confidence_difference"),
-        *(_over(runs, metric) for metric in others),
+        *(_mean_and_spread(runs, metric) for metric in others),
     ]
 
 
@@ -140,7 +142,7 @@ def _by_chance(runs: list[Findings], metric: str) -> str:
     return f"{np.mean([run['chance'][metric]['mean'] for run in runs]):.3f}"
 
 
-def _over(runs: list[Findings], metric: str) -> str:
+def _mean_and_spread(runs: list[Findings], metric: str) -> str:
     return tables.mean_and_spread([run[metric] for run in runs])
 
 
@@ -169,21 +171,23 @@ def main(_: list[str]) -> None:
     folded = [name for name in POOLED if name in names]
     _train_all(jobs + [Job(n, s, fold=f) for n in folded for s in SEEDS for f in range(1, FOLDS)])
 
-    first: list[Any] = []
-    second = []
+    error_rows: list[Any] = []
+    term_rows = []
     for name in names:
-        on = [metrics.examine(*held_out(Job(name, seed))) for seed in SEEDS]
-        used = json.loads((Job(name, SEEDS[0]).folder / "usage.json").read_text())
-        first.append([*errors(TITLES[name], on), f"{used['processor_seconds']:.0f}"])
+        with_term = [metrics.examine(*held_out(Job(name, seed))) for seed in SEEDS]
+        usage = json.loads((Job(name, SEEDS[0]).folder / "usage.json").read_text())
+        error_rows.append([*errors(TITLES[name], with_term), f"{usage['processor_seconds']:.0f}"])
         if name in POOLED:
-            first.append([*errors(f"{TITLES[name]}, pooled", [pooled(name, s) for s in SEEDS]), ""])
+            error_rows.append(
+                [*errors(f"{TITLES[name]}, pooled", [pooled(name, s) for s in SEEDS]), ""]
+            )
         if name in ABLATED:
-            off = [metrics.examine(*held_out(Job(name, seed, False))) for seed in SEEDS]
-            second += [[TITLES[name], *term("off", off)], ["", *term("on", on)]]
+            without_term = [metrics.examine(*held_out(Job(name, seed, False))) for seed in SEEDS]
+            term_rows += [[TITLES[name], *term("off", without_term)], ["", *term("on", with_term)]]
     header = ["accuracy", "equalized odds", "by chance", "each group's accuracy"]
-    print(tables.markdown(["", *header, "least cluster", "empty cells", "seconds"], first))
+    print(tables.markdown(["", *header, "least cluster", "empty cells", "seconds"], error_rows))
     header = ["confidence difference", "by chance", "AUC gap", "mean confidence"]
-    print("\n" + tables.markdown(["", "term", *header, "equalized odds", "accuracy"], second))
+    print("\n" + tables.markdown(["", "term", *header, "equalized odds", "accuracy"], term_rows))
 
 
 if __name__ == "__main__":

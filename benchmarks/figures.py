@@ -56,8 +56,9 @@ SECTIONS = {
 
 
 def measure(name: str, workdir: Path) -> str:
-    """A section's tables, from the workdir if it has them."""
-    if not (path := workdir / f"{name}.md").exists():
+    """Runs a section and returns its tables, unless the workdir has them already."""
+    path = workdir / f"{name}.md"
+    if not path.exists():
         section = SECTIONS[name]
         module, *rest = (word.format(workdir=workdir) for word in section.command.split())
         command = [sys.executable, "-m", f"benchmarks.{module}", *rest]
@@ -78,8 +79,9 @@ def filled(page: str, name: str, output: str) -> str:
 
 
 def papers(items: list[str], workdir: Path) -> None:
-    """Some of the papers' tables and pictures, and the results behind them."""
-    script, folder = ROOT / "launch" / "reproduce.py", ROOT / "docs" / PAPERS
+    """Reproduces some of the papers' tables and pictures, and stores the results behind them."""
+    script = ROOT / "launch" / "reproduce.py"
+    folder = ROOT / "docs" / PAPERS
     timing.run_python(str(script), f"--workdir={workdir}", f"--only={','.join(items)}")
     old, new = map(runner.read_results, (PAPERS_RESULTS, workdir / "results.json"))
     new["items"] = old["items"] | new["items"]  # Its totals stay those of this workdir alone.
@@ -91,7 +93,9 @@ def by_rows(value: Any, depth: int = 0) -> str:
     """JSON with a line for each row of a table, and for each graph."""
     inner = "\n" + " " * (depth + 1)
     if isinstance(value, dict) and value and depth < 4:
-        rows = (f"{json.dumps(name)}: {by_rows(own, depth + 1)}" for name, own in value.items())
+        rows = (
+            f"{json.dumps(name)}: {by_rows(member, depth + 1)}" for name, member in value.items()
+        )
         return "{" + inner + f",{inner}".join(rows) + "}"
     if isinstance(value, list) and depth < 3:
         return "[" + inner + f",{inner}".join(map(json.dumps, value)) + "]"
@@ -104,7 +108,8 @@ def _write(path: Path, text: str) -> None:
 
 
 def main(_: list[str]) -> None:
-    workdir, names = Path(flags.FLAGS.workdir).resolve(), flags.FLAGS.only
+    workdir = Path(flags.FLAGS.workdir).resolve()
+    names = flags.FLAGS.only
     if unknown := {*names} - {*SECTIONS, PAPERS, *runner.ITEMS}:
         raise app.UsageError(f"There is no section {min(unknown)}. See --help.")
     workdir.mkdir(parents=True, exist_ok=True)

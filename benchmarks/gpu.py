@@ -40,6 +40,8 @@ TOLERANCES = {
 
 
 class Sizes(NamedTuple):
+    """The sizes of the workloads, and the number of turns in which each is timed."""
+
     side: int  # Of a photograph.
     photographs: int
     steps: int  # In one timed call.
@@ -48,45 +50,49 @@ class Sizes(NamedTuple):
     turns: int
 
 
-FULL, SMALL = Sizes(224, 64, 20, 64, 100_000, 5), Sizes(28, 4, 1, 2, 2000, 1)
+FULL = Sizes(224, 64, 20, 64, 100_000, 5)
+SMALL = Sizes(28, 4, 1, 2, 2000, 1)
 
 
 def results(sizes: Sizes) -> dict[str, Any]:
     """One value for each of the `TOLERANCES`, from inputs that are the same on every device."""
-    rng, key = np.random.default_rng(0), jax.random.key(0)
+    rng = np.random.default_rng(0)
+    key = jax.random.key(0)
     groups = rng.integers(2, size=600)
     x = rng.normal(size=(600, 6)) + 3 * rng.normal(size=(4, 6))[rng.integers(4, size=600)]
     graph = graphs.sparse_blocks(0, SMALL.nodes)
     tree = hierarchy.build(key, hierarchy.simulate_release(key, graph, 1.0))
-    found = (
+    values = (
         *workloads.sinkhorn(10).run(),
         workloads.Steps().mirrored_loss()[1],
         fair.assign(fair.fit(key, x, groups, {"k": 4, "steps": 20}), x),
         *(workloads.features(name, 2, sizes.side).run() for name in ("ResNet-50", "DINOv2")),
         hierarchy.dasgupta_cost(tree, graph),
     )
-    return dict(zip(TOLERANCES, map(np.asarray, found), strict=True))
+    return dict(zip(TOLERANCES, map(np.asarray, values), strict=True))
 
 
 def agreement(ours: Mapping[str, Any], reference: Mapping[str, Any]) -> tuple[str, bool]:
     """A table of each result's error, and whether all are within their tolerances."""
     rows = []
-    for name, most in TOLERANCES.items():
+    for name, tolerance in TOLERANCES.items():
         error = np.linalg.norm(ours[name] - reference[name]) / np.linalg.norm(reference[name])
-        rows.append([name, f"{error:.1e}", f"{most:.0e}", "yes" if error <= most else "NO"])
+        rows.append(
+            [name, f"{error:.1e}", f"{tolerance:.0e}", "yes" if error <= tolerance else "NO"]
+        )
     table = tables.markdown(["result", "relative error", "allowed", "agrees with the CPU"], rows)
     return table, all(row[-1] == "yes" for row in rows)
 
 
 def timings(sizes: Sizes) -> Iterator[Comparison]:
-    """Without PyTorch, its rows have fairjax's time alone."""
+    """Times each workload beside PyTorch's, or alone if PyTorch is not installed."""
     timed = functools.partial(compare, turns=sizes.turns)
     term = workloads.sinkhorn(10)
     yield from timed("Sinkhorn term with its gradient", term.run, _peers("sinkhorn", term))
 
-    one = workloads.Steps()
-    run_one = functools.partial(one.run, sizes.steps)
-    peers = _peers("steps", one, sizes.steps)()
+    single_trial = workloads.Steps()
+    run_one = functools.partial(single_trial.run, sizes.steps)
+    peers = _peers("steps", single_trial, sizes.steps)()
     yield from timed(f"{sizes.steps} training steps", run_one, peers.copy)
     run_many = functools.partial(workloads.Steps(trials=sizes.trials).run, sizes.steps)
     peers = {"4 trials in turn": lambda: [run_one() for _ in range(4)]}
@@ -101,7 +107,8 @@ def timings(sizes: Sizes) -> Iterator[Comparison]:
         name += f" on {sizes.photographs} images"
         yield from timed(name, frozen.run, _peers("features", frozen))
 
-    graph, key = graphs.sparse_blocks(0, sizes.nodes), jax.random.key(0)
+    graph = graphs.sparse_blocks(0, sizes.nodes)
+    key = jax.random.key(0)
     build = functools.partial(hierarchy.build, key, hierarchy.simulate_release(key, graph, 1.0))
     yield from compare(f"a private tree of {len(graph.weights):,} edges", build, dict, turns=1)
 

@@ -20,7 +20,7 @@ from fairjax.hierarchy.graph import Graph, from_edges
 
 
 def raw(name: str, folder: str = "graphs") -> Path:
-    """One of the files that are too large, or not ours, to ship."""
+    """Finds a data file that is too large, or not ours, to ship."""
     path = Path(os.environ.get("FAIRJAX_RAW_DIR", "")) / folder / name
     if not path.is_file():
         raise SystemExit(f"Put {name} in $FAIRJAX_RAW_DIR/{folder}; the manual gives its source.")
@@ -91,7 +91,8 @@ def nearest_neighbors(seed: int, n: int) -> Graph:
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(n, 8)) + 1.5 * rng.normal(size=(20, 8))[rng.integers(20, size=n)]
     neighbors = spatial.KDTree(points).query(points, 16, workers=-1)[1][:, 1:]
-    own = np.arange(n)[:, None]
-    low, high = np.divmod(np.unique(np.minimum(own, neighbors) * n + np.maximum(own, neighbors)), n)
+    nodes = np.arange(n)[:, None]
+    pair_codes = np.minimum(nodes, neighbors) * n + np.maximum(nodes, neighbors)
+    low, high = np.divmod(np.unique(pair_codes), n)
     squared = np.square(points[low] - points[high]).sum(1)
     return from_edges(range(n), low, high, 1 + 9 * np.exp(-squared / np.median(squared)))

@@ -24,13 +24,14 @@ from fairjax.errors import silenced
 from fairjax.report import tables
 
 SEEDS = (0, 1, 2)
-OURS, KMEANS = "fairjax", "k-means"
+OURS = "fairjax"
+KMEANS = "k-means"
 
 _TABLES = flags.DEFINE_list("tables", [], "Those to run; by default all.")
 
 
 def half_of_each(groups: np.ndarray, seed: int) -> np.ndarray:
-    """[n] which rows to fit on."""
+    """Draws an [n] mask of the rows to fit on, which holds half of each group."""
     draws = pd.Series(np.random.default_rng(seed).random(len(groups))).groupby(groups)
     return (draws.rank() <= (draws.transform("size") + 1) // 2).to_numpy()
 
@@ -38,10 +39,11 @@ def half_of_each(groups: np.ndarray, seed: int) -> np.ndarray:
 def clusters(
     x: pd.DataFrame, groups: np.ndarray, train: np.ndarray, k: int, seed: int
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each method's name, and its clusters of the other rows."""
+    """Yields each method's name, and its clusters of the rows that it was not fitted on."""
     model = fair.fit(jax.random.key(seed), x[train], groups[train], {"k": k})
     yield OURS, fair.assign(model, x[~train]).argmax(1)
-    z, kmeans = model.prepare(x).astype(float), KMeans(k, n_init=10, random_state=seed)
+    z = model.prepare(x).astype(float)
+    kmeans = KMeans(k, n_init=10, random_state=seed)
     yield KMEANS, kmeans.fit(z[train]).predict(z[~train])
     for kind in ("tied", "full"):
         mixture = GaussianMixture(k, covariance_type=kind, n_init=5, random_state=seed)
@@ -52,41 +54,49 @@ def clusters(
 
 
 def scores(name: str, table: pd.DataFrame) -> Iterator[dict[str, object]]:
-    """A record for each seed and method."""
+    """Yields a record of held-out scores for each seed and method."""
     x = table.drop(columns=["group", "label"])
     groups, labels = (table[column].astype(str).to_numpy() for column in ("group", "label"))
     for seed in SEEDS:
         train = half_of_each(groups, seed)
-        for method, found in clusters(x, groups, train, len({*labels}), seed):
-            audit = metrics.examine(found, groups[~train], labels[~train])
-            each = [group["accuracy"] for group in audit["groups"]]
+        for method, assigned in clusters(x, groups, train, len({*labels}), seed):
+            audit = metrics.examine(assigned, groups[~train], labels[~train])
+            group_accuracies = [group["accuracy"] for group in audit["groups"]]
             run = {"table": name, "method": method, "seed": seed}
             yield run | {
                 "accuracy": audit["accuracy"],
-                "worst group": min(each),
-                "best group": max(each),
+                "worst group": min(group_accuracies),
+                "best group": max(group_accuracies),
                 "equalized odds": audit["equalized_odds"],
             }
 
 
 def by_table(runs: pd.DataFrame) -> str:
-    """Accuracy, and that of the worst and the best group beside k-means's."""
-    methods, rows = [*runs["method"].unique()], []
-    for name, own in runs.groupby("table"):
-        each = own.groupby("method")
-        ranges = each[["worst group", "best group"]].mean().loc[[OURS, KMEANS]].to_numpy()
-        accuracies = (tables.mean_and_spread(each.get_group(m)["accuracy"], 2) for m in methods)
+    """Tabulates accuracy by table, with the worst and best group's beside those of k-means."""
+    methods = [*runs["method"].unique()]
+    rows = []
+    for name, table_runs in runs.groupby("table"):
+        per_method = table_runs.groupby("method")
+        ranges = per_method[["worst group", "best group"]].mean().loc[[OURS, KMEANS]].to_numpy()
+        accuracies = (
+            tables.mean_and_spread(per_method.get_group(method)["accuracy"], 2)
+            for method in methods
+        )
         rows.append([name, *accuracies, *(f"{low:.2f} to {high:.2f}" for low, high in ranges)])
     return tables.markdown(["accuracy", *methods, "fairjax's groups", "k-means's groups"], rows)
 
 
 def by_method(runs: pd.DataFrame) -> str:
     """Means over the tables, with their spread over the seeds."""
-    names, rows = ["accuracy", "worst group", "best group", "equalized odds"], []
+    names = ["accuracy", "worst group", "best group", "equalized odds"]
+    rows = []
     accuracy = runs.pivot_table("accuracy", "table", "method")
-    for method, own in runs.groupby("method", sort=False):
-        means, loss = own.groupby("seed")[names].mean(), (accuracy[KMEANS] - accuracy[method]).max()
-        rows.append([method, *(tables.mean_and_spread(means[n]) for n in names), f"{loss:.3f}"])
+    for method, method_runs in runs.groupby("method", sort=False):
+        means = method_runs.groupby("seed")[names].mean()
+        loss = (accuracy[KMEANS] - accuracy[method]).max()
+        rows.append(
+            [method, *(tables.mean_and_spread(means[name]) for name in names), f"{loss:.3f}"]
+        )
     return tables.markdown(["mean of the tables", *names, "largest loss to k-means"], rows)
 
 

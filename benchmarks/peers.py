@@ -19,7 +19,8 @@ warnings.filterwarnings("ignore", "Input has data type", FutureWarning)  # Insid
 
 def adjacency(graph: Graph) -> sparse.csr_matrix:
     """The symmetric weight matrix."""
-    topology, n = graph.topology, len(graph.topology.nodes)
+    topology = graph.topology
+    n = len(graph.topology.nodes)
     upper = sparse.csr_matrix((graph.weights, (topology.sources, topology.targets)), (n, n))
     return upper + upper.T
 
@@ -30,7 +31,7 @@ def cost(linkage: np.ndarray, graph: Graph) -> float:
 
 
 def average_linkage(matrix: sparse.csr_matrix) -> np.ndarray:
-    """SciPy's, on the distance max(w) - w; a missing edge has w = 0."""
+    """SciPy's average linkage, on the distance max(w) - w; a missing edge has w = 0."""
     weights = distance.squareform(matrix.toarray(), checks=False)
     return scipy_hierarchy.linkage(weights.max() - weights, "average")
 
@@ -38,7 +39,8 @@ def average_linkage(matrix: sparse.csr_matrix) -> np.ndarray:
 def recursive_metis(matrix: sparse.csr_matrix) -> np.ndarray:
     """A call of pymetis for each bisection, down to pairs."""
     n = matrix.shape[0]
-    order, depths = np.arange(n), np.full(n, n)
+    order = np.arange(n)
+    depths = np.full(n, n)
     pending = [(0, _integer_weights(matrix), 0)]
     while pending:
         start, part, depth = pending.pop()

@@ -22,7 +22,9 @@ from benchmarks import commands, timing
 from benchmarks.timing import Comparison
 
 RELEASE = "2978d10"
-ROWS, WIDE, NARROW = 500_000, 1000, 5
+ROWS = 500_000
+WIDE = 1000
+NARROW = 5
 
 # Each prints the seconds of one call, in a process whose imports are done.
 _READ_TABLE = """
@@ -80,6 +82,7 @@ def _seconds(source: Path, code: str, *arguments: Path) -> float:
 
 
 def files(folder: Path) -> Iterator[Comparison]:
+    """Times the reading of CSV and Parquet files, beside the release unpacked in `folder`."""
     frame = people(ROWS)
     frame.to_csv(folder / "plain.csv", index=False)
     frame.to_parquet(folder / "typed.parquet")
@@ -88,7 +91,8 @@ def files(folder: Path) -> Iterator[Comparison]:
     )
     spelled.to_csv(folder / "spelled.csv", index=False)
     people(600).to_csv(folder / "small.csv", index=False)
-    (schema := folder / "schema.json").write_text(json.dumps({"fields": _FIELDS}))
+    schema = folder / "schema.json"
+    schema.write_text(json.dumps({"fields": _FIELDS}))
     measures: dict[str, tuple[Any, ...]] = {
         "`read_table`, a CSV file of 600 rows": (_READ_TABLE, folder / "small.csv"),
         f"the same, {ROWS:,} rows": (_READ_TABLE, folder / "plain.csv"),
@@ -101,13 +105,16 @@ def files(folder: Path) -> Iterator[Comparison]:
         ),
     }
     for name, arguments in measures.items():
-        sides = [functools.partial(_seconds, own, *arguments) for own in (commands.ROOT, folder)]
+        sides = [
+            functools.partial(_seconds, source, *arguments) for source in (commands.ROOT, folder)
+        ]
         yield commands.in_turns(name, "the release", *sides, turns=3)._replace(compilation=None)
 
 
 def wide_rows(folder: Path) -> Iterator[Comparison]:
-    """A fifth of the columns are categories."""
-    rng, sides = np.random.default_rng(0), []
+    """Times `predict` on one wide row and one narrow row. A fifth of the columns are categories."""
+    rng = np.random.default_rng(0)
+    sides = []
     run = functools.partial(commands.run_command, commands.ROOT, str(folder))
     for width in (WIDE, NARROW):
         frame = pd.DataFrame(rng.normal(size=(200, width)).round(3)).add_prefix("x")

@@ -25,7 +25,9 @@ from fairjax.errors import silenced
 from fairjax.report import tables
 from fairjax.segments import traits, verdict
 
-ROWS, STEADY_ROWS, STEADY_DRAWS = 20_000, 3000, 48
+ROWS = 20_000
+STEADY_ROWS = 3000
+STEADY_DRAWS = 48
 
 _DRAWS = flags.DEFINE_integer("draws", 100, "Of the noise, for each table.")
 
@@ -43,8 +45,10 @@ def schema_with(**bounds: tuple[float, float]) -> dict[str, Any]:
 def people() -> Iterator[tuple[str, pd.DataFrame, dict[str, Any], int]]:
     """Each table's name, rows, schema and k."""
     rng = np.random.default_rng(0)
-    sex, is_senior = rng.choice(["f", "m"], ROWS), rng.random(ROWS) < 0.5
-    age, hours = rng.normal(30 + 25 * is_senior, 5), rng.normal(np.where(sex == "m", 38, 33), 8)
+    sex = rng.choice(["f", "m"], ROWS)
+    is_senior = rng.random(ROWS) < 0.5
+    age = rng.normal(30 + 25 * is_senior, 5)
+    hours = rng.normal(np.where(sex == "m", 38, 33), 8)
     guide = pd.DataFrame({"sex": sex, "age": age, "hours": hours}).round()
     bounds = {"age": (16, 90), "hours": (0, 80)}
     yield "the guide's members", guide, schema_with(**bounds), 3
@@ -64,17 +68,17 @@ def _covers(figure: str, margin: str, truth: float) -> bool:
     def number(text: str) -> float:
         return float(text.split()[-1].replace(",", "").rstrip("%")) / (100 if "%" in text else 1)
 
-    error, allowed = truth - number(figure), number(margin)
-    is_low, is_high = figure.startswith("at least"), figure.startswith("at most")
+    error = truth - number(figure)
+    allowed = number(margin)
+    is_low = figure.startswith("at least")
+    is_high = figure.startswith("at most")
     return (is_high or error >= -allowed) and (is_low or error <= allowed)
 
 
 def judged(publication: segments.Publication, table: pd.DataFrame) -> dict[str, list[bool]]:
-    """For each kind of figure, whether each one is true."""
-    clusters, findings = (
-        fair.assign(publication.model, table).argmax(1),
-        verdict.findings(publication),
-    )
+    """Checks each published figure against the rows, and lists the outcomes by kind of figure."""
+    clusters = fair.assign(publication.model, table).argmax(1)
+    findings = verdict.findings(publication)
     counts = pd.crosstab(clusters, table["sex"]).reindex(
         range(len(publication.sizes)), fill_value=0
     )
@@ -88,7 +92,8 @@ def judged(publication: segments.Publication, table: pd.DataFrame) -> dict[str, 
         "overall": [],
     }
     for trait in traits.profiles(publication):
-        column, is_member = table[trait.column], clusters == trait.cluster
+        column = table[trait.column]
+        is_member = clusters == trait.cluster
         if trait.value == "any other" or not is_member.any():
             continue
         values = column == trait.value if trait.value else column
@@ -108,17 +113,16 @@ def coverage(draws: int) -> str:
     """The share of the figures that are within their margins, and of false Passes."""
     rows = []
     for name, table, schema, k in people():
-        each = [
-            judged(
-                segments.simulate(
-                    jax.random.key(seed), table, schema, k, 1.0, DELTA, sensitive="sex"
-                ),
-                table,
-            )
-            for seed in range(draws)
-        ]
-        checks = {kind: np.concatenate([own[kind] for own in each]) for kind in each[0]}
-        rows.append([name, *(f"{own.mean():.1%}" if len(own) else "-" for own in checks.values())])
+        by_draw = []
+        for seed in range(draws):
+            key = jax.random.key(seed)
+            publication = segments.simulate(key, table, schema, k, 1.0, DELTA, sensitive="sex")
+            by_draw.append(judged(publication, table))
+        checks = {kind: np.concatenate([draw[kind] for draw in by_draw]) for kind in by_draw[0]}
+        shares = (
+            f"{outcomes.mean():.1%}" if len(outcomes) else "-" for outcomes in checks.values()
+        )
+        rows.append([name, *shares])
     return tables.markdown(["within their margins, at ε = 1", *checks], rows)
 
 
@@ -138,7 +142,8 @@ def three_classes(seed: int, lean: float, shift: float) -> tuple[pd.DataFrame, n
 
 def steadiness() -> str:
     """How many balanced releases lose classes that were nearly balanced already."""
-    schema, rows = schema_with(age=(10, 90), income=(0, 100_000), score=(0, 8)), []
+    schema = schema_with(age=(10, 90), income=(0, 100_000), score=(0, 8))
+    rows = []
     cases = {
         "even": (0, 0),
         "even, with a feature that tells of sex": (0, 0.3),
@@ -146,19 +151,25 @@ def steadiness() -> str:
         "47%, 50% and 53% men": (0.03, 0),
     }
     for name, (lean, shift) in cases.items():
-        scores, ratios = [], []
+        scores = []
+        ratios = []
         for seed in range(STEADY_DRAWS):
             table, classes = three_classes(seed, lean, shift)
-            made = segments.simulate(
+            publication = segments.simulate(
                 jax.random.key(seed), table, schema, 3, 2.0, DELTA, sensitive="sex"
             )
-            scores.append(adjusted_rand_score(classes, fair.assign(made.model, table).argmax(1)))
+            scores.append(
+                adjusted_rand_score(classes, fair.assign(publication.model, table).argmax(1))
+            )
             ratios.append(metrics.audit(classes, table["sex"])["selection_ratio"])
-        own = np.array(ratios, float)
+        class_ratios = np.array(ratios, float)
         counts = (
-            f"{np.sum(test)} of {STEADY_DRAWS}" for test in (np.array(scores) < 0.9, own < 0.8)
+            f"{np.sum(is_missed)} of {STEADY_DRAWS}"
+            for is_missed in (np.array(scores) < 0.9, class_ratios < 0.8)
         )
-        rows.append([name, f"{np.median(scores):.2f}", *counts, tables.mean_and_spread(own, 2)])
+        rows.append(
+            [name, f"{np.median(scores):.2f}", *counts, tables.mean_and_spread(class_ratios, 2)]
+        )
     header = ["classes", "median index", "under 0.9", "classes that miss 0.8", "the classes' ratio"]
     return tables.markdown(header, rows)
 

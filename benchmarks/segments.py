@@ -31,16 +31,19 @@ GROUPS = {"Adult": "sex", "Credit": "SEX"}
 
 
 def schema_of(table: pd.DataFrame, group: str) -> dict[str, Any]:
-    """Bounds of two digits for each number, and the values of the other columns."""
+    """Makes a stand-in for a public schema: ranges rounded outward, and lists of values."""
     fields = []
     constraints: dict[str, Any]
     for name, values in table.items():
         if name == group or values.dtype.kind not in "if":
-            kind, constraints = "string", {"enum": sorted({*values} - {"?"})}
+            kind = "string"
+            constraints = {"enum": sorted({*values} - {"?"})}
         else:
             step = 10 ** max(int(np.log10(np.ptp(values))) - 1, 0)
-            low, high = int(values.min() // step * step), int(-(-values.max() // step) * step)
-            kind, constraints = "number", {"minimum": low, "maximum": high}
+            low = int(values.min() // step * step)
+            high = int(-(-values.max() // step) * step)
+            kind = "number"
+            constraints = {"minimum": low, "maximum": high}
         fields.append({"name": name, "type": kind, "constraints": constraints})
     return {"fields": fields}
 
@@ -59,33 +62,54 @@ def peer(points: np.ndarray, train: np.ndarray, k: int, epsilon: float, seed: in
 
 
 def draw(name: str, k: int, epsilons: list[float], seed: int) -> list[list[Any]]:
-    """For each ε: the peer's cost, ours, ours with balance, and that one's selection ratio."""
-    table, group = census.read(name), GROUPS[name]
-    x, train = table.drop(columns=group), census.half(len(table), seed)
-    points, key, rows = census.encoded(x), jax.random.key(seed), []
+    """Measures one split of a table, with one draw of the noise for each ε.
+
+    Args:
+        name: The table, as for `census.read`.
+        k: The number of segments.
+        epsilons: The values of ε to try.
+        seed: Draws the split and the noise.
+
+    Returns:
+        For each ε, the costs over k-means's of the peer, of our segments and of our balanced
+        segments; and the balanced segments' selection ratio.
+    """
+    table = census.read(name)
+    group = GROUPS[name]
+    x = table.drop(columns=group)
+    train = census.half(len(table), seed)
+    points = census.encoded(x)
+    key = jax.random.key(seed)
+    rows = []
     plain = KMeans(k, n_init=10, random_state=seed).fit(points[train]).predict(points[~train])
     for epsilon in epsilons:
-        found = [peer(points.to_numpy(), train, k, epsilon, seed)]
-        for own, sensitive in ((x, None), (table, group)):
-            schema = schema_of(own, group)
+        clusterings = [peer(points.to_numpy(), train, k, epsilon, seed)]
+        for data, sensitive in ((x, None), (table, group)):
+            schema = schema_of(data, group)
             with silenced():
-                made = segments.simulate(
-                    key, own[train], schema, k, epsilon, DELTA, sensitive=sensitive
+                publication = segments.simulate(
+                    key, data[train], schema, k, epsilon, DELTA, sensitive=sensitive
                 )
-            found.append(fair.assign(made.model, x[~train]).argmax(1))
-        costs = [census.cost(points[~train], c) / census.cost(points[~train], plain) for c in found]
-        rows.append([*costs, metrics.audit(found[-1], table[group][~train])["selection_ratio"]])
+            clusterings.append(fair.assign(publication.model, x[~train]).argmax(1))
+        costs = [
+            census.cost(points[~train], clusters) / census.cost(points[~train], plain)
+            for clusters in clusterings
+        ]
+        rows.append(
+            [*costs, metrics.audit(clusterings[-1], table[group][~train])["selection_ratio"]]
+        )
     return rows
 
 
 def main(_: list[str]) -> None:
     runtime.cache_compiled_code()
-    epsilons, rows = [*map(float, flags.FLAGS.epsilons)], []
+    epsilons = [*map(float, flags.FLAGS.epsilons)]
+    rows = []
     for name, k in itertools.product(GROUPS, (5, 10)):
-        found = np.array([draw(name, k, epsilons, seed) for seed in range(flags.FLAGS.draws)])
-        for epsilon, figures in zip(epsilons, found.transpose(1, 2, 0), strict=True):
+        by_draw = np.array([draw(name, k, epsilons, seed) for seed in range(flags.FLAGS.draws)])
+        for epsilon, figures in zip(epsilons, by_draw.transpose(1, 2, 0), strict=True):
             reached = f"{np.sum(figures[-1] >= 0.8)} of {flags.FLAGS.draws}"
-            spreads = (tables.mean_and_spread(own, 2) for own in figures)
+            spreads = (tables.mean_and_spread(values, 2) for values in figures)
             rows.append([f"{name}, k = {k}", f"{epsilon:g}", *spreads, reached])
     header = ["cost / k-means's", "ε", "diffprivlib", "fairjax", "balanced by sex", "its ratio"]
     print(tables.markdown([*header, "draws at 0.8"], rows))

@@ -23,7 +23,9 @@ from fairjax.hierarchy.api import build_together
 from fairjax.hierarchy.cuts.spectral import Cuts
 from fairjax.privacy import noise as samplers
 
-TREES, IMAGES, WEIGHTS = 50, 8, 1_000_000
+TREES = 50
+IMAGES = 8
+WEIGHTS = 1_000_000
 
 
 def _torch() -> ModuleType:
@@ -35,6 +37,7 @@ def _torch() -> ModuleType:
 
 
 def sinkhorn() -> Iterator[Comparison]:
+    """Times the Sinkhorn term and its gradient beside GeomLoss."""
     for k in (10, 31):
         ours = workloads.sinkhorn(k)
         peers = functools.partial(_torch().sinkhorn, ours)
@@ -42,6 +45,7 @@ def sinkhorn() -> Iterator[Comparison]:
 
 
 def steps() -> Iterator[Comparison]:
+    """Times a training step beside the same step in PyTorch."""
     for encoder, side in (("mlp", 16), ("cnn", 28)):
         for phase, terms in (("joint", "all terms"), ("neighbors", "contrast alone")):
             ours = workloads.Steps(phase, encoder=encoder, image_size=side)
@@ -50,6 +54,7 @@ def steps() -> Iterator[Comparison]:
 
 
 def backbones() -> Iterator[Comparison]:
+    """Times the frozen backbones beside the same networks in PyTorch."""
     for name in ("ResNet-50", "DINOv2"):
         ours = workloads.features(name, IMAGES)
         peers = functools.partial(_torch().features, ours)
@@ -57,6 +62,7 @@ def backbones() -> Iterator[Comparison]:
 
 
 def noise() -> Iterator[Comparison]:
+    """Times secure Laplace noise beside one plain call of OpenDP."""
     import opendp.prelude as dp
 
     dp.enable_features("contrib")
@@ -87,7 +93,8 @@ def trees() -> Iterator[Comparison]:
     name = f"{TREES} private trees of {len(graph.nodes)} nodes, vmapped, before regrafting"
     yield from compare(name, vmapped, lambda: {"a jitted loop": loop}, turns=5)
     looped = [
-        hierarchy.tree_from_cuts(cuts, r) for cuts, (_, r) in zip(loop(), starts, strict=True)
+        hierarchy.tree_from_cuts(cuts, release)
+        for cuts, (_, release) in zip(loop(), starts, strict=True)
     ]
     costs = [
         np.mean([hierarchy.dasgupta_cost(tree, graph) for tree in side])
@@ -107,7 +114,7 @@ def main(_: list[str]) -> None:
     if unknown := {*_ONLY.value} - {*MEASURES}:
         raise app.UsageError(f"There is no measure {min(unknown)}. Choose from {[*MEASURES]}.")
     print(timing.machine(), file=sys.stderr)
-    print(timing.table(found for name in _ONLY.value for found in MEASURES[name]()))
+    print(timing.table(comparison for name in _ONLY.value for comparison in MEASURES[name]()))
 
 
 if __name__ == "__main__":

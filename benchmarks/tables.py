@@ -39,13 +39,15 @@ _ONLY = flags.DEFINE_list("only", ["fairness", "choices", "scale", "growth"], "T
 
 
 def fairness() -> str:
-    """Adult's five numeric columns by sex, with k = 10. Each seed draws a half to fit on."""
-    adult, rows = census.read("Adult"), []
-    x, groups = adult[census.ADULT_NUMBERS], adult["sex"]
-    found: dict[tuple[str, str], list[list[float]]] = {}
+    """Compares methods on Adult's five numbers by sex, with k = 10, fitted on random halves."""
+    adult = census.read("Adult")
+    rows = []
+    x = adult[census.ADULT_NUMBERS]
+    groups = adult["sex"]
+    figures: dict[tuple[str, str], list[list[float]]] = {}
     for seed in SEEDS:
         train = census.half(len(x), seed)
-        plain: dict[str, float] = {}
+        kmeans_costs: dict[str, float] = {}
         for name, changes in RUNS.items():  # K-means comes first, and sets the unit of cost.
             model = fair.fit(
                 jax.random.key(seed),
@@ -53,21 +55,21 @@ def fairness() -> str:
                 groups[train],
                 {"k": 10, "keep_ids": True, **changes},
             )
-            for part, own in (("fitted", train), ("held out", ~train)):
-                probs = fair.assign(model, x[own], groups[own])
-                scores = metrics.examine(probs, groups[own])
-                cost = census.cost(census.encoded(x)[own], probs.argmax(1))
+            for part, is_scored in (("fitted", train), ("held out", ~train)):
+                probs = fair.assign(model, x[is_scored], groups[is_scored])
+                scores = metrics.examine(probs, groups[is_scored])
+                cost = census.cost(census.encoded(x)[is_scored], probs.argmax(1))
                 chance = scores["chance"]["confidence_difference"]
                 gaps = [scores["confidence_difference"], chance["mean"], chance["limit"]]
                 others = [
                     *(scores[metric] for metric in SHOWN),
-                    cost / plain.setdefault(part, cost),
+                    cost / kmeans_costs.setdefault(part, cost),
                 ]
-                found.setdefault((part, name), []).append(gaps + others)
-    for part, name in sorted(found, key=lambda key: key[0]):
+                figures.setdefault((part, name), []).append(gaps + others)
+    for part, name in sorted(figures, key=lambda key: key[0]):
         digits = (4, 4, 4, 3, 3, 3, 3)
         rows.append(
-            [part, name, *map(tables.mean_and_spread, np.transpose(found[part, name]), digits)]
+            [part, name, *map(tables.mean_and_spread, np.transpose(figures[part, name]), digits)]
         )
     header = ["rows", "method", "confidence difference", "by chance", "chance's limit"]
     header += SHOWN.values()
@@ -75,23 +77,25 @@ def fairness() -> str:
 
 
 def choices() -> str:
-    """All other columns, with k = 10, scored on the half that was not fitted."""
+    """Shows what the default chooses on whole tables, with k = 10, scored on held-out halves."""
     rows = []
     for name, sensitive in GROUPS:
-        table, found = census.read(name), []
+        table = census.read(name)
+        by_seed = []
         for seed in SEEDS:
-            key, train = jax.random.key(seed), census.half(len(table), seed)
+            key = jax.random.key(seed)
+            train = census.half(len(table), seed)
             ours, plain = (
                 fair.fit(key, table[train], sensitive, {"k": 10, **RUNS[run]})
                 for run in ("ours", "k-means")
             )
             points = pd.DataFrame(plain.prepare(table[~train]))
             probs = [fair.assign(model, table[~train]) for model in (plain, ours)]
-            costs = [census.cost(points, each.argmax(1)) for each in probs]
-            scores = [metrics.examine(each, table[sensitive][~train]) for each in probs]
-            gaps = [each["confidence_difference"] for each in scores]
+            costs = [census.cost(points, assignment.argmax(1)) for assignment in probs]
+            scores = [metrics.examine(assignment, table[sensitive][~train]) for assignment in probs]
+            gaps = [audit["confidence_difference"] for audit in scores]
             limit = scores[1]["chance"]["confidence_difference"]["limit"]
-            found.append(
+            by_seed.append(
                 [
                     ours.config["start"] == "mixture",
                     ours.config["linear_correction"] or ours.config["steps"] > 0,
@@ -100,8 +104,8 @@ def choices() -> str:
                     limit,
                 ]
             )
-        mixtures, trained, *figures = np.array(found, float).T
-        counts = (f"{own.sum():.0f} of {len(SEEDS)}" for own in (mixtures, trained))
+        mixtures, trained, *figures = np.array(by_seed, float).T
+        counts = (f"{outcomes.sum():.0f} of {len(SEEDS)}" for outcomes in (mixtures, trained))
         rows.append(
             [f"{name}, by {sensitive.lower()}", *counts, *map(tables.mean_and_spread, figures)]
         )
@@ -117,15 +121,16 @@ def choices() -> str:
 
 def scale() -> str:
     """`fairjax cluster` on all columns of copies of Adult, each with a little noise."""
-    adult, rows = census.read("Adult"), []
-    for copies, given in COPIES:
+    adult = census.read("Adult")
+    rows = []
+    for copies, arguments in COPIES:
         with tempfile.TemporaryDirectory() as folder:
             path = f"{folder}/adult.csv"
             for copy in range(copies):  # One by one: a child's peak memory starts at its parent's.
                 noise = np.random.default_rng(copy).integers(1000, size=len(adult))
                 table = adult.assign(**{"final-weight": adult["final-weight"] + noise})
                 table.to_csv(path, mode="a", header=not copy, index=False)
-            options = *given.split(), "--sensitive=sex", f"--out={folder}/out"
+            options = *arguments.split(), "--sensitive=sex", f"--out={folder}/out"
             _, seconds, memory = run_python("-m", "fairjax.cli", "cluster", path, *options)
             _, peer_seconds, peer_memory = run_python("-c", census.KMEANS, path, "1", "10")
         figures = (
@@ -134,7 +139,7 @@ def scale() -> str:
             f"{memory:.1f}",
             f"{memory / peer_memory:.1f}",
         )
-        rows.append([f"{copies * len(adult):,}", f"`{given}`", *figures])
+        rows.append([f"{copies * len(adult):,}", f"`{arguments}`", *figures])
     return tables.markdown(
         ["rows", "flags", "seconds", "/ the peer's", "peak GB", "/ the peer's"], rows
     )
@@ -145,19 +150,21 @@ def growth() -> str:
 
     def usage(rows: int, columns: int, groups: int, k: int) -> np.ndarray:
         rng = np.random.default_rng(0)
-        own, centers = rng.integers(groups, size=rows), rng.normal(size=(k, columns))
+        group_of_row = rng.integers(groups, size=rows)
+        centers = rng.normal(size=(k, columns))
         # Every second group is the noisier, so there is a gap in confidence to correct.
-        noise = rng.normal(size=(rows, columns)) * (1 + 0.3 * (own % 2))[:, None]
+        noise = rng.normal(size=(rows, columns)) * (1 + 0.3 * (group_of_row % 2))[:, None]
         x = 5 * centers[rng.integers(k, size=rows)] / columns**0.5 + noise
         with tempfile.TemporaryDirectory() as folder:
-            table = pd.DataFrame(x.round(3)).add_prefix("x").assign(group=own)
-            table.to_csv(path := f"{folder}/table.csv", index=False)
+            table = pd.DataFrame(x.round(3)).add_prefix("x").assign(group=group_of_row)
+            path = f"{folder}/table.csv"
+            table.to_csv(path, index=False)
             options = f"--k={k}", "--sensitive=group", f"--out={folder}/out"
             return np.array(run_python("-m", "fairjax.cli", "cluster", path, *options)[1:])
 
     first = usage(**SIZES)
     ratios = {name: usage(**SIZES | {name: 10 * size}) / first for name, size in SIZES.items()}
-    lines = [[name, *(f"{own:.1f}x" for own in ratios[name])] for name in ratios]
+    lines = [[name, *(f"{ratio:.1f}x" for ratio in ratios[name])] for name in ratios]
     return tables.markdown(["ten times the", "time", "peak memory"], lines)
 
 

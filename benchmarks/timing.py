@@ -24,8 +24,8 @@ class Comparison(NamedTuple):
 
     measure: str
     peer: str
-    ours: float
-    theirs: float | None
+    our_seconds: float
+    peer_seconds: float | None
     compilation: float | None = None
 
 
@@ -39,15 +39,19 @@ class Usage(NamedTuple):
 
 def run_python(*arguments: str, **variables: str) -> Usage:
     """Runs Python with more environment variables, and drops its stdout."""
-    start, env = time.perf_counter(), os.environ | variables
+    start = time.perf_counter()
+    env = os.environ | variables
     child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=env)
-    _, status, used = os.wait4(child.pid, 0)
+    _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(arguments)} failed.")
-    return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e6)
+    return Usage(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    )
 
 
 def seconds(function: Callable[[], Any]) -> float:
+    """Times one call."""
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
@@ -59,11 +63,20 @@ def compare(
     make_peers: Callable[[], Mapping[str, Callable[[], Any]]],
     turns: int = 9,
 ) -> list[Comparison]:
-    """The median over turns of each function's mean time. They must wait for their results.
+    """Times our function and its peers in turns. Every function must wait for its result.
 
-    The peers are made after our first call, since checking them would compile our code.
+    Args:
+        measure: The name of what is timed.
+        ours: Our side.
+        make_peers: Gives the peers by name. It is called after our first call, since checking the
+            peers would compile our code.
+        turns: How many turns to take.
+
+    Returns:
+        A comparison with each peer, of the medians over turns of each function's mean time.
     """
-    first, peers = seconds(ours), make_peers()
+    first_call = seconds(ours)
+    peers = make_peers()
     for peer in peers.values():
         peer()
     functions = [ours, *peers.values()]
@@ -72,13 +85,16 @@ def compare(
         [np.mean([seconds(f) for _ in range(n)]) for f, n in zip(functions, calls, strict=True)]
         for _ in range(turns)
     ]
-    own, *others = np.median(means, axis=0)
-    found = dict(zip(peers, others, strict=True)) or {"none": None}
-    return [Comparison(measure, name, own, theirs, first - own) for name, theirs in found.items()]
+    our_seconds, *peers_seconds = np.median(means, axis=0)
+    by_peer = dict(zip(peers, peers_seconds, strict=True)) or {"none": None}
+    return [
+        Comparison(measure, name, our_seconds, peer_seconds, first_call - our_seconds)
+        for name, peer_seconds in by_peer.items()
+    ]
 
 
 def table(comparisons: Iterable[Comparison]) -> str:
-    """Each row also goes to stderr as it comes."""
+    """Makes a Markdown table of the comparisons, and prints each row to stderr as it comes."""
 
     def duration(value: float | None) -> str:
         if value is None or value <= 0:
@@ -86,17 +102,23 @@ def table(comparisons: Iterable[Comparison]) -> str:
         return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
 
     rows = []
-    for measure, peer, ours, theirs, compilation in comparisons:
-        ratio = f"{theirs / ours:.{0 if theirs > 20 * ours else 2}f}x" if theirs else "-"
-        rows.append([measure, peer, ratio, *map(duration, (ours, theirs, compilation))])
+    for measure, peer, our_seconds, peer_seconds, compilation in comparisons:
+        ratio = "-"
+        if peer_seconds:
+            digits = 0 if peer_seconds > 20 * our_seconds else 2
+            ratio = f"{peer_seconds / our_seconds:.{digits}f}x"
+        rows.append(
+            [measure, peer, ratio, *map(duration, (our_seconds, peer_seconds, compilation))]
+        )
         print(*rows[-1], sep=" | ", file=sys.stderr)
     header = ["measure", "peer", "speed-up", "fairjax", "the peer", "our compilation"]
     return tables.markdown(header, rows)
 
 
 def machine() -> str:
-    """What the times are from."""
-    about = path.read_text() if (path := Path("/proc/cpuinfo")).exists() else ""
+    """Names the processor, any GPU, and the version of JAX."""
+    path = Path("/proc/cpuinfo")
+    about = path.read_text() if path.exists() else ""
     name = [*re.findall(r"model name\s*: (.*)", about), platform.machine()][0]
     gpu = "" if jax.default_backend() == "cpu" else f"{jax.devices()[0].device_kind} and "
     return f"{gpu}{cpu_count()} core(s) of {name}, with JAX {jax.__version__}"

@@ -42,6 +42,7 @@ def relative_costs(
 
 
 def print_by_graph(title: str, results: dict[str, Ratios], epsilons: tuple[float, ...]) -> None:
+    """Prints mean relative costs, with a column for each graph."""
     settings = [setting for setting in next(iter(results.values())) if setting[1] is None]
     settings += [("denoised", epsilon) for epsilon in epsilons]
     rows = [
@@ -53,6 +54,7 @@ def print_by_graph(title: str, results: dict[str, Ratios], epsilons: tuple[float
 
 
 def real_graphs() -> None:
+    """Compares every private method with the peers on the real graphs."""
     results = {
         name: relative_costs(load(), METHODS, EPSILONS, peers.ALL)
         for name, load in graphs.REAL.items()
@@ -61,13 +63,20 @@ def real_graphs() -> None:
         setting: stats.gmean([ratios[setting] for ratios in results.values()]).tolist()
         for setting in next(iter(results.values()))
     }
-    rows = [[m, *(tables.mean_and_spread(overall[m, e]) for e in EPSILONS)] for m in METHODS]
-    print(tables.markdown(["method", *(f"ε = {e:g}" for e in EPSILONS)], rows), end="\n\n")
+    rows = [
+        [method, *(tables.mean_and_spread(overall[method, epsilon]) for epsilon in EPSILONS)]
+        for method in METHODS
+    ]
+    print(
+        tables.markdown(["method", *(f"ε = {epsilon:g}" for epsilon in EPSILONS)], rows), end="\n\n"
+    )
     print_by_graph("cost / average linkage's", results | {"geometric mean": overall}, (1.0, 0.1))
 
 
 def held_out_graphs() -> None:
-    methods, epsilons = ("denoised", private_trees.CONTROL), (1.0, 0.1, 0.01)
+    """Compares our trees with the peers on graphs that played no part in any default."""
+    methods = ("denoised", private_trees.CONTROL)
+    epsilons = (1.0, 0.1, 0.01)
     results = {
         name: relative_costs(load(), methods, epsilons, peers.SPARSE)
         for name, load in graphs.HELD_OUT.items()
@@ -76,15 +85,16 @@ def held_out_graphs() -> None:
     rows = [
         [
             name,
-            "-" if e is None else f"{e:g}",
-            *(f"{np.mean(r[name, e]):.3f}" for r in results.values()),
+            "-" if epsilon is None else f"{epsilon:g}",
+            *(f"{np.mean(ratios[name, epsilon]):.3f}" for ratios in results.values()),
         ]
-        for name, e in settings
+        for name, epsilon in settings
     ]
     print(tables.markdown(["cost / Paris's", "ε", *results], rows), end="\n\n", flush=True)
 
 
 def exact_optimum() -> None:
+    """Compares trees without privacy with the optimum, on random graphs of 12 nodes."""
     ratios = collections.defaultdict(list)
     for seed in range(30):
         graph = poster_graphs.block_model(seed, [12], [[0.3 + 0.2 * (seed % 3)]])
@@ -95,7 +105,9 @@ def exact_optimum() -> None:
         for draw in range(DRAWS):
             tree = hierarchy.build_without_privacy(jax.random.key(draw), graph)
             ratios["fairjax"].append(hierarchy.dasgupta_cost(tree, graph) / optimum)
-    rows = [[name, f"{np.mean(r):.4f}", f"{np.max(r):.4f}"] for name, r in ratios.items()]
+    rows = [
+        [name, f"{np.mean(values):.4f}", f"{np.max(values):.4f}"] for name, values in ratios.items()
+    ]
     print(tables.markdown(["cost / optimum", "mean", "worst"], rows), end="\n\n", flush=True)
 
 

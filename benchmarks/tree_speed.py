@@ -32,6 +32,8 @@ GRAPHS: dict[str, Callable[[], hierarchy.Graph]] = {
 
 
 class Measurement(NamedTuple):
+    """A method's mean cost, median time once compiled, first call's time, and peak memory."""
+
     cost: float
     seconds: float
     first_seconds: float
@@ -39,8 +41,9 @@ class Measurement(NamedTuple):
 
 
 def measure(graph: hierarchy.Graph, method: str) -> Measurement:
-    """Mean cost, median time once compiled, the first call's time, and peak memory."""
-    costs, seconds = [], []
+    """Builds trees of a graph by one method, and measures them."""
+    costs = []
+    seconds = []
     for draw in range(DRAWS if method == OURS else PEER_RUNS):
         if method == OURS:
             noise_key, search_key = jax.random.split(jax.random.key(draw))
@@ -60,6 +63,7 @@ def measure(graph: hierarchy.Graph, method: str) -> Measurement:
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function in a fresh process, whose peak memory is that call's alone."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 
@@ -69,11 +73,12 @@ def main() -> None:
     for name, make in GRAPHS.items():
         graph = apart(make)
         results = {method: apart(measure, graph, method) for method in (OURS, *peers.SPARSE)}
-        ours, best = results[OURS], min(results[peer].cost for peer in peers.SPARSE)
+        ours = results[OURS]
+        best = min(results[peer].cost for peer in peers.SPARSE)
         sizes = f"{len(graph.nodes):,}", f"{len(graph.weights):,}"
-        cells = (f"{r.cost / best:.3f}, {r.seconds:.2g}" for r in results.values())
-        more = f"{ours.first_seconds - ours.seconds:.0f} s", f"{ours.gigabytes:.2f} GB"
-        rows.append([name.removesuffix(", small"), *sizes, *cells, *more])
+        cells = (f"{result.cost / best:.3f}, {result.seconds:.2g}" for result in results.values())
+        overheads = f"{ours.first_seconds - ours.seconds:.0f} s", f"{ours.gigabytes:.2f} GB"
+        rows.append([name.removesuffix(", small"), *sizes, *cells, *overheads])
     header = ["graph", "nodes", "edges", OURS, *peers.SPARSE, "our compilation", "our peak memory"]
     print(tables.markdown(header, rows))
 

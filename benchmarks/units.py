@@ -42,6 +42,7 @@ def private_tree(
     draw: int,
     delta: float = 0.0,
 ) -> hierarchy.Tree:
+    """Builds a tree from one simulated release under a unit of privacy."""
     noise_key, search_key = jax.random.split(jax.random.key(draw))
     release = hierarchy.simulate_release(
         noise_key, data, epsilon, protect=unit, nodes=data.nodes, delta=delta
@@ -64,12 +65,12 @@ def spectral_peer(graph: hierarchy.Graph, epsilon: float, draw: int) -> np.ndarr
 
 
 def random_cost(graph: hierarchy.Graph) -> float:
-    """The mean over all ways to put the nodes on the leaves of any one tree."""
+    """Dasgupta's cost, averaged over all ways to put the nodes on any one tree's leaves."""
     return graph.weights.sum() * 2 * (len(graph.nodes) + 1) / 3
 
 
 def gap_closed(truth: hierarchy.Graph) -> Callable[[hierarchy.Tree], float]:
-    """A tree's place between a random one, 0, and ours without privacy, 1."""
+    """Makes a score of trees that is 0 for a random tree, and 1 for ours without privacy."""
     best = hierarchy.dasgupta_cost(hierarchy.build_without_privacy(jax.random.key(0), truth), truth)
     worst = random_cost(truth)
     return lambda tree: (worst - hierarchy.dasgupta_cost(tree, truth)) / (worst - best)
@@ -80,55 +81,78 @@ def show(header: list[str], rows: list[list[str]]) -> None:
 
 
 def real() -> None:
+    """Prints each unit's cost over that of average linkage, on the real graphs."""
     loaded = {name: load() for name, load in graphs.REAL.items()}
-    bases = [peers.cost(peers.average_linkage(peers.adjacency(g)), g) for g in loaded.values()]
+    baselines = [peers.cost(peers.average_linkage(peers.adjacency(g)), g) for g in loaded.values()]
 
     def ratios(cost: Callable[[hierarchy.Graph, int], float]) -> np.ndarray:
-        return np.array([[cost(g, draw) for g in loaded.values()] for draw in range(DRAWS)]) / bases
+        return (
+            np.array([[cost(g, draw) for g in loaded.values()] for draw in range(DRAWS)])
+            / baselines
+        )
 
-    def ours(unit: str, epsilon: float, graph: hierarchy.Graph, draw: int) -> float:
+    def our_cost(unit: str, epsilon: float, graph: hierarchy.Graph, draw: int) -> float:
         return hierarchy.dasgupta_cost(private_tree(graph, unit, epsilon, draw), graph)
 
-    def theirs(epsilon: float, graph: hierarchy.Graph, draw: int) -> float:
+    def peer_cost(epsilon: float, graph: hierarchy.Graph, draw: int) -> float:
         return peers.cost(spectral_peer(graph, epsilon, draw), graph)
 
-    def overall(found: np.ndarray) -> str:
-        return tables.mean_and_spread(stats.gmean(found, axis=1))
+    def overall(by_draw: np.ndarray) -> str:
+        return tables.mean_and_spread(stats.gmean(by_draw, axis=1))
 
     rows = []
     for unit, epsilon in SETTINGS:
-        found = ratios(functools.partial(ours, unit, epsilon))
-        peer = overall(ratios(functools.partial(theirs, epsilon)))
+        our_ratios = ratios(functools.partial(our_cost, unit, epsilon))
+        peer = overall(ratios(functools.partial(peer_cost, epsilon)))
         rows.append(
-            [unit, f"{epsilon:g}", *(f"{r:.2f}" for r in found.mean(0)), overall(found), peer]
+            [
+                unit,
+                f"{epsilon:g}",
+                *(f"{ratio:.2f}" for ratio in our_ratios.mean(0)),
+                overall(our_ratios),
+                peer,
+            ]
         )
     chance = ratios(lambda graph, _: random_cost(graph))[0]
     rows.append(
-        ["a random tree", "", *(f"{r:.2f}" for r in chance), f"{stats.gmean(chance):.2f}", ""]
+        [
+            "a random tree",
+            "",
+            *(f"{ratio:.2f}" for ratio in chance),
+            f"{stats.gmean(chance):.2f}",
+            "",
+        ]
     )
     show(["unit", "ε", *loaded, "geometric mean", "the peer's"], rows)
 
 
 def held_out() -> None:
+    """Prints the gap closed on graphs that played no part in any default."""
     airports, papers = (load() for load in graphs.HELD_OUT.values())
-    first, second, rows = gap_closed(airports), gap_closed(papers), []
+    airports_gap = gap_closed(airports)
+    papers_gap = gap_closed(papers)
+    rows = []
     for unit, epsilon in (("event", 1.0), ("event", 4.0), ("edge", 4.0), ("edge", 8.0)):
-        found = [
-            [first(private_tree(airports, unit, epsilon, draw)) for draw in range(2)],
+        gaps = [
+            [airports_gap(private_tree(airports, unit, epsilon, draw)) for draw in range(2)],
             [
-                first(hierarchy.Tree(spectral_peer(airports, epsilon, d), airports.nodes))
-                for d in range(2)
+                airports_gap(hierarchy.Tree(spectral_peer(airports, epsilon, draw), airports.nodes))
+                for draw in range(2)
             ],
-            [second(private_tree(papers, unit, epsilon, draw)) for draw in range(2)],
+            [papers_gap(private_tree(papers, unit, epsilon, draw)) for draw in range(2)],
         ]
-        rows.append([unit, f"{epsilon:g}", *map(tables.mean_and_spread, found)])
+        rows.append([unit, f"{epsilon:g}", *map(tables.mean_and_spread, gaps)])
     show(["gap closed", "ε", "US airports", "the peer there", "cond-mat"], rows)
 
 
 def classes() -> None:
+    """Prints how well each unit's flat clusters find a high school's classes."""
     graph = graphs.REAL["high school"]()
-    known = pd.read_csv(graphs.raw("HighSchool2013_metadata.txt"), sep="\t", header=None, dtype=str)
-    truth, rows = known.set_index(0)[1][[*graph.nodes]], []
+    metadata = pd.read_csv(
+        graphs.raw("HighSchool2013_metadata.txt"), sep="\t", header=None, dtype=str
+    )
+    truth = metadata.set_index(0)[1][[*graph.nodes]]
+    rows = []
     for unit, epsilon in (
         ("weight", 1e-6),
         ("edge", 1e-6),
@@ -139,25 +163,32 @@ def classes() -> None:
         ("edge", 4.0),
     ):
         trees = (private_tree(graph, unit, epsilon, draw) for draw in range(DRAWS))
-        scores = [metrics.adjusted_rand_score(truth, hierarchy.flat_clusters(t, 9)) for t in trees]
+        scores = [
+            metrics.adjusted_rand_score(truth, hierarchy.flat_clusters(tree, 9)) for tree in trees
+        ]
         rows.append([unit, f"{epsilon:g}", tables.mean_and_spread(scores)])
     show(["unit", "ε", "adjusted Rand index with the nine classes"], rows)
 
 
 def baskets() -> None:
+    """Prints the gap closed by trees of groceries, with Gaussian and with Laplace noise."""
     items = io.read_nodes(graphs.raw("groceries_items.csv", "baskets"))
     data = io.read_baskets(
         graphs.raw("groceries.csv.gz", "baskets"), items, person="basket", item="item"
     )
-    closed, epsilons = gap_closed(hierarchy.true_graph(data)), (1.0, 2.0, 4.0, 8.0)
+    closed = gap_closed(hierarchy.true_graph(data))
+    epsilons = (1.0, 2.0, 4.0, 8.0)
     rows = [
         [
             name,
             *(
                 tables.mean_and_spread(
-                    [closed(private_tree(data, "person", e, draw, delta)) for draw in range(DRAWS)]
+                    [
+                        closed(private_tree(data, "person", epsilon, draw, delta))
+                        for draw in range(DRAWS)
+                    ]
                 )
-                for e in epsilons
+                for epsilon in epsilons
             ),
         ]
         for name, delta in (("Gaussian, δ = 1e-6", 1e-6), ("Laplace, δ = 0", 0.0))
@@ -166,33 +197,41 @@ def baskets() -> None:
 
 
 def kernels() -> None:
+    """Prints the cost of denoised and of clipped releases of the poster's kernel graphs."""
     rows = []
     for name in (name for name in poster_graphs.NAMES if name.endswith("rescaled")):
-        graph, key = poster_graphs.load(name), jax.random.key(0)
+        graph = poster_graphs.load(name)
+        key = jax.random.key(0)
         best = hierarchy.dasgupta_cost(hierarchy.build_without_privacy(key, graph), graph)
         rows.append([name.replace("_rescaled", "").replace("_", " ")])
         for epsilon in (0.1, 0.5):
             releases = [
-                hierarchy.simulate_release(jax.random.key(d), graph, epsilon) for d in range(DRAWS)
+                hierarchy.simulate_release(jax.random.key(draw), graph, epsilon)
+                for draw in range(DRAWS)
             ]
             for method in ("denoised", "input-perturbation"):
-                trees = (hierarchy.build(key, each, method, refine=True) for each in releases)
+                trees = (hierarchy.build(key, release, method, refine=True) for release in releases)
                 rows[-1].append(
                     tables.mean_and_spread(
-                        [hierarchy.dasgupta_cost(t, graph) / best for t in trees]
+                        [hierarchy.dasgupta_cost(tree, graph) / best for tree in trees]
                     )
                 )
     show(["cost / cost without privacy", "ε = 0.1", "clipped", "ε = 0.5", "clipped"], rows)
 
 
 def large() -> None:
-    """With secure noise, so no two runs agree exactly. The memory is the process's peak so far."""
-    graph, rows = graphs.sparse_blocks(0, 100_000), []
+    """Prints times and costs on 100,000 nodes.
+
+    The noise is secure, so no two runs agree exactly. The memory is the process's peak so far.
+    """
+    graph = graphs.sparse_blocks(0, 100_000)
+    rows = []
     closed = gap_closed(graph)
     for unit, epsilon in (("event", 1.0), ("edge", 8.0)):
         start = time.perf_counter()
         release = hierarchy.release(graph, epsilon, protect=unit, nodes=graph.nodes)
-        middle, tree = time.perf_counter(), hierarchy.build(jax.random.key(0), release)
+        middle = time.perf_counter()
+        tree = hierarchy.build(jax.random.key(0), release)
         seconds = (f"{span:.0f}" for span in (middle - start, time.perf_counter() - middle))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         rows.append(

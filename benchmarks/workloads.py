@@ -30,7 +30,9 @@ class Sinkhorn(NamedTuple):
 
 
 def sinkhorn(k: int) -> Sinkhorn:
-    rng, groups = np.random.default_rng(0), np.arange(BATCH) % 2
+    """Makes the Sinkhorn workload for k clusters."""
+    rng = np.random.default_rng(0)
+    groups = np.arange(BATCH) % 2
     margins = np.log(k) + rng.normal(0.5 - 0.5 * groups, 0.8)
     logits = rng.normal(0, 0.3, (BATCH, k))
     logits += margins[:, None] * np.eye(k)[rng.integers(k, size=BATCH)]
@@ -52,12 +54,14 @@ class Steps:
         self, phase: str = "joint", rows: Any = None, trials: int | None = None, **settings: Any
     ) -> None:
         """`rows` are images and their groups; by default the reversed digits."""
-        digits, self.key = image_sets.reversed_digits(), jax.random.key(0)
+        digits = image_sets.reversed_digits()
+        self.key = jax.random.key(0)
         usual = {"k": 10, "batch_size": BATCH, "warmup_fraction": 0.0, "neighbors": 0}
         usual["unequal_sizes"] = False  # The peer has only the usual information term.
         x, groups = rows or (digits.x, digits.groups)
         self.problem = problem = fair.prepare(x, groups, usual | settings)
-        keys, hyper = self.key, problem.hyper
+        keys = self.key
+        hyper = problem.hyper
         start = problem.trainer.init(self.key, problem.started(self.key))
         if trials:
             keys = jax.random.split(self.key, trials)
@@ -65,12 +69,13 @@ class Steps:
         self._job = sharding.place(
             problem.trainer, keys, problem.host_data, hyper, jax.devices()[:1]
         )
-        phases = problem.trainer.phases
-        self.phase = next(each for each in phases if each.name == phase)
-        joint = next(each for each in phases if each.name == "joint")  # It places the centers.
+        phases = {known.name: known for known in problem.trainer.phases}
+        self.phase = phases[phase]
+        joint = phases["joint"]  # Entering it places the centers.
         self.state = self._job.enter(joint, jax.device_put(start, self._job.sharding))
 
     def run(self, steps: int = 1) -> None:
+        """Takes training steps, and waits for the last."""
         for _ in range(steps):
             self.state, _ = self._job.step(self.phase, self.state)
         jax.block_until_ready(self.state)
@@ -79,7 +84,9 @@ class Steps:
         """The next batch's rows, and their loss if a mirror stands in for the random views."""
         problem = self.problem
         kit = dataclasses.replace(problem.kit, parts=Parts(augment=lambda _, x: x[:, :, ::-1]))
-        step = next(each.step for each in kit.trainer.phases if each.name == self.phase.name)
+        step = next(
+            candidate.step for candidate in kit.trainer.phases if candidate.name == self.phase.name
+        )
         batch = sampling.draw_pairs(subkey(self.key, "batch"), problem.data, BATCH, balanced=True)
         losses = step(self.key, self.state, problem.data, problem.hyper)[1]
         return np.array(batch.rows), float(losses["loss"])
@@ -104,7 +111,7 @@ class Features(NamedTuple):
 
 
 def features(name: str, images: int, side: int = 224) -> Features:
-    """For "ResNet-50" or "DINOv2"."""
+    """Makes the workload of a frozen "ResNet-50" or "DINOv2" on random images."""
     pixels = np.random.default_rng(0).uniform(size=(images, side, side, 3)).astype(np.float32)
     outputs = ResNetBlocks((16,)) if name == "ResNet-50" else DinoTokens()
     return Features(Backbone(random_weights(name), pixels.shape[1:], outputs), pixels)
@@ -113,7 +120,9 @@ def features(name: str, images: int, side: int = 224) -> Features:
 @functools.cache
 def random_weights(name: str) -> dict[str, Any]:
     """A backbone's variables, the same on every device."""
-    rng, key, x = np.random.default_rng(0), jax.random.key(0), np.zeros((1, 28, 28, 3), np.float32)
+    rng = np.random.default_rng(0)
+    key = jax.random.key(0)
+    x = np.zeros((1, 28, 28, 3), np.float32)
     if name == "ResNet-50":
         shapes = jax.eval_shape(ResNet50().init, key, x, np.ones((1, 1), np.float32))
     else:

@@ -43,9 +43,9 @@ def test_the_gpu_benchmark_runs_at_a_small_size():
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     command = [sys.executable, "-m", "benchmarks.gpu", "--small"]
-    said = subprocess.check_output(command, cwd=figures.ROOT, env=os.environ | cache, text=True)
-    assert len(re.findall(r"\| yes +\|", said)) == len(gpu.TOLERANCES)
-    assert "ResNet-50 in bfloat16" in said and "a private tree of" in said
+    output = subprocess.check_output(command, cwd=figures.ROOT, env=os.environ | cache, text=True)
+    assert len(re.findall(r"\| yes +\|", output)) == len(gpu.TOLERANCES)
+    assert "ResNet-50 in bfloat16" in output and "a private tree of" in output
 
 
 @pytest.mark.parametrize(("factor", "agrees"), [(1.001, True), (1.1, False), (np.nan, False)])

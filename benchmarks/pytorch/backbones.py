@@ -12,7 +12,7 @@ Network = Callable[[Tensor], Tensor]
 
 
 def resnet50(variables: dict[str, Any]) -> Network:
-    """With channels last, and the norms folded in."""
+    """ResNet-50 from Flax variables, with channels last and the norms folded in."""
 
     def layer(params: Any, statistics: Any, conv: str, norm: str, stride: int = 1) -> Network:
         scale = params[norm]["scale"] / (statistics[norm]["variance"][0] + 1e-5) ** 0.5
@@ -22,13 +22,15 @@ def resnet50(variables: dict[str, Any]) -> Network:
         return lambda x: F.conv2d(x, kernel, bias, stride, kernel.shape[-1] // 2)
 
     def block(name: str) -> Network:
-        own = variables["params"][name], variables["statistics"][name]
+        weights = variables["params"][name], variables["statistics"][name]
         stride = 2 if name.endswith("_0") and name != "layer1_0" else 1
-        a, b, c = (layer(*own, f"conv{i}", f"bn{i}", stride if i == 2 else 1) for i in (1, 2, 3))
+        reduce, convolve, expand = (
+            layer(*weights, f"conv{i}", f"bn{i}", stride if i == 2 else 1) for i in (1, 2, 3)
+        )
         skip: Network = nn.Identity()
         if name.endswith("_0"):
-            skip = layer(*own, "downsample_0", "downsample_1", stride)
-        return lambda x: c(b(a(x).relu_()).relu_()).add_(skip(x)).relu_()
+            skip = layer(*weights, "downsample_0", "downsample_1", stride)
+        return lambda x: expand(convolve(reduce(x).relu_()).relu_()).add_(skip(x)).relu_()
 
     stem = layer(variables["params"], variables["statistics"], "conv1", "bn1", 2)
     blocks = [block(name) for name in sorted(variables["params"]) if name.startswith("layer")]
@@ -43,22 +45,24 @@ def resnet50(variables: dict[str, Any]) -> Network:
 
 
 def dino(variables: dict[str, Any], side: int) -> Network:
-    """With PyTorch's fused attention, and the positions resized once."""
+    """DINOv2 from Flax variables, with PyTorch's fused attention and positions resized once."""
     params = variables["params"]
 
-    def dense(own: Any) -> Network:
-        kernel, bias = torch.tensor(own["kernel"]).T.contiguous(), torch.tensor(own["bias"])
+    def dense(weights: Any) -> Network:
+        kernel = torch.tensor(weights["kernel"]).T.contiguous()
+        bias = torch.tensor(weights["bias"])
         return lambda x: F.linear(x, kernel, bias)
 
-    def norm(own: Any) -> Network:
-        scale, bias = torch.tensor(own["scale"]), torch.tensor(own["bias"])
+    def norm(weights: Any) -> Network:
+        scale = torch.tensor(weights["scale"])
+        bias = torch.tensor(weights["bias"])
         return lambda x: F.layer_norm(x, scale.shape, scale, bias, 1e-6)
 
-    def layer(own: Any) -> Network:
+    def layer(weights: Any) -> Network:
         names = "query", "key", "value", "dense", "fc1", "fc2"
-        *heads, out, up, down = (dense(own[name]) for name in names)
-        first, second = (norm(own[f"norm{i}"]) for i in (1, 2))
-        scales = [torch.tensor(own[f"layer_scale{i}"]) for i in (1, 2)]
+        *heads, out, up, down = (dense(weights[name]) for name in names)
+        first, second = (norm(weights[f"norm{i}"]) for i in (1, 2))
+        scales = [torch.tensor(weights[f"layer_scale{i}"]) for i in (1, 2)]
 
         def apply(x: Tensor) -> Tensor:
             y = first(x)
@@ -73,14 +77,15 @@ def dino(variables: dict[str, Any], side: int) -> Network:
     start = torch.tensor(params["class_token"]) + positions[0]
     grid = positions[1:].T.unflatten(1, (math.isqrt(len(positions)), -1))
     grid = F.interpolate(grid[None], (side // 14,) * 2, mode="bicubic").flatten(2).mT
-    embed, last = dense(params["patches"]), norm(params["layernorm"])
+    embed = dense(params["patches"])
+    last = norm(params["layernorm"])
     layers = [layer(params[f"layer_{number}"]) for number in range(12)]
 
     def features(x: Tensor) -> Tensor:
         x = embed(F.unfold(x, 14, stride=14).mT) + grid
         x = torch.cat([start.expand(len(x), 1, -1), x], 1)
-        for each in layers:
-            x = each(x)
+        for block in layers:
+            x = block(x)
         x = last(x)
         return torch.cat([F.normalize(x[:, 0]), F.normalize(x[:, 1:].mean(1))], 1)
 
@@ -90,7 +95,8 @@ def dino(variables: dict[str, Any], side: int) -> Network:
 class _Bottleneck(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
-        first, second = _normed(inputs, width, 1), _normed(width, width, 3, stride)
+        first = _normed(inputs, width, 1)
+        second = _normed(width, width, 3, stride)
         self.body = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), _normed(width, 4 * width, 1))
         self.skip = _normed(inputs, 4 * width, 1, stride) if inputs != 4 * width else nn.Identity()
 
@@ -104,8 +110,9 @@ def _normed(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
 
 
 def trainable_resnet50() -> nn.Module:
-    """With random weights and batch normalization, up to the pooling."""
-    layers, inputs = [_normed(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)], 64
+    """ResNet-50 up to its pooling, with random weights and batch normalization."""
+    layers = [_normed(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
+    inputs = 64
     for stage, length in enumerate((3, 4, 6, 3)):
         for block in range(length):
             layers.append(_Bottleneck(inputs, 64 << stage, 2 if stage and not block else 1))

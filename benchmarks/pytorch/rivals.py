@@ -18,9 +18,12 @@ from benchmarks.workloads import BATCH
 from fairjax import fair
 from fairjax.fair.inputs.features import ResNetBlocks
 
-GEOMLOSS_DEFAULT, GEOMLOSS_CONVERGED = 0.5, 0.998
+GEOMLOSS_DEFAULT = 0.5
+GEOMLOSS_CONVERGED = 0.998
 SCALINGS = (GEOMLOSS_DEFAULT, 0.7, 0.8, 0.9, 0.95, 0.97, 0.99)
-VALUE_ERROR, GRADIENT_ERROR = 1e-3, 1e-2  # Both sides must be this near a converged solve.
+# Both sides must be this near a converged solve.
+VALUE_ERROR = 1e-3
+GRADIENT_ERROR = 1e-2
 
 Peers = dict[str, Callable[[], Any]]
 
@@ -32,8 +35,11 @@ if jax.default_backend() == "gpu":
 
 
 def sinkhorn(ours: workloads.Sinkhorn) -> Peers:
+    """Makes GeomLoss's Sinkhorn terms, at our accuracy and at its default one."""
+
     def peer(make: Any, scaling: float, dtype: Any = torch.float32) -> Any:
-        loss, members = make(fair.default_config(), scaling), torch.tensor(ours.groups)
+        loss = make(fair.default_config(), scaling)
+        members = torch.tensor(ours.groups)
         points = torch.tensor(ours.probs, dtype=dtype, requires_grad=True)
 
         def value_and_grad() -> tuple[float, np.ndarray]:
@@ -58,18 +64,20 @@ def sinkhorn(ours: workloads.Sinkhorn) -> Peers:
 
 
 def steps(ours: workloads.Steps, count: int = 1) -> Peers:
-    """`ours` must not have taken a step yet."""
-    hyper, data = ConfigDict(ours.problem.config), ours.problem.host_data
+    """Makes `count` training steps from the weights of `ours`, which must not have stepped yet."""
+    hyper = ConfigDict(ours.problem.config)
+    data = ours.problem.host_data
     accurate = training.batched_sinkhorn(hyper, SCALINGS[-1])
     trainer = training.Trainer(ours.problem.kit.structure, hyper, accurate)
     training.load_weights(trainer, jax.tree.map(np.array, ours.state.params))
     images = torch.tensor(data.x).permute(0, 3, 1, 2).contiguous()
-    groups, is_joint = torch.arange(2 * BATCH) % 2, ours.phase.name == "joint"
+    groups = torch.arange(2 * BATCH) % 2
+    is_joint = ours.phase.name == "joint"
     members = torch.tensor(data.members, dtype=torch.long).reshape(2, -1)
 
     rows, loss = ours.mirrored_loss()
-    found = trainer.loss(images[rows], images[rows].flip(3), groups, is_joint).item()
-    np.testing.assert_allclose(found, loss, rtol=5e-3)
+    peer_loss = trainer.loss(images[rows], images[rows].flip(3), groups, is_joint).item()
+    np.testing.assert_allclose(peer_loss, loss, rtol=5e-3)
     # It is timed with the quickest Sinkhorn that GeomLoss has, though that is the less accurate.
     trainer.sinkhorn = training.batched_sinkhorn(hyper, GEOMLOSS_DEFAULT)
 
@@ -83,8 +91,10 @@ def steps(ours: workloads.Steps, count: int = 1) -> Peers:
 
 
 def features(ours: workloads.Features) -> Peers:
+    """Makes the frozen backbone of `ours` in PyTorch."""
     is_resnet = isinstance(ours.backbone.outputs, ResNetBlocks)
-    variables, side = ours.backbone.variables, ours.pixels.shape[1]
+    variables = ours.backbone.variables
+    side = ours.pixels.shape[1]
     network = backbones.resnet50(variables) if is_resnet else backbones.dino(variables, side)
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
     at_once = 4 if jax.default_backend() == "cpu" else len(ours.pixels)
@@ -100,7 +110,8 @@ def features(ours: workloads.Features) -> Peers:
 
 def resnet_passes(side: int, images: int) -> Peers:
     """Only the network's forward and backward passes in bfloat16, and AdamW: no views or terms."""
-    network, x = backbones.trainable_resnet50(), torch.rand(images, 3, side, side)
+    network = backbones.trainable_resnet50()
+    x = torch.rand(images, 3, side, side)
     x = x.contiguous(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
 

@@ -47,7 +47,7 @@ def looped_sinkhorn(hyper: Any, scaling: float) -> SinkhornTerm:
 
 
 def batched_sinkhorn(hyper: Any, scaling: float) -> SinkhornTerm:
-    """The same by one call, on clusters that are padded to one size."""
+    """The mean divergence of two groups by one call, on clusters that are padded to one size."""
     solve = _solver(hyper, scaling)
 
     def term(probs: Tensor, groups: Tensor) -> Tensor:
@@ -55,7 +55,8 @@ def batched_sinkhorn(hyper: Any, scaling: float) -> SinkhornTerm:
         cells = cells.reshape(-1, 2, len(probs))
         cells = cells[cells.sum(-1).amin(1) > 0]
         present, rows = cells.topk(int(cells.sum(-1).max()))
-        masses, points = present / present.sum(-1, keepdim=True), probs[rows]
+        masses = present / present.sum(-1, keepdim=True)
+        points = probs[rows]
         values = solve(masses[:, 0], points[:, 0], masses[:, 1], points[:, 1])
         return 2 * hyper.sinkhorn_lambda * values.mean()
 
@@ -63,7 +64,7 @@ def batched_sinkhorn(hyper: Any, scaling: float) -> SinkhornTerm:
 
 
 class GroupBatchNorm(nn.Module):
-    """For batches in which the groups take turns: each group's channels count as others."""
+    """Normalizes each group as separate channels. The groups must take turns in a batch."""
 
     def __init__(self, channels: int, num_groups: int, affine: bool = True) -> None:
         super().__init__()
@@ -73,14 +74,16 @@ class GroupBatchNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         apart = x.reshape(len(x) // self.num_groups, -1, *x.shape[2:])
-        scale, offset = self.scale.repeat(self.num_groups), self.offset.repeat(self.num_groups)
+        scale = self.scale.repeat(self.num_groups)
+        offset = self.offset.repeat(self.num_groups)
         return F.batch_norm(apart, None, None, scale, offset, training=True).reshape(x.shape)
 
 
 def encoder(structure: EncoderSettings) -> nn.Sequential:
     """fairjax's MLP or CNN for square images, up to the scaling to unit length."""
     side, _, channels = structure.input_shape
-    width, layers = structure.width, list[nn.Module]()
+    width = structure.width
+    layers = list[nn.Module]()
 
     def add(layer: nn.Module, outputs: int) -> None:
         layers.extend([layer, GroupBatchNorm(outputs, structure.num_groups), nn.ReLU(inplace=True)])
@@ -89,7 +92,8 @@ def encoder(structure: EncoderSettings) -> nn.Sequential:
         stride = round(side / 9)
         for outputs, size, step in ((width // 8, 2 * stride + 1, stride), (width // 4, 2, 2)):
             add(nn.Conv2d(channels, outputs, size, step, bias=False), outputs)
-            side, channels = (side - size) // step + 1, outputs
+            side = (side - size) // step + 1
+            channels = outputs
     layers.append(nn.Flatten())
     hidden = [width] if structure.encoder == "cnn" else [2 * width, width]
     for inputs, outputs in itertools.pairwise([side * side * channels, *hidden]):
@@ -102,7 +106,8 @@ def encoder(structure: EncoderSettings) -> nn.Sequential:
 @torch.no_grad()
 def augment(x: Tensor, strength: Any) -> Tensor:
     """Warped, erased and re-toned views of [n, c, side, side] images in [-0.5, 0.5]."""
-    n, side = len(x), x.shape[-1]
+    n = len(x)
+    side = x.shape[-1]
     turn, zoom, aspect, shear, down, right, top, left, size, tone = 2 * torch.rand(10, n, 1, 1) - 1
     line = torch.linspace(-1, 1, side)
     scale = torch.exp(strength.zoom * zoom)
@@ -110,7 +115,8 @@ def augment(x: Tensor, strength: Any) -> Tensor:
     u = (line + strength.shear * shear * line[:, None]) * (
         scale * torch.exp(strength.aspect * aspect)
     )
-    cos, sin = torch.cos(strength.rotation * turn), torch.sin(strength.rotation * turn)
+    cos = torch.cos(strength.rotation * turn)
+    sin = torch.sin(strength.rotation * turn)
     cubic = F.interpolate(torch.eye(4)[None, None], (side, 4), mode="bicubic")[0, 0]
     warp = cubic @ (2 * strength.elastic * torch.randn(2, n, 4, 4)) @ cubic.T
     columns = cos * u + (2 * strength.shift * right - sin * v) + warp[0]
@@ -128,7 +134,9 @@ class Trainer:
     """The default recipe's last two phases, for two groups that take turns in the batch."""
 
     def __init__(self, structure: EncoderSettings, hyper: Any, sinkhorn: SinkhornTerm) -> None:
-        self.encoder, self.hyper, self.sinkhorn = encoder(structure), hyper, sinkhorn
+        self.encoder = encoder(structure)
+        self.hyper = hyper
+        self.sinkhorn = sinkhorn
         self.centers = nn.Parameter(torch.zeros(structure.k, structure.embedding_dim))
         trained = [self.centers, *(p for p in self.encoder.parameters() if p.requires_grad)]
         self.optimizer = torch.optim.AdamW(
@@ -144,8 +152,9 @@ class Trainer:
         return loss.detach()
 
     def loss(self, x: Tensor, views: Tensor, groups: Tensor, joint: bool) -> Tensor:
-        """`objectives.objective`."""
-        hyper, size = self.hyper, len(x) // 2
+        """The weighted sum of fairjax's loss terms; the contrastive term alone unless `joint`."""
+        hyper = self.hyper
+        size = len(x) // 2
         units = F.normalize(self.encoder(views))
         strangers = (groups[:, None] != groups).fill_diagonal_(True)
         logits = (units @ (units.T / hyper.temperature)).masked_fill(strangers, -math.inf)
@@ -188,8 +197,10 @@ def load_weights(trainer: Trainer, params: dict[str, Any]) -> None:
     for owner, layer in zip(owners, [*layers, params["encoder"]["projection"]], strict=True):
         kernel = torch.tensor(layer["kernel"])
         if isinstance(owner, nn.Conv2d):
-            owner.weight.data, channels = kernel.permute(3, 2, 0, 1).contiguous(), kernel.shape[-1]
+            owner.weight.data = kernel.permute(3, 2, 0, 1).contiguous()
+            channels = kernel.shape[-1]
         else:  # Flax flattens maps with their channels last, and PyTorch with them first.
             by_channel = kernel.reshape(-1, channels, kernel.shape[1]).permute(2, 1, 0)
-            owner.weight.data, channels = by_channel.flatten(1).contiguous(), 1
+            owner.weight.data = by_channel.flatten(1).contiguous()
+            channels = 1
     trainer.centers.data = torch.tensor(params["centers"])
