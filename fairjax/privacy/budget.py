@@ -225,6 +225,9 @@ def after_charge(
     Args:
         budget: The account that was charged. Without one, errors pass unchanged.
         terms: The terms of the release that was paid for.
+
+    Yields:
+        Nothing; the block holds the work that follows the charge.
     """
     try:
         yield

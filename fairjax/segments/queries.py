@@ -243,7 +243,8 @@ def sums(rows: Rows, rule: Linear, centers: Array, radius: Array) -> Array:
         [chunks, k, p] sums, with `GRID * WEIGHT` steps to a standard deviation. Each row's part is
         clipped to an L2 norm of `on_grid(radius)`.
     """
-    centers, k = _grid_points(centers, rows), len(centers)
+    k = len(centers)
+    centers = _grid_points(centers, rows)
 
     def query(rows: Rows) -> Array:
         clusters = _scores(rows, rule).argmin(1)
