@@ -14,8 +14,8 @@ from fairjax.datasets import image_sets
 from fairjax.fair.core import sampling
 from fairjax.fair.core.interface import Parts, subkey
 from fairjax.fair.inputs.features import Backbone, DinoTokens, ResNetBlocks
-from fairjax.fair.nets import pretrained
-from fairjax.fair.nets.backbones import DinoV2, ResNet50
+from fairjax.fair.deep.nets import pretrained
+from fairjax.fair.deep.nets.backbones import DinoV2, ResNet50
 from fairjax.fair.train import sharding
 
 BATCH = 128

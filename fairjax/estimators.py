@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairjax import fair, hierarchy, segments
 from fairjax.errors import InputError
+from fairjax.fair import typical_rows
 from fairjax.hierarchy.api import checked_cut
 from fairjax.hierarchy.denoisers.methods import checked_method
 from fairjax.hierarchy.graph import nodes_as_given
@@ -40,13 +41,13 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         n_clusters: The config's k.
         method: A name in `fair.METHODS`, or a `fair.Method`. By default the config's.
         config: Any other settings, as for `fair.fit`.
-        encoder: As for `fair.fit`, and so are the next three.
-        terms: Added to the loss.
+        encoder: A Flax module, as for `fair.fit`.
+        terms: Functions by name, which are added to the loss.
         optimizer: In place of AdamW.
-        augment: In place of our views.
+        augment: In place of our random views.
         random_state: A whole number n gives the model of `fair.fit(jax.random.key(n), ...)`.
-        fairness: As for `fair.fit`, and so are the next three.
-        min_ratio: For balance.
+        fairness: "confidence" or "balance".
+        min_ratio: For balance, the least ratio of two groups' rates of getting into a cluster.
         min_size: The fewest rows in a cluster.
         use_group: Whether prediction may read the group.
         separately: Balance each attribute on its own.
@@ -54,7 +55,10 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
     Attributes:
         model_: The `fair.Model`, which `fair.save` and `report.html` take.
         labels_: [n] cluster of each training row.
-        cluster_centers_: [k, d] centers, in the space of `transform`.
+        cluster_centers_: [k, ...] the mean training row of each cluster, in the form and the units
+            of X. Of a DataFrame it has the columns `feature_names_in_`: a category gets its
+            commonest value, and a column that is no feature NaN. `model_.centers` has the centers
+            in the space of `transform`.
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": None}
@@ -82,8 +86,19 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learns the clusters. `y` is never read."""
-        x, seed = self._rows(X, reset=True), _seed(self.random_state)
+        """Learns the clusters.
+
+        Args:
+            X: A table, vectors or images.
+            y: Never read.
+            sensitive_features: Each row's group, or the names of those columns of a DataFrame.
+            sample_weight: [n] survey weights, or the name of that column.
+
+        Returns:
+            The estimator.
+        """
+        x = self._rows(X, reset=True)
+        seed = _seed(self.random_state)
         if sensitive_features is None:
             raise InputError(
                 "Fair clustering needs each row's group. Give sensitive_features=; to a Pipeline, "
@@ -102,21 +117,23 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
             **parts,
         )
         self.labels_ = fair.assign(self.model_, x, sensitive_features).argmax(1)
-        self.cluster_centers_ = np.asarray(self.model_.centers)
-        self._n_features_out = self.cluster_centers_.shape[1]
+        self.cluster_centers_ = typical_rows.of_clusters(
+            self.model_, x, self.labels_, sample_weight
+        )
+        self._n_features_out = self.model_.centers.shape[1]
         return self
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """[n, k] probabilities; `fair.assign`."""
+        """Returns [n, k] probabilities, as `fair.assign` does."""
         x = self._rows(X)
         return fair.assign(self.model_, x, sensitive_features)
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """[n] the likeliest cluster of each row."""
+        """Returns the likeliest cluster of each row."""
         return self.predict_proba(X, sensitive_features=sensitive_features).argmax(1)
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """[n, d] embeddings; `fair.embed`."""
+        """Returns [n, d] embeddings, as `fair.embed` does."""
         x = self._rows(X)
         return fair.embed(self.model_, x, sensitive_features)
 
@@ -128,7 +145,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         return self.fit(X, **groups, **more).transform(X, **groups)
 
     def score(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> float:
-        """The score by which a sweep chooses, which reads no label. Higher is better."""
+        """Returns the score by which a sweep chooses, which reads no label. Higher is better."""
         x = self._rows(X)
         return selection.score(self.model_, x, sensitive_features)
 

@@ -17,7 +17,7 @@ from fairjax import fair
 from fairjax.cli import runtime
 from fairjax.cli.main import main
 from fairjax.errors import InputError
-from fairjax.fair.nets import pretrained
+from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.train.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]

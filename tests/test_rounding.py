@@ -11,7 +11,7 @@ from sklearn import datasets
 
 from fairjax import fair, hierarchy, metrics
 from fairjax.fair.core import kmeans
-from fairjax.fair.nets.layers import GroupBatchNorm
+from fairjax.fair.deep.nets.layers import GroupBatchNorm
 from fairjax.fair.objective import losses, sinkhorn
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)

@@ -196,7 +196,7 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
 
 def _groups_for(model: "Model", table: Table, sensitive: Names) -> pd.DataFrame:
     """Reads the groups from the columns of `--sensitive`, or else from the model's columns."""
-    from fairjax.fair.model import groups_in
+    from fairjax.fair.prediction import groups_in
 
     absent = [name for name in model.sensitive if not table.matches(name)]
     if not sensitive and (absent or not model.sensitive):
@@ -339,7 +339,7 @@ def assigned(model: "Model", rows: UserData, are_read: bool = False) -> np.ndarr
     Returns:
         [n, k] probabilities. A row with no value in any feature gets NaN, with a note.
     """
-    from fairjax.fair.model import assign, assign_values
+    from fairjax.fair.prediction import assign, assign_values
 
     if are_read and model.schema:
         probs = assign_values(model, rows.x, rows.groups)

@@ -83,7 +83,8 @@ class Publication:
         model = deployment.model_of(self.public, segments, self.min_ratio)
         shares = (self.sizes + 1e-9) / np.sum(self.sizes + 1e-9)
         rounded = tuple(shares.astype(float).round(3).tolist())
-        return dataclasses.replace(model, shares=rounded, is_safe=self.privacy["private"])
+        info = dataclasses.replace(model.info, shares=rounded, is_safe=self.privacy["private"])
+        return dataclasses.replace(model, info=info)
 
     @property
     def tree(self) -> hierarchy.Tree:

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fairjax import fair
-from fairjax.fair import scorecards
-from fairjax.fair.core import kmeans
+from fairjax.fair import info
+from fairjax.fair.embeddings import Projection
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.plan import resolve
+from fairjax.fair.prices import LinearPrices
+from fairjax.fair.rule import RADIUS, USUAL_HYPER, Rule
+from fairjax.fair.solvers import kmeans
 from fairjax.segments import queries
 from fairjax.segments.lloyd import Segments
 from fairjax.segments.reading import Public
@@ -18,48 +20,72 @@ from fairjax.segments.scales import Scales
 
 
 def model_of(public: Public, segments: Segments, min_ratio: float = 0.8) -> fair.Model:
-    """The scorecard of a search's result. It never reads the group."""
-    known, centers, rule = jax.tree.map(np.asarray, segments)
-    k, points = len(centers), np.asarray(centers - known.mean, float)
-    span = kmeans.span_of(points)
-    unit = float(known.variance * k / len(span)) ** 0.5
-    # The prices are what the rule adds to the squared distance from each center.
-    places, bias = points @ span, rule.bias + known.mean @ rule.slopes
-    slopes, bias = rule.slopes + 2 * span @ places.T, bias - np.square(places).sum(1)
-    pricing = {"prices": np.eye(k) / unit**2, "linear": {"slopes": slopes, "bias": bias}}
-    arrays = {"span": span / unit}, kmeans.RADIUS * places / unit, pricing
-    variables, centers, pricing = jax.tree.map(np.float32, arrays)
-    config = {"k": k, "method": "kmeans", "min_ratio": min_ratio, "one_scale": False}
-    names = public.group_names or ("all",)
+    """Makes the scorecard of a search's result. It never reads the group.
+
+    Args:
+        public: What the schema says.
+        segments: From `lloyd.search`.
+        min_ratio: The selection ratio that the search aimed for.
+
+    Returns:
+        A model for `fair.assign` and `fair.to_sql`.
+    """
+    segments = jax.tree.map(np.asarray, segments)
+    is_balanced = bool(public.groups)
     return fair.Model(
-        resolve(config, np.empty((k, 1)), len(names)),
-        names,
-        _preprocessor(public, known),
-        variables,
-        centers,
+        config=info.config_of_release(len(segments.centers), is_balanced, min_ratio),
+        rule=_rule(segments),
+        info=fair.FitInfo.of_release(is_balanced),
+        preprocessor=_preprocessor(public, segments.scales),
+        group_names=public.group_names or ("all",),
         sensitive=tuple(field.name for field in public.groups),
-        pricing=pricing,
     )
 
 
 def clusters_of(frame: pd.DataFrame, public: Public, segments: Segments) -> np.ndarray:
-    """[n] each row's cluster as `predict` and the SQL give it, or -1 for a row with no feature."""
-    model = model_of(public, segments)
-    card, encoder = scorecards.find(model), model.preprocessor
-    assert card and isinstance(encoder, TablePreprocessor)
-    is_blank = frame[[column.name for column in encoder.columns]].isna().all(axis=1)
-    return np.where(is_blank, np.int32(-1), card.winners(encoder, frame))
+    """Places a release's own rows, as `predict` and the SQL place them.
+
+    Args:
+        frame: The rows' values.
+        public: What the schema says.
+        segments: From `lloyd.search`.
+
+    Returns:
+        [n] clusters, with -1 for a row that has no feature.
+    """
+    card = model_of(public, segments).scorecard
+    assert card
+    is_blank = frame[[column.name for column in card.columns]].isna().all(axis=1)
+    return np.where(is_blank, np.int32(-1), card.winners(frame))
 
 
-def _preprocessor(public: Public, known: Scales) -> TablePreprocessor:
+def _rule(segments: Segments) -> Rule:
+    """The search's scores, as squared distances from its centers plus prices."""
+    scales, centers, scores = segments
+    centers = (centers - scales.mean).astype(float)  # The encoder centers its rows.
+    span = kmeans.span_of(centers)
+    variance = float(scales.variance * len(centers) / len(span))
+    in_span = centers @ span
+    slopes = scores.slopes + 2 * span @ in_span.T
+    bias = scores.bias + scales.mean @ scores.slopes - np.square(in_span).sum(1)
+    return Rule(
+        embedding=Projection((span / variance**0.5).astype(np.float32)),
+        centers=(RADIUS * in_span / variance**0.5).astype(np.float32),
+        hyper=USUAL_HYPER,
+        prices=LinearPrices((np.vstack([slopes, bias]).T / variance).astype(np.float32)),
+        blank_terms=(np.square(centers) / variance).astype(np.float32),
+    )
+
+
+def _preprocessor(public: Public, scales: Scales) -> TablePreprocessor:
     """The encoder that read the rows, with the released scales in place of the public ones."""
     columns = []
     for place, column in enumerate(public.columns[: len(public.numbers)]):
         low, high = column.limits
-        mean = low + column.scale * int(known.means[place])
-        scale = column.scale * float(known.deviations[place])
+        mean = low + column.scale * int(scales.means[place])
+        scale = column.scale * float(scales.deviations[place])
         reach = queries.FARTHEST * scale
-        middles = mean + scale * np.asarray(known.values[place], float)
+        middles = mean + scale * np.asarray(scales.values[place], float)
         columns.append(
             dataclasses.replace(
                 column,
@@ -67,12 +93,17 @@ def _preprocessor(public: Public, known: Scales) -> TablePreprocessor:
                 mean=mean,
                 median=mean,
                 limits=(max(low, mean - reach), min(high, mean + reach)),
-                usual=_usual_sizes(middles, np.asarray(known.chances[place], float)),
+                usual=_usual_sizes(middles, np.asarray(scales.chances[place], float)),
+                keeps_blanks=True,
             )
         )
-    shares = np.split(known.mean, np.cumsum([len(columns), *public.widths])[:-1])[1:]
+    shares = np.split(scales.mean, np.cumsum([len(columns), *public.widths])[:-1])[1:]
     for column, level_shares in zip(public.columns[len(columns) :], shares, strict=True):
-        columns.append(dataclasses.replace(column, shares=tuple(level_shares.tolist())))
+        columns.append(
+            dataclasses.replace(
+                column, shares=tuple(level_shares.tolist()), skips_missing=True, keeps_blanks=True
+            )
+        )
     return TablePreprocessor(tuple(columns), public.schema)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fairjax import __version__, fair, hierarchy
 from fairjax._runtime import outputs, storage
-from fairjax.fair import scorecards
 from fairjax.privacy import guarantee
 from fairjax.report import clustering, dendrograms, tables
 from fairjax.segments.api import Publication
@@ -45,7 +44,7 @@ def write(publication: Publication, folder: Path) -> None:
     fair.save(model, folder / "model")
     storage.write_json(folder / "verdict.json", verdict)
 
-    card = scorecards.find(model)
+    card = model.scorecard
     assert card
     scorecard_lines = clustering.scorecard_lines(card)
     _write_scorecard(folder / "scorecard.csv", scorecard_lines, len(publication.sizes))

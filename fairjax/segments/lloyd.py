@@ -21,7 +21,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from fairjax.fair.core import kmeans
+from fairjax.fair.solvers.lloyd import distances, greedy_centers
 from fairjax.segments import queries
 from fairjax.segments.queries import GRID, WEIGHT, Linear
 from fairjax.segments.reading import Public, Rows
@@ -177,7 +177,9 @@ def search(
         estimate = _GroupEstimate(jnp.zeros((width, 1)), jnp.zeros((1, width)))
     centers = _lloyd(key, noisy, scales, estimate, k, public.widths, shares["lloyd"])
     no_prices = jnp.zeros((k, len(estimate.along) + 1))
-    unpriced = Segments(scales, centers, _rule(centers, scales.mean, estimate, no_prices))
+    unpriced = Segments(
+        scales, centers, _rule(centers, scales.mean, estimate, no_prices, public.widths)
+    )
     if not groups:
         return unpriced
 
@@ -205,7 +207,7 @@ def _lloyd(
     prices = jnp.where(is_open, 0, _CLOSED_BIAS)[:, None] * np.array([0, 1])
     sizes = jnp.zeros(3 * k)
     for step in range(rounds):
-        rule = _rule(centers, scales.mean, estimate, prices[: len(centers)])
+        rule = _rule(centers, scales.mean, estimate, prices[: len(centers)], widths)
         counts, deviation = noisy.counts(rule, 0, _COUNT_SHARE * round_share)
         # Small cells change little, and are known better from two counts than from one.
         is_small = (sizes < 5 * deviation) & (step > 0)
@@ -239,7 +241,7 @@ def _balance(
     moving_rounds = _BLOCKS * _BLOCK_ROUNDS
     rounds = moving_rounds + _FROZEN_ROUNDS
     for step in range(1, rounds + 1):
-        rule = _rule(centers, scales.mean, estimate, prices.values)
+        rule = _rule(centers, scales.mean, estimate, prices.values, widths)
         counts, deviation = noisy.counts(rule, groups, shares["prices"] / rounds)
         prices = _repriced(prices, counts, deviation, scales, least_size)
         history.append(prices.values)
@@ -247,7 +249,7 @@ def _balance(
             shifts, noise = noisy.shifts(rule, centers, counts.sum(1), shares["centers"] / _BLOCKS)
             centers = _moved(centers, shifts, noise, scales, estimate, widths)
     mean_prices = jnp.stack(history[-_AVERAGED_ROUNDS:]).mean(0)
-    return Segments(scales, centers, _rule(centers, scales.mean, estimate, mean_prices))
+    return Segments(scales, centers, _rule(centers, scales.mean, estimate, mean_prices, widths))
 
 
 @jax.jit
@@ -321,16 +323,26 @@ def _first_cells(
     points = draw_points(key, scales, widths)
     points = points.clip(-3, 3) if len(scales.group_sizes) else points
     is_open = jnp.arange(3 * k) < jnp.maximum(scales.rows / (4 * scales.noise), k)
-    return kmeans.greedy_centers(key, points, 3 * k), is_open
+    return greedy_centers(key, points, 3 * k), is_open
 
 
-@jax.jit
-def _rule(centers: Array, mean: Array, estimate: _GroupEstimate, prices: Array) -> Linear:
+@functools.partial(jax.jit, static_argnums=4)
+def _rule(
+    centers: Array, mean: Array, estimate: _GroupEstimate, prices: Array, widths: tuple[int, ...]
+) -> Linear:
     """Scores each cluster by its distance to a row less its group's part, plus its prices."""
     charges = 2 * estimate.along @ (centers - mean).T + prices[:, :-1].T
     slopes = estimate.slopes @ charges
     bias = jnp.square(centers).sum(1) - mean @ slopes + prices[:, -1]
-    return Linear(slopes - 2 * (centers - centers.mean(0)).T, bias - bias.min())
+    slopes -= 2 * (centers - centers.mean(0)).T
+
+    # A blank is read as a zero, or as its category's last level. Moving it to the mean, and taking
+    # off what the mean adds to each distance, leaves its column out.
+    entries = [1] * (len(mean) - sum(widths)) + [*widths]
+    columns = np.repeat(np.arange(len(entries)), entries)
+    as_read = np.isin(np.arange(len(mean)), np.cumsum(entries)[len(entries) - len(widths) :] - 1)
+    by_entry = (mean - as_read)[:, None] * slopes - jnp.square(centers - mean).T
+    return Linear(slopes, bias - bias.min(), jax.ops.segment_sum(by_entry, columns, len(entries)))
 
 
 @functools.partial(jax.jit, static_argnums=5)
@@ -365,7 +377,7 @@ def _merged(centers: Array, sizes: Array, least_size: Array, k: int) -> tuple[Ar
 
     def merge(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         centers, sizes = state
-        costs = kmeans.distances(centers, centers) / (1 / sizes + 1 / sizes[:, None])
+        costs = distances(centers, centers) / (1 / sizes + 1 / sizes[:, None])
         costs *= jnp.minimum(jnp.minimum(sizes, sizes[:, None]) / least_size, 1) ** 2
         is_pair = jnp.triu(jnp.outer(sizes > 0, sizes > 0), 1)
         a, b = jnp.divmod(jnp.where(is_pair, costs, jnp.inf).argmin(), len(sizes))

@@ -38,10 +38,12 @@ class Linear(NamedTuple):
     Attributes:
         slopes: [p, m] for each standard deviation of a number, and for each level.
         bias: [m] the functions' values at the origin.
+        if_blank: [columns, m] what each missing cell adds, if anything.
     """
 
     slopes: Array
     bias: Array
+    if_blank: Array | None = None
 
 
 def chunked(rows: Rows) -> Rows:
@@ -306,6 +308,8 @@ def _scores(rows: Rows, linear: Linear) -> Array:
     scores = bias + rows.numbers @ slopes[:num_numbers]
     for levels in rows.levels.T:
         scores += GRID * slopes[num_numbers + levels]
+    if linear.if_blank is not None:
+        scores += rows.blanks @ _rounded(linear.if_blank * _SLOPE_GRID * GRID, 1 << 26)
     return scores
 
 
@@ -322,6 +326,7 @@ def _offsets(rows: Rows, centers: Array, clusters: Array) -> tuple[Array, Array]
     # Offsets are clipped so that the sum of their squares can't overflow.
     most = math.isqrt((1 << 30) // max(num_numbers, 1))
     offsets = (rows.numbers - centers[clusters, :num_numbers]).clip(-most, most)
+    offsets = jnp.where(rows.blanks[:, :num_numbers] > 0, 0, offsets)  # A blank moves no center.
     # For a one-hot vector e and shares c, |e - c|² = |c|² + 1 - 2 c[level].
     squared_shares = jnp.square(centers[:, num_numbers:]).sum(1)
     squares = jnp.square(offsets).sum(1) + squared_shares[clusters]

@@ -84,12 +84,14 @@ class Rows(NamedTuple):
         levels: [n, categories] each cell's index among the levels of all categories.
         groups: [n] each row's group, or one past the last group where it is missing or unlisted.
         beyond: [n, numbers] -1 or 1 where a number was clipped from below or above, and else 0.
+        blanks: [n, numbers + categories] 1 where a cell is missing, and else 0.
     """
 
     numbers: Any
     levels: Any
     groups: Any
     beyond: Any
+    blanks: Any
 
 
 def _category(field: Field) -> Column:
@@ -287,7 +289,8 @@ def rows_of(frame: pd.DataFrame, public: Public) -> Rows:
         groups = groups * len(field.levels) + places
         has_group &= places >= 0
     groups = np.where(has_group, groups, len(public.group_names))
-    return Rows(numbers, levels, groups.astype(np.int32), beyond)
+    blanks = frame[[column.name for column in encoders]].isna().to_numpy(np.int32)
+    return Rows(numbers, levels, groups.astype(np.int32), beyond, blanks)
 
 
 def checked_table(x: Any, public: Public) -> Table:

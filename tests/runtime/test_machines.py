@@ -15,7 +15,7 @@ import pytest
 from fairjax._runtime import storage
 from fairjax.datasets import image_sets, raw
 from fairjax.errors import InputError
-from fairjax.fair.nets import pretrained
+from fairjax.fair.deep.nets import pretrained
 
 
 def test_without_a_cache_a_folder_still_comes(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from fairjax.errors import InputError, suggest
 from fairjax.experiments.reproduction import fair_runs, pages, tree_runs
 from fairjax.experiments.reproduction.runs import Run, Store
 from fairjax.fair.config import checked
-from fairjax.fair.nets import pretrained
+from fairjax.fair.deep.nets import pretrained
 from fairjax.hierarchy.cuts import relaxation
 from fairjax.privacy.guarantee import check_epsilon
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from fairjax.fair.nets import layers
-from fairjax.fair.nets.encoders import CNN, Spherical
-from fairjax.fair.nets.layers import GroupBatchNorm
+from fairjax.fair.deep.nets import layers
+from fairjax.fair.deep.nets.encoders import CNN, Spherical
+from fairjax.fair.deep.nets.layers import GroupBatchNorm
 
 KEY = jax.random.key(0)
 

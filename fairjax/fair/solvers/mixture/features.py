@@ -163,7 +163,9 @@ def fit(x: np.ndarray, layout: Layout, k: int, options: Options) -> Fitted:
 
 def heaped_share(x: np.ndarray, layout: Layout) -> float:
     """Returns the share of the variance in categories, and in numbers with many equal values."""
-    is_heaped = layout.in_category | (~layout.in_vector & (_earlier_ties(x).max(0) > _HEAP * len(x)))
+    is_heaped = layout.in_category | (
+        ~layout.in_vector & (_earlier_ties(x).max(0) > _HEAP * len(x))
+    )
     variances = array_api.fill_blanks(x).var(0)
     return float(variances @ is_heaped / (variances.sum() + 1e-12))
 
