@@ -11,12 +11,13 @@ import numpy as np
 
 from fairjax import fair
 from fairjax.datasets import image_sets
-from fairjax.fair.core import sampling
-from fairjax.fair.core.interface import Parts, subkey
-from fairjax.fair.inputs.features import Backbone, DinoTokens, ResNetBlocks
+from fairjax.fair import sampling
 from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.deep.nets.backbones import DinoV2, ResNet50
+from fairjax.fair.deep.parts import Parts
+from fairjax.fair.inputs.features import Backbone, DinoTokens, ResNetBlocks
 from fairjax.fair.train import sharding
+from fairjax.fair.trainer import subkey
 
 BATCH = 128
 

@@ -11,8 +11,7 @@ import pytest
 from fairjax import fair, hierarchy
 from fairjax._runtime import hosts
 from fairjax.cli import configs
-from fairjax.fair import plan
-from fairjax.fair.core import sampling
+from fairjax.fair import plan, sampling
 from fairjax.fair.train import sharding
 from fairjax.hierarchy import edges
 

@@ -10,9 +10,9 @@ import pytest
 from sklearn import datasets
 
 from fairjax import fair, hierarchy, metrics
-from fairjax.fair.core import kmeans
 from fairjax.fair.deep.nets.layers import GroupBatchNorm
 from fairjax.fair.objective import losses, sinkhorn
+from fairjax.fair.solvers import kmeans
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 GROUPS = np.arange(128) % 2

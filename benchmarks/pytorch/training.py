@@ -14,7 +14,7 @@ from geomloss import SamplesLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairjax.fair.core.interface import EncoderSettings
+from fairjax.fair.deep.method import EncoderSettings
 
 SinkhornTerm = Callable[[Tensor, Tensor], Tensor]
 

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from fairjax import commands, fair, metrics
-from fairjax.fair import scorecards
 from tests.databases import ENGINES, by_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
@@ -50,7 +49,7 @@ def result(tmp_path_factory):
 
 def test_each_attribute_is_balanced_on_new_rows_by_a_linear_rule(result):
     model, new = fair.load(result / "out"), people(1)
-    clusters, card = fair.assign(model, new).argmax(1), scorecards.find(model)
+    clusters, card = fair.assign(model, new).argmax(1), model.scorecard
     for name in ("sex", "band"):
         assert metrics.examine(clusters, new[name])["four_fifths"] == "pass"
     points = card.base + model.prepare(new) @ np.vstack(card.slopes)
@@ -85,7 +84,7 @@ def test_reasons_are_the_columns_of_the_largest_lead(result, run, tmp_path):
         == 0
     )
     found, model = pd.read_csv(tmp_path / "a.csv")[:200], fair.load(result / "out")
-    card, x = scorecards.find(model), model.prepare(people(0)[:200])
+    card, x = model.scorecard, model.prepare(people(0)[:200])
     ends = np.cumsum([c.width for c in card.columns])[:-1]
     each = np.stack([own @ s for own, s in zip(np.split(x, ends, 1), card.slopes, strict=True)], 1)
     for row, points in enumerate(each):
@@ -207,7 +206,7 @@ def test_a_model_that_is_no_scorecard_has_reasons_too(blobs, quick):
     noise = np.random.default_rng(0).normal(size=len(x))
     table = pd.DataFrame({"noise": noise, "a": x[:, 0], "b": x[:, 1], "c": x[:, 2]})
     model = fair.fit(jax.random.key(0), table, groups, quick)
-    assert scorecards.find(model) is None
+    assert model.scorecard is None
     first = fair.reasons(model, table)[:, 0]
     # A row's own column usually leads, but a very low value in the runner-up's can too.
     assert np.mean(first == np.array([*"abc"])[labels]) > 0.95 and "noise" not in first

@@ -48,7 +48,7 @@ ON_FOUR_DEVICES = """
 import sys, jax
 from fairjax.cli import configs
 from fairjax.experiments import searches, training
-from fairjax.fair.core import steps
+from fairjax.fair.deep import steps
 
 def augment(key, x, *rest, augment=steps.augment):
     jax.debug.inspect_array_sharding(

@@ -11,7 +11,6 @@ import pytest
 from hypothesis import strategies as st
 
 from fairjax import fair
-from fairjax.fair import scorecards
 from fairjax.schema import values
 from fairjax.schema.cells import Cells
 from tests import cells
@@ -169,7 +168,7 @@ def test_a_table_of_many_columns(engine):
 
 def test_rows_at_a_border_go_to_the_same_side():
     model = fit({"x": np.repeat([0.0, 10.0], 20) + np.arange(40) / 97}, k=2)
-    (column,), card = model.preprocessor.columns, scorecards.find(model)
+    (column,), card = model.preprocessor.columns, model.scorecard
     border = column.mean - column.scale * card.base[0] / card.slopes[0][0, 0]
     frame = pd.DataFrame({"x": border + np.linspace(-1e-7, 1e-7, 40)})
     given = by_sql("sqlite", frame, fair.to_sql(model, "my people"))

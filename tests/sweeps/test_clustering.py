@@ -8,7 +8,7 @@ import pytest
 
 from fairjax import fair, metrics, sweeps
 from fairjax.errors import DivergenceError, InputError
-from fairjax.fair.core import steps
+from fairjax.fair.deep import steps
 from fairjax.fair.train.sharding import Job
 from fairjax.metrics.findings import KEYS
 

@@ -13,7 +13,7 @@ import joblib
 from flax import traverse_util
 from tqdm.auto import tqdm
 
-from fairjax._runtime import folders, hosts, storage
+from fairjax._runtime import compiled, folders, storage
 from fairjax.errors import FairjaxError
 
 Result = dict[str, Any]
@@ -114,7 +114,7 @@ def _flat(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def _compute(run: Run, path: Path, set_up: Callable[[], None] | None) -> None:
     if set_up:
         set_up()
-    hosts.make_room()
+    compiled.make_room()
     start = time.perf_counter()
     result = run.function(**run.arguments)
     result["seconds"] = time.perf_counter() - start

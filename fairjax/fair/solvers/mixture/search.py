@@ -27,10 +27,13 @@ _FINAL_VALUES = 1 << 23  # With blanks: rows × d × max(d, k).
 _FINAL_ROUNDS = 3
 _AVERAGED = 8
 _COST_OF_EFFECTS = 1.0  # Nats a row. Without it, random effects would explain a class away.
+# Nats a row for each unit of log shift. A group that holds one class could as well be shifted.
+_COST_OF_SHIFT = 0.1
 _LEAST_SHIFT_TO_MATCH = 1.0  # The variance of the groups' means, in units of that within groups.
 _LEAST_HEAPED = 0.45
 _SMALL_GROUP = 50
 _K0 = 1
+_K1 = 2
 
 # The starts take these kinds in turn: whether the groups are centered, the sizes are even, and there
 # are random effects. A given partition starts a fit of each of the last three kinds.
@@ -273,15 +276,18 @@ def _scores(
     priors = inputs.priors
     weights = expectation.posteriors * (rows.weights[:, None] / rows.weights.sum())
     shares = em.by_group(weights.sum(-1), rows, priors)
+    group_shares = shares[0].sum(-1)
     scores = (weights * expectation.log_joint).sum((1, 2, 3)) - xp.linalg.slogdet(state.covariance)[
         1
     ] / 2
 
-    # An even fit's class weights are 1 / k, whatever pressure it took to make them so.
-    pressure = (shares * state.log_weights).sum((1, 2)) + math.log(shares.shape[-1])
+    # An even fit's class weights are 1 / k. Its `log_weights` hold the Lagrange multipliers that
+    # make them so, and count only as far as the sizes are still uneven.
+    multipliers = state.log_weights.mean(-1) @ group_shares + math.log(shares.shape[-1])
     # The further a fit moves the groups, the more easily free weights match their classes wrongly.
-    group_shift = shift(state.means, state.covariance, shares[0].sum(-1))
-    scores -= xp.where(priors.is_even, pressure, options.even_bonus * (_K0 + xp.log1p(group_shift)))
+    log_shift = xp.log1p(shift(state.means, state.covariance, group_shares))
+    bonus = options.even_bonus * (_K0 + _K1 * log_shift)
+    scores += priors.is_even * (bonus - multipliers) - _COST_OF_SHIFT * log_shift
     scores -= priors.has_effects * _COST_OF_EFFECTS
 
     columns = rows.numbers.shape[-1] + (1 / priors.same_column.sum(0)).sum()

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from fairjax.fair.core import mixes, sampling
+from fairjax.fair.deep import mixes
 
 
 def test_weights_give_every_group_the_mean_mix():

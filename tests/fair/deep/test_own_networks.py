@@ -8,7 +8,7 @@ from flax import nnx
 
 from fairjax import fair
 from fairjax.errors import InputError
-from fairjax.fair.core.augmentation import Augmentation, augment
+from fairjax.fair.deep.augmentation import Augmentation, augment
 
 KEY = jax.random.key(0)
 SHORT = {"k": 3, "steps": 6, "batch_size": 16, "warmup_fraction": 0.0, "neighbor_fraction": 0.0}

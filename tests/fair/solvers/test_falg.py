@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 
 from fairjax import fair, metrics
 from fairjax.errors import InputError
-from fairjax.fair.methods import falg
+from fairjax.fair.solvers import falg
 
 KEY = jax.random.key(0)
 

@@ -7,8 +7,8 @@ from scipy.spatial import distance
 from sklearn.metrics import mutual_info_score
 
 from fairjax import fair
-from fairjax.fair.core import sampling, steps
-from fairjax.fair.methods import fcmi
+from fairjax.fair import sampling
+from fairjax.fair.deep import fcmi, steps
 
 KEY = jax.random.key(0)
 

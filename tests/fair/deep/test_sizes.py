@@ -5,7 +5,7 @@ from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
 from fairjax import images, metrics
-from fairjax.fair.core import kmeans, sizes
+from fairjax.fair.deep import sizes
 
 
 @pytest.mark.parametrize(("counts", "differ"), [([300] * 4, False), ([900, 180, 60, 60], True)])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fairjax import fair
-from fairjax.fair.core import sampling, steps
-from fairjax.fair.methods import dfc
+from fairjax.fair import sampling
+from fairjax.fair.deep import dfc, steps
 
 KEY = jax.random.key(0)
 

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from fairjax.fair.mixture import correction
 
 from fairjax import commands, fair, io, metrics, sweeps
 from fairjax.errors import InputError
-from fairjax.fair.mixture import correction
 from fairjax.fair.objective import losses, sinkhorn
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")

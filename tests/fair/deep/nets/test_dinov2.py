@@ -5,10 +5,10 @@ import pytest
 from fairjax import fair
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.fair import plan
-from fairjax.fair.inputs import features
-from fairjax.fair.inputs.features import eraser
 from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.deep.nets.backbones import DinoV2
+from fairjax.fair.inputs import features
+from fairjax.fair.inputs.features import eraser
 
 # From transformers 5.27's Dinov2Model on PyTorch 2.13: for two images, tokens 0, 1, 17 and 35,
 # and of each the channels 0, 100 and 383.

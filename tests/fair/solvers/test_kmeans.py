@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial import distance
 
 from fairjax import fair
-from fairjax.fair.core import kmeans
+from fairjax.fair.solvers import kmeans
 
 KEY = jax.random.key(0)
 

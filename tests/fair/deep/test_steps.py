@@ -7,7 +7,7 @@ import pytest
 
 from fairjax import fair
 from fairjax.errors import InputError
-from fairjax.fair.core import sampling
+from fairjax.fair import sampling
 from fairjax.fair.objective import losses
 
 KEY = jax.random.key(0)

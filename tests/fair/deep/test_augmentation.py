@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import ndimage
 
-from fairjax.fair.core import augmentation
+from fairjax.fair.deep import augmentation
 
 KEY = jax.random.key(0)
 

@@ -2,12 +2,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from fairjax.fair.mixture import em
 from scipy import stats
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 
 from fairjax import fair, metrics
-from fairjax.fair.mixture import em
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 

@@ -12,9 +12,9 @@ from fairjax import fair
 from fairjax.cli import configs
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.fair import plan
-from fairjax.fair.inputs import features
 from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.deep.nets.backbones import ResNet50
+from fairjax.fair.inputs import features
 
 KEY = jax.random.key(0)
 PHOTOS = np.random.default_rng(0).integers(256, size=(42, 70, 66, 3), dtype=np.uint8)
