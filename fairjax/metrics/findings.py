@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairjax import limits
-from fairjax.errors import InputError
-from fairjax.metrics import categories, gaps, quality, rows, rule, shares, uncertainty
+from fairjax.errors import InputError, note
+from fairjax.metrics import categories, gaps, quality, rows, rule, shares, traceable, uncertainty
 from fairjax.metrics.uncertainty import Estimate
 from fairjax.metrics.weights import effective_rows, resampled
 
@@ -46,8 +46,9 @@ def audit(
             rows that have none.
         confidence: [n] probability of each point's own cluster, to go with cluster names.
         sample_weight: [n] survey weights.
-        paper_sums: Give `confidence_difference` and `equalized_odds` as the paper writes them,
-            as sums over ordered pairs of groups, and not as means.
+        paper_sums: Give `confidence_difference` and `equalized_odds` as the paper defines them:
+            as sums over ordered pairs of groups, and the former on each row's whole vector of
+            probabilities. With cluster names there is no such vector, so it is then None.
 
     Returns:
         The metrics of docs/metrics.md by name. One that is undefined for this input is None.
@@ -55,7 +56,7 @@ def audit(
     >>> metrics.audit([0, 0, 1, 0, 1, 1], ["f", "f", "f", "m", "m", "m"])["selection_ratio"]
     0.5
     """
-    given = rows.read(assignments, groups, labels, confidence, sample_weight)
+    given = rows.read(assignments, groups, labels, confidence, sample_weight, keep_probs=paper_sums)
     return of_rows(given.grouped(), paper_sums)
 
 
@@ -76,7 +77,7 @@ def of_rows(given: rows.Rows, paper_sums: bool = False) -> Scores:
         found["equalized_odds"] = summarize(errors.mean_gaps())
     if (cells := confidences(given)) is not None:
         found["mean_confidence"] = float(np.average(cells.values, weights=cells.weights))
-        found["confidence_difference"] = summarize(cells.mean_gaps())
+        found["confidence_difference"] = _confidence_difference(given, cells, paper_sums)
         found["confidence_auc_gap"] = _mean(cells.auc_gaps())
     return found
 
@@ -108,6 +109,33 @@ def confidences(given: rows.Rows) -> gaps.Cells | None:
     known = given.has_cluster & ~np.isnan(given.confidence)
     arrays = given.confidence, given.clusters, given.groups, given.weights
     return gaps.Cells(*(own[known] for own in arrays)) if known.any() else None
+
+
+def _confidence_difference(rows: rows.Rows, cells: gaps.Cells, paper_sums: bool) -> float | None:
+    """The confidence difference, or None if it is undefined for these rows."""
+    if (cells.sizes > 0).sum(1).max() < 2:
+        return None
+    k, num_groups = cells.sizes.shape
+    if not paper_sums:
+        return float(
+            traceable.confidence_difference(
+                cells.strata,
+                cells.groups,
+                num_groups=num_groups,
+                k=k,
+                confidence=cells.values,
+                sample_weight=cells.weights,
+            )
+        )
+    if rows.probs is None:
+        note("The paper's confidence difference needs [n, k] probabilities, so it is None.")
+        return None
+    groups = np.where(rows.has_cluster, rows.groups, -1)
+    return float(
+        traceable.confidence_difference(
+            rows.probs, groups, num_groups=num_groups, sample_weight=rows.weights, paper_sums=True
+        )
+    )
 
 
 def _mean(signed: np.ndarray) -> float | None:

@@ -26,6 +26,7 @@ class Rows(NamedTuple):
         is_cluster: For each of the `cluster_names`, False if it stands for having no cluster.
         is_group: Likewise.
         weights: [n] with a mean of one.
+        probs: [n, k] probabilities, if they were given and asked for.
     """
 
     cluster_names: list[Any]
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
     is_cluster: np.ndarray
     is_group: np.ndarray
     weights: np.ndarray
+    probs: np.ndarray | None = None
 
     @property
     def has_group(self) -> np.ndarray:
@@ -65,6 +67,7 @@ class Rows(NamedTuple):
             self.is_cluster[clusters],
             self.is_group[groups],
             self.weights[kept],
+            None if self.probs is None else self.probs[kept],
         )
 
     def incomplete(self) -> dict[str, int]:
@@ -93,7 +96,14 @@ class Rows(NamedTuple):
         return selected
 
 
-def read(assignments: Any, groups: Any, labels: Any, confidence: Any, sample_weight: Any) -> Rows:
+def read(
+    assignments: Any,
+    groups: Any,
+    labels: Any,
+    confidence: Any,
+    sample_weight: Any,
+    keep_probs: bool = False,
+) -> Rows:
     """The arguments of `audit`, or an error that says what is wrong with them."""
     assignments, groups, labels, confidence, sample_weight = containers.aligned(
         assignments=assignments,
@@ -102,7 +112,8 @@ def read(assignments: Any, groups: Any, labels: Any, confidence: Any, sample_wei
         confidence=confidence,
         sample_weight=sample_weight,
     )
-    names, clusters, own = _clusters_and_confidence(assignments, confidence)
+    names, clusters, own, probs = _clusters_and_confidence(assignments, confidence)
+    probs = probs if keep_probs else None  # They are k times the size of all the rest.
     attributes = categories.attributes(groups, len(clusters))
     group_names, group_ids = categories.within_limit(*categories.combined(attributes))
     is_group = np.ones(len(group_names), bool)
@@ -114,7 +125,7 @@ def read(assignments: Any, groups: Any, labels: Any, confidence: Any, sample_wei
     classes = None if labels is None else categories.encode_labels(labels, len(clusters))
     weights = checked(sample_weight, len(clusters))
     rows = Rows(
-        names, group_names, clusters, group_ids, classes, own, is_cluster, is_group, weights
+        names, group_names, clusters, group_ids, classes, own, is_cluster, is_group, weights, probs
     )
     if not (rows.has_group & rows.has_cluster).any():
         raise InputError("No row has both a cluster and a group. Check the columns.")
@@ -145,7 +156,8 @@ def _are_noise(names: list[Any]) -> np.ndarray:
 
 def _clusters_and_confidence(
     assignments: Any, confidence: Any
-) -> tuple[list[Any], np.ndarray, np.ndarray | None]:
+) -> tuple[list[Any], np.ndarray, np.ndarray | None, np.ndarray | None]:
+    probs = None
     array = categories.as_columns(assignments)
     array = array if isinstance(array, pd.Series | pd.DataFrame) else np.asarray(array)
     if array.ndim not in (1, 2) or array.size == 0:
@@ -168,7 +180,7 @@ def _clusters_and_confidence(
         raise InputError(
             f"confidence has shape {own.shape} for {len(array)} rows. Give one value for each row."
         )
-    return *categories.encode(array, "assignments", len(array)), own
+    return *categories.encode(array, "assignments", len(array)), own, probs
 
 
 def _probabilities(values: Any, what: str) -> np.ndarray:

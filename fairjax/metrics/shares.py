@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairjax.metrics import uncertainty
+from fairjax.metrics import traceable, uncertainty
 from fairjax.metrics.uncertainty import TAIL, Bounded, Estimate
 from fairjax.metrics.weights import effective_sizes
 
@@ -50,17 +50,13 @@ def measure(counts: np.ndarray, judged: Any = True) -> dict[str, Any]:
     def most(values: np.ndarray) -> np.ndarray:
         return values.max(-1, where=judged, initial=0)
 
-    def worst_ratio(values: np.ndarray) -> np.ndarray:
-        top = most(values)
-        return np.divide(least(values), top, out=np.ones(top.shape), where=top > 0).min(-1)
-
     highest = np.maximum(most(relative).max(-1), 1)
     return {
-        "balance": least(within).min(-1),
-        "balance_ratio": worst_ratio(counts.astype(float)),
+        "balance": traceable.balance_of_counts(counts, judged),
+        "balance_ratio": traceable.least_ratio_in_a_cluster(counts.astype(float), judged),
         "balance_relative": np.minimum(least(relative).min(-1), 1 / highest),
         "disparate_impact": (most(rates) - least(rates)).max(-1),
-        "selection_ratio": worst_ratio(rates),
+        "selection_ratio": traceable.selection_ratio_of_counts(counts, judged),
     }
 
 

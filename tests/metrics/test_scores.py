@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sklearn_metrics
 
 from fairjax import metrics
-from fairjax.errors import InputError
+from fairjax.errors import FairjaxWarning, InputError
 
 # Cluster 0 holds a, a, a, b; cluster 1 holds a, a, b, b.
 CLUSTERS = np.array([0, 0, 0, 0, 1, 1, 1, 1])
@@ -38,7 +38,35 @@ def test_hand_worked_case():
 
 def test_the_papers_sums_run_over_ordered_pairs():
     scores = metrics.audit(PROBS, GROUPS, LABELS, paper_sums=True)
-    assert scores["confidence_difference"] == pytest.approx(2 * (0.1 + 0.25))
+    # Both orders of the pair, and both entries of the vector, which differ by the same amount.
+    assert scores["confidence_difference"] == pytest.approx(2 * 2 * (0.1 + 0.25))
+    assert scores["equalized_odds"] == pytest.approx(2 * (1 / 3 + 1 / 2))
+
+
+def test_the_papers_confidence_difference_compares_whole_vectors():
+    probs = [
+        [0.7, 0.3, 0.0],  # In cluster 0, a's mean is (0.6, 0.3, 0.1),
+        [0.5, 0.3, 0.2],
+        [0.6, 0.1, 0.3],  # and b's is as confident: the distance is 0 + 0.2 + 0.2.
+        [0.1, 0.8, 0.1],  # In cluster 1 it is 0.2 + 0.3 + 0.1.
+        [0.3, 0.5, 0.2],
+        [0.0, 0.0, 1.0],  # Cluster 2 has no pair.
+    ]
+    groups = list("aababa")
+    assert metrics.audit(probs, groups)["confidence_difference"] == pytest.approx((0 + 0.3) / 2)
+    scores = metrics.audit(probs, groups, paper_sums=True)
+    assert scores["confidence_difference"] == pytest.approx(2 * (0.4 + 0.6))
+
+    incomplete = [*probs, [np.nan] * 3, [1.0, 0.0, 0.0]], [*groups, "a", None]
+    with pytest.warns(FairjaxWarning, match="have no group"):
+        scores = metrics.audit(*incomplete, paper_sums=True)
+    assert scores["confidence_difference"] == pytest.approx(2 * (0.4 + 0.6))
+
+
+def test_the_papers_confidence_difference_is_undefined_without_the_vectors():
+    with pytest.warns(FairjaxWarning, match=r"needs \[n, k\] probabilities"):
+        scores = metrics.audit(CLUSTERS, GROUPS, LABELS, confidence=OWN, paper_sums=True)
+    assert scores["confidence_difference"] is None
     assert scores["equalized_odds"] == pytest.approx(2 * (1 / 3 + 1 / 2))
 
 
