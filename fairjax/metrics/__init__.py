@@ -1,4 +1,8 @@
-"""Quality and fairness of any clustering. The definitions are in docs/metrics.md."""
+"""Quality and fairness of any clustering. The definitions are in docs/metrics.md.
+
+`audit` and `examine` take users' data in any container, and compute in NumPy. The other four are
+pure functions of arrays, which also work under `jax.jit`, `jax.vmap` and `jax.grad`.
+"""
 
 from fairjax.metrics.findings import audit, examine
 from fairjax.metrics.traceable import (

@@ -1,4 +1,8 @@
-"""Every metric of a clustering; and in a full audit, how sure each is, and its parts."""
+"""Audits a clustering.
+
+`audit` gives the scores: one number for each metric. `examine` gives the findings: the scores,
+their intervals and tests, the four-fifths rule, and figures for each group, cluster and cell.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,19 +13,30 @@ from numpy.typing import ArrayLike
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.metrics import categories, gaps, quality, rows, rule, shares, traceable, uncertainty
+from fairjax.metrics import categories, gaps, quality, rule, shares, traceable, uncertainty
+from fairjax.metrics.rows import Rows, read
 from fairjax.metrics.uncertainty import Estimate
 from fairjax.metrics.weights import effective_rows, resampled
 
 Scores = dict[str, float | None]
+Findings = dict[str, Any]
 
 KEYS = (
-    *("accuracy", "nmi", "balance", "balance_ratio", "balance_relative", "disparate_impact"),
-    *("confidence_difference", "confidence_auc_gap", "equalized_odds", "mean_confidence"),
-    *("empty_cells", "selection_ratio"),
+    "accuracy",
+    "nmi",
+    "balance",
+    "balance_ratio",
+    "balance_relative",
+    "disparate_impact",
+    "confidence_difference",
+    "confidence_auc_gap",
+    "equalized_odds",
+    "mean_confidence",
+    "empty_cells",
+    "selection_ratio",
 )
 
-Findings = dict[str, Any]
+_WORST_FIRST = ("fail", "unclear", "pass")
 
 
 def audit(
@@ -37,13 +52,13 @@ def audit(
 
     A row with no cluster, or in DBSCAN's cluster -1, still counts in its group's total. A row with
     no group is left out, with a note. pandas objects that have the same row labels are paired by
-    those.
+    their labels.
 
     Args:
         assignments: [n, k] probabilities, or [n] cluster names.
         groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
-        labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`. Those skip the
-            rows that have none.
+        labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`. These metrics skip
+            the rows that have no label.
         confidence: [n] probability of each point's own cluster, to go with cluster names.
         sample_weight: [n] survey weights.
         paper_sums: Give `confidence_difference` and `equalized_odds` as the paper defines them:
@@ -53,97 +68,14 @@ def audit(
     Returns:
         The metrics of docs/metrics.md by name. One that is undefined for this input is None.
 
+    Raises:
+        InputError: If the arguments differ in length, or hold what they can't.
+
     >>> metrics.audit([0, 0, 1, 0, 1, 1], ["f", "f", "f", "m", "m", "m"])["selection_ratio"]
     0.5
     """
-    given = rows.read(assignments, groups, labels, confidence, sample_weight, keep_probs=paper_sums)
-    return of_rows(given.grouped(), paper_sums)
-
-
-def of_rows(given: rows.Rows, paper_sums: bool = False) -> Scores:
-    """`audit`, of rows that all have a group."""
-    counts = quality.contingency(given.clusters, given.groups, given.weights)
-    found: Scores = dict.fromkeys(KEYS)
-    measured = shares.measure(counts, given.is_cluster[:, None])
-    found |= {name: float(value) for name, value in measured.items()}
-    found["empty_cells"] = int((counts[given.is_cluster] == 0).sum())
-    if counts.shape[1] < 2:
-        found["disparate_impact"] = found["selection_ratio"] = None
-
-    summarize = _sum_over_ordered_pairs if paper_sums else _mean
-    if (errors := mistakes(given)) is not None:
-        found["accuracy"] = float(np.average(errors.values == 0, weights=errors.weights))
-        found["nmi"] = quality.nmi(class_counts(given))
-        found["equalized_odds"] = summarize(errors.mean_gaps())
-    if (cells := confidences(given)) is not None:
-        found["mean_confidence"] = float(np.average(cells.values, weights=cells.weights))
-        found["confidence_difference"] = _confidence_difference(given, cells, paper_sums)
-        found["confidence_auc_gap"] = _mean(cells.auc_gaps())
-    return found
-
-
-def class_counts(given: rows.Rows) -> np.ndarray:
-    """[clusters, classes] weights of the rows that have both."""
-    assert given.classes is not None
-    known = (given.classes >= 0) & given.has_cluster
-    return quality.contingency(given.clusters[known], given.classes[known], given.weights[known])
-
-
-def mistakes(given: rows.Rows) -> gaps.Cells | None:
-    """Of the labelled rows, 1 for each in the wrong cluster or none, by class and group."""
-    if given.classes is None or not ((known := given.classes >= 0) & given.has_cluster).any():
-        return None
-    class_of_cluster = np.full(len(given.cluster_names), -1)
-    matched = quality.best_matching(class_counts(given))
-    class_of_cluster[: len(matched)] = matched
-    correct = (class_of_cluster[given.clusters] == given.classes) & given.has_cluster
-    return gaps.Cells(
-        *(own[known] for own in (1.0 - correct, given.classes, given.groups, given.weights))
-    )
-
-
-def confidences(given: rows.Rows) -> gaps.Cells | None:
-    """The confidences that are known, by cluster and group."""
-    if given.confidence is None:
-        return None
-    known = given.has_cluster & ~np.isnan(given.confidence)
-    arrays = given.confidence, given.clusters, given.groups, given.weights
-    return gaps.Cells(*(own[known] for own in arrays)) if known.any() else None
-
-
-def _confidence_difference(rows: rows.Rows, cells: gaps.Cells, paper_sums: bool) -> float | None:
-    """The confidence difference, or None if it is undefined for these rows."""
-    if (cells.sizes > 0).sum(1).max() < 2:
-        return None
-    k, num_groups = cells.sizes.shape
-    if not paper_sums:
-        return float(
-            traceable.confidence_difference(
-                cells.strata,
-                cells.groups,
-                num_groups=num_groups,
-                k=k,
-                confidence=cells.values,
-                sample_weight=cells.weights,
-            )
-        )
-    if rows.probs is None:
-        note("The paper's confidence difference needs [n, k] probabilities, so it is None.")
-        return None
-    groups = np.where(rows.has_cluster, rows.groups, -1)
-    return float(
-        traceable.confidence_difference(
-            rows.probs, groups, num_groups=num_groups, sample_weight=rows.weights, paper_sums=True
-        )
-    )
-
-
-def _mean(signed: np.ndarray) -> float | None:
-    return float(np.abs(signed).mean()) if len(signed) else None
-
-
-def _sum_over_ordered_pairs(signed: np.ndarray) -> float | None:
-    return float(2 * np.abs(signed).sum()) if len(signed) else None
+    rows = read(assignments, groups, labels, confidence, sample_weight, keep_probs=paper_sums)
+    return _scores(rows.grouped(), paper_sums)
 
 
 def examine(
@@ -158,232 +90,386 @@ def examine(
     selected: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> Findings:
-    """The scores of `audit`, whether their gaps are real, and the four-fifths rule.
+    """Scores a clustering, tests whether its gaps are real, and applies the four-fifths rule.
 
     Args:
-        assignments: As for `audit`, and so are the next three.
-        groups: Each row's.
-        labels: True classes.
-        confidence: To go with cluster names.
-        seed: For the shuffles.
+        assignments: [n, k] probabilities, or [n] cluster names.
+        groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
+        labels: [n] true classes.
+        confidence: [n] probability of each point's own cluster, to go with cluster names.
+        seed: Seeds the permutation tests and the simulated intervals.
         min_ratio: The least selection ratio that passes the rule.
         features: [n, p] encoded features, in the order of the assignments, for `cost_ratio`.
         selected: The names of the favorable clusters, to which the rule is then limited.
         sample_weight: [n] survey weights. Tests and intervals go by the effective sample size.
 
     Returns:
-        Plain JSON, as docs/metrics.md describes.
+        The scores of `audit` and the findings of docs/metrics.md, as plain JSON.
+
+    Raises:
+        InputError: If the arguments don't go together, or there are no two groups to compare.
     """
     check_ratio(min_ratio)
-    given = rows.read(assignments, groups, labels, confidence, sample_weight)
-    names, group_names, clusters, group_ids, classes, own, *_ = given
-    limits.check("clusters", len(names), "The clustering")
-    judged = given.grouped()
-    categories.check_groups(judged.group_names, np.bincount(judged.groups))
-    found: Findings = of_rows(judged) | {"cost_ratio": None, "costliest": None}
+    rows = read(assignments, groups, labels, confidence, sample_weight)
+    limits.check("clusters", len(rows.cluster_names), "The clustering")
+    grouped = rows.grouped()
+    categories.check_groups(grouped.group_names, np.bincount(grouped.groups))
+
+    findings: Findings = _scores(grouped) | {"cost_ratio": None, "costliest": None}
     if features is not None:
-        x = quality.checked_features(features, len(clusters))
-        kept = given.has_group & given.has_cluster
-        x = x if kept.all() else x[kept]  # A copy may be large.
-        spread = quality.row_costs(x, clusters[kept], given.weights[kept])
-        members = judged.groups[judged.has_cluster]
-        found |= quality.compare_costs(spread, members, given.weights[kept], judged.group_names)
-    errors = mistakes(judged)
-    rngs = np.random.default_rng(seed).spawn(4)  # So that no estimate's cells move another's draws.
-    ruling, estimates = _ruling(rngs[0], given, selected, min_ratio)
-    found |= ruling | summarized(estimates | _estimates(rngs[1:], judged, errors, found))
-    found["confidence_is_partial"] = _is_partial(judged)
+        findings |= _cost_findings(features, rows, grouped)
 
-    correct = np.full(len(clusters), np.nan)
-    if errors is not None and classes is not None:
-        correct[given.has_group & (classes >= 0)] = 1 - errors.values
-    values = {
-        "mean_confidence": np.full(len(clusters), np.nan) if own is None else own,
-        "accuracy": correct,
-    }
-    g, k = len(group_names), len(names)
-    cells = _parts(clusters.astype(np.int64) * g + group_ids, k * g, given.weights, values)
-    by_group = _parts(group_ids, g, given.weights, values)
-    by_cluster = _parts(clusters, k, given.weights, values)
-    for parts, is_real in ((by_group, given.is_group), (by_cluster, given.is_cluster)):
-        for code in np.flatnonzero(~is_real):
-            parts[code]["set_aside"] = True
+    # Each kind of estimate has a stream, so that the cells of one don't move another's draws.
+    rule_rng, accuracy_rng, errors_rng, confidence_rng = np.random.default_rng(seed).spawn(4)
+    rule_findings, estimates = _apply_rule(rule_rng, rows, selected, min_ratio)
+    mistakes = _mistakes(grouped)
+    if mistakes is not None:
+        estimates |= _accuracy_estimates(accuracy_rng, grouped, mistakes, findings)
+        estimates |= gaps.of_errors(errors_rng, mistakes)
+    estimates |= _confidence_estimates(confidence_rng, grouped, findings["mean_confidence"])
 
-    def of_groups(parts: list[dict[str, Any]], total: float) -> list[dict[str, Any]]:
-        named = zip(group_names, parts, strict=True)
-        return [{"group": name, "share": part["weight"] / total, **part} for name, part in named]
+    findings |= rule_findings | summarized(estimates)
+    findings["confidence_is_partial"] = _is_confidence_partial(grouped)
+    findings["rows"] = len(rows.clusters)
+    findings["set_aside"] = rows.incomplete()
+    is_weighted = sample_weight is not None
+    findings["effective_rows"] = float(effective_rows(rows.weights)) if is_weighted else None
+    return findings | _breakdown(rows, mistakes)
 
-    found |= {"rows": len(clusters), "set_aside": given.incomplete()}
-    found["effective_rows"] = (
-        None if sample_weight is None else float(effective_rows(given.weights))
-    )
-    found |= {"groups": of_groups(by_group, given.weights.sum()), "clusters": []}
-    for index, (name, part) in enumerate(zip(names, by_cluster, strict=True)):
-        own_cells = of_groups(cells[index * g : (index + 1) * g], part["weight"])
-        found["clusters"].append({"cluster": name, **part, "groups": own_cells})
-    return found
+
+def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
+    """Examines each sensitive attribute on its own.
+
+    Args:
+        examine: Maps one attribute's [n] groups to their findings.
+        groups: [n, attributes] values.
+
+    Returns:
+        The findings of the attribute that fares worst, with its name as "attribute", and every
+        attribute's findings as "separately".
+    """
+    frame = pd.DataFrame(categories.as_columns(groups))
+    by_attribute = {str(name): examine(values) for name, values in frame.items()}
+
+    def rank(name: str) -> tuple[int, int, float]:
+        """The verdict is the worse of those on all rows and on the rows that were held out."""
+        all_rows = by_attribute[name]
+        held_out = all_rows.get("held_out") or all_rows
+        all_rows_rank = _WORST_FIRST.index(all_rows["four_fifths"])
+        held_out_rank = _WORST_FIRST.index(held_out["four_fifths"])
+        ratio = held_out["judged"]["selection_ratio"]
+        return min(all_rows_rank, held_out_rank), all_rows_rank, ratio
+
+    worst = min(by_attribute, key=rank)
+    return by_attribute[worst] | {"attribute": worst, "separately": by_attribute}
+
+
+def examined_groups(findings: Mapping[str, Any], groups: Any) -> Any:
+    """Picks, from all the sensitive attributes, the ones that the findings are about."""
+    if "attribute" not in findings or groups is None:
+        return groups
+    frame = pd.DataFrame(categories.as_columns(groups)).rename(columns=str)
+    return frame[[findings["attribute"]]]
 
 
 def check_ratio(min_ratio: float) -> None:
-    """Refuses what can't be a selection ratio."""
+    """Raises an `InputError` unless the number can be a selection ratio."""
     if not 0 <= min_ratio <= 1:
         raise InputError(f"The least ratio is {min_ratio}. Give a share from 0 to 1, such as 0.8.")
 
 
 def summarized(estimates: dict[str, Estimate]) -> Findings:
-    """The findings "judged", "intervals" and "chance"."""
+    """Sets out estimates as the findings "judged", "intervals" and "chance", each by metric."""
     return {
-        "judged": {name: found.value for name, found in estimates.items()},
-        "intervals": {name: found.interval for name, found in estimates.items()},
-        "chance": {name: found.chance for name, found in estimates.items() if found.chance},
-    }
-
-
-def _ruling(
-    rng: np.random.Generator, given: rows.Rows, selected: Any, min_ratio: float
-) -> tuple[Findings, dict[str, Estimate]]:
-    """The four-fifths rule, and the metrics of shares over the cells that must reach it."""
-    everyone = [
-        quality.contingency(given.clusters, given.groups, given.weights**p) for p in range(3)
-    ]
-    counts = shares.Counts(*(own[:, given.is_group] for own in everyone))
-    ungrouped = shares.Counts(*(own @ np.c_[given.is_group, ~given.is_group] for own in everyone))
-    clusters = given.cluster_names
-    groups = [name for name, known in zip(given.group_names, given.is_group, strict=True) if known]
-    is_selected = given.select(selected)
-    ruling = rule.judge(counts, is_selected, ungrouped, min_ratio)
-    cells = rule.judged_cells(counts.rows, is_selected & counts.rows.any(1))
-    if not cells.any():
-        raise InputError("No row of the selected clusters has a group. Check the columns.")
-    estimates = shares.estimate(rng, counts, cells)
-
-    (cluster, low, high), rates = ruling.worst, counts.weights / counts.weights.sum(0)
-    small = np.flatnonzero(counts.rows.sum(0) < rule.LEAST_GROUP)
-    gap = ruling.significant
-    ruled = [clusters[c] for c in np.flatnonzero(is_selected)]
-    found = {
-        "min_ratio": float(min_ratio),
-        "selected": None if selected is None else ruled,
-        "selection_ratio": float(
-            shares.measure(counts.weights, is_selected[:, None])["selection_ratio"]
-        ),
-        "four_fifths": ruling.verdict,
-        "doubt": ruling.doubt,
-        "worst": {
-            "cluster": clusters[cluster],
-            "group": groups[low],
-            "rate": float(rates[cluster, low]),
-            "best_group": groups[high],
-            "best_rate": float(rates[cluster, high]),
-            **worst_ratio(counts, ruling.worst, estimates["selection_ratio"]),
-            "p_value": ruling.p_value,
+        "judged": {name: estimate.value for name, estimate in estimates.items()},
+        "intervals": {name: estimate.interval for name, estimate in estimates.items()},
+        "chance": {
+            name: estimate.chance for name, estimate in estimates.items() if estimate.chance
         },
-        "significant_gap": gap
-        and {"cluster": clusters[gap[0]], "group": groups[gap[1]], "best_group": groups[gap[2]]},
-        "small_groups": [{"group": groups[g], "is_under": bool(ruling.is_under[g])} for g in small],
-        "too_small": [{"cluster": name, "group": groups[g]} for name in ruled for g in small],
     }
-    return found, estimates
 
 
 def worst_ratio(
     counts: shares.Counts, worst: tuple[int, int, int], least: Estimate | None
 ) -> Findings:
-    """The "ratio" of two cells, and its "interval": that of the `least` ratio, if this is it."""
+    """Gives the ratio of two groups' rates in one cluster, with its interval.
+
+    Args:
+        counts: The counts of all cells.
+        worst: The cluster, and the groups of the lower and the higher rate.
+        least: The estimate of the selection ratio over all judged cells, if there is one. If this
+            pair has that ratio it gets that interval, which allows for its being the least.
+
+    Returns:
+        The "ratio" and its "interval".
+    """
+    cluster, group, best_group = worst
     pair = np.zeros(counts.rows.shape, bool)
-    pair[worst[0], worst[1:]] = True
-    ratio = float(shares.measure(counts.weights, pair)["selection_ratio"])
+    pair[cluster, [group, best_group]] = True
+    ratio = float(traceable.selection_ratio_of_counts(counts.weights, pair))
     if least and np.isclose(ratio, least.value):
         return {"ratio": ratio, "interval": least.interval}
     return {"ratio": ratio, "interval": shares.ratio_interval(counts, pair)}
 
 
-def _estimates(
-    rngs: list[np.random.Generator], given: rows.Rows, errors: gaps.Cells | None, scored: Findings
-) -> dict[str, Estimate]:
-    """Those of errors and of confidence."""
-    found = {}
-    if errors is not None:
-        size, exact = round(effective_rows(errors.weights)), class_counts(given)
-        drawn = resampled(exact.ravel(), max(round(size * exact.sum() / errors.weights.sum()), 1))
-        table = np.bincount(drawn, minlength=exact.size).reshape(exact.shape)
-        interval = quality.accuracy_interval(rngs[0], table, size)
-        found["accuracy"] = Estimate(scored["accuracy"], interval)
-        found["nmi"] = Estimate(scored["nmi"], quality.nmi_interval(rngs[0], table))
-        found |= gaps.of_errors(rngs[1], errors)
-    if (cells := confidences(given)) is not None:
-        mean = scored["mean_confidence"]
-        variance = np.average(np.square(cells.values - mean), weights=cells.weights)
-        margin = uncertainty.margin(variance, effective_rows(cells.weights))
-        interval = uncertainty.interval(mean - margin, mean + margin)
-        found["mean_confidence"] = Estimate(mean, interval)
-        found |= gaps.of_confidence(rngs[2], cells)
-    return found
+def _scores(rows: Rows, paper_sums: bool = False) -> Scores:
+    """The result of `audit`, for rows that all have a group."""
+    counts = quality.contingency(rows.clusters, rows.groups, rows.weights)
+    scores: Scores = dict.fromkeys(KEYS)
+    for name, value in shares.measure(counts, rows.is_cluster[:, None]).items():
+        scores[name] = float(value)
+    scores["empty_cells"] = int((counts[rows.is_cluster] == 0).sum())
+    if counts.shape[1] < 2:
+        scores["disparate_impact"] = scores["selection_ratio"] = None
+
+    mistakes = _mistakes(rows)
+    if mistakes is not None:
+        scores["accuracy"] = float(np.average(mistakes.values == 0, weights=mistakes.weights))
+        scores["nmi"] = quality.nmi(_class_counts(rows))
+        if mistakes.has_pairs:
+            error_gaps = np.abs(mistakes.mean_gaps())
+            # The paper sums over ordered pairs, and so counts each pair twice.
+            equalized_odds = 2 * error_gaps.sum() if paper_sums else error_gaps.mean()
+            scores["equalized_odds"] = float(equalized_odds)
+
+    cells = _confidences(rows)
+    if cells is not None:
+        scores["mean_confidence"] = float(np.average(cells.values, weights=cells.weights))
+        if cells.has_pairs:
+            scores["confidence_difference"] = (
+                _papers_confidence_difference(rows) if paper_sums else _confidence_difference(cells)
+            )
+            # `traceable.confidence_auc_gap` is equal, but its fixed shapes take twice the time.
+            scores["confidence_auc_gap"] = float(np.abs(cells.auc_gaps()).mean())
+    return scores
 
 
-def _is_partial(given: rows.Rows) -> bool | None:
-    """Whether a group has only a few confidences in a cluster where many were to be expected."""
-    if given.confidence is None:
+def _confidence_difference(cells: gaps.Cells) -> float:
+    k, num_groups = cells.sizes.shape
+    difference = traceable.confidence_difference(
+        cells.strata,
+        cells.groups,
+        k=k,
+        num_groups=num_groups,
+        confidence=cells.values,
+        sample_weight=cells.weights,
+    )
+    return float(difference)
+
+
+def _papers_confidence_difference(rows: Rows) -> float | None:
+    if rows.probs is None:
+        note("The paper's confidence difference needs [n, k] probabilities, so it is None.")
         return None
-    counts = quality.contingency(given.clusters, given.groups)
+    difference = traceable.confidence_difference(
+        rows.probs,
+        np.where(rows.has_cluster, rows.groups, -1),
+        num_groups=len(rows.group_names),
+        sample_weight=rows.weights,
+        paper_sums=True,
+    )
+    return float(difference)
+
+
+def _class_counts(rows: Rows) -> np.ndarray:
+    """[clusters, classes] total weights of the rows that have both a cluster and a class."""
+    assert rows.classes is not None
+    known = (rows.classes >= 0) & rows.has_cluster
+    return quality.contingency(rows.clusters[known], rows.classes[known], rows.weights[known])
+
+
+def _mistakes(rows: Rows) -> gaps.Cells | None:
+    """The labelled rows by class and group, with a value of 1 for a wrong cluster or none."""
+    if rows.classes is None:
+        return None
+    is_labelled = rows.classes >= 0
+    if not (is_labelled & rows.has_cluster).any():
+        return None
+    class_of_cluster = np.full(len(rows.cluster_names), -1)
+    matched = quality.best_matching(_class_counts(rows))
+    class_of_cluster[: len(matched)] = matched
+    is_correct = (class_of_cluster[rows.clusters] == rows.classes) & rows.has_cluster
+    return gaps.Cells(1.0 - is_correct, rows.classes, rows.groups, rows.weights).where(is_labelled)
+
+
+def _confidences(rows: Rows) -> gaps.Cells | None:
+    """The confidences that are known, by cluster and group."""
+    if rows.confidence is None:
+        return None
+    is_known = rows.has_cluster & ~np.isnan(rows.confidence)
+    if not is_known.any():
+        return None
+    return gaps.Cells(rows.confidence, rows.clusters, rows.groups, rows.weights).where(is_known)
+
+
+def _cost_findings(features: ArrayLike, rows: Rows, grouped: Rows) -> Findings:
+    """The findings "cost_ratio" and "costliest"."""
+    x = quality.checked_features(features, len(rows.clusters))
+    is_complete = rows.has_group & rows.has_cluster
+    if not is_complete.all():  # A copy may be large.
+        x = x[is_complete]
+    weights = rows.weights[is_complete]
+    costs = quality.row_costs(x, rows.clusters[is_complete], weights)
+    groups = grouped.groups[grouped.has_cluster]
+    return quality.compare_costs(costs, groups, weights, grouped.group_names)
+
+
+def _apply_rule(
+    rng: np.random.Generator, rows: Rows, selected: Any, min_ratio: float
+) -> tuple[Findings, dict[str, Estimate]]:
+    """The findings of the four-fifths rule, and the metrics of shares over the cells it judges."""
+    # The powers 0, 1 and 2 of the weights give the three tables of `Counts`.
+    tables = [
+        quality.contingency(rows.clusters, rows.groups, rows.weights**power) for power in range(3)
+    ]
+    counts = shares.Counts(*(table[:, rows.is_group] for table in tables))
+    has_group_or_not = np.c_[rows.is_group, ~rows.is_group]
+    ungrouped = shares.Counts(*(table @ has_group_or_not for table in tables))
+    is_selected = rows.select(selected)
+    ruling = rule.judge(counts, is_selected, ungrouped, min_ratio)
+    judged = rule.judged_cells(counts.rows, is_selected & counts.rows.any(1))
+    if not judged.any():
+        raise InputError("No row of the selected clusters has a group. Check the columns.")
+    estimates = shares.estimate(rng, counts, judged)
+
+    cluster_names = rows.cluster_names
+    group_names = [rows.group_names[group] for group in np.flatnonzero(rows.is_group)]
+    selected_names = [cluster_names[cluster] for cluster in np.flatnonzero(is_selected)]
+    small_groups = np.flatnonzero(counts.rows.sum(0) < rule.LEAST_GROUP)
+    rates = counts.weights / counts.weights.sum(0)
+    ratio = traceable.selection_ratio_of_counts(counts.weights, is_selected[:, None])
+    worst = ruling.worst
+    significant_gap = ruling.significant and {
+        "cluster": cluster_names[ruling.significant.cluster],
+        "group": group_names[ruling.significant.group],
+        "best_group": group_names[ruling.significant.best_group],
+    }
+    findings = {
+        "min_ratio": float(min_ratio),
+        "selected": None if selected is None else selected_names,
+        "selection_ratio": float(ratio),
+        "four_fifths": ruling.verdict,
+        "doubt": ruling.doubt,
+        "worst": {
+            "cluster": cluster_names[worst.cluster],
+            "group": group_names[worst.group],
+            "rate": float(rates[worst.cluster, worst.group]),
+            "best_group": group_names[worst.best_group],
+            "best_rate": float(rates[worst.cluster, worst.best_group]),
+            **worst_ratio(counts, worst, estimates["selection_ratio"]),
+            "p_value": ruling.p_value,
+        },
+        "significant_gap": significant_gap,
+        "small_groups": [
+            {"group": group_names[group], "is_under": bool(ruling.is_under[group])}
+            for group in small_groups
+        ],
+        "too_small": [
+            {"cluster": name, "group": group_names[group]}
+            for name in selected_names
+            for group in small_groups
+        ],
+    }
+    return findings, estimates
+
+
+def _accuracy_estimates(
+    rng: np.random.Generator, rows: Rows, mistakes: gaps.Cells, scores: Findings
+) -> dict[str, Estimate]:
+    """Accuracy and NMI, with intervals from whole counts of the effective sample size."""
+    sample_size = round(effective_rows(mistakes.weights))
+    weighted = _class_counts(rows)
+    num_clustered = max(round(sample_size * weighted.sum() / mistakes.weights.sum()), 1)
+    cells = resampled(weighted.ravel(), num_clustered)
+    counts = np.bincount(cells, minlength=weighted.size).reshape(weighted.shape)
+    accuracy_interval = quality.accuracy_interval(rng, counts, sample_size)
+    return {
+        "accuracy": Estimate(scores["accuracy"], accuracy_interval),
+        "nmi": Estimate(scores["nmi"], quality.nmi_interval(rng, counts)),
+    }
+
+
+def _confidence_estimates(rng: np.random.Generator, rows: Rows, mean: float) -> dict[str, Estimate]:
+    """The mean confidence and both confidence gaps, if any confidence is known."""
+    cells = _confidences(rows)
+    if cells is None:
+        return {}
+    variance = np.average(np.square(cells.values - mean), weights=cells.weights)
+    margin = uncertainty.margin(variance, effective_rows(cells.weights))
+    interval = uncertainty.interval(mean - margin, mean + margin)
+    return {"mean_confidence": Estimate(mean, interval)} | gaps.of_confidence(rng, cells)
+
+
+def _is_confidence_partial(rows: Rows) -> bool | None:
+    """Whether a group has only a few confidences in a cluster where many were to be expected."""
+    if rows.confidence is None:
+        return None
+    counts = quality.contingency(rows.clusters, rows.groups)
     expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()
-    cells = np.ravel_multi_index((given.clusters, given.groups), counts.shape)
-    known = np.bincount(cells, ~np.isnan(given.confidence), counts.size).reshape(counts.shape)
+    known = quality.contingency(rows.clusters, rows.groups, ~np.isnan(rows.confidence))
     is_short = (expected >= 2 * limits.LEAST_SHOWN) & (known < limits.LEAST_SHOWN)
-    return bool(is_short[given.is_cluster].any())
+    return bool(is_short[rows.is_cluster].any())
 
 
-def _parts(
+def _breakdown(rows: Rows, mistakes: gaps.Cells | None) -> Findings:
+    """The findings "groups" and "clusters". Each cluster lists its cells as "groups" too."""
+    n = len(rows.clusters)
+    k = len(rows.cluster_names)
+    num_groups = len(rows.group_names)
+    is_correct = np.full(n, np.nan)
+    if mistakes is not None and rows.classes is not None:
+        is_correct[rows.has_group & (rows.classes >= 0)] = 1 - mistakes.values
+    values = {
+        "mean_confidence": np.full(n, np.nan) if rows.confidence is None else rows.confidence,
+        "accuracy": is_correct,
+    }
+    cells = rows.clusters.astype(np.int64) * num_groups + rows.groups
+    by_cell = _summaries(cells, k * num_groups, rows.weights, values)
+    by_group = _summaries(rows.groups, num_groups, rows.weights, values)
+    by_cluster = _summaries(rows.clusters, k, rows.weights, values)
+    for group in np.flatnonzero(~rows.is_group):
+        by_group[group]["set_aside"] = True
+    for cluster in np.flatnonzero(~rows.is_cluster):
+        by_cluster[cluster]["set_aside"] = True
+
+    def with_group_names(summaries: list[Findings], total_weight: float) -> list[Findings]:
+        return [
+            {"group": name, "share": summary["weight"] / total_weight, **summary}
+            for name, summary in zip(rows.group_names, summaries, strict=True)
+        ]
+
+    clusters = []
+    for index, (name, summary) in enumerate(zip(rows.cluster_names, by_cluster, strict=True)):
+        members = by_cell[index * num_groups : (index + 1) * num_groups]
+        groups = with_group_names(members, summary["weight"])
+        clusters.append({"cluster": name, **summary, "groups": groups})
+    return {"groups": with_group_names(by_group, rows.weights.sum()), "clusters": clusters}
+
+
+def _summaries(
     codes: np.ndarray, count: int, weights: np.ndarray, values: dict[str, np.ndarray]
 ) -> list[Findings]:
     """For each code: its rows and their weight, each value's mean, and its 95% margin of error."""
-    found = {
+    columns = {
         "rows": np.bincount(codes, minlength=count),
         "weight": np.bincount(codes, weights, count),
+        "effective_rows": effective_rows(weights, codes, count),
     }
-    found["effective_rows"] = effective_rows(weights, codes, count)
     for name, column in values.items():
-        known = ~np.isnan(column)
-        own, kept = codes[known], weights[known]
-        shares_of_part, n = kept / np.bincount(own, kept)[own], effective_rows(kept, own, count)
-        means, squares = (
-            np.bincount(own, shares_of_part * column[known] ** p, count) for p in (1, 2)
-        )
+        is_known = ~np.isnan(column)
+        known_codes = codes[is_known]
+        known_weights = weights[is_known]
+        row_shares = known_weights / np.bincount(known_codes, known_weights)[known_codes]
+        sizes = effective_rows(known_weights, known_codes, count)
+        means = np.bincount(known_codes, row_shares * column[is_known], count)
         if name == "accuracy":  # With no mistake in a few rows, their variance would be zero.
-            low, _, high = uncertainty.proportion(means.clip(0, 1) * n, n)
-            margins = np.maximum(means - low, high - means)
+            bounds = uncertainty.proportion(means.clip(0, 1) * sizes, sizes)
+            margins = np.maximum(means - bounds.low, bounds.high - means)
         else:
-            margins = uncertainty.margin(np.maximum(squares - means**2, 0), n)
-        found[name] = np.ma.array(means.round(12), mask=n == 0)
-        found[f"{name}_margin"] = np.ma.array(margins, mask=n < 1.5)
-    lists = (column.tolist() for column in found.values())
-    return [dict(zip(found, part, strict=True)) for part in zip(*lists, strict=True)]
-
-
-def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
-    """The findings of the attribute that fares worst, with every attribute's as "separately".
-
-    Args:
-        examine: From one attribute's [n] groups to their findings.
-        groups: [n, attributes].
-    """
-    frame = pd.DataFrame(categories.as_columns(groups))
-    each = {str(name): examine(values) for name, values in frame.items()}
-
-    def rank(name: str) -> tuple[int, int, float]:
-        """The verdict is the worse of those on all rows and on the rows that were held out."""
-        parts = each[name], each[name].get("held_out") or each[name]
-        of_all, held_out = (
-            ["fail", "unclear", "pass"].index(part["four_fifths"]) for part in parts
-        )
-        return min(of_all, held_out), of_all, parts[1]["judged"]["selection_ratio"]
-
-    worst = min(each, key=rank)
-    return each[worst] | {"attribute": worst, "separately": each}
-
-
-def examined_groups(findings: Mapping[str, Any], groups: Any) -> Any:
-    """Of all the attributes, those that the findings are about."""
-    if "attribute" not in findings or groups is None:
-        return groups
-    return pd.DataFrame(categories.as_columns(groups)).rename(columns=str)[[findings["attribute"]]]
+            mean_squares = np.bincount(known_codes, row_shares * column[is_known] ** 2, count)
+            margins = uncertainty.margin(np.maximum(mean_squares - means**2, 0), sizes)
+        # A masked entry becomes None below.
+        columns[name] = np.ma.array(means.round(12), mask=sizes == 0)
+        columns[f"{name}_margin"] = np.ma.array(margins, mask=sizes < 1.5)
+    records = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, record, strict=True)) for record in records]

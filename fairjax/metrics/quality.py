@@ -9,73 +9,136 @@ from fairjax.errors import InputError
 from fairjax.metrics import uncertainty
 from fairjax.metrics.rule import LEAST_GROUP
 
-_FOLDS = _SHUFFLES = 5
-
+_FOLDS = 5
+_SHUFFLES = 5
 _ROWS_AT_ONCE = 1 << 14
 
 
 def contingency(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """[r, c] counts, or total weights, of each pair of values in two [n] arrays of indices."""
+    """Counts each pair of values in two arrays of indices.
+
+    Args:
+        rows: [n] indices into the table's rows.
+        columns: [n] indices into its columns.
+        weights: [n] weights to add up, in place of counting.
+
+    Returns:
+        A table of [largest row + 1, largest column + 1] counts or total weights.
+    """
     shape = int(rows.max()) + 1, int(columns.max()) + 1
     cells = np.ravel_multi_index((rows, columns), shape)
     return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
 
 
 def best_matching(counts: np.ndarray) -> np.ndarray:
-    """Each cluster's label, or -1, in the one-to-one matching that gets most `counts` right."""
-    matched, label = scipy.optimize.linear_sum_assignment(counts, maximize=True)
+    """Matches clusters to labels one to one, so that the most rows are right.
+
+    Args:
+        counts: [clusters, labels] counts.
+
+    Returns:
+        [clusters] each cluster's label, or -1 if it has none.
+    """
+    clusters, labels = scipy.optimize.linear_sum_assignment(counts, maximize=True)
     label_of_cluster = np.full(len(counts), -1)
-    label_of_cluster[matched] = label
+    label_of_cluster[clusters] = labels
     return label_of_cluster
 
 
 def accuracy_interval(rng: np.random.Generator, counts: np.ndarray, rows: int) -> list[float]:
-    """From [clusters, labels] counts, and the number of rows with or without a cluster.
+    """Gives a 95% interval for the accuracy under the best matching.
 
-    The best matching flatters its own rows, so the lower end scores rows that did not choose it.
+    The best matching flatters the rows that chose it, so the lower end is cross-validated.
+
+    Args:
+        rng: For the folds.
+        counts: [clusters, labels] whole counts.
+        rows: The number of labelled rows, with or without a cluster.
+
+    Returns:
+        The two ends.
     """
-    folds = rng.multinomial(counts[counts > 0], np.full(_FOLDS, 1 / _FOLDS)).T
     clusters, labels = np.nonzero(counts)
-    unseen = 0
+    folds = rng.multinomial(counts[clusters, labels], np.full(_FOLDS, 1 / _FOLDS)).T
+    held_out_hits = 0
     for fold in folds:
-        others = counts.copy()
-        others[clusters, labels] -= fold
-        unseen += fold[best_matching(others)[clusters] == labels].sum()
-    seen = counts[clusters, labels][best_matching(counts)[clusters] == labels].sum()
-    low, high = (uncertainty.proportion(right, rows) for right in (min(unseen, seen), seen))
-    return uncertainty.interval(low.low, high.high)
+        training = counts.copy()
+        training[clusters, labels] -= fold
+        held_out_hits += fold[best_matching(training)[clusters] == labels].sum()
+    hits = counts[clusters, labels][best_matching(counts)[clusters] == labels].sum()
+    low = uncertainty.proportion(min(held_out_hits, hits), rows).low
+    high = uncertainty.proportion(hits, rows).high
+    return uncertainty.interval(low, high)
 
 
 def nmi(counts: np.ndarray) -> float:
-    """The mutual information of [clusters, labels] counts, over the mean of their entropies."""
-    tables = counts.sum(1), counts.sum(0), counts
-    first, second, joint = (scipy.special.entr(each / counts.sum()).sum() for each in tables)
-    return float(np.clip(2 - 2 * joint / (first + second), 0, 1)) if joint else 1.0
+    """Gives the normalized mutual information, 2 I(C; Y) / (H(C) + H(Y)).
+
+    Args:
+        counts: [clusters, labels] counts or total weights.
+
+    Returns:
+        A number from 0 to 1. It is 1 if there is one cluster and one label.
+    """
+    total = counts.sum()
+    joint_entropy = _entropy(counts / total)
+    if not joint_entropy:
+        return 1.0
+    marginal_entropies = _entropy(counts.sum(1) / total) + _entropy(counts.sum(0) / total)
+    return float(np.clip(2 - 2 * joint_entropy / marginal_entropies, 0, 1))
 
 
 def nmi_interval(rng: np.random.Generator, counts: np.ndarray) -> list[float]:
-    """The lower end takes off the information that unrelated labels would show."""
-    n, (clusters, labels) = counts.sum(), np.nonzero(counts)
-    margins = counts.sum(1) / n, counts.sum(0) / n
-    if not (entropy := sum(scipy.special.entr(margin).sum() for margin in margins) / 2):
+    """Gives a 95% interval for the NMI, by the delta method.
+
+    The lower end also takes off the information that unrelated labels would show.
+
+    Args:
+        rng: For shuffling the labels.
+        counts: [clusters, labels] whole counts.
+
+    Returns:
+        The two ends.
+    """
+    n = counts.sum()
+    cluster_shares = counts.sum(1) / n
+    label_shares = counts.sum(0) / n
+    entropy = (_entropy(cluster_shares) + _entropy(label_shares)) / 2
+    if not entropy:
         return [1.0, 1.0]
+    clusters, labels = np.nonzero(counts)
     shares = counts[clusters, labels] / n
-    surprise = -np.log(margins[0][clusters] * margins[1][labels])
+    surprise = -np.log(cluster_shares[clusters] * label_shares[labels])
     value = shares @ (np.log(shares) + surprise) / entropy
     influence = (np.log(shares) + surprise - value * surprise / 2) / entropy
 
-    rows = [np.repeat(codes, counts[clusters, labels]) for codes in (clusters, labels)]
-    shuffled = (contingency(rows[0], rng.permutation(rows[1])) / n for _ in range(_SHUFFLES))
-    bias = max(2 - np.mean([scipy.special.entr(table).sum() for table in shuffled]) / entropy, 0)
+    row_clusters = np.repeat(clusters, counts[clusters, labels])
+    row_labels = np.repeat(labels, counts[clusters, labels])
+    shuffled_entropies = [
+        _entropy(contingency(row_clusters, rng.permutation(row_labels)) / n)
+        for _ in range(_SHUFFLES)
+    ]
+    bias = max(2 - np.mean(shuffled_entropies) / entropy, 0)
     variance = shares @ influence**2 + (2 * bias + 1 / n / entropy) / entropy
     margin = uncertainty.margin(variance, n)
     return uncertainty.interval(value - bias - margin, value + margin)
 
 
 def checked_features(features: Any, rows: int) -> np.ndarray:
-    """[rows, p] finite numbers, or an error."""
+    """Checks the features that costs are measured in.
+
+    Args:
+        features: [rows, ...] numbers.
+        rows: The number of rows that is expected.
+
+    Returns:
+        [rows, p] floats, with no copy if none is needed.
+
+    Raises:
+        InputError: If the shape is wrong, or a value is no finite number.
+    """
     x = np.asarray(features)
     if x.dtype.kind not in "biuf" or not x.size or len(np.atleast_1d(x)) != rows:
         raise InputError(
@@ -88,36 +151,67 @@ def checked_features(features: Any, rows: int) -> np.ndarray:
 
 
 def row_costs(x: np.ndarray, clusters: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """[n] squared distances of [n, p] rows from their clusters' means."""
-    n, weights = len(x), np.ones(len(x)) if weights is None else weights
+    """Gives each row's k-means cost.
+
+    Args:
+        x: [n, p] features.
+        clusters: [n] cluster indices.
+        weights: [n] weights of the rows in their clusters' means.
+
+    Returns:
+        [n] squared distances of the rows from their clusters' means.
+    """
+    n = len(x)
+    if weights is None:
+        weights = np.ones(n)
     shares = weights / np.bincount(clusters, weights)[clusters]
     averaging = scipy.sparse.csc_array((shares, (clusters, np.arange(n))))
-    parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, n, _ROWS_AT_ONCE)]
-    means = np.sum([averaging[:, part] @ x[part] for part in parts], axis=0)
-    return np.concatenate([np.square(x[part] - means[clusters[part]]).sum(1) for part in parts])
+    # Working in chunks avoids a float64 copy of all the features.
+    chunks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, n, _ROWS_AT_ONCE)]
+    means = np.sum([averaging[:, chunk] @ x[chunk] for chunk in chunks], axis=0)
+    return np.concatenate([np.square(x[chunk] - means[clusters[chunk]]).sum(1) for chunk in chunks])
 
 
 def compare_costs(
     costs: np.ndarray, groups: np.ndarray, weights: np.ndarray, names: list[Any]
 ) -> dict[str, Any]:
-    """The findings "cost_ratio", of all groups, and "costliest", among those that can be judged."""
-    sizes, shares = np.bincount(groups), weights / np.bincount(groups, weights)[groups]
+    """Compares the groups' mean costs.
+
+    Args:
+        costs: [n] the result of `row_costs`.
+        groups: [n] group indices.
+        weights: [n] weights.
+        names: The groups' names.
+
+    Returns:
+        The findings "cost_ratio", over all groups, and "costliest", among the groups that are
+        large enough to judge. Either is None if it is undefined.
+    """
+    shares = weights / np.bincount(groups, weights)[groups]
     means = np.bincount(groups, shares * costs)
-    found: dict[str, Any] = {"cost_ratio": None, "costliest": None}
-    if (is_spread := means > 1e-12 * means.max()).all():
-        found["cost_ratio"] = float(means.max() / means.min())
-    if len(large := np.flatnonzero((sizes >= LEAST_GROUP) & is_spread)) > 1:
-        variances = np.bincount(groups, np.square(shares * (costs - means[groups])))[large]
-        own, logs = means[large], np.log(means[large])
-        scores = (own[:, None] - own) / np.sqrt(variances[:, None] + variances + 1e-12 * own**2)
-        limit = scipy.special.ndtri(1 - 2 * uncertainty.TAIL / (len(large) * (len(large) - 1)))
-        # The widest gap of those that are beyond chance, if any is.
-        gaps = (logs[:, None] - logs) + 1000 * (scores > limit)
-        high, low = np.unravel_index(gaps.argmax(), gaps.shape)
-        found["costliest"] = {
-            "group": names[large[high]],
-            "best_group": names[large[low]],
-            "ratio": float(np.exp(logs[high] - logs[low])),
-            "beyond_chance": bool(scores[high, low] > limit),
-        }
-    return found
+    has_cost = means > 1e-12 * means.max()
+    cost_ratio = float(means.max() / means.min()) if has_cost.all() else None
+    large = np.flatnonzero((np.bincount(groups) >= LEAST_GROUP) & has_cost)
+    if len(large) < 2:
+        return {"cost_ratio": cost_ratio, "costliest": None}
+
+    variances = np.bincount(groups, np.square(shares * (costs - means[groups])))[large]
+    means = means[large]
+    errors = np.sqrt(variances[:, None] + variances + 1e-12 * means**2)
+    z_scores = (means[:, None] - means) / errors
+    num_pairs = len(large) * (len(large) - 1)
+    is_significant = z_scores > scipy.special.ndtri(1 - 2 * uncertainty.TAIL / num_pairs)
+    log_ratios = np.log(means)[:, None] - np.log(means)
+    # The bonus picks the widest of the significant gaps, if there is one.
+    high, low = np.unravel_index((log_ratios + 1000 * is_significant).argmax(), log_ratios.shape)
+    costliest = {
+        "group": names[large[high]],
+        "best_group": names[large[low]],
+        "ratio": float(np.exp(log_ratios[high, low])),
+        "beyond_chance": bool(is_significant[high, low]),
+    }
+    return {"cost_ratio": cost_ratio, "costliest": costliest}
+
+
+def _entropy(shares: np.ndarray) -> float:
+    return scipy.special.entr(shares).sum()
