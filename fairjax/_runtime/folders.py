@@ -1,7 +1,13 @@
 """Changes several entries of a folder at once, whatever happens to the process meanwhile.
 
-New entries are made in a scratch folder inside it. Writing `plan.json` there commits the change:
-before that, whoever comes next throws the scratch folder away; after it, they finish the swap.
+New entries are made in a scratch folder inside the folder. Writing `plan.json` there commits the
+change. If the process dies before that, the next one throws the scratch folder away. If it dies
+after that, the next one finishes the swap. A scratch folder holds:
+
+    new/          the entries that are to arrive
+    old/          the entries that have left, so that a failed swap can be undone
+    plan.json     the names of the entries that leave with nothing in their place
+    privacy.json  the folder's seal, while it is taken away
 """
 
 import contextlib
@@ -19,21 +25,31 @@ import filelock
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError
 
-SEAL = "privacy.json"  # It speaks for the whole folder, so it leaves first and arrives last.
+# The seal says whether a whole folder is private, so it leaves first and arrives last.
+SEAL = "privacy.json"
 
-_SCRATCH, _LOCK, _PLAN = ".fairjax-", ".fairjax.lock", "plan.json"
+_SCRATCH = ".fairjax-"  # The prefix of scratch folders.
+_LOCK = ".fairjax.lock"
+_PLAN = "plan.json"
 
-Move = tuple[Path, Path]
+Move = tuple[Path, Path]  # A source and a target.
 
 
 @contextlib.contextmanager
 def held(folder: PathLike) -> Iterator[None]:
     """Keeps other processes out of a folder, and first tidies what a killed one left there.
 
-    A folder that this has to make is removed again if it stays empty.
+    Args:
+        folder: The folder to lock. If it has to be made, and stays empty, it is removed again.
+
+    Yields:
+        Nothing. The lock lasts for the block.
+
+    Raises:
+        InputError: If the folder can't be written, or another process holds it.
     """
     folder = Path(folder)
-    made = check_writable(folder)
+    created = check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with _lock(folder) as is_free:
@@ -45,13 +61,23 @@ def held(folder: PathLike) -> Iterator[None]:
             tidy(folder)
             yield
     finally:
-        for path in made:
+        for path in created:
             with contextlib.suppress(OSError):
                 path.rmdir()
 
 
 def check_writable(folder: Path) -> list[Path]:
-    """Refuses a folder that can't be written. Returns those that must be made, innermost first."""
+    """Checks that a folder can be written, or made.
+
+    Args:
+        folder: A folder, which need not exist.
+
+    Returns:
+        The folders that must be made first, from the innermost out.
+
+    Raises:
+        InputError: If a file is in the way, or permission is lacking.
+    """
     absent = [path for path in (folder.absolute(), *folder.absolute().parents) if not path.exists()]
     nearest = absent[-1].parent if absent else folder
     if not nearest.is_dir():
@@ -63,12 +89,16 @@ def check_writable(folder: Path) -> list[Path]:
 
 @contextlib.contextmanager
 def staged(folder: PathLike, displaced: Iterable[str] = (), unseal: bool = False) -> Iterator[Path]:
-    """Yields an empty folder whose contents move into `folder` if the block succeeds.
+    """Replaces entries of a folder, all or none.
 
     Args:
-        folder: Its entries of the same names are replaced. After a failure it is as it was.
+        folder: The folder to change. After a failure it is as it was.
         displaced: Names of more entries that go in the same change.
         unseal: Take the seal away for as long as the new entries lie within the folder.
+
+    Yields:
+        An empty folder. If the block succeeds, its contents move into `folder`, and replace any
+        entries of the same names.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -80,15 +110,11 @@ def staged(folder: PathLike, displaced: Iterable[str] = (), unseal: bool = False
             (folder / SEAL).rename(scratch / SEAL)
         yield scratch / "new"
         _commit(scratch, displaced)
-        done: list[Move] = []
+        moves: list[Move] = []
         try:
-            _swap(scratch, done)
+            _swap(scratch, moves)
         except BaseException:
-            if (scratch / "old").exists():
-                for source, target in reversed(done):
-                    if not source.exists():  # The last may not have been made.
-                        target.rename(source)
-                (scratch / _PLAN).unlink()
+            _roll_back(scratch, moves)
             raise
     finally:
         _settle(scratch)
@@ -96,7 +122,14 @@ def staged(folder: PathLike, displaced: Iterable[str] = (), unseal: bool = False
 
 @contextlib.contextmanager
 def staged_file(path: Path) -> Iterator[Path]:
-    """Yields a name to write to. The file takes the place of `path` if the block succeeds."""
+    """Replaces one file, wholly or not at all.
+
+    Args:
+        path: The file to write. Its folder is made if need be.
+
+    Yields:
+        A temporary path to write to. It takes the place of `path` if the block succeeds.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     part = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -125,8 +158,12 @@ def tidy(folder: Path) -> None:
 
 def restore(folder: Path) -> None:
     """Makes a folder whole before it is read. Waits for a swap that is under way."""
-    folder = folder if folder.exists() else folder.parent  # It may be part of a larger result.
-    while os.access(folder, os.W_OK) and (scratches := [*folder.glob(f"{_SCRATCH}*")]):
+    if not folder.exists():  # It may be part of a larger result that is being swapped.
+        folder = folder.parent
+    while os.access(folder, os.W_OK):
+        scratches = list(folder.glob(f"{_SCRATCH}*"))
+        if not scratches:
+            return
         with _lock(folder) as is_free:
             if is_free:
                 tidy(folder)
@@ -137,22 +174,24 @@ def restore(folder: Path) -> None:
 
 def remove(folder: Path, names: Iterable[str]) -> None:
     """Removes any entries of these names, all or none."""
-    if present := [name for name in names if os.path.lexists(folder / name)]:
+    present = [name for name in names if os.path.lexists(folder / name)]
+    if present:
         with staged(folder, present):
             pass
 
 
 def holds_anything(path: Path) -> bool:
-    """Whether this is a file, or a folder with more in it than leftovers."""
+    """Tells whether a path is a file, or a folder with more in it than leftovers."""
     return path.is_file() or any(not is_scratch(entry) for entry in path.glob("*"))
 
 
 def is_scratch(path: Path) -> bool:
-    """Whether this is a lock, a manifest, or where a change is being staged."""
+    """Tells whether a path is a lock, a manifest or a scratch folder."""
     return path.name.startswith((_SCRATCH, ".fairjax."))
 
 
 def _commit(scratch: Path, displaced: Iterable[str]) -> None:
+    """Flushes the new files to disk, and then writes the plan."""
     for path in (scratch / "new").rglob("*"):
         if path.is_file():
             _flush(path)
@@ -166,18 +205,22 @@ def _is_committed(scratch: Path) -> bool:
     return (scratch / _PLAN).exists() or any(scratch.glob("old/*"))
 
 
-def _swap(scratch: Path, done: list[Move]) -> None:
-    """Takes a committed change from wherever it stands to its end, and lists each move."""
+def _swap(scratch: Path, moves: list[Move]) -> None:
+    """Finishes a committed change from wherever it stands, and adds each move to `moves`."""
 
     def move(names: Iterable[str], source: Path, target: Path) -> None:
         for name in names:
-            done.append((source / name, target / name))
+            moves.append((source / name, target / name))
             (source / name).rename(target / name)
 
-    folder, new, old, plan = scratch.parent, scratch / "new", scratch / "old", scratch / _PLAN
+    folder = scratch.parent
+    new = scratch / "new"
+    old = scratch / "old"
+    plan = scratch / _PLAN
     arriving = sorted(path.name for path in new.glob("*"))
-    named = {*arriving, *(json.loads(plan.read_bytes()) if plan.exists() else ())}
-    leaving = [path.name for path in folder.iterdir() if path.name in named]
+    displaced = json.loads(plan.read_bytes()) if plan.exists() else []
+    affected = {*arriving, *displaced}
+    leaving = [path.name for path in folder.iterdir() if path.name in affected]
     # All old entries leave before any new one arrives, so two results are never seen mixed.
     move(sorted(leaving, key=lambda name: name != SEAL), folder, old)
     move((name for name in arriving if name != SEAL), new, folder)
@@ -191,7 +234,18 @@ def _swap(scratch: Path, done: list[Move]) -> None:
         move([SEAL], new, folder)
 
 
+def _roll_back(scratch: Path, moves: list[Move]) -> None:
+    """Undoes a failed swap, unless the old entries are gone and it can only go forward."""
+    if not (scratch / "old").exists():
+        return
+    for source, target in reversed(moves):
+        if not source.exists():  # The last move may not have been made.
+            target.rename(source)
+    (scratch / _PLAN).unlink()
+
+
 def _settle(scratch: Path) -> None:
+    """Finishes a change if it was committed, or else drops it, and removes the scratch folder."""
     if _is_committed(scratch):
         _swap(scratch, [])
         (scratch / SEAL).unlink(missing_ok=True)
@@ -210,7 +264,7 @@ def _flush(path: Path) -> None:
 
 @contextlib.contextmanager
 def _lock(folder: Path) -> Iterator[bool]:
-    """Whether no other process holds the folder. The lock ends with the process."""
+    """Tries to lock a folder, and yields whether it could. The lock ends with the process."""
     lock = filelock.FileLock(folder / _LOCK, blocking=False, mode=0o666)
     try:
         lock.acquire()

@@ -18,8 +18,10 @@ from fairjax._runtime import folders
 from fairjax._runtime.storage import PathLike
 from fairjax.errors import InputError, listing, note
 
+# The entries of each kind of result.
 TREE = ("linkage.csv", "nodes.csv", "tree.nwk", folders.SEAL, "dendrogram.png", "tree.html")
-HELD_OUT, PROFILES = "held_out.csv", "profiles.csv"
+HELD_OUT = "held_out.csv"
+PROFILES = "profiles.csv"
 CLUSTERS = (
     "assignments.csv",
     "metrics.json",
@@ -34,11 +36,13 @@ PUBLISHED = (*TREE[:-1], "model", "verdict.json", "scorecard.csv", PROFILES, "re
 DEMO = ("cluster", "table", "tree")
 MODEL = ("model.json", "weights.safetensors")
 
-ASSIGNED, REASONS = ("row", "cluster", "confidence"), ("reason_1", "reason_2", "reason_3")
+# The columns of a file of assignments.
+ASSIGNED = ("row", "cluster", "confidence")
+REASONS = ("reason_1", "reason_2", "reason_3")
 
 _MANIFEST = ".fairjax.manifest"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # What looking at a folder leaves in it.
-# Without a manifest, each of these files vouches for the names that it was written with.
+# Without a manifest, each of these JSON files vouches for the files beside it whose names match.
 _WRITTEN_WITH = {
     folders.SEAL: "|".join(TREE),
     "model.json": "|".join(MODEL),
@@ -46,7 +50,7 @@ _WRITTEN_WITH = {
     "run.json": r"run\.json|(chosen_)?config\.json|(validation_)?metrics\.json|log\.jsonl"
     r"|results\.(csv|json|md)|\w+\.png|checkpoints|trials|cells|tensorboard|predictions\.csv",
 }
-# And a file of such a name, or with such a suffix, must hold this.
+# A file that is vouched for must also hold the pattern of its name, or else that of its suffix.
 _SIGNATURES = {
     "linkage.csv": rb"\Aleft,right,height,size\n",
     "nodes.csv": rb"\Anode(,cluster)?(,component)?\n",
@@ -59,28 +63,43 @@ _SIGNATURES = {
     ".html": rb"<footer>Made by fairjax ",
     ".png": rb"Matplotlib",
 }
+# The subfolders of a workdir, and the names of their entries. Checkpoints and trials go by their
+# numbers, and a reproduction's runs by a digest.
+_WORKDIR_FOLDERS = ("checkpoints", "trials", "cells", "tensorboard")
+_WORKDIR_ENTRY = r"\d+|\w+-[0-9a-f]{16}\.json|\.\w+\.part|events\.out\.tfevents\..*"
+_QUERY_OPENING = rb"(-- .*\n)*SELECT t\.\*, \(\n  (WITH cells|SELECT CASE WHEN blank)"
 
 
 @contextlib.contextmanager
 def writing(
     folder: PathLike, names: Sequence[str], overwrite: bool, private: bool = False
 ) -> Iterator[Path]:
-    """Holds a folder while a command works, and yields where to put the result.
+    """Holds a folder while a command works, and then puts its result there.
 
     Args:
         folder: Gets the whole result if the block succeeds, and else stays as it was.
-        names: The result's entries.
+        names: The names of the result's entries.
         overwrite: Whether an earlier result may go. Where it or the new one is private, all of
             it goes, and otherwise only the entries of these names.
         private: Whether the result is a private release.
+
+    Yields:
+        An empty folder to write the result in.
+
+    Raises:
+        InputError: If the result would replace what it may not, or if a private result and one
+            that is not would lie together.
     """
     folder = Path(folder)
     if not private:
         check_not_in_private(folder.resolve().parent)
     with folders.held(folder):
         was_private = is_private(folder)
-        earlier = [*names, *(TREE if was_private else ())]
-        earlier += PUBLISHED if was_private and (folder / "verdict.json").exists() else ()
+        earlier = list(names)
+        if was_private:
+            earlier += TREE
+            if (folder / "verdict.json").exists():
+                earlier += PUBLISHED
         if private:
             earlier += [name for name in _present(folder, CLUSTERS) if is_ours(folder / name)]
         check_replaceable(folder, earlier, overwrite)
@@ -89,20 +108,34 @@ def writing(
                 f"{folder} holds {listing(exposed)}, from a run that is not private. Move "
                 "that away, or give the private tree a folder of its own."
             )
-        before = _present(folder, earlier)
-        with _staged(folder, before, unseal=was_private and not private) as stage:
+        displaced = _present(folder, earlier)
+        with _staged(folder, displaced, unseal=was_private and not private) as stage:
             yield stage
             # Someone may have saved a file of their own here in the meantime.
-            check_replaceable(folder, {*names} - {*before}, overwrite=True)
-        if gone := [name for name in before if name not in names]:
-            note(f"Removed the earlier result's {listing(gone)} too.")
-        if private and (own := [p.name for p in contents(folder) if p.name not in names]):
-            note(f"{folder} also holds {listing(own)}, which {folders.SEAL} does not cover.")
+            check_replaceable(folder, set(names) - set(displaced), overwrite=True)
+        removed = [name for name in displaced if name not in names]
+        if removed:
+            note(f"Removed the earlier result's {listing(removed)} too.")
+        if private:
+            others = [path.name for path in contents(folder) if path.name not in names]
+            if others:
+                note(f"{folder} also holds {listing(others)}, which {folders.SEAL} does not cover.")
 
 
 @contextlib.contextmanager
 def saving(folder: PathLike, names: Sequence[str]) -> Iterator[Path]:
-    """`writing` for a library call, which replaces its own kind of result and removes no other."""
+    """Saves the result of a library call. It replaces a result of its kind, and removes no other.
+
+    Args:
+        folder: Gets the whole result if the block succeeds, and else stays as it was.
+        names: The names of the result's entries.
+
+    Yields:
+        An empty folder to write the result in.
+
+    Raises:
+        InputError: If the result would replace a file that fairjax did not write.
+    """
     folder = Path(folder)
     with folders.held(folder):
         check_replaceable(folder, names, overwrite=True)
@@ -113,7 +146,16 @@ def saving(folder: PathLike, names: Sequence[str]) -> Iterator[Path]:
 
 
 def check_file(path: Path, overwrite: bool, is_alike: Callable[[Path], bool]) -> None:
-    """Refuses a place for one file. Only a file that `is_alike` may be overwritten."""
+    """Checks that a command may write a single file to a path.
+
+    Args:
+        path: Where the file is to go.
+        overwrite: Whether an earlier file of the same kind, or an empty one, may be replaced.
+        is_alike: Tells whether an existing file is of the same kind.
+
+    Raises:
+        InputError: If the path is taken, can't be written, or is in a private folder.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
     folders.check_writable(path.parent)
@@ -121,32 +163,38 @@ def check_file(path: Path, overwrite: bool, is_alike: Callable[[Path], bool]) ->
     check_not_in_private(path.resolve().parent)
     if path.exists() and (path.stat().st_size or not overwrite):
         if not is_alike(path):
-            raise _foreign(path.parent, [path.name])
+            raise _foreign_error(path.parent, [path.name])
         if not overwrite:
-            raise _taken(path.parent, [path.name])
+            raise _taken_error(path.parent, [path.name])
 
 
 def is_query(path: Path) -> bool:
-    """Whether a file is one of `fairjax export`."""
-    return bool(
-        re.match(
-            rb"(-- .*\n)*SELECT t\.\*, \(\n  (WITH cells|SELECT CASE WHEN blank)", path.read_bytes()
-        )
-    )
+    """Tells whether a file is a query from `fairjax export`."""
+    return bool(re.match(_QUERY_OPENING, path.read_bytes()))
 
 
 def is_schema(path: Path) -> bool:
-    """Whether a file is one of `fairjax schema`."""
+    """Tells whether a file is a schema from `fairjax schema`."""
     return _json(path).get("format") == "fairjax schema"
 
 
 def check_replaceable(folder: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Refuses entries of these names, unless fairjax wrote them and they may be overwritten."""
+    """Checks that entries of a folder are absent, or may be replaced.
+
+    Args:
+        folder: The output folder.
+        names: The names of the entries.
+        overwrite: Whether entries that fairjax wrote may be replaced. No others ever may.
+
+    Raises:
+        InputError: If an entry has to stay.
+    """
     taken = _present(folder, names)
-    if foreign := [name for name in taken if not is_ours(folder / name)]:
-        raise _foreign(folder, foreign)
+    foreign = [name for name in taken if not is_ours(folder / name)]
+    if foreign:
+        raise _foreign_error(folder, foreign)
     if taken and not overwrite:
-        raise _taken(folder, taken)
+        raise _taken_error(folder, taken)
 
 
 def check_not_in_private(folder: Path) -> None:
@@ -160,30 +208,39 @@ def check_not_in_private(folder: Path) -> None:
 
 
 def exposing(folder: Path, besides: Iterable[str]) -> list[str]:
-    """What fairjax has written in a folder, or two levels under it, that is no private tree."""
-    skipped = {*besides}
+    """Finds results that are not private, in a folder or up to two levels under it.
+
+    Args:
+        folder: The folder to search.
+        besides: The names of entries to pass over.
+
+    Returns:
+        The sorted names of the folder's entries that are, or hold, such a result of fairjax.
+    """
     files = [path for path in contents(folder) if path.is_file()]
-    patterns = (f"{depth}/{sign}" for depth in ("*", "*/*") for sign in _WRITTEN_WITH)
-    inner = [p for each in patterns for p in folder.glob(each) if not is_private(p.parent)]
-    found = {path.relative_to(folder).parts[0] for path in files + inner if is_ours(path)}
-    return sorted(found - skipped)
+    for depth in ("*", "*/*"):
+        for name in _WRITTEN_WITH:
+            files += [
+                path for path in folder.glob(f"{depth}/{name}") if not is_private(path.parent)
+            ]
+    entries = {path.relative_to(folder).parts[0] for path in files if is_ours(path)}
+    return sorted(entries - set(besides))
 
 
 def is_ours(path: Path) -> bool:
-    """Whether an entry is as some release wrote it; for a folder, all that is in it."""
+    """Tells whether a file, or all that a folder holds, is as a release of fairjax wrote it."""
     if path.is_symlink():
         return False
-    if path.name in ("checkpoints", "trials", "cells", "tensorboard") and _is_vouched_for(path):
-        # Checkpoints and trials go by their numbers, and a reproduction's runs by a digest.
-        pattern = r"\d+|\w+-[0-9a-f]{16}\.json|\.\w+\.part|events\.out\.tfevents\..*"
-        return all(re.fullmatch(pattern, entry.name) for entry in contents(path))
+    if path.name in _WORKDIR_FOLDERS and _is_vouched_for(path):
+        return all(re.fullmatch(_WORKDIR_ENTRY, entry.name) for entry in contents(path))
     if path.is_dir():
         return all(map(is_ours, contents(path)))
     hashes = _json(path.with_name(_MANIFEST))
     if path.name in hashes:
         return hashes[path.name] == _hash(path)
     if path.suffix == ".csv" and path.name not in _SIGNATURES:
-        return are_assignments(path, _json(path.with_name("metrics.json")).get("kept") or ())
+        findings = _json(path.with_name("metrics.json"))
+        return are_assignments(path, findings.get("kept") or ())
     signature = _SIGNATURES.get(path.name) or _SIGNATURES.get(path.suffix, b"")
     if not (_is_vouched_for(path) and re.search(signature, path.read_bytes())):
         return False
@@ -191,26 +248,34 @@ def is_ours(path: Path) -> bool:
 
 
 def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
-    """Whether a file is the assignments of `cluster` or `predict`, with no other kept columns.
+    """Tells whether a file holds the assignments of `cluster` or `predict`, and nothing more.
 
-    Any other column is one that a user has added. `None` allows all.
+    Args:
+        path: The file.
+        kept: The columns that `--keep` copied into it. Any other column is one that a user has
+            added. None allows all columns.
+
+    Returns:
+        Whether its header is that of such a file.
     """
     if not path.is_file():
         return False
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        header = next(csv.reader([file.readline(1 << 16).replace("\0", "")]), [])
-    rest = [name for name in header[3:] if name not in REASONS]
-    return tuple(header[:3]) == ASSIGNED and (kept is None or {*rest} <= {"file", *kept})
+        first_line = file.readline(1 << 16).replace("\0", "")
+    header = next(csv.reader([first_line]), [])
+    if tuple(header[:3]) != ASSIGNED:
+        return False
+    return kept is None or set(header[3:]) <= {"file", *REASONS, *kept}
 
 
 def is_private(folder: Path) -> bool:
-    """Whether a folder is marked as safe to publish."""
+    """Tells whether a folder is marked as safe to publish."""
     seal = _json(folder / folders.SEAL)
     return seal.get("format") == "fairjax tree" and seal.get("private") is True
 
 
 def contents(folder: Path) -> list[Path]:
-    """A folder's entries, less those that hold nothing of anyone's."""
+    """Lists a folder's entries, less locks, manifests, scratch folders and `_LITTER`."""
     entries = sorted(folder.iterdir())
     return [path for path in entries if path.name not in _LITTER and not folders.is_scratch(path)]
 
@@ -220,24 +285,37 @@ def _staged(folder: Path, displaced: Sequence[str], unseal: bool = False) -> Ite
     """`folders.staged`, which also lists the new files in the manifest of each of their folders."""
     with folders.staged(folder, displaced, unseal) as stage:
         yield stage
-        kept = {n: h for n, h in _json(folder / _MANIFEST).items() if n not in displaced}
+        earlier = _json(folder / _MANIFEST)
+        staying = {name: digest for name, digest in earlier.items() if name not in displaced}
         for place in (stage, *(path for path in stage.rglob("*") if path.is_dir())):
             hashes = {path.name: _hash(path) for path in contents(place) if path.is_file()}
-            (place / _MANIFEST).write_text(json.dumps(kept | hashes if place == stage else hashes))
+            if place == stage:
+                hashes = staying | hashes
+            (place / _MANIFEST).write_text(json.dumps(hashes))
 
 
 def _is_vouched_for(path: Path) -> bool:
-    anchors = [name for name, names in _WRITTEN_WITH.items() if re.fullmatch(names, path.name)]
-    found = [_json(path.with_name(name)) for name in anchors]
-    return any("empty_cells" in own or "fairjax " in str(own.get("format")) for own in found)
+    """Whether a JSON file of fairjax's lies beside this entry, and is written with such entries."""
+    for name, pattern in _WRITTEN_WITH.items():
+        if re.fullmatch(pattern, path.name):
+            document = _json(path.with_name(name))
+            # metrics.json names no format, and is known by one of its keys.
+            if "empty_cells" in document or "fairjax " in str(document.get("format")):
+                return True
+    return False
 
 
 def _names_the_leaves(nodes: Path) -> bool:
-    """A user's own list of nodes has the same header, and so is told apart by its names."""
+    """Whether the first names in nodes.csv are in the tree beside it, if there is one.
+
+    A user's own list of nodes has the same header, and so is told apart by its names.
+    """
     newick = nodes.with_name("tree.nwk")
-    tree = newick.read_text("utf-8", "replace") if newick.is_file() else None
-    words = re.findall(r"(?m)^\W*(\w+)", nodes.read_text("utf-8", "replace"))[1:21]
-    return tree is None or all(word in tree for word in words)
+    if not newick.is_file():
+        return True
+    tree = newick.read_text("utf-8", "replace")
+    first_words = re.findall(r"(?m)^\W*(\w+)", nodes.read_text("utf-8", "replace"))
+    return all(word in tree for word in first_words[1:21])
 
 
 def _hash(path: Path) -> str:
@@ -246,6 +324,7 @@ def _hash(path: Path) -> str:
 
 
 def _json(path: Path) -> dict[str, Any]:
+    """The object in a JSON file, or an empty one if the path holds no such thing."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -257,14 +336,14 @@ def _present(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if os.path.lexists(folder / name)]
 
 
-def _foreign(folder: Path, names: list[str]) -> InputError:
+def _foreign_error(folder: Path, names: list[str]) -> InputError:
     return InputError(
         f"{folder} already holds {', '.join(names)}, which fairjax did not write, or which has "
         "been changed since. Not even --overwrite replaces that: move it, or choose another place."
     )
 
 
-def _taken(folder: Path, names: list[str]) -> InputError:
+def _taken_error(folder: Path, names: list[str]) -> InputError:
     return InputError(
         f"{folder} already holds {', '.join(names)}. Choose another place, or pass --overwrite to "
         "replace the earlier result."

@@ -11,13 +11,21 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
-_DELAY, _TICK = 2.0, 0.5  # Seconds.
+_DELAY = 2.0  # Seconds before a stage shows itself.
+_TICK = 0.5  # Seconds between updates.
 _are_shown = contextvars.ContextVar("stages are shown", default=False)
 
 
 @contextlib.contextmanager
 def shown(wanted: bool = True) -> Iterator[None]:
-    """Has the stages within show themselves. Otherwise only an outer call does."""
+    """Turns on the display of stages within the block.
+
+    Args:
+        wanted: If False, the display stays as an outer call has set it; by default it is off.
+
+    Yields:
+        Nothing.
+    """
     token = _are_shown.set(wanted or _are_shown.get())
     try:
         yield
@@ -27,7 +35,16 @@ def shown(wanted: bool = True) -> Iterator[None]:
 
 @contextlib.contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Names the work within, once it has taken two seconds. It also decorates a function."""
+    """Shows the name of the work in a block, or in a decorated function, after two seconds.
+
+    Nothing is shown outside `shown`, or if stderr is no terminal.
+
+    Args:
+        name: What the work is. It must hold nothing of the data.
+
+    Yields:
+        Nothing.
+    """
     if not (_are_shown.get() and sys.stderr and sys.stderr.isatty()):
         yield
         return

@@ -47,17 +47,17 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
 
 def as_plain_text(cell: str) -> str:
-    """Text with an apostrophe in front if a spreadsheet would otherwise run it as a formula."""
-    return "'" * bool(_FORMULA.match(cell)) + cell
+    """Puts an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def from_plain_text(cell: str) -> str:
-    """The inverse of `as_plain_text`."""
+    """Removes the apostrophe that `as_plain_text` may have added."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def digest(*arrays: Any) -> str:
-    """The SHA-256 of NumPy arrays' types, shapes and values."""
+    """Gives the SHA-256 of NumPy arrays' types, shapes and values."""
     total = hashlib.sha256()
     for array in arrays:
         total.update(f"{array.dtype.str}{array.shape}".encode() + array.tobytes())
@@ -65,12 +65,24 @@ def digest(*arrays: Any) -> str:
 
 
 def header(kind: str) -> dict[str, Any]:
-    """The keys by which `read_document` knows a file. Its kind is one of `migrate.VERSIONS`."""
+    """Gives the keys that mark a JSON file as of a kind in `migrate.VERSIONS`."""
     return {"format": f"fairjax {kind}", "format_version": migrate.VERSIONS[kind]}
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
-    """Reads a JSON file that has the `header` of this or an earlier release, in today's form."""
+    """Reads a JSON file that has the `header` of this or an earlier release.
+
+    Args:
+        path: The file.
+        kind: The kind that it must be of: a key of `migrate.VERSIONS`.
+
+    Returns:
+        The file's content, migrated to the current format.
+
+    Raises:
+        NewerFormatError: If a later release wrote the file.
+        InputError: If the file is absent, damaged or of another kind.
+    """
     name, newest = header(kind).values()
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
@@ -95,26 +107,34 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
 
 
 def lasting(name: str) -> Path | None:
-    """A folder under $FAIRJAX_CACHE_DIR or the user's cache, or None if none can be written."""
+    """Makes a cache folder that lasts between runs.
+
+    Args:
+        name: The folder's name, under $FAIRJAX_CACHE_DIR or else the user's cache.
+
+    Returns:
+        The folder, or None if it can't be written.
+    """
     root = os.environ.get("FAIRJAX_CACHE_DIR") or platformdirs.user_cache_dir("fairjax")
-    return Path(root, name) if is_writable(Path(root, name)) else None
+    path = Path(root, name)
+    return path if is_writable(path) else None
 
 
 def folder(name: str) -> Path:
-    """`lasting`, or else a folder that ends with this process."""
-    return lasting(name) or passing(name)
+    """Gives a `lasting` cache folder if one can be written, and else a `temporary` one."""
+    return lasting(name) or temporary(name)
 
 
 @functools.cache
-def passing(name: str) -> Path:
-    """A folder that ends with this process."""
+def temporary(name: str) -> Path:
+    """Gives a folder for this name that is removed when the process ends."""
     path = tempfile.mkdtemp(prefix=f"fairjax-{name}-")
     atexit.register(shutil.rmtree, path, ignore_errors=True)
     return Path(path)
 
 
 def is_writable(path: Path) -> bool:
-    """Whether a folder, which this makes if need be, takes new files."""
+    """Makes a folder if need be, and tells whether it takes new files."""
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:

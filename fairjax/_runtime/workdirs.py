@@ -14,12 +14,14 @@ import fairjax
 from fairjax._runtime import folders, hosts, outputs, storage
 from fairjax.errors import InputError, note
 
-CHECKPOINTS, LOG = "checkpoints", "log.jsonl"
+CHECKPOINTS = "checkpoints"
+LOG = "log.jsonl"
 
 _LIBRARIES = (
     *("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "ott-jax"),
     *("numpy", "scipy", "scikit-learn", "numba", "pandas"),
 )
+_MOST_CHANGES_LISTED = 8
 
 
 @contextlib.contextmanager
@@ -31,7 +33,7 @@ def claim(
     overwrite: bool = False,
     chosen: Sequence[str] = (),
 ) -> Iterator[None]:
-    """Holds a folder for a run, which is new or the very run that the folder has.
+    """Holds a workdir, to start a run there or to resume the same run.
 
     Args:
         folder: The workdir.
@@ -41,13 +43,21 @@ def claim(
         overwrite: Remove any earlier run first.
         chosen: The fields, named with dots, whose values were defaults. `chosen_earlier` gives
             them back, so that a run still resumes after the defaults have changed.
+
+    Yields:
+        Nothing. The first host holds the folder for the block.
+
+    Raises:
+        InputError: If the folder holds a different run, or files that fairjax did not write.
     """
-    folder, names = Path(folder), (CHECKPOINTS, *results)
+    folder = Path(folder)
+    names = (CHECKPOINTS, *results)
+    # After a trip through JSON, the run compares equal to one that was read from run.json.
     run = json.loads(json.dumps({"config": config, "inputs": inputs}))
     hosts.check_same(json.dumps(run, sort_keys=True), "config or data")
 
     def enter() -> None:
-        held.enter_context(holding(folder, names))
+        stack.enter_context(holding(folder, names))
         earlier = None
         if overwrite:
             folders.remove(folder, names)
@@ -58,19 +68,28 @@ def claim(
             _check_unchanged(folder, earlier, run)
         record(folder, **run, chosen=chosen, earlier=earlier)
 
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as stack:
         hosts.on_first(enter)
         yield
 
 
 def chosen_earlier(folder: storage.PathLike | None) -> dict[str, Any]:
-    """The part of a config that the defaults chose for the run in this folder, if it has one."""
+    """Reads the settings that the defaults chose for an earlier run.
+
+    Args:
+        folder: The workdir, or None.
+
+    Returns:
+        The nested fields that were `chosen` in `claim`. It is empty if there is no run to resume.
+    """
 
     def read() -> dict[str, Any]:
         if folder is None or not any(Path(folder).glob("[ct]*/[0-9]*")):  # Checkpoints or trials.
             return {}
         path = Path(folder, "run.json")
-        run = storage.read_document(path, "run") if path.is_file() else {"config": {}, "chosen": []}
+        if not path.is_file():
+            return {}
+        run = storage.read_document(path, "run")
         fields = traverse_util.flatten_dict(run["config"], sep=".")
         return traverse_util.unflatten_dict({name: fields[name] for name in run["chosen"]}, sep=".")
 
@@ -79,7 +98,18 @@ def chosen_earlier(folder: storage.PathLike | None) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def holding(folder: Path, names: Sequence[str]) -> Iterator[None]:
-    """Holds a workdir in which a run may write these names without harm to anyone's files."""
+    """Locks a workdir, and checks that a run can write there without harm to anyone's files.
+
+    Args:
+        folder: The workdir.
+        names: What the run will write, besides run.json, config.json and the log.
+
+    Yields:
+        Nothing. The lock lasts for the block.
+
+    Raises:
+        InputError: If the folder is busy or private, or a user's file has one of the names.
+    """
     with folders.held(folder):
         outputs.check_not_in_private(folder.resolve())
         outputs.check_replaceable(folder, (*names, "run.json", "config.json", LOG), overwrite=True)
@@ -93,14 +123,27 @@ def record(
     chosen: Sequence[str] = (),
     earlier: Mapping[str, Any] | None = None,
 ) -> None:
-    """Writes config.json, and run.json with the library versions and devices as well."""
+    """Writes config.json, and run.json with the library versions and devices as well.
+
+    Args:
+        folder: The workdir.
+        config: The run's settings.
+        inputs: All else that its result depends on.
+        chosen: The fields, named with dots, whose values were defaults.
+        earlier: The run.json of the run that is being resumed. Any change of versions or devices
+            since then is noted, and added to the history.
+    """
     versions = {"fairjax": fairjax.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
     set_up = {"versions": versions, "devices": hosts.describe()}
-    history = [*earlier.get("earlier_set_ups", [])] if earlier else []
-    if earlier and (changes := _differences(old := {k: earlier.get(k) for k in set_up}, set_up)):
-        note(f"The run goes on, but may round differently: {'; '.join(changes)}.")
-        history.append(old)
+    history = []
+    if earlier:
+        history = list(earlier.get("earlier_set_ups", []))
+        earlier_set_up = {key: earlier.get(key) for key in set_up}
+        changes = _differences(earlier_set_up, set_up)
+        if changes:
+            note(f"The run goes on, but may round differently: {'; '.join(changes)}.")
+            history.append(earlier_set_up)
     content = {"config": config, "chosen": chosen, "inputs": inputs, **set_up}
     content["earlier_set_ups"] = history
     with folders.staged(folder) as stage:
@@ -109,15 +152,22 @@ def record(
 
 
 def _check_unchanged(folder: Path, earlier: Mapping[str, Any], run: Mapping[str, Any]) -> None:
-    old, new = (traverse_util.flatten_dict(each["config"], sep=".") for each in (earlier, run))
-    # A field that only one of them has is one that the other does not read.
-    names = [n for n in old | new if (n in old and n in new) or n.startswith("parts.")]
-    changes = _differences(*({"config": {n: own.get(n) for n in names}} for own in (old, new)))
+    """Refuses to resume a run whose config or inputs have changed."""
+    old = traverse_util.flatten_dict(earlier["config"], sep=".")
+    new = traverse_util.flatten_dict(run["config"], sep=".")
+    # A field that only one run has is one that the other does not read, unless it names a part.
+    shared = old.keys() & new.keys()
+    names = [name for name in old | new if name in shared or name.startswith("parts.")]
+    changes = _differences(
+        {"config": {name: old.get(name) for name in names}},
+        {"config": {name: new.get(name) for name in names}},
+    )
     changes += _differences(earlier.get("inputs", {}), run["inputs"])
     if changes:
-        more = f"; and {len(changes) - 8} more" if changes[8:] else ""
+        listed = changes[:_MOST_CHANGES_LISTED]
+        more = f"; and {len(changes) - len(listed)} more" if len(changes) > len(listed) else ""
         raise InputError(
-            f"{folder} holds a different run: {'; '.join(changes[:8])}{more}. Undo the change to "
+            f"{folder} holds a different run: {'; '.join(listed)}{more}. Undo the change to "
             "go on with it, choose another workdir, or pass --overwrite to start again."
         )
     if "parts" in run["config"]:
@@ -128,7 +178,9 @@ def _check_unchanged(folder: Path, earlier: Mapping[str, Any], run: Mapping[str,
 
 
 def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    old, new = (traverse_util.flatten_dict(dict(tree), sep=".") for tree in (before, after))
+    """A clause for each leaf that differs between two nested dicts."""
+    old = traverse_util.flatten_dict(dict(before), sep=".")
+    new = traverse_util.flatten_dict(dict(after), sep=".")
     return [
         f"{name} was {old.get(name, 'absent')}, and is now {new.get(name, 'absent')}"
         for name in old | new

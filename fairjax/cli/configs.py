@@ -16,7 +16,17 @@ from fairjax.fair.config import checked, with_tuples
 
 
 def load(path: str | Path) -> ConfigDict:
-    """What a Python file's `get_config()` returns, or the JSON config that a run has written."""
+    """Loads a config file.
+
+    Args:
+        path: A Python file that defines `get_config()`, or the config.json that a run has written.
+
+    Returns:
+        The config, locked against new fields.
+
+    Raises:
+        InputError: If the file is absent, fails or gives no config.
+    """
     if not Path(path).is_file():
         raise InputError(f"There is no config file {path}. Check the name.")
     if Path(path).suffix == ".json":
@@ -47,18 +57,41 @@ def _from_json(path: Path) -> ConfigDict:
 
 
 def _defaults_for(content: dict[str, Any]) -> ConfigDict:
+    """The default config of the experiment that wrote these fields."""
     if "k" in content:
         return training.default_config("", k=2)
-    return private_trees.default_config() if "epsilons" in content else searches.tree_config("")
+    if "epsilons" in content:
+        return private_trees.default_config()
+    return searches.tree_config("")
 
 
 def for_clustering(path: str | None, arguments: Sequence[str]) -> ConfigDict:
-    """The settings of `fair.fit` from any config file, and then from the arguments."""
-    return override(fair.with_parts(checked(load(path)) if path else {}), arguments)
+    """Builds the config of `fairjax cluster`.
+
+    Args:
+        path: A config file, or None for the defaults.
+        arguments: `--config.FIELD=VALUE` arguments, which override the file.
+
+    Returns:
+        The settings for `fair.fit`.
+    """
+    settings = checked(load(path)) if path else {}
+    return override(fair.with_parts(settings), arguments)
 
 
 def override(config: ConfigDict, arguments: Sequence[str]) -> ConfigDict:
-    """Applies `--config.FIELD=VALUE` arguments, which ml_collections parses by the field's type."""
+    """Sets fields of a config from the command line.
+
+    Args:
+        config: The config to change.
+        arguments: `--config.FIELD=VALUE` arguments. ml_collections parses each by its type.
+
+    Returns:
+        The config with the new values.
+
+    Raises:
+        InputError: If a field is unknown, a value has the wrong type, or an argument is no flag.
+    """
     known = _field_names(config)
     for argument in arguments:
         flag = argument.partition("=")[0]
@@ -66,7 +99,8 @@ def override(config: ConfigDict, arguments: Sequence[str]) -> ConfigDict:
         if flag.startswith("--") and name not in known:
             raise InputError(f"There is no config field {name!r}. {suggest(name, known)}")
 
-    values, argv = flags.FlagValues(), ["fairjax", *arguments]
+    values = flags.FlagValues()
+    argv = ["fairjax", *arguments]
     holder = config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
     try:
         stray = values(argv)[1:]
@@ -78,8 +112,11 @@ def override(config: ConfigDict, arguments: Sequence[str]) -> ConfigDict:
 
 
 def _field_names(config: ConfigDict) -> list[str]:
+    """The dotted names of all the fields."""
     names = []
     for name, value in config.items():
-        is_section = isinstance(value, ConfigDict)
-        names += [f"{name}.{inner}" for inner in _field_names(value)] if is_section else [name]
+        if isinstance(value, ConfigDict):
+            names += [f"{name}.{inner}" for inner in _field_names(value)]
+        else:
+            names.append(name)
     return names

@@ -1,148 +1,44 @@
-"""The `fairjax` command: its flags come from `fairjax.commands`, and it prints what they return."""
+"""The `fairjax` command: it calls a function of `fairjax.commands`, and prints what it returns."""
 
-import argparse
 import atexit
-import contextlib
 import gc
-import inspect
 import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
-import docstring_parser
-
-import fairjax
 from fairjax import commands, report
 from fairjax._runtime import outputs
 from fairjax.cli import runtime
-from fairjax.io.graphs.flags import Flags
-from fairjax.schema.declared import Declared
+from fairjax.cli.parser import make_parser
 
-_COMMANDS = (
-    "demo",
-    "cluster",
-    "schema",
-    "predict",
-    "export",
-    "audit",
-    "publish",
-    "tree",
-    "budget",
-    "cost",
-)
-_WRITTEN = {"audit": outputs.AUDIT, "tree": outputs.TREE, "publish": outputs.PUBLISHED}
+_WITHOUT_JAX = ("audit", "budget", "schema")  # These compile nothing.
+_CHECK_STATUS = {"pass": 0, "fail": 1, "unclear": 3}
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message}. See `{self.prog} --help`.\n")
+class _Outcome(NamedTuple):
+    """What is left to say once a subcommand has printed its result.
 
+    Attributes:
+        written: What it wrote, if it was given a place to write to.
+        safe: Which of that is safe to pass on, if the subcommand can tell.
+        status: The exit status.
+    """
 
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 1 << 32:
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 0 to 4294967295")
-    return int(text)
-
-
-def _ks(text: str) -> int | range:
-    try:
-        low, high = int(text.split(":", 1)[0]), int(text.split(":", 1)[-1])
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text} is neither a whole number nor LOW:HIGH") from None
-    if high < low:
-        raise argparse.ArgumentTypeError(f"{text} runs downward; give {high}:{low}")
-    return range(low, high + 1) if high > low else low
-
-
-def _share(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
-            return share
-    raise argparse.ArgumentTypeError(f"{text} is no share from 0 to 1, such as 0.8 or 80%")
-
-
-# How a flag's text is read, and what the help calls it: by the flag's name, or else its type.
-_VALUES: dict[str, tuple[Callable[[str], Any], str]] = {
-    "seed": (_seed, "N"),
-    **dict.fromkeys(("min_ratio", "holdout"), (_share, "SHARE")),
-    **dict.fromkeys(("label", "cluster", "confidence", "person", "item", "color_by"), (str, "COL")),
-    **dict.fromkeys(("source", "target", "weight"), (str, "COL")),
-    **dict.fromkeys(("sensitive", "features", "keep", "exclude", "categorical"), (str, "COL,...")),
-    **dict.fromkeys(("nodes", "budget", "config", "schema", "sql"), (str, "FILE")),
-    **dict.fromkeys(("like", "pictures_in"), (str, "DIR")),
-    "dates": (str, "ORDER"),
-    "missing": (str, "CODE,..."),
-    "selected": (str, "CLUSTER,..."),
-    "int | Sequence[int]": (_ks, "K|LOW:HIGH"),
-    "int": (int, "N"),
-    "float": (float, "X"),
-    "PathLike": (str, "PATH"),
-}
-
-
-def make_parser() -> argparse.ArgumentParser:
-    """Every subcommand and flag."""
-    parser = _Parser(prog="fairjax", description=fairjax.__doc__.splitlines()[0])
-    parser.add_argument("--version", action="version", version=fairjax.__version__)
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in _COMMANDS:
-        function = getattr(commands, name)
-        doc = _docstring(function)
-        summary, example = doc.short_description, f"example: {doc.examples[0].description}"
-        sub = subparsers.add_parser(
-            name, help=summary, description=summary, epilog=example, allow_abbrev=False
-        )
-        _add_flags(sub, function)
-        if "columns" in inspect.signature(function).parameters:
-            _add_flags(sub.add_argument_group("a table's columns"), Declared)
-        if "layout" in inspect.signature(function).parameters:
-            _add_flags(sub.add_argument_group("layout", "needed only when a message asks"), Flags)
-    audit = subparsers.choices["audit"]
-    audit.add_argument(
-        "--check", action="store_true", help="Exit 0 on Pass, 1 on Fail, 3 on Unclear."
-    )
-    audit.add_argument("--json", action="store_true", help="Print JSON in place of tables.")
-    return parser
-
-
-def _docstring(function: Any) -> Any:
-    return docstring_parser.parse(function.__doc__, docstring_parser.Style.GOOGLE)
-
-
-def _add_flags(parser: Any, function: Callable[..., Any]) -> None:
-    """One for each argument that the docstring explains."""
-    parameters = inspect.signature(function).parameters
-    for about in _docstring(function).params:
-        if about.arg_name not in parameters:
-            continue
-        name, default = about.arg_name, parameters[about.arg_name].default
-        kind = parameters[name].annotation
-        kind = kind if isinstance(kind, str) else inspect.formatannotation(kind)
-        kind, is_required = kind.removesuffix(" | None"), default is inspect.Parameter.empty
-        flag, text = f"--{name.replace('_', '-')}", about.description
-        if name == "directed":
-            ways = parser.add_mutually_exclusive_group()
-            ways.add_argument(flag, action="store_true", default=None, help=text)
-            ways.add_argument("--symmetric", dest=name, action="store_false", default=None)
-        elif kind == "bool":
-            action = argparse.BooleanOptionalAction if default is None else "store_true"
-            parser.add_argument(flag, action=action, help=text)
-        elif kind == "PathLike" and is_required and name not in ("out", "sql", "schema"):
-            parser.add_argument(name, metavar=name.upper(), help=text)
-        else:
-            read, metavar = _VALUES.get(name) or _VALUES.get(kind) or (str, "NAME")
-            given = {"required": True} if is_required else {"default": default}
-            parser.add_argument(flag, type=read, metavar=metavar, help=text, **given)
+    written: Sequence[str] = ()
+    safe: Sequence[str] | None = None
+    status: int = 0
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Runs the command. A user's mistake ends it with one message and status 2."""
+    """Runs the command. A user's mistake ends it with one message and status 2.
+
+    Args:
+        argv: The arguments after the program's name; by default, those of this process.
+    """
     parser = make_parser()
-    # argparse would take the value of `--missing -99,-98` for a flag.
-    words = "\0".join(sys.argv[1:] if argv is None else argv).replace("--missing\0", "--missing=")
-    args, overrides = parser.parse_known_args(words.split("\0") if words else [])
+    args, overrides = parser.parse_known_args(_join_missing(sys.argv[1:] if argv is None else argv))
     flags = vars(args)
     name = flags.pop("command")
     if overrides and not (name == "cluster" and "--config." in overrides[0]):
@@ -152,77 +48,132 @@ def main(argv: Sequence[str] | None = None) -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     with runtime.plain_messages():
-        if name not in ("audit", "budget", "schema"):  # They compile nothing, and need no JAX.
+        if name not in _WITHOUT_JAX:
             runtime.compile_quickly()
             runtime.cache_compiled_code()
         if overrides or flags.get("config"):
             from fairjax.cli import configs
 
             flags["config"] = configs.for_clustering(flags["config"], overrides)
-        _run(name, flags)
+        _finish(_SUBCOMMANDS[name](flags), flags)
 
 
-def _run(name: str, flags: dict[str, Any]) -> None:
-    out = flags.get("out")
-    written: Sequence[str] = _WRITTEN.get(name, ())
-    if name == "cluster":
-        findings = commands.cluster(**flags, progress=True)
-        runtime.show(report.text(findings))
-        written = [own for own in outputs.CLUSTERS if Path(flags["out"], own).exists()]
-    elif name == "export":
-        commands.export(**flags)
-        out, written = flags["sql"], ["the query"]
-    elif name == "predict":
-        written = [f"{len(commands.predict(**flags, show=runtime.show))} assignments"]
-    elif name == "schema":
-        runtime.show(commands.schema(**flags).describe())
-        written = ["the schema"]
-    elif name == "audit":
-        as_json, check = flags.pop("json"), flags.pop("check")
-        findings = commands.audit(**flags)
-        plain = report.text(findings, by_cluster=True)
-        runtime.show(json.dumps(findings, indent=2) if as_json else plain)
-    elif name == "publish":
-        from fairjax.segments import files
+def _join_missing(words: Sequence[str]) -> list[str]:
+    """Joins `--missing` to its value, since argparse would take `-99,-98` for a flag."""
+    line = "\0".join(words).replace("--missing\0", "--missing=")
+    return line.split("\0") if line else []
 
-        publication = commands.publish(**flags)
-        runtime.show(files.summary(publication))
-        _explain(publication.privacy)
-    elif name == "tree":
-        _explain(commands.tree(**flags, progress=True).privacy)
-    elif name == "budget":
-        runtime.show(commands.budget(**flags).describe())
-    elif name == "cost":
-        runtime.show(f"{commands.cost(**flags):.15g}")
-        runtime.tell("note: This cost comes from the true weights, so it is not private.")
-    else:
-        summary, private = commands.demo(**flags, progress=True)
-        runtime.show(summary)
-        _explain(private.privacy)
-        pages = ("cluster/report.html", "table/report.html", "tree/tree.html")
-        runtime.show("\n  ".join(["\nLook at:", *(str(Path(flags["out"], p)) for p in pages)]))
+
+def _finish(outcome: _Outcome, flags: dict[str, Any]) -> None:
+    """Says what is left of any budget and what was written, and exits with any status."""
     if flags.get("budget"):
-        left = commands.budget(flags["budget"]).left[0]
-        runtime.tell(f"The budget {flags['budget']} has ε = {left:g} left.")
-    if out and written:
-        runtime.tell(f"Wrote {', '.join(written)} to {out}")
-        if name in ("cluster", "audit"):
-            _tell_what_is_safe(written, findings["safe_to_pass_on"])
-    if name == "cluster" and not (findings["fit"]["balance"] or {"reached": True})["reached"]:
-        sys.exit(1)
-    if name == "audit" and check and findings["four_fifths"] != "pass":
-        sys.exit(1 if findings["four_fifths"] == "fail" else 3)
+        epsilon_left = commands.budget(flags["budget"]).left[0]
+        runtime.tell(f"The budget {flags['budget']} has ε = {epsilon_left:g} left.")
+    destination = flags.get("out") or flags.get("sql")
+    if destination and outcome.written:
+        runtime.tell(f"Wrote {', '.join(outcome.written)} to {destination}")
+        if outcome.safe is not None:
+            _tell_what_is_safe(outcome.written, outcome.safe)
+    if outcome.status:
+        sys.exit(outcome.status)
+
+
+def _demo(flags: dict[str, Any]) -> _Outcome:
+    summary, tree = commands.demo(**flags, progress=True)
+    runtime.show(summary)
+    _explain_privacy(tree.privacy)
+    pages = ("cluster/report.html", "table/report.html", "tree/tree.html")
+    paths = [str(Path(flags["out"], page)) for page in pages]
+    runtime.show("\n  ".join(["\nLook at:", *paths]))
+    return _Outcome()
+
+
+def _cluster(flags: dict[str, Any]) -> _Outcome:
+    findings = commands.cluster(**flags, progress=True)
+    runtime.show(report.text(findings))
+    written = [name for name in outputs.CLUSTERS if Path(flags["out"], name).exists()]
+    balance = findings["fit"]["balance"]
+    status = 1 if balance and not balance["reached"] else 0
+    return _Outcome(written, findings["safe_to_pass_on"], status)
+
+
+def _schema(flags: dict[str, Any]) -> _Outcome:
+    runtime.show(commands.schema(**flags).describe())
+    return _Outcome(["the schema"])
+
+
+def _predict(flags: dict[str, Any]) -> _Outcome:
+    assignments = commands.predict(**flags, show=runtime.show)
+    return _Outcome([f"{len(assignments)} assignments"])
+
+
+def _export(flags: dict[str, Any]) -> _Outcome:
+    commands.export(**flags)
+    return _Outcome(["the query"])
+
+
+def _audit(flags: dict[str, Any]) -> _Outcome:
+    as_json = flags.pop("json")
+    check = flags.pop("check")
+    findings = commands.audit(**flags)
+    if as_json:
+        runtime.show(json.dumps(findings, indent=2))
+    else:
+        runtime.show(report.text(findings, by_cluster=True))
+    status = _CHECK_STATUS[findings["four_fifths"]] if check else 0
+    return _Outcome(outputs.AUDIT, findings.get("safe_to_pass_on"), status)
+
+
+def _publish(flags: dict[str, Any]) -> _Outcome:
+    from fairjax.segments import files
+
+    publication = commands.publish(**flags)
+    runtime.show(files.summary(publication))
+    _explain_privacy(publication.privacy)
+    return _Outcome(outputs.PUBLISHED)
+
+
+def _tree(flags: dict[str, Any]) -> _Outcome:
+    _explain_privacy(commands.tree(**flags, progress=True).privacy)
+    return _Outcome(outputs.TREE)
+
+
+def _budget(flags: dict[str, Any]) -> _Outcome:
+    runtime.show(commands.budget(**flags).describe())
+    return _Outcome()
+
+
+def _cost(flags: dict[str, Any]) -> _Outcome:
+    runtime.show(f"{commands.cost(**flags):.15g}")
+    runtime.tell("note: This cost comes from the true weights, so it is not private.")
+    return _Outcome()
+
+
+_SUBCOMMANDS: dict[str, Callable[[dict[str, Any]], _Outcome]] = {
+    "demo": _demo,
+    "cluster": _cluster,
+    "schema": _schema,
+    "predict": _predict,
+    "export": _export,
+    "audit": _audit,
+    "publish": _publish,
+    "tree": _tree,
+    "budget": _budget,
+    "cost": _cost,
+}
 
 
 def _tell_what_is_safe(written: Sequence[str], safe: Sequence[str]) -> None:
-    kinds = {"Safe to pass on": True, "As sensitive as the data": False}
-    for title, is_safe in kinds.items():
-        if names := [name for name in written if (name in safe) == is_safe]:
-            runtime.tell(f"{title}: {', '.join(names)}")
+    safe_files = [name for name in written if name in safe]
+    sensitive_files = [name for name in written if name not in safe]
+    if safe_files:
+        runtime.tell(f"Safe to pass on: {', '.join(safe_files)}")
+    if sensitive_files:
+        runtime.tell(f"As sensitive as the data: {', '.join(sensitive_files)}")
 
 
-def _explain(privacy: dict[str, Any]) -> None:
-    """Says what a tree does not protect."""
+def _explain_privacy(privacy: dict[str, Any]) -> None:
+    """Says what a release protects, and what it does not."""
     from fairjax.privacy import guarantee
 
     if privacy["unit"] == "weight":

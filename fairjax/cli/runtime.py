@@ -18,7 +18,12 @@ from fairjax.errors import FairjaxError, FairjaxWarning
 
 
 def show(result: str, stream: TextIO | None = None) -> None:
-    """Prints a result. A reader that has left, as `head` does, changes nothing in the command."""
+    """Prints a result. If the reader has left, as `head` does, the command still goes on.
+
+    Args:
+        result: The text.
+        stream: Where to print; stdout by default.
+    """
     stream = stream or sys.stdout
     try:
         print(result, file=stream, flush=True)
@@ -27,29 +32,34 @@ def show(result: str, stream: TextIO | None = None) -> None:
 
 
 def tell(message: str) -> None:
-    """Says something that is not a result, on stderr."""
+    """Prints a message that is not a result, on stderr."""
     with tqdm.external_write_mode(sys.stderr, nolock=True):  # Above any progress bar.
         show(message, sys.stderr)
 
 
 @contextlib.contextmanager
 def plain_messages() -> Iterator[None]:
-    """Shows the package's stages, its warnings as notes, and an error as one line and status 2."""
+    """Sets up a block to speak to the user of a terminal.
+
+    Long stages show their names, and each of the package's warnings is printed once, as a note. A
+    user's mistake ends the process with one line and status 2, and an interruption with status 130.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an ε.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It complains of a read-only home.
     with warnings.catch_warnings(), stages.shown():
-        usual, told = warnings.showwarning, set()
+        show_other_warning = warnings.showwarning
+        seen = set()
 
-        def once(message: Any, category: type[Warning], *details: Any) -> None:
+        def show_warning(message: Any, category: type[Warning], *details: Any) -> None:
             if not issubclass(category, FairjaxWarning):
-                usual(message, category, *details)
-            elif str(message) not in told:
-                told.add(str(message))
+                show_other_warning(message, category, *details)
+            elif str(message) not in seen:
+                seen.add(str(message))
                 tell(f"note: {message}")
 
         warnings.simplefilter("always", FairjaxWarning)
-        warnings.showwarning = once  # type: ignore[assignment]
+        warnings.showwarning = show_warning  # type: ignore[assignment]
         try:
             yield
         except (FairjaxError, OSError) as error:
@@ -66,7 +76,9 @@ def compile_quickly() -> None:
 
     It must come before JAX's first computation. The user's own flags and accelerators are left be.
     """
-    if "XLA_FLAGS" in os.environ or any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))):
+    if "XLA_FLAGS" in os.environ:
+        return
+    if importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu"):
         return
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
     if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort at these flags.
