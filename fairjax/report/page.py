@@ -20,7 +20,13 @@ from fairjax.schema.table import Table
 
 
 class Counterpart(NamedTuple):
-    """Whether it reads the group, its findings, and the share of rows that it places elsewhere."""
+    """The same model with the group if it has none, and else without the group.
+
+    Attributes:
+        uses_group: Whether the counterpart reads the group.
+        findings: The findings of its clusters.
+        moved: The share of the rows that it puts in another cluster.
+    """
 
     uses_group: bool
     findings: Findings
@@ -33,14 +39,14 @@ class Contents(NamedTuple):
     Attributes:
         sensitive: The names of the sensitive columns, if they have any.
         optimized: What the clusters were made for, in a sentence.
-        traits: For each cluster of the findings, its features.
-        thumbnails: Or its pictures.
+        traits: For each cluster of the findings, the features in which it stands out.
+        thumbnails: For each cluster, some of its pictures, in place of traits.
         map: The result of `clustering.dots`.
         choice: What the model chose for these rows, and why.
-        shows_mixes: Whether it estimated how each group holds the classes.
+        shows_mixes: Whether the model estimated how each group holds the classes.
         counterpart: The same model, with the group if it has none, and else without.
-        schema: Of a table.
-        scorecard: The lines of a model's, each a column, a value, and the clusters' points.
+        schema: How a table's columns were read.
+        scorecard: The lines of a model's scorecard: a column, a value, and the clusters' points.
         moves: For each cluster, who is in it because of the prices.
         profiles: The rows of profiles.csv.
     """
@@ -60,10 +66,20 @@ class Contents(NamedTuple):
 
 
 def render(findings: Findings, source: str, contents: Contents) -> str:
-    """The page for the result of `metrics.examine` on the data of this name."""
+    """Fills report.html.
+
+    Args:
+        findings: The result of `metrics.examine`. The template gets only a censored copy.
+        source: What to call the data.
+        contents: What to show beside the findings.
+
+    Returns:
+        The page.
+    """
     # From here on, nothing can see a small cell.
+    by_attribute = findings.get("separately", {})
     attributes = verdict.by_attribute(
-        {n: disclosure.censored(own) for n, own in findings.get("separately", {}).items()}
+        {name: disclosure.censored(by_attribute[name]) for name in by_attribute}
     )
     contents = _with_groups_pooled(contents, disclosure.places_of_groups(findings))
     findings = disclosure.censored(findings)
@@ -87,7 +103,7 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         least_group=rule.LEAST_GROUP,
         schema_table=contents.schema and contents.schema.lines(disclosure.LEAST, is_brief=True),
         k_table=tables.k_choice(findings["k_choice"]),
-        names=[profiles.name_of(own) for own in contents.traits or ()],
+        names=[profiles.name_of(traits) for traits in contents.traits or ()],
         attributes=attributes,
         not_balance=verdict.NOT_BALANCE,
         real=[name for name in judged["chance"] if verdict.beyond_chance(judged, name)],
@@ -99,26 +115,28 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
 
 
 def _with_groups_pooled(contents: Contents, places: np.ndarray) -> Contents:
-    """The dots and pictures by the groups' new places. None of them is of a pooled group."""
-    place_of = [*places.tolist(), -1]
+    """Renumbers the groups of the dots and pictures. None of them is of a pooled group."""
+    place_of = [*places.tolist(), -1]  # So that a group of -1 stays -1.
     if contents.map:
         points = [dot | {"group": place_of[dot["group"]]} for dot in contents.map["points"]]
         contents = contents._replace(map=contents.map | {"points": points})
     if contents.thumbnails:
-        each = [
-            [one._replace(group=place_of[one.group]) for one in pictures]
+        thumbnails = [
+            [picture._replace(group=place_of[picture.group]) for picture in pictures]
             for pictures in contents.thumbnails
         ]
-        contents = contents._replace(thumbnails=each)
+        contents = contents._replace(thumbnails=thumbnails)
     return contents
 
 
 def _figure(value: float | None) -> str:
-    return "–" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+    if value is None:
+        return "–"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
 def _count(part: dict[str, Any]) -> str:
-    """The rows of a part of censored findings."""
+    """Writes the size of a censored cell, group or cluster."""
     if not part["withheld"]:
         return f"{part['rows']:,}"
     return f"{part['rows']:,}+" if part["rows"] else "few"
@@ -130,7 +148,9 @@ def _confidence_axis(findings: Findings) -> tuple[float, float] | None:
     means = [cell["mean_confidence"] for cell in cells if cell["mean_confidence"] is not None]
     if not means:
         return None
-    return max(np.floor(10 * min(means) - 0.1) / 10, 0), min(np.ceil(10 * max(means) + 0.1) / 10, 1)
+    low = np.floor(10 * min(means) - 0.1) / 10
+    high = np.ceil(10 * max(means) + 0.1) / 10
+    return max(low, 0), min(high, 1)
 
 
 def of_table(
@@ -141,7 +161,19 @@ def of_table(
     declared: Declared,
     weights: Any,
 ) -> Contents:
-    """What describes any tool's clusters. The arguments are as for `report.html`."""
+    """Describes the clusters of any tool, from the table that was audited.
+
+    Args:
+        findings: The result of `metrics.examine`.
+        x: The rows that were examined, or None.
+        groups: Their groups, or the names of those columns of x.
+        clusters: Their clusters or [n, k] probabilities, or the name of that column.
+        declared: Which columns may describe the clusters, and how to read them.
+        weights: The rows' weights, the name of that column, or None.
+
+    Returns:
+        The contents of the page.
+    """
     if x is None:
         return Contents(() if groups is None else categories.column_names(groups))
     x, clusters, weights = containers.aligned(x=x, clusters=clusters, weights=weights)
@@ -149,25 +181,40 @@ def of_table(
     frame = pd.DataFrame(x).add_prefix("column ") if frame is None else frame
     frame, weights = without_weights(frame, weights)
     frame, groups = categories.without_groups(frame, groups)
-    table, groups = Table.of(frame), examined_groups(findings, groups)
+    table = Table.of(frame)
+    groups = examined_groups(findings, groups)
     if isinstance(clusters, str):
         clusters = table.frame[table.find(clusters)]
     elif np.ndim(clusters) == 2:
         clusters = categories.likeliest(np.asarray(clusters))
     names, codes = categories.encode(clusters, "clusters", len(frame))
-    members = None if groups is None else categories.encode_groups(groups, len(codes))[1]
-    shown = shown_clusters(findings, codes, members)
+    group_ids = None if groups is None else categories.encode_groups(groups, len(codes))[1]
+    shown = shown_clusters(findings, codes, group_ids)
     schema, features = features_of(table, declared) if declared.features else (declared.schema, ())
-    weights, traits = checked(weights, len(frame)), None
+    weights = checked(weights, len(frame))
+    traits = None
     if len(features):
-        every = profiles.every_trait(features, shown, len(names), weights)
-        traits = profiles.strongest(every, features, shown)
+        all_traits = profiles.every_trait(features, shown, len(names), weights)
+        traits = profiles.strongest(all_traits, features, shown)
     return Contents(categories.column_names(groups), traits=traits, schema=schema)
 
 
 def shown_clusters(findings: Mapping[str, Any], clusters: np.ndarray, groups: Any) -> np.ndarray:
-    """[n] clusters, with -1 for rows that no profile may use. They must be the rows examined."""
-    rows, k = len(clusters), clusters.max() + 1
+    """Marks the rows that no profile may use.
+
+    Args:
+        findings: The result of `metrics.examine`.
+        clusters: [n] cluster indices of the rows that were examined.
+        groups: [n] group indices, or None.
+
+    Returns:
+        [n] cluster indices, with -1 for each such row.
+
+    Raises:
+        InputError: If these can't be the rows of the findings.
+    """
+    rows = len(clusters)
+    k = clusters.max() + 1
     if (rows, k) != (findings["rows"], len(findings["clusters"])):
         raise InputError(
             f"The findings are of {findings['rows']} rows in {len(findings['clusters'])} clusters, "

@@ -18,13 +18,24 @@ from fairjax.schema.cells import Cells
 from fairjax.schema.fields import Field
 from fairjax.schema.values import as_floats, kind_of, read
 
-_TRAITS, _LEAST_DISTANCE = 4, 0.2
-_ALIKE, _COMPARED_ROWS = 0.7, 5000  # The rank correlation from which two traits say the same.
-_PICTURES, _THUMBNAIL = 12, 64
+_TRAITS = 4  # The most that are shown of a cluster.
+_LEAST_DISTANCE = 0.2  # In standard deviations.
+_ALIKE = 0.7  # The rank correlation from which two traits say the same.
+_COMPARED_ROWS = 5000  # The most rows that such a correlation is taken on.
+_PICTURES = 12  # Of each cluster.
+_THUMBNAIL = 64  # Pixels.
 
 
 class Trait(NamedTuple):
-    """One way in which a cluster differs from all rows, by `distance` standard deviations."""
+    """One way in which a cluster differs from all rows.
+
+    Attributes:
+        column: The column's name.
+        level: A category's value, or None for a number.
+        inside: The mean or the share in the cluster, as text.
+        overall: The mean or the share among all rows, as text.
+        distance: The signed difference between the two, in standard deviations.
+    """
 
     column: str
     level: str | None
@@ -34,11 +45,12 @@ class Trait(NamedTuple):
 
     @property
     def feature(self) -> str:
+        """The column's name, with the level if there is one."""
         return self.column if self.level is None else f"{self.column} = {self.level}"
 
     @property
     def strength(self) -> float:
-        """A level tells of a cluster only by being common in it."""
+        """How much the trait stands out. A level does so only by being common in the cluster."""
         return abs(self.distance) if self.level is None else self.distance
 
 
@@ -58,7 +70,7 @@ class Move(NamedTuple):
     traits: list[Trait]
 
 
-_ByCluster = Iterator[tuple[Any, Trait]]
+_ByCluster = Iterator[tuple[Any, Trait]]  # Pairs of a cluster and one of its traits.
 
 
 class Thumbnail(NamedTuple):
@@ -71,46 +83,64 @@ class Thumbnail(NamedTuple):
 def every_trait(
     frame: pd.DataFrame, clusters: np.ndarray, k: int, weights: np.ndarray
 ) -> list[list[Trait]]:
-    """For each cluster, every number of a typed table and every level that enough members have.
+    """Compares each cluster with all rows, in every number and every common level.
 
-    Rows whose cluster is given as -1 are left out, of the figures for all rows too.
+    Args:
+        frame: [n, columns] typed values.
+        clusters: [n] cluster indices. A -1 leaves a row out, of the figures for all rows too.
+        k: The number of clusters.
+        weights: [n] weights with a mean of one. A row of almost no weight is left out.
+
+    Returns:
+        The traits of each cluster.
     """
-    found: list[list[Trait]] = [[] for _ in range(k)]
-    kept = (clusters >= 0) & (weights > 1e-3)
-    frame, clusters, weights = frame[kept], clusters[kept], weights[kept]
-    for name, values in frame.items() if len(frame) else ():
-        if kind_of(values) != "vector":  # Its entries have no names to tell.
-            values = _as_shown(values)
-            describe = _category if kind_of(values) == "category" else _number
-            for cluster, trait in describe(str(name), values, clusters, weights):
-                found[cluster].append(trait)
-    return found
+    by_cluster: list[list[Trait]] = [[] for _ in range(k)]
+    is_used = (clusters >= 0) & (weights > 1e-3)
+    if not is_used.any():
+        return by_cluster
+    clusters = clusters[is_used]
+    weights = weights[is_used]
+    for name, values in frame[is_used].items():
+        if kind_of(values) == "vector":  # Its entries have no names to tell.
+            continue
+        values = _as_shown(values)
+        describe = _category_traits if kind_of(values) == "category" else _number_traits
+        for cluster, trait in describe(str(name), values, clusters, weights):
+            by_cluster[cluster].append(trait)
+    return by_cluster
 
 
 def strongest(
     every: list[list[Trait]], frame: pd.DataFrame, clusters: np.ndarray
 ) -> list[list[Trait] | None]:
-    """Of `every_trait`, those in which each cluster stands out most; None if it has no rows."""
+    """Picks the traits in which each cluster stands out most.
+
+    Args:
+        every: The result of `every_trait`.
+        frame: The table that it was given.
+        clusters: The [n] cluster indices that it was given.
+
+    Returns:
+        A few traits of each cluster, the strongest first; or None if the cluster has no rows.
+    """
     return [
-        _telling(own, frame) if cluster in clusters else None for cluster, own in enumerate(every)
+        _strongest_distinct(traits, frame) if cluster in clusters else None
+        for cluster, traits in enumerate(every)
     ]
 
 
 def _as_shown(values: pd.Series) -> pd.Series:
-    """The mean of a flag is a share, so it is a category."""
-    is_flag = kind_of(values) != "category" and values.nunique() <= 2
-    return (
-        read(Cells(values), Field("flag", kind="category", missing=())).values
-        if is_flag
-        else values
-    )
+    """Turns a column of at most two numbers into a category, since its mean would be a share."""
+    if kind_of(values) == "category" or values.nunique() > 2:
+        return values
+    return read(Cells(values), Field("flag", kind="category", missing=())).values
 
 
-def _telling(found: list[Trait], frame: pd.DataFrame) -> list[Trait]:
-    """The strongest, of which no two are of one column or say nearly the same."""
+def _strongest_distinct(traits: list[Trait], frame: pd.DataFrame) -> list[Trait]:
+    """The strongest traits, of which no two are of one column or say nearly the same."""
     chosen: dict[Trait, pd.Series] = {}
     sample = frame.iloc[:: len(frame) // _COMPARED_ROWS + 1]
-    for trait in sorted(found, key=lambda own: -own.strength):
+    for trait in sorted(traits, key=lambda trait: -trait.strength):
         if trait.strength < _LEAST_DISTANCE or len(chosen) == _TRAITS:
             break
         values = _as_shown(sample[trait.column])
@@ -119,53 +149,81 @@ def _telling(found: list[Trait], frame: pd.DataFrame) -> list[Trait]:
         ranks = pd.Series(as_floats(values)).rank()
         with np.errstate(all="ignore"):
             is_alike = any(abs(ranks.corr(other)) > _ALIKE for other in chosen.values())
-        if not is_alike and all(own.column != trait.column for own in chosen):
+        if not is_alike and all(other.column != trait.column for other in chosen):
             chosen[trait] = ranks
     return [*chosen]
 
 
-def name_of(found: list[Trait] | None) -> str:
-    """A short name for a cluster with these traits."""
-    words = (
-        own.feature
-        if own.level is not None
-        else f"{'high' if own.distance > 0 else 'low'} {own.column}"
-        for own in (found or ())[:2]
-    )
-    return ", ".join(words) or ("" if found is None else "near the average")
+def name_of(traits: list[Trait] | None) -> str:
+    """Names a cluster after its two strongest traits. A cluster with no rows gets no name."""
+    if traits is None:
+        return ""
+    phrases = []
+    for trait in traits[:2]:
+        if trait.level is None:
+            phrases.append(f"{'high' if trait.distance > 0 else 'low'} {trait.column}")
+        else:
+            phrases.append(trait.feature)
+    return ", ".join(phrases) or "near the average"
 
 
 def moves(
     frame: pd.DataFrame, clusters: np.ndarray, nearest: np.ndarray, k: int, weights: np.ndarray
 ) -> list[Move | None]:
-    """For each cluster, its members that are `nearest` to another; None if it has no rows."""
-    found: list[Move | None] = []
-    for cluster in range(k):
-        is_member = clusters == cluster
-        is_moved = is_member & (nearest != cluster)
-        moved, others = is_moved.sum(), is_member.sum() - is_moved.sum()
-        if min(moved, others) < LEAST:
-            found.append(Move(None, float(moved > others), [], []) if is_member.any() else None)
-            continue
-        counts = pd.Series(nearest[is_moved]).value_counts()
-        sides = np.where(is_member, ~is_moved, -1)
-        theirs, rest = every_trait(frame, sides, 2, weights)
-        figures = {own[:2]: own.inside for own in rest}
-        apart = [own._replace(distance=own.distance * (1 + moved / others)) for own in theirs]
-        differences = [
-            own._replace(overall=figures.get(own[:2], "few")) for own in _telling(apart, frame)
-        ]
-        share = weights[is_moved].sum() / weights[is_member].sum()
-        found.append(
-            Move(int(moved), share, [*counts[counts >= LEAST].items()][:3], differences[:3])
-        )
-    return found
+    """Describes the members of each cluster that are nearest to another cluster.
+
+    Args:
+        frame: [n, columns] typed values.
+        clusters: [n] cluster indices. A -1 leaves a row out.
+        nearest: [n] the cluster that each row would be in without the prices.
+        k: The number of clusters.
+        weights: [n] weights with a mean of one.
+
+    Returns:
+        Each cluster's moved members, or None if the cluster has no rows.
+    """
+    return [_move(frame, clusters == cluster, cluster, nearest, weights) for cluster in range(k)]
 
 
-def _number(name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray) -> _ByCluster:
+def _move(
+    frame: pd.DataFrame,
+    is_member: np.ndarray,
+    cluster: int,
+    nearest: np.ndarray,
+    weights: np.ndarray,
+) -> Move | None:
+    if not is_member.any():
+        return None
+    is_moved = is_member & (nearest != cluster)
+    num_moved = is_moved.sum()
+    num_others = is_member.sum() - num_moved
+    if min(num_moved, num_others) < LEAST:
+        return Move(None, float(num_moved > num_others), [], [])
+
+    # The moved members count as cluster 0, and the other members as cluster 1.
+    moved_traits, other_traits = every_trait(frame, np.where(is_member, ~is_moved, -1), 2, weights)
+    # This turns a distance from all members into one from the other members.
+    stretch = 1 + num_moved / num_others
+    moved_traits = [trait._replace(distance=trait.distance * stretch) for trait in moved_traits]
+    among_others = {(trait.column, trait.level): trait.inside for trait in other_traits}
+    differences = [
+        trait._replace(overall=among_others.get((trait.column, trait.level), "few"))
+        for trait in _strongest_distinct(moved_traits, frame)
+    ]
+    counts = pd.Series(nearest[is_moved]).value_counts()
+    sources = list(counts[counts >= LEAST].items())
+    share = weights[is_moved].sum() / weights[is_member].sum()
+    return Move(int(num_moved), share, sources[:3], differences[:3])
+
+
+def _number_traits(
+    name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray
+) -> _ByCluster:
+    """Each cluster's mean of a numeric column, as far as it may be shown."""
     written = functools.partial(tables.amount, kind=kind_of(values))
 
-    numbers, usual = as_floats(values).copy(), {}
+    numbers = as_floats(values).copy()
+    modes = {}
     for cluster, rows in pd.Series(numbers).groupby(clusters).indices.items():
         counts = pd.Series(numbers[rows]).value_counts()
         # Where most members have one value, the mean would tell of the few others, or that none is.
@@ -173,52 +231,67 @@ def _number(name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndar
         if (counts.iloc[0] if is_uniform else counts.sum()) < LEAST:
             numbers[rows] = np.nan
         elif is_uniform:
-            numbers[rows] = usual[cluster] = counts.index[0]
+            numbers[rows] = modes[cluster] = counts.index[0]
     known = ~np.isnan(numbers)
-    numbers, clusters, weights = numbers[known], clusters[known], weights[known]
     if not known.any():
         return
+    numbers = numbers[known]
+    clusters = clusters[known]
+    weights = weights[known]
     # A mean would give away an outlier.
     low, high = sorted(np.sort(numbers)[[LEAST - 1, -LEAST]])
     numbers = numbers.clip(low - (high - low) / 2, high + (high - low) / 2)
     mean = np.average(numbers, weights=weights)
     deviation = np.average((numbers - mean) ** 2, weights=weights) ** 0.5 if low < high else np.inf
     for cluster in np.unique(clusters):
-        own = np.average(numbers[clusters == cluster], weights=weights[clusters == cluster])
-        inside = f"mostly {written(usual[cluster])}" if cluster in usual else written(own)
-        yield cluster, Trait(name, None, inside, written(mean), (own - mean) / deviation)
+        is_member = clusters == cluster
+        cluster_mean = np.average(numbers[is_member], weights=weights[is_member])
+        inside = f"mostly {written(modes[cluster])}" if cluster in modes else written(cluster_mean)
+        yield cluster, Trait(name, None, inside, written(mean), (cluster_mean - mean) / deviation)
 
 
-def _category(
+def _category_traits(
     name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray
 ) -> _ByCluster:
-    """A count within `LEAST` of nobody or of everybody is taken as that, and shown as neither."""
+    """Each cluster's shares of a column's levels, as far as they may be shown.
+
+    A count within `LEAST` of nobody or of everybody is taken as that, and shown as neither.
+    """
     texts = categories.as_text(values)
     commonest = texts.value_counts().index[:200]
-    rows, mass = (
-        quality.contingency(clusters, commonest.get_indexer(texts) + 1, own)
-        for own in (None, weights)
-    )
-    sizes, is_some = mass.sum(1, keepdims=True), rows[:, 1:] >= LEAST
+    codes = commonest.get_indexer(texts) + 1  # All the rarer levels share the code 0.
+    rows = quality.contingency(clusters, codes)
+    mass = quality.contingency(clusters, codes, weights)
+    sizes = mass.sum(1, keepdims=True)
+    is_some = rows[:, 1:] >= LEAST
     is_all = is_some & (rows.sum(1, keepdims=True) - rows[:, 1:] < LEAST)
     mass = np.where(is_all, sizes, mass[:, 1:] * is_some)
-    shares, overall = mass / np.maximum(sizes, 1e-30), mass.sum(0) / sizes.sum()
+    shares = mass / np.maximum(sizes, 1e-30)
+    overall = mass.sum(0) / sizes.sum()
     # The floor keeps a rare value from standing out by a handful of rows.
     distances = is_some * (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.05))
-    for i, level in np.argwhere(is_some):
-        inside = "most" if is_all[i, level] else tables.percent(shares[i, level])
+    for cluster, level in np.argwhere(is_some):
+        inside = "most" if is_all[cluster, level] else tables.percent(shares[cluster, level])
         elsewhere = tables.percent(overall[level]) if is_some[:, level].sum() > 1 else "few more"
-        yield i, Trait(name, commonest[level], inside, elsewhere, distances[i, level])
+        yield cluster, Trait(name, commonest[level], inside, elsewhere, distances[cluster, level])
 
 
 def thumbnails(
     images: Any, clusters: np.ndarray, groups: np.ndarray, confidence: np.ndarray, k: int
 ) -> list[list[Thumbnail]]:
-    """Each cluster's members, from every group alike, spread from the most to the least sure.
+    """Picks members of each cluster, from every group alike, from the most to the least sure.
 
-    A cluster of -1 leaves a row out, and a group of -1 is one that may not be told.
+    Args:
+        images: [n, height, width, channels] pictures.
+        clusters: [n] cluster indices. A -1 leaves a row out.
+        groups: [n] group indices, with -1 for a group that may not be told.
+        confidence: [n] probability of each row's cluster.
+        k: The number of clusters.
+
+    Returns:
+        The thumbnails of each cluster.
     """
-    found: list[list[Thumbnail]] = [[] for _ in range(k)]
+    by_cluster: list[list[Thumbnail]] = [[] for _ in range(k)]
     for cluster in np.unique(clusters[clusters >= 0]):
         members = np.flatnonzero(clusters == cluster)
         members = members[np.argsort(-confidence[members], kind="stable")]
@@ -228,10 +301,11 @@ def thumbnails(
             count = min(max(_PICTURES // len(cells), 1), len(cell))
             rows += cell[(2 * np.arange(count) + 1) * len(cell) // (2 * count)].tolist()
         pixels = unit_pixels(images[np.array(rows)])
-        found[cluster] = [
-            Thumbnail(_uri(p), int(groups[row])) for p, row in zip(pixels, rows, strict=True)
+        by_cluster[cluster] = [
+            Thumbnail(_uri(image), int(groups[row]))
+            for image, row in zip(pixels, rows, strict=True)
         ]
-    return found
+    return by_cluster
 
 
 def _uri(pixels: np.ndarray) -> str:

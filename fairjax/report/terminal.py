@@ -8,43 +8,59 @@ from fairjax.report import disclosure, tables, verdict
 
 
 def audit(findings: Findings, *, by_cluster: bool = False) -> str:
-    """The verdict, the metrics with their uncertainty, and optionally each cluster's groups."""
+    """Writes the verdicts, and the metrics with their uncertainty.
+
+    Args:
+        findings: The result of `metrics.examine`.
+        by_cluster: Add a table of each cluster's groups.
+
+    Returns:
+        Text for a terminal, in which rare groups are pooled.
+    """
     findings = disclosure.pooled_only(findings)
-    parts = ["\n".join(map(_filled, [verdict.overall(findings)[0], *verdict.remarks(findings)]))]
-    for found in verdict.verdicts(findings):
-        lines = (_filled(text, "  ") for text in (found.detail, found.remedy) if text)
-        parts.append("\n".join([f"{found.question}: {found.answer}.", *lines]))
+    headline, _ = verdict.overall(findings)
+    sections = ["\n".join(map(_wrapped, [headline, *verdict.remarks(findings)]))]
+    for check in verdict.verdicts(findings):
+        lines = [_wrapped(text, "  ") for text in (check.detail, check.remedy) if text]
+        sections.append("\n".join([f"{check.question}: {check.answer}.", *lines]))
     for name, answer, detail in verdict.by_attribute(findings.get("separately", {})):
-        parts.append(f"By {printable(name)}: {answer}.\n{_filled(detail, '  ')}")
-    if rows := findings.get("k_choice"):
-        parts.append(f"Each k, on the fitted rows:\n{tables.markdown(*tables.k_choice(rows))}")
-    parts.append(_metrics(findings))
+        sections.append(f"By {printable(name)}: {answer}.\n{_wrapped(detail, '  ')}")
+    if findings.get("k_choice"):
+        table = tables.markdown(*tables.k_choice(findings["k_choice"]))
+        sections.append(f"Each k, on the fitted rows:\n{table}")
+    sections.append(_metrics_table(findings))
     if by_cluster:
-        parts.append(_cells(findings))
-    return "\n\n".join(parts)
+        sections.append(_cells_table(findings))
+    return "\n\n".join(sections)
 
 
-def _filled(text: str, indent: str = "") -> str:
+def _wrapped(text: str, indent: str = "") -> str:
     lines = textwrap.fill(printable(text), 100 - len(indent), break_on_hyphens=False)
     return textwrap.indent(lines, indent)
 
 
-def _metrics(findings: Findings) -> str:
-    """Intervals and chance are those of the last column of values."""
-    own = verdict.judged_on(findings)
-    values = {"value": findings} if own is findings else {"all rows": findings, "kept out": own}
-    if any(abs(value - own[name]) > 1e-9 for name, value in own["judged"].items()):
-        values["judged cells"] = own | own["judged"]
+def _metrics_table(findings: Findings) -> str:
+    """Each metric's values, and the interval and the test of the last column of values."""
+    tested = verdict.judged_on(findings)
+    if tested is findings:
+        columns = {"value": findings}
+    else:
+        columns = {"all rows": findings, "kept out": tested}
+    if any(abs(value - tested[name]) > 1e-9 for name, value in tested["judged"].items()):
+        columns["judged cells"] = tested | tested["judged"]
     rows = []
-    for name in (name for name in (*KEYS, "cost_ratio") if findings[name] is not None):
-        interval, chance = own["intervals"].get(name, ()), own["chance"].get(name)
-        tests = (tables.figure(chance["mean"]), f"{chance['p_value']:.3f}") if chance else ("", "")
-        shown = (tables.figure(column[name]) for column in values.values())
-        rows.append([name, *shown, " to ".join(map(tables.figure, interval)), *tests])
-    return tables.markdown(["metric", *values, "95% interval", "by chance", "p"], rows)
+    for name in (*KEYS, "cost_ratio"):
+        if findings[name] is None:
+            continue
+        values = [tables.figure(column[name]) for column in columns.values()]
+        interval = " to ".join(map(tables.figure, tested["intervals"].get(name, ())))
+        chance = tested["chance"].get(name)
+        test = (tables.figure(chance["mean"]), f"{chance['p_value']:.3f}") if chance else ("", "")
+        rows.append([name, *values, interval, *test])
+    return tables.markdown(["metric", *columns, "95% interval", "by chance", "p"], rows)
 
 
-def _cells(findings: Findings) -> str:
+def _cells_table(findings: Findings) -> str:
     shown = [name for name in ("mean_confidence", "accuracy") if findings[name] is not None]
     rows = []
     for cluster in ({"cluster": "all", "groups": findings["groups"]}, *findings["clusters"]):

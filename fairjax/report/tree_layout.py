@@ -14,7 +14,14 @@ _MAX_LABEL = 36
 
 
 class Row(NamedTuple):
-    """A leaf, or a folded subtree of that height. Its cluster is -1 if it has no single one."""
+    """One line of a dendrogram: a leaf, or a folded subtree.
+
+    Attributes:
+        label: A leaf's name, and how many more the row stands for.
+        leaves: The indices of its leaves.
+        height: The subtree's height, or 0 for a leaf.
+        cluster: Its flat cluster, or -1 if it has no single one.
+    """
 
     label: str
     leaves: np.ndarray
@@ -23,38 +30,60 @@ class Row(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """The corners of the line from a child to its parent, each as a height and a row."""
+    """The line from a child to its parent.
+
+    Attributes:
+        points: Its corners, each as a height and a row.
+        cluster: The child's flat cluster, or -1 if it has no single one.
+    """
 
     points: list[tuple[float, float]]
     cluster: int
 
 
 def lay_out(tree: Tree, clusters: np.ndarray | None) -> tuple[list[Row], list[Branch]]:
-    """The rows from top to bottom and the lines between them, given any [n] flat clusters."""
-    n, merges = len(tree.nodes), tree.merges
-    sizes, is_tied = merge_lists.subtree_sizes(merges), tree.is_tied
+    """Places the rows and the lines of a dendrogram.
+
+    Args:
+        tree: The tree.
+        clusters: [n] flat clusters of the leaves, or None.
+
+    Returns:
+        The rows from top to bottom, and the lines between them.
+    """
+    n = len(tree.nodes)
+    merges = tree.merges
+    is_tied = tree.is_tied
+    sizes = merge_lists.subtree_sizes(merges)
     heights = np.concatenate([np.zeros(n), tree.linkage[:, 2]])
-    counts, opened = _visible(merges, sizes, masses(merges, tree.components))
+    leaf_counts, opened = _visible(merges, sizes, masses(merges, tree.components))
     starts = merge_lists.first_positions(merges, sizes)
-    order = np.argsort(starts[:n])
+    leaf_order = np.argsort(starts[:n])
     clusters = np.full(n, -1) if clusters is None else np.where(is_tied, clusters, -1)
 
     rows: list[Row] = []
-    place, cluster = {}, {}
-    for node in sorted(counts, key=lambda node: starts[node]):
-        leaves = order[starts[node] : starts[node] + sizes[node]]
+    y_of = {}
+    cluster_of = {}
+    for node in sorted(leaf_counts, key=lambda node: starts[node]):
+        leaves = leaf_order[starts[node] : starts[node] + sizes[node]]
         label = _short(str(tree.nodes[leaves[len(leaves) // 2]]))
-        label += f" and {counts[node] - 1:,} more" * (counts[node] > 1)
-        label += " (no tie)" * (not is_tied[leaves].any())
-        place[node], cluster[node] = float(len(rows)), _dominant(clusters[leaves])
-        rows.append(Row(label, leaves, heights[node], cluster[node]))
+        if leaf_counts[node] > 1:
+            label += f" and {leaf_counts[node] - 1:,} more"
+        if not is_tied[leaves].any():
+            label += " (no tie)"
+        y_of[node] = float(len(rows))
+        cluster_of[node] = _dominant(clusters[leaves])
+        rows.append(Row(label, leaves, heights[node], cluster_of[node]))
+
     branches = []
-    for node, (left, right) in sorted(opened.items()):
-        place[node] = (place[left] + place[right]) / 2
-        cluster[node] = cluster[left] if cluster[left] == cluster[right] else -1
+    for node, (left, right) in sorted(opened.items()):  # Children come before their parents.
+        y_of[node] = (y_of[left] + y_of[right]) / 2
+        cluster_of[node] = cluster_of[left] if cluster_of[left] == cluster_of[right] else -1
         for child in (left, right):
-            corner, end = (heights[node], place[child]), (heights[node], place[node])
-            branches.append(Branch([(heights[child], place[child]), corner, end], cluster[child]))
+            start = (heights[child], y_of[child])
+            corner = (heights[node], y_of[child])
+            end = (heights[node], y_of[node])
+            branches.append(Branch([start, corner, end], cluster_of[child]))
     return rows, branches
 
 
@@ -71,25 +100,28 @@ def _visible(
         opened node.
     """
     n = len(merges) + 1
-    limit, few = (n, 0) if n <= _MAX_LEAVES else (_FOLDED_ROWS, mass[-1] / (3 * _FOLDED_ROWS))
+    max_rows = n if n <= _MAX_LEAVES else _FOLDED_ROWS
+    negligible_size = 0 if n <= _MAX_LEAVES else mass[-1] / (3 * _FOLDED_ROWS)
     rows: dict[int, int] = {}
     opened: dict[int, list[int]] = {}
-    shown = {}
-    waiting = [(-mass[-1], 2 * n - 2, n)]
-    while waiting and len(waiting) + len(rows) < limit:
-        _, top, count = heapq.heappop(waiting)
+    drawn_as = {}  # From the top of a run of negligible merges to the node at its end.
+    heap = [(-mass[-1], 2 * n - 2, n)]  # The negated mass, the node, and its count of leaves.
+    while heap and len(heap) + len(rows) < max_rows:
+        _, top, count = heapq.heappop(heap)
         node = top
-        while node >= n and sizes[merges[node - n]].min() <= few:
+        while node >= n and sizes[merges[node - n]].min() <= negligible_size:
             node = merges[node - n, sizes[merges[node - n]].argmax()]
-        if node < n or (n > limit and not mass[node]):
+        if node < n or (n > max_rows and not mass[node]):
             rows[top] = count
             continue
-        shown[top], opened[node] = node, merges[node - n].tolist()
+        drawn_as[top] = node
+        opened[node] = merges[node - n].tolist()
         smaller, larger = sorted(opened[node], key=lambda child: sizes[child])
-        heapq.heappush(waiting, (-mass[smaller], smaller, int(sizes[smaller])))
-        heapq.heappush(waiting, (-mass[larger], larger, int(count - sizes[smaller])))
-    opened = {node: [shown.get(c, c) for c in children] for node, children in opened.items()}
-    return rows | {node: count for _, node, count in waiting}, opened
+        heapq.heappush(heap, (-mass[smaller], smaller, int(sizes[smaller])))
+        heapq.heappush(heap, (-mass[larger], larger, int(count - sizes[smaller])))
+    for node, children in opened.items():
+        opened[node] = [drawn_as.get(child, child) for child in children]
+    return rows | {node: count for _, node, count in heap}, opened
 
 
 def _dominant(clusters: np.ndarray) -> int:

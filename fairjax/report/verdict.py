@@ -9,9 +9,16 @@ from fairjax.report import tables
 from fairjax.schema import levels
 from fairjax.schema.disclosure import POOLED
 
-_SMALL_GAP, _SMALL_AUC_GAP, _SMALL_ERROR_GAP, _SMALL_COST_RATIO = 0.02, 0.06, 0.05, 1.25
-_NEARLY_ALL = 0.85
-_GROUPS_LISTED, _MOST_BANDS = 6, 12
+# Up to these sizes, a real gap is called small and fails nothing. They are conventions.
+_SMALL_GAP = 0.02
+_SMALL_AUC_GAP = 0.06
+_SMALL_ERROR_GAP = 0.05
+_SMALL_COST_RATIO = 1.25
+
+_NEARLY_ALL = 0.85  # A cluster with a larger share of the rows holds nearly everyone.
+_GROUPS_LISTED = 6
+_MOST_BANDS = 12  # More groups that are named by numbers are taken for values of a measure.
+_GRADES = ("none", "small", "unknown", "large")  # From the best to the worst.
 _RULE_GRADES = {"pass": "none", "unclear": "unknown", "fail": "large"}
 
 ONLY_AUDITED = (
@@ -27,7 +34,12 @@ class Verdict(NamedTuple):
     """One question's answer.
 
     Attributes:
-        grade: Of the gap: "none", "small", "large", which fails, or "unknown".
+        question: The check's title.
+        answer: The result in a few words.
+        detail: The figures behind it, in sentences.
+        grade: The size of the gap: "none", "small", "large", which fails, or "unknown". It is
+            "plain" for a figure that is stated and not judged.
+        remedy: What to try, if the check is not passed.
     """
 
     question: str
@@ -38,30 +50,54 @@ class Verdict(NamedTuple):
 
 
 def judged_on(findings: Findings) -> Findings:
-    """Those of the rows that were kept out of a fit, if any were."""
+    """Gives the findings of the rows that were kept out of a fit, or else of all rows."""
     return findings.get("held_out") or findings
 
 
 def verdicts(findings: Findings) -> list[Verdict]:
-    """The kind of fairness that was asked for, then the other, then errors, costs and the price."""
-    own = judged_on(findings)
-    found = [four_fifths(findings), confidence(own)]
-    if _fit(findings).get("fairness") == "balance" and found[1].grade == "large":
-        detail = f"{found[1].detail} These clusters were made for balance, which gives that up."
-        found[1] = found[1]._replace(detail=detail, grade="plain")
-    found = found[::-1] if _asks_confidence(findings) else found
-    found += [errors(own)] if own["accuracy"] is not None else []
-    found += [_costs(own)] if own.get("costliest") else []
-    return found + ([_price(own)] if own.get("price") else [])
+    """Answers each question that the findings bear on.
+
+    Args:
+        findings: The result of `metrics.examine`, pooled or censored.
+
+    Returns:
+        The verdict on the kind of fairness that was asked for, then on the other kind, and then
+        any on errors, on the groups' costs and on the cost of fairness.
+    """
+    tested = judged_on(findings)
+    on_rates = four_fifths(findings)
+    on_confidence = confidence(tested)
+    if _fit(findings).get("fairness") == "balance" and on_confidence.grade == "large":
+        detail = (
+            f"{on_confidence.detail} These clusters were made for balance, which gives that up."
+        )
+        on_confidence = on_confidence._replace(detail=detail, grade="plain")
+    checks = [on_confidence, on_rates] if _asks_confidence(findings) else [on_rates, on_confidence]
+    if tested["accuracy"] is not None:
+        checks.append(errors(tested))
+    if tested.get("costliest"):
+        checks.append(_costs(tested))
+    if tested.get("price"):
+        checks.append(_price(tested))
+    return checks
 
 
 def overall(findings: Findings) -> tuple[str, str]:
-    """The headline of all the verdicts, and its grade."""
+    """Sums up all the verdicts.
+
+    Args:
+        findings: The result of `metrics.examine`, pooled or censored.
+
+    Returns:
+        The headline, and its grade as in `Verdict`.
+    """
     lead, *others = verdicts(findings)
     clause, grade = _rule_in_short(findings)
-    if (search := _fit(findings).get("balance")) and not search["reached"]:
+    search = _fit(findings).get("balance")
+    if search and not search["reached"]:
         joint = "and" if grade != "none" else "though on these rows"
-        clause, grade = f"the balance that was asked for was not reached, {joint} {clause}", "large"
+        clause = f"the balance that was asked for was not reached, {joint} {clause}"
+        grade = "large"
     if _asks_confidence(findings):
         state = {
             "none": "shows no gap beyond chance",
@@ -71,7 +107,7 @@ def overall(findings: Findings) -> tuple[str, str]:
         }[lead.grade]
         joint = "and" if (lead.grade in ("none", "small")) == (grade == "none") else "but"
         clause = f"equal confidence {state}, {joint} {clause}"
-        grade = max(grade, lead.grade, key=["none", "small", "unknown", "large"].index)
+        grade = max(grade, lead.grade, key=_GRADES.index)
         others = others[1:]
     sentences = [f"{clause[0].upper()}{clause[1:]}.", _small_groups(findings)]
     if _significant_gap(findings):
@@ -83,46 +119,70 @@ def overall(findings: Findings) -> tuple[str, str]:
     elif k > 1 and (largest := _largest(findings)):
         sentences.insert(0, f"Cluster {largest} holds nearly everyone.")
         grade = "unknown" if _fit(findings) and grade != "large" else grade
-    if failed := [own.question.lower() for own in others if own.grade == "large"]:
+    failed = [check.question.lower() for check in others if check.grade == "large"]
+    if failed:
         count = "Another check fails" if len(failed) == 1 else "Other checks fail"
         sentences.append(f"{count}: {', '.join(failed)}.")
         grade = "large"
     return " ".join(filter(None, sentences)), grade
 
 
-def by_attribute(each: dict[str, Findings]) -> list[list[str]]:
-    """For attributes that were examined separately: each one's name, verdict and detail."""
-    return [[name, *four_fifths(own)[1:3]] for name, own in each.items()]
+def by_attribute(separately: dict[str, Findings]) -> list[list[str]]:
+    """Gives the name, answer and detail of the rule for each attribute examined on its own."""
+    lines = []
+    for name, findings in separately.items():
+        check = four_fifths(findings)
+        lines.append([name, check.answer, check.detail])
+    return lines
 
 
 def remarks(findings: Findings) -> list[str]:
-    """Which rows the verdicts rest on, and what a search for balance has to say."""
-    worth = findings["effective_rows"]
-    weighted = (
-        worth and f"All shares are weighted. Tests count the rows as about {worth:,.0f} equal ones."
-    )
-    attribute = findings.get("attribute") and (
-        f"Each attribute was judged on its own. The details are of “{findings['attribute']}”, "
-        "which fares worst."
-    )
-    like = findings.get("like") and (
-        f"The clusters are numbered after the earlier model's, and "
-        f"{tables.percent(findings['like']['share'], 1)} of the rows have moved to another."
-    )
-    said = [attribute, like, _basis(findings), weighted, rows.in_words(findings["set_aside"])]
-    return [*filter(None, said), *(_fit(findings).get("balance") or {}).get("warnings", ())]
+    """Says which rows the verdicts rest on, and passes on the warnings of a search for balance."""
+    sentences = []
+    if findings.get("attribute"):
+        sentences.append(
+            f"Each attribute was judged on its own. The details are of “{findings['attribute']}”, "
+            "which fares worst."
+        )
+    if findings.get("like"):
+        sentences.append(
+            f"The clusters are numbered after the earlier model's, and "
+            f"{tables.percent(findings['like']['share'], 1)} of the rows have moved to another."
+        )
+    if basis := _basis(findings):
+        sentences.append(basis)
+    if size := findings["effective_rows"]:
+        sentences.append(
+            f"All shares are weighted. Tests count the rows as about {size:,.0f} equal ones."
+        )
+    if findings["set_aside"]:
+        sentences.append(rows.in_words(findings["set_aside"]))
+    search = _fit(findings).get("balance") or {}
+    return [*sentences, *search.get("warnings", ())]
 
 
 def beyond_chance(findings: Findings, metric: str, tests: int = 1) -> bool:
-    """Whether groups that were all alike would seldom show such a value, in one of some tests."""
+    """Tells whether groups that were all alike would seldom show a metric's value.
+
+    Args:
+        findings: The result of `metrics.examine`.
+        metric: The metric's name.
+        tests: How many tests share the 5% level, by Bonferroni's correction.
+
+    Returns:
+        Whether the p-value is within the level. It is False for a metric with no test.
+    """
     return findings["chance"].get(metric, {}).get("p_value", 1) <= 2 * uncertainty.TAIL / tests
 
 
 def four_fifths(findings: Findings) -> Verdict:
-    """The worse of the verdicts on the rows kept out and on all."""
-    own, fit = _deciding(findings), _fit(findings)
-    worst, wanted, result = own["worst"], own["min_ratio"], own["four_fifths"]
-    answer, detail = result.capitalize(), f"The worst is cluster {worst['cluster']}, "
+    """Judges the four-fifths rule, by the worse result of the rows kept out and of all rows."""
+    deciding = _deciding(findings)
+    worst = deciding["worst"]
+    min_ratio = deciding["min_ratio"]
+    result = deciding["four_fifths"]
+    answer = result.capitalize()
+    detail = f"The worst is cluster {worst['cluster']}, "
     if worst["ratio"] is None:
         detail += (
             f"where “{worst['group']}” gets in at a lower rate than “{worst['best_group']}”. The "
@@ -132,12 +192,15 @@ def four_fifths(findings: Findings) -> Verdict:
         low, high = worst["interval"]
         ratio = math.floor(100 * worst["ratio"] + 1e-9) / 100  # So that 0.799 is not 0.80.
         answer += f", at a ratio of {ratio:.2f} (95% interval {low:.2f} to {high:.2f})"
-        rate, best = (_share(worst[key], "withheld" in own) for key in ("rate", "best_rate"))
+        is_for_page = "withheld" in deciding  # Only censored findings have this key.
+        rate = _share(worst["rate"], is_for_page)
+        best = _share(worst["best_rate"], is_for_page)
         detail += f"which takes {rate} of “{worst['group']}” and {best} of “{worst['best_group']}”."
-    detail += f" Every {'selected ' * bool(own['selected'])}cluster must reach {wanted:g}."
+    scope = "selected cluster" if deciding["selected"] else "cluster"
+    detail += f" Every {scope} must reach {min_ratio:g}."
     if result == "fail":
         detail += " The gap is too large to be chance."
-    elif result == "pass" and worst["ratio"] is not None and worst["interval"][0] < wanted:
+    elif result == "pass" and worst["ratio"] is not None and worst["interval"][0] < min_ratio:
         detail += " The interval reaches under that, so other people may not fare as well."
     if gap := _significant_gap(findings):
         detail += (
@@ -145,32 +208,38 @@ def four_fifths(findings: Findings) -> Verdict:
             f"“{gap['best_group']}”, by more than chance explains. Under 29 CFR 1607.4(D), such "
             "a gap may be adverse impact though the rule is met, if it matters in practice too."
         )
-    if own is not judged_on(findings):
+    if deciding is not judged_on(findings):
         kept_out = judged_on(findings)["four_fifths"]
         detail += f" This is on all rows. On those kept out alone, the verdict is “{kept_out}”."
 
-    if own["doubt"] == "ungrouped":
-        remedy = "Find out the missing groups."
-    elif result == "unclear" and _are_numbers(findings["groups"]):
-        remedy = "Each value is a group. Put them into a few bands, such as under 40 and the rest."
-    elif result == "unclear" and not _asks_confidence(findings):
-        more = " A larger --holdout judges on more of them." * (own is not findings)
-        remedy = f"More rows, or fewer clusters, would settle it.{more}"
-    elif _asks_confidence(findings):
-        remedy = "These clusters were made for equal confidence, which does not even out rates."
-    elif fit.get("fairness") == "balance":
-        other = "" if fit["reads_group"] else "--use-group, "
-        remedy = f"Try {other}a larger --min-size or a smaller --k."
-    else:
-        remedy = "fairjax cluster --fairness balance makes clusters that meet it."
-    grade = _rule_in_short(findings)[1]
-    return Verdict("The four-fifths rule", answer, detail, grade, remedy * (result != "pass"))
+    _, grade = _rule_in_short(findings)
+    remedy = "" if result == "pass" else _rule_remedy(findings, deciding)
+    return Verdict("The four-fifths rule", answer, detail, grade, remedy)
+
+
+def _rule_remedy(findings: Findings, deciding: Findings) -> str:
+    """What to try when the rule is not met."""
+    fit = _fit(findings)
+    is_unclear = deciding["four_fifths"] == "unclear"
+    if deciding["doubt"] == "ungrouped":
+        return "Find out the missing groups."
+    if is_unclear and _are_numbers(findings["groups"]):
+        return "Each value is a group. Put them into a few bands, such as under 40 and the rest."
+    if _asks_confidence(findings):
+        return "These clusters were made for equal confidence, which does not even out rates."
+    if is_unclear:
+        more = "" if deciding is findings else " A larger --holdout judges on more of them."
+        return f"More rows, or fewer clusters, would settle it.{more}"
+    if fit.get("fairness") == "balance":
+        use_group = "" if fit["reads_group"] else "--use-group, "
+        return f"Try {use_group}a larger --min-size or a smaller --k."
+    return "fairjax cluster --fairness balance makes clusters that meet it."
 
 
 def _significant_gap(findings: Findings) -> dict[str, Any] | None:
     """Where the rule is met, a gap in rates that chance does not explain."""
-    own = _deciding(findings)
-    return own.get("significant_gap") if own["four_fifths"] == "pass" else None
+    deciding = _deciding(findings)
+    return deciding.get("significant_gap") if deciding["four_fifths"] == "pass" else None
 
 
 def _are_numbers(groups: list[dict[str, Any]]) -> bool:
@@ -182,32 +251,41 @@ def _are_numbers(groups: list[dict[str, Any]]) -> bool:
 def _largest(findings: Findings) -> str:
     """The name of a cluster that holds nearly everyone, if one does."""
     weights = {
-        str(c["cluster"]): c["weight"] for c in findings["clusters"] if not c.get("set_aside")
+        str(cluster["cluster"]): cluster["weight"]
+        for cluster in findings["clusters"]
+        if not cluster.get("set_aside")
     }
     name = max(weights, key=weights.__getitem__)
     return name if weights[name] > _NEARLY_ALL * sum(weights.values()) else ""
 
 
 def _deciding(findings: Findings) -> Findings:
-    """A group may be too small to judge among the rows kept out, and not among all."""
+    """The findings with the worse result under the rule: of the rows kept out, or of all rows.
+
+    A group may be too small to judge among the rows kept out, and not among all.
+    """
     order = [*_RULE_GRADES]
-    return max(judged_on(findings), findings, key=lambda own: order.index(own["four_fifths"]))
+    return max(judged_on(findings), findings, key=lambda part: order.index(part["four_fifths"]))
 
 
 def _rule_in_short(findings: Findings) -> tuple[str, str]:
     """A clause for the headline, and its grade."""
-    own, name = _deciding(findings), "the four-fifths rule"
-    name += f" at {own['min_ratio']:g}" * (own["min_ratio"] != 0.8)
-    if own["four_fifths"] == "pass" and any(_small(findings).values()):
+    deciding = _deciding(findings)
+    name = "the four-fifths rule"
+    if deciding["min_ratio"] != 0.8:
+        name += f" at {deciding['min_ratio']:g}"
+    if deciding["four_fifths"] == "pass" and any(_small(findings).values()):
         return f"{name} holds only among the larger groups", "unknown"
     clause = {
-        "pass": f"{name} is met" + " in the selected clusters" * bool(own["selected"]),
+        "pass": f"{name} is met in the selected clusters"
+        if deciding["selected"]
+        else f"{name} is met",
         "fail": f"{name} fails",
         "ratio": f"a ratio is under {name}, on too few rows to rule out chance",
         "ungrouped": f"{name} is unclear, as many rows have no group and their rates differ",
         "small groups": f"{name} is unclear, as no two groups are large enough to compare",
-    }[own["doubt"] or own["four_fifths"]]
-    return clause, _RULE_GRADES[own["four_fifths"]]
+    }[deciding["doubt"] or deciding["four_fifths"]]
+    return clause, _RULE_GRADES[deciding["four_fifths"]]
 
 
 def _small(findings: Findings) -> dict[Any, bool]:
@@ -219,13 +297,17 @@ def _small(findings: Findings) -> dict[Any, bool]:
 
 
 def _small_groups(findings: Findings) -> str:
-    if not (small := _small(findings)):
+    """A sentence on the groups that are too small to be judged, if there are any."""
+    small = _small(findings)
+    if not small:
         return ""
     ordered = sorted(small, key=lambda name: (name != POOLED, not small[name]))
     names = [f"The groups in “{name}”" if name == POOLED else f"“{name}”" for name in ordered]
-    more = f" and {len(names) - _GROUPS_LISTED} more" * (len(names) > _GROUPS_LISTED)
+    more = f" and {len(names) - _GROUPS_LISTED} more" if len(names) > _GROUPS_LISTED else ""
     is_one = len(small) == 1 and POOLED not in small
-    part = " each" * (POOLED in small) + " kept out" * bool(findings.get("held_out"))
+    qualifier = " each" if POOLED in small else ""
+    if findings.get("held_out"):
+        qualifier += " kept out"
     end = ", too few to be sure of"
     if any(small.values()):
         some = "" if all(small.values()) else "some of "
@@ -233,7 +315,7 @@ def _small_groups(findings: Findings) -> str:
         end = f", and {whose} under the rule"
     return (
         f"{', '.join(names[:_GROUPS_LISTED])}{more} {'has' if is_one else 'have'} under "
-        f"{rule.LEAST_GROUP} rows{part}{end}."
+        f"{rule.LEAST_GROUP} rows{qualifier}{end}."
     )
 
 
@@ -242,8 +324,9 @@ def _share(value: float, is_for_page: bool) -> str:
 
 
 def confidence(findings: Findings) -> Verdict:
-    """Whether each cluster is as sure of one group as of another."""
-    question, judged = "Equal confidence", findings["judged"]
+    """Judges whether each cluster is as sure of one group as of another."""
+    question = "Equal confidence"
+    judged = findings["judged"]
     if "confidence_difference" not in judged:
         if findings["confidence_is_partial"] is None:
             detail = "The clusters come with no confidences."
@@ -256,10 +339,11 @@ def confidence(findings: Findings) -> Verdict:
         f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}, and "
         f"the scale-free gap is {judged['confidence_auc_gap']:.3f} of a possible 0.5."
     )
-    if is_partial := findings["confidence_is_partial"]:
+    is_partial = findings["confidence_is_partial"]
+    if is_partial:
         detail += " In some cluster, a group has too few confidences to be compared."
     gaps = "confidence_difference", "confidence_auc_gap"
-    is_real = any(beyond_chance(findings, gap, 2) for gap in gaps)
+    is_real = any(beyond_chance(findings, gap, tests=len(gaps)) for gap in gaps)
     k = sum(not cluster.get("set_aside") for cluster in findings["clusters"])
     if not is_real and (mean > 0.99 or mean < 1.1 / k):
         kind = "certain" if mean > 0.99 else "uniform"
@@ -267,7 +351,9 @@ def confidence(findings: Findings) -> Verdict:
         return Verdict(question, "Can't be told", detail, "unknown")
     if not is_real and is_partial:
         return Verdict(question, "Can't be told for every cluster", detail, "unknown")
-    remedy = "A larger --config.sinkhorn_weight closes more of it." * _asks_confidence(findings)
+    remedy = ""
+    if _asks_confidence(findings):
+        remedy = "A larger --config.sinkhorn_weight closes more of it."
     is_small = (
         _less_chance(findings, "confidence_difference") < _SMALL_GAP
         and _less_chance(findings, "confidence_auc_gap") < _SMALL_AUC_GAP
@@ -276,8 +362,9 @@ def confidence(findings: Findings) -> Verdict:
 
 
 def errors(findings: Findings) -> Verdict:
-    """Whether each group is placed in its true class equally often."""
-    question, fit = "Equal errors", _fit(findings)
+    """Judges whether each group is placed in its true class equally often."""
+    question = "Equal errors"
+    fit = _fit(findings)
     accuracy = f"Overall, {findings['accuracy']:.0%} of the rows are in their class's cluster."
     if "equalized_odds" not in findings["judged"]:
         detail = f"No class holds enough members of two groups. {accuracy}"
@@ -297,24 +384,25 @@ def errors(findings: Findings) -> Verdict:
 
 
 def _costs(findings: Findings) -> Verdict:
-    found = findings["costliest"]
+    costliest = findings["costliest"]
     detail = (
-        f"In mean squared distance, “{found['group']}” lies {found['ratio']:.2f} times as far from "
-        f"its clusters' means as “{found['best_group']}” does. The cost_ratio is the largest such "
-        "figure."
+        f"In mean squared distance, “{costliest['group']}” lies {costliest['ratio']:.2f} times as "
+        f"far from its clusters' means as “{costliest['best_group']}” does. The cost_ratio is the "
+        "largest such figure."
     )
     if _fit(findings).get("aligned"):
         detail += " These distances include the shift between the groups, which the model undoes."
         return Verdict("Equal cost", "Not judged", detail, "plain")
     remedy = "A larger --k, or other --features, may describe that group better."
-    is_small = found["ratio"] <= _SMALL_COST_RATIO
-    return _graded("Equal cost", detail, found["beyond_chance"], is_small, remedy)
+    is_small = costliest["ratio"] <= _SMALL_COST_RATIO
+    return _graded("Equal cost", detail, costliest["beyond_chance"], is_small, remedy)
 
 
 def _price(findings: Findings) -> Verdict:
     detail = "The cost is the squared distance from each row to its cluster's mean."
-    if (theirs := findings["kmeans"]["selection_ratio"]) is not None:
-        detail += f" Plain k-means has a selection ratio of {theirs:.2f}."
+    kmeans_ratio = findings["kmeans"]["selection_ratio"]
+    if kmeans_ratio is not None:
+        detail += f" Plain k-means has a selection ratio of {kmeans_ratio:.2f}."
     return Verdict(
         "The price", f"{findings['price']:.2f} times the cost of k-means", detail, "plain"
     )
@@ -329,13 +417,15 @@ def _asks_confidence(findings: Findings) -> bool:
 
 
 def _basis(findings: Findings) -> str:
-    if (fitted := _fit(findings).get("rows")) is None:
+    """A sentence on whether the model was fitted on the rows that are judged."""
+    num_fitted = _fit(findings).get("rows")
+    if num_fitted is None:
         return ""
     if findings.get("held_out"):
         return (
             "The verdict is about new people: it rests on the rows that were kept out of the fit."
         )
-    if not fitted:
+    if not num_fitted:
         return "The verdict is about new people: the model was fitted on none of these rows."
     return (
         "The verdict is in-sample: the model was fitted on all of these rows, and may treat new "
