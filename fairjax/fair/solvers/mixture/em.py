@@ -4,6 +4,7 @@ A group's class means are the shared class means plus the group's offset. In som
 random effects, which vanish where the one offset explains the group.
 """
 
+import math
 from typing import NamedTuple
 
 from fairjax.fair import array_api
@@ -11,8 +12,8 @@ from fairjax.fair.array_api import AnyArray
 from fairjax.fair.solvers.mixture import model
 from fairjax.fair.solvers.mixture.sample import Sample
 
+_SINKHORN_STEPS = 5
 _OFFSET_ROWS = 5.0  # The weight of the prior that a group has no offset.
-_PRESSURE = 1.0  # On the log class weights of an even fit, for each unit of log size.
 
 
 class Priors(NamedTuple):
@@ -23,8 +24,9 @@ class Priors(NamedTuple):
         floor: [d, d] added to the covariance.
         same_column: [levels, levels] whether two levels are of one category.
         has_offset: [groups] whether each group may have an offset.
-        is_even: [s] the fits that press each group's classes toward even sizes.
+        is_even: [s] the fits in which each group's classes have equal weights.
         has_effects: [s] the fits that have random effects.
+        pressures: [e] how hard the last e fits also press their classes toward even sizes.
     """
 
     dof: AnyArray
@@ -33,6 +35,7 @@ class Priors(NamedTuple):
     has_offset: AnyArray
     is_even: AnyArray
     has_effects: AnyArray
+    pressures: AnyArray
 
 
 class MixtureState(NamedTuple):
@@ -85,7 +88,7 @@ def init(posteriors: AnyArray, sample: Sample, priors: Priors) -> MixtureState:
         The parameters that best fit those partitions.
     """
     weights = posteriors * sample.weights[:, None]
-    return _maximize(weights, _moments(weights, sample, priors), 0.0, sample, priors)
+    return _maximize(weights, _moments(weights, sample, priors), sample, priors)
 
 
 def step(state: MixtureState, sample: Sample, priors: Priors) -> MixtureState:
@@ -100,12 +103,12 @@ def step(state: MixtureState, sample: Sample, priors: Priors) -> MixtureState:
         The next parameters.
     """
     posteriors, _, density = expect(state, sample, priors.dof)
-    weights = posteriors * sample.weights[:, None]
+    weights = evened(posteriors, sample, priors) * sample.weights[:, None]
     if sample.errors is None:
         moments = _moments(weights * density.typicality, sample, priors)
     else:
         moments = _expected_moments(weights, density, state, sample, priors)
-    return _maximize(weights, moments, state.log_weights, sample, priors)
+    return _maximize(weights, moments, sample, priors)
 
 
 def expect(state: MixtureState, sample: Sample, dof: AnyArray) -> Expectation:
@@ -129,6 +132,29 @@ def expect(state: MixtureState, sample: Sample, dof: AnyArray) -> Expectation:
     # The limit keeps the odds out of the range in which a CPU's arithmetic is slow.
     odds = xp.exp(xp.maximum(log_joint - log_joint.max(-2, keepdims=True), -30))
     return Expectation(odds / odds.sum(-2, keepdims=True), log_joint, density)
+
+
+def evened(posteriors: AnyArray, sample: Sample, priors: Priors) -> AnyArray:
+    """Presses each group's classes toward even sizes, by a few damped Sinkhorn steps.
+
+    Args:
+        posteriors: [s, b, k, m] from `expect`.
+        sample: The rows.
+        priors: Say which fits are pressed, and how hard.
+
+    Returns:
+        The posteriors, with those of the last fits changed.
+    """
+    xp = array_api.namespace(posteriors)
+    if not len(priors.pressures):
+        return posteriors
+    free, pressed = xp.split(posteriors, [-len(priors.pressures)])
+    for _ in range(_SINKHORN_STEPS):
+        counts = by_group((pressed @ sample.weights[..., None])[..., 0], sample, priors) + 1e-6
+        boosts = (counts / counts.mean(-1, keepdims=True)) ** -priors.pressures[:, None, None]
+        pressed = pressed * boosts[:, sample.groups, :, None]
+        pressed /= pressed.sum(-2, keepdims=True)
+    return xp.concatenate([free, xp.maximum(pressed, 1e-13)])
 
 
 def by_group(by_block: AnyArray, sample: Sample, priors: Priors) -> AnyArray:
@@ -170,7 +196,7 @@ def _expected_moments(
 
 
 def _maximize(
-    weights: AnyArray, moments: _Moments, log_weights: AnyArray, sample: Sample, priors: Priors
+    weights: AnyArray, moments: _Moments, sample: Sample, priors: Priors
 ) -> MixtureState:
     """The M-step, from the rows' [s, b, k, m] weights in each class."""
     xp = array_api.namespace(weights, moments)
@@ -182,17 +208,13 @@ def _maximize(
     k = counts.shape[-1]
     overall = (counts.sum(1, keepdims=True) + 1e-3) / rows
     shares = (counts + k * overall) / (counts.sum(2, keepdims=True) + k)
-    # In an even fit the weights are Lagrange multipliers, which rise for a class that is too small.
-    excess = (k * counts + 0.1) / (counts.sum(2, keepdims=True) + 0.1)
-    pressed = log_weights - _PRESSURE * xp.log(excess).clip(-1, 1)
-    pressed -= array_api.logsumexp(pressed, -1)[..., None]
 
     usual_levels = (sample.weights[:, None] @ sample.indicators).sum(0) / rows
     levels = (weights @ sample.indicators).sum(1) + usual_levels + 1e-6
     return MixtureState(
         means=means,
         covariance=_covariance(means, moments, rows, priors),
-        log_weights=xp.where(priors.is_even[:, None, None], pressed, xp.log(shares)),
+        log_weights=xp.where(priors.is_even[:, None, None], -math.log(k), xp.log(shares)),
         log_levels=xp.log(levels / (levels @ priors.same_column)),
     )
 

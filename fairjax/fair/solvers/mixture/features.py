@@ -12,7 +12,6 @@ from fairjax.fair.solvers import kmeans
 from fairjax.fair.solvers.mixture.options import Options
 
 _UNITS = (1000, 1, 0.3, 0.1, 0.03)  # Of the arcsinh, in standard deviations. The first is linear.
-_LOG = 0.0
 _CLIP = 4.0  # Standard deviations.
 _UNSEEN = 1e-4  # The precision that is left along a direction in which a row has no value.
 _LEAST_RESIDUAL_VARIANCE = 0.02
@@ -200,7 +199,6 @@ def _least_skewed(
         squares = centered * centered
         skews.append(np.abs((squares * centered).mean(0)) / (squares.mean(0) ** 1.5 + 1e-300))
     skews[0] -= 0.01  # Far from its origin every arcsinh is linear, and only loses digits.
-    skews[-1] -= _LOG * (np.nanmin(numbers, 0) > zeros) * (skews[0] > 0)
     choices = np.argmin(skews, 0) * may_transform
     return origins * (choices > 0), units[choices, np.arange(len(choices))]
 

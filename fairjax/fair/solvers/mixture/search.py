@@ -32,6 +32,7 @@ _COST_OF_SHIFT = 0.1
 _LEAST_SHIFT_TO_MATCH = 1.0  # The variance of the groups' means, in units of that within groups.
 _LEAST_HEAPED = 0.45
 _SMALL_GROUP = 50
+_PRESSURE = 0.7
 _K0 = 1
 _K1 = 2
 
@@ -63,6 +64,7 @@ class Inputs(NamedTuple):
     partitions: AnyArray
     log_priors: AnyArray
     least_share: AnyArray
+    order: AnyArray
 
 
 def prepare(data: Data, k: int, min_size: int, align_groups: bool, options: Options) -> Inputs:
@@ -97,7 +99,10 @@ def prepare(data: Data, k: int, min_size: int, align_groups: bool, options: Opti
             partitions = _matched(searched, k)[None]
     drawn_kinds = np.resize(_KINDS, (0 if views is None else options.restarts, 3))
     kinds = np.vstack([drawn_kinds, *[_KINDS[-3:]] * len(partitions)])
+    order = np.argsort(kinds[:, 1], kind="stable")
+    kinds = kinds[order]
     priors = em.Priors(
+        pressures=np.full(kinds[:, 1].sum() * (options.even_bonus > 0), _PRESSURE, np.float32),
         dof=np.float32(options.dof),
         floor=reading.floor,
         same_column=reading.same_column,
@@ -113,6 +118,7 @@ def prepare(data: Data, k: int, min_size: int, align_groups: bool, options: Opti
         searched=searched,
         final=final,
         views=views,
+        order=order,
         partitions=np.repeat(partitions, 3, 0).mT,
         log_priors=np.where(data.is_known_group, log_priors, model.IMPOSSIBLE).astype(np.float32),
         least_share=np.float32(min_size / 2 / len(data.x)),
@@ -135,19 +141,20 @@ def fit(key: Array, inputs: Inputs, options: Options, reads_group: bool = False)
     searched = inputs.searched
     priors = inputs.priors
     state = _run(
-        em.init(_first_partitions(key, inputs, options), searched, priors),
+        em.init(_first_partitions(key, inputs, options)[inputs.order], searched, priors),
         searched,
         priors,
         options.rounds,
     )
     expectation = em.expect(state, searched, priors.dof)
+    expectation = expectation._replace(posteriors=em.evened(expectation.posteriors, searched, priors))
     scores = _scores(state, expectation, inputs, options)
 
     best = xp.argsort(-scores)[: _AVERAGED if options.averaging else 1]
     weights = array_api.softmax(scores[best] / (options.averaging or 1))
     posteriors = _averaged(expectation.posteriors[best], weights, searched)
     priors = priors._replace(
-        is_even=priors.is_even[best[:1]], has_effects=priors.has_effects[best[:1]]
+        pressures=xp.zeros(0), is_even=priors.is_even[best[:1]], has_effects=priors.has_effects[best[:1]]
     )
     state = _run(em.init(posteriors[None], searched, priors), inputs.final, priors, _FINAL_ROUNDS)
 
@@ -197,6 +204,7 @@ def strays_from_kmeans(data: Data, k: int, options: Options) -> bool:
         data.is_known_group,
         neither,
         neither,
+        np.zeros(0),
     )
     partition = array_api.one_hot(clusters.reshape(1, *searched.rows.shape), k).mT
     state = _run(em.init(partition, searched, priors), searched, priors, options.rounds)
@@ -281,13 +289,10 @@ def _scores(
         1
     ] / 2
 
-    # An even fit's class weights are 1 / k. Its `log_weights` hold the Lagrange multipliers that
-    # make them so, and count only as far as the sizes are still uneven.
-    multipliers = state.log_weights.mean(-1) @ group_shares + math.log(shares.shape[-1])
     # The further a fit moves the groups, the more easily free weights match their classes wrongly.
     log_shift = xp.log1p(shift(state.means, state.covariance, group_shares))
     bonus = options.even_bonus * (_K0 + _K1 * log_shift)
-    scores += priors.is_even * (bonus - multipliers) - _COST_OF_SHIFT * log_shift
+    scores += priors.is_even * bonus - _COST_OF_SHIFT * log_shift
     scores -= priors.has_effects * _COST_OF_EFFECTS
 
     columns = rows.numbers.shape[-1] + (1 / priors.same_column.sum(0)).sum()

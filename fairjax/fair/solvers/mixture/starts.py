@@ -11,6 +11,7 @@ from fairjax.fair.solvers.mixture.sample import Sample
 
 _WHITENING_POWERS = (0, 1 / 3, 2 / 3, 1)
 _NEIGHBORS = 10
+_SMOOTHING_STEPS = 1
 _LLOYD_ROUNDS = 3
 
 
@@ -41,7 +42,10 @@ def views(sample: Sample, same_column: np.ndarray, options: Options) -> np.ndarr
             points.append(np.hstack([view, categories]))
             if options.smooth_starts:
                 links = neighbor_links(points[-1], _NEIGHBORS)
-                points.append((points[-1] + links @ points[-1]) / (1 + links.sum(1))[:, None])
+                smoothed = points[-1]
+                for _ in range(_SMOOTHING_STEPS):
+                    smoothed = (smoothed + links @ smoothed) / (1 + links.sum(1))[:, None]
+                points.append(smoothed)
     padded = np.zeros((len(points), len(is_row), points[0].shape[1]), np.float32)
     padded[:, is_row] = points
     return padded.reshape(2, len(points) // 2, *padded.shape[1:])
