@@ -13,6 +13,7 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax.errors import InputError
+from fairjax.schema import scales
 from fairjax.schema.cells import Cells, Metadata, text_of
 from fairjax.schema.table import Table
 
@@ -34,8 +35,8 @@ def read(file_format: str, content: bytes, path: Path, encoding: str | None) -> 
         encoding: The user's choice, in place of the encoding that the file declares.
 
     Returns:
-        The table, with codes as they are stored. Its metadata has their labels, and which of them
-        are missing.
+        The table, with codes as they are stored. Its metadata has their labels, which of them are
+        missing, and which form a rating scale.
 
     Raises:
         InputError: If the file is damaged, too large or in another encoding.
@@ -70,6 +71,10 @@ def read(file_format: str, content: bytes, path: Path, encoding: str | None) -> 
         )
         for name in {*labels, *missing_ranges}
     }
+    # The level "scale" is no evidence of order, since SPSS gives it to every number by default.
+    ordinal = {name for name, level in declared.variable_measure.items() if level == "ordinal"}
+    for name, scale in scales.find(metadata, ordinal).items():
+        metadata[name] = metadata[name]._replace(scale=scale)
     return dataclasses.replace(Table.of(frame, path), metadata=metadata)
 
 

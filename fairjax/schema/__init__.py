@@ -14,6 +14,7 @@ These terms are used throughout:
     kind        what a column holds: number, date, duration, category, vector or options
     level       a known category, or a known option of a tick-all answer
     label       the text that a code stands for, such as "female" for 2
+    scale       the ordered answers of a rating, each with its number and its label
     mark        a text that means "no value", such as NA or -99
     tick-all    an answer to a question that allows several options, such as "web; mail"
     settled     said of a field or a schema in which nothing is left to infer

@@ -48,11 +48,13 @@ class Metadata(NamedTuple):
         labels: The label of each code.
         missing_codes: The codes that the file declares missing.
         is_missing: [n] whether each cell is such a code, or in a range that is declared missing.
+        scale: The labels of the codes that form a rating scale, if any do.
     """
 
     labels: Mapping[str, str] = {}
     missing_codes: tuple[str, ...] = ()
     is_missing: np.ndarray | None = None
+    scale: Mapping[str, str] = {}
 
 
 class Distinct(NamedTuple):

@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -63,6 +64,7 @@ def of_field(field: Any, usual_marks: Sequence[str]) -> Descriptor:
         "flag": field.is_flag,
         "codesBeyond": list(field.codes_beyond or ()),
         "categories": [{"value": code, "label": label} for code, label in field.labels.items()],
+        "scale": [{"value": point, "label": label} for point, label in field.scale.items()],
         "levels": list(field.levels) if is_options else None,
         "constraints": constraints,
         "missingValues": list(field.missing or [""]) if overrides_marks else None,
@@ -122,8 +124,9 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
         The keyword arguments of a `fields.Field`.
 
     Raises:
-        ValueError: If the type, the kind, the role or the decimal mark is unknown. A malformed
-            descriptor may also raise KeyError, TypeError or AttributeError.
+        ValueError: If the type, the kind, the role or the decimal mark is unknown, or a scale's
+            point is no whole number. A malformed descriptor may also raise KeyError, TypeError or
+            AttributeError.
     """
     name = str(descriptor["name"])
     _check_choices(descriptor, name)
@@ -131,6 +134,13 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
     constraints = {**descriptor.get("constraints", {}), **descriptor.get("bounds", {})}
     labels, codes = _labels_and_codes(descriptor, constraints.pop("enum", None))
     listed = [labels.get(code, code) for code in codes]
+    if listed and kind != "options":
+        kind = "category"
+    scale = _scale(descriptor, name)
+    if scale and kind is None:
+        kind = "number"
+    if kind == "category":  # Somebody may have changed the type of a drafted scale.
+        labels = labels or scale
     marks = descriptor.get("missingValues", usual_marks)
     pattern = descriptor.get("format", "")
     role = descriptor.get("role")
@@ -138,9 +148,10 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
     return {
         "name": name,
         "role": role,
-        "kind": "category" if listed and kind != "options" else kind,
+        "kind": kind,
         "missing": None if marks is None else tuple(_texts(marks)),
         "labels": labels,
+        "scale": scale if kind == "number" else {},
         "decimal": descriptor.get("decimalChar") or implied_decimal,
         "pattern": pattern.removeprefix("fmt:") if "%" in pattern else None,
         "levels": tuple(dict.fromkeys(levels.merged(listed))),
@@ -182,6 +193,17 @@ def _labels_and_codes(descriptor: Mapping[str, Any], enum: Any) -> tuple[dict[st
         labels |= dict.fromkeys(_texts(descriptor.get("falseValues", [])), "false")
         codes = codes or ["true", "false"]
     return labels, _texts(codes)
+
+
+def _scale(descriptor: Mapping[str, Any], name: str) -> dict[str, str]:
+    """The label of each point of a rating scale."""
+    scale = {}
+    for entry in _as_list(descriptor.get("scale", [])):
+        point = _text(entry)
+        if not re.fullmatch("-?[0-9]{1,15}", point):
+            raise ValueError(f"the scale of {name!r} has {point!r}, which is no whole number")
+        scale[str(int(point))] = str(entry["label"]).strip()
+    return scale
 
 
 def _range(ends: Any) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """A schema: each column's role, kind and spelling."""
 
+import collections
 import dataclasses
 import datetime
 import functools
@@ -13,7 +14,7 @@ from fairjax import migrate
 from fairjax.errors import InputError, listing, note, printable
 from fairjax.schema import columns, dates, descriptors
 from fairjax.schema.descriptors import ROLES
-from fairjax.schema.levels import TRUTHS, Lookup
+from fairjax.schema.levels import TRUTHS, Lookup, folded, is_numeral
 
 # A mark in lower case matches in any case.
 USUAL_MISSING = ("", "?", ".", "NA", "n/a", "#n/a", "nan", "<na>", "null", "\\n", columns.MISSING)
@@ -38,7 +39,9 @@ class Field:
         kind: "number", "date", "duration", "category", "vector", or "options" for a tick-all
             answer. Each of such an answer's `indicators` has the kind "option".
         missing: The marks: texts that mean "no value". A blank always does.
-        labels: The label of each code.
+        labels: For a category, the label of each code.
+        scale: For a number that is a rating scale, the label of each of its points. It comes whole
+            from a file's metadata, so it does not tell which answers anybody chose.
         decimal: A number's decimal mark, "." or ",".
         pattern: The `strptime` format of a date or a duration.
         levels: The known categories or options. Other spellings of a level are read as the level.
@@ -63,6 +66,7 @@ class Field:
     kind: str | None = None
     missing: tuple[str, ...] | None = None
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    scale: Mapping[str, str] = dataclasses.field(default_factory=dict)
     decimal: str | None = None
     pattern: str | None = None
     levels: tuple[str, ...] = ()
@@ -91,6 +95,23 @@ class Field:
     def lookup(self) -> Lookup:
         """The function from a cell's text to its category."""
         return Lookup.of(self.levels, self.labels, self.marks, any_case=self.role == "group")
+
+    @functools.cached_property
+    def point_by_label(self) -> dict[str, str]:
+        """The scale's point for each `folded` label. A label that two points share names none."""
+        counts = collections.Counter(map(folded, self.scale.values()))
+        points = {folded(label): point for point, label in self.scale.items()}
+        return {label: point for label, point in points.items() if label and counts[label] == 1}
+
+    @functools.cached_property
+    def point_by_text(self) -> dict[str, str]:
+        """The entries of `point_by_label` that a cell may spell. A bare number is always a code."""
+        marks = set(map(folded, self.marks))
+        return {
+            label: point
+            for label, point in self.point_by_label.items()
+            if label not in marks and not is_numeral(label.replace(",", "."))
+        }
 
     @property
     def truths(self) -> dict[str, float]:
@@ -133,6 +154,7 @@ class Field:
             f"years to {self.last_year}": self.last_year,
             "minutes first": self.pattern == dates.MINUTES_FIRST,
             "value labels": self.labels,
+            "rating scale": self.scale,
         }
         kind = "tick-all" if self.kind == "options" else self.kind or ""
         return ", ".join([kind, *(remark for remark, applies in remarks.items() if applies)])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.schema import numerals, values
+from fairjax.schema import levels, numerals, values
 from fairjax.schema.cells import Cells, Type
 from fairjax.schema.fields import NOT_TICKED, TICKED, Field
 from fairjax.schema.table import Table
@@ -82,6 +82,9 @@ def _note_censored_numbers(cells: Cells, field: Field, is_absent: np.ndarray) ->
     if not is_not_number.any():
         return
     is_censored = is_not_number & numerals.mask(pc.match_substring_regex(texts, numerals.BOUND))
+    if field.scale:  # The label 65+ counts as its point.
+        is_label = [levels.folded(text) in field.point_by_text for text in texts.to_pylist()]
+        is_censored = is_censored & ~np.array(is_label, bool)
     if (is_censored[codes] & ~is_absent).any():
         note(f"In {field.name!r}, a value in the form of 90+ or <5 counts as its number.")
 

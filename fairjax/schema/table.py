@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from fairjax.schema.cells import Cells, Metadata
 ROWS_AS_EVIDENCE = 2000  # How many rows inference looks at, where a sample is enough.
 
 _MOST_CACHED_CELLS = 10_000_000
+# The key in a frame's `attrs` for the labels of its rating scales. They are kept as JSON text,
+# since pandas makes a deep copy of `attrs` at every operation.
+_SCALES = "rating_scales"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,17 +47,20 @@ class Table:
         """Wraps a DataFrame whose columns already have types.
 
         Args:
-            frame: The columns. Their names become text, and nested records are flattened.
+            frame: The columns. Their names become text, and nested records are flattened. Any
+                labels from `with_scales` become their metadata.
             path: The file that the frame came from, if any.
 
         Returns:
             The table. Its rows count from 1 if it came from a file, and else from 0.
         """
+        scales = json.loads(frame.attrs.get(_SCALES, "{}"))
+        metadata = {name: Metadata(labels=scale, scale=scale) for name, scale in scales.items()}
         first_row = 1 if path else 0
         frame = frame.set_axis(pd.RangeIndex(len(frame)) + first_row)
         frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
         may_hold_records = any(dtype.kind in "OV" for dtype in frame.dtypes)
-        return cls(path, _flattened(frame) if may_hold_records else frame)
+        return cls(path, _flattened(frame) if may_hold_records else frame, metadata=metadata)
 
     def __str__(self) -> str:
         return str(self.path or "The table")
@@ -144,6 +151,23 @@ class Table:
     def texts(self, name: str) -> pd.Series:
         """Returns a column's stripped texts, with "" for an empty cell."""
         return self.cells(name).texts()
+
+
+def with_scales(frame: pd.DataFrame, scales: Mapping[str, Mapping[str, str]]) -> pd.DataFrame:
+    """Lets a DataFrame carry the labels of its rating scales, as their file did.
+
+    Args:
+        frame: Columns that hold a file's codes.
+        scales: For each column's name, the label of each point of its scale, if it has one.
+
+    Returns:
+        The frame, with the labels in its `attrs`, where `Table.of` finds them.
+    """
+    scales = {name: dict(scale) for name, scale in scales.items() if scale}
+    if scales:
+        frame = frame.copy(deep=False)
+        frame.attrs[_SCALES] = json.dumps(scales)
+    return frame
 
 
 def _flattened(frame: pd.DataFrame) -> pd.DataFrame:

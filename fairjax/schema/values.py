@@ -120,14 +120,56 @@ def _read_amounts(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
         parsed = _parse_numbers(cells, field) if is_number else _parse_times(texts, field)
         amounts[is_text] = parsed[codes[is_text]]
         is_missing |= is_text & _are_marks(texts, field.marks)[codes]
+    is_off_scale = np.zeros(len(cells), bool)
+    if field.scale:
+        points, is_off_scale = _read_points(cells, field)
+        is_labelled = ~np.isnan(points)
+        amounts[is_labelled] = points[is_labelled]
+        is_missing &= ~is_labelled  # The label "None" is an answer.
     for missing_amount in missing_amounts(field):
         is_missing |= amounts == missing_amount
     is_missing |= _declared_missing(cells, field)
 
     limit = np.inf if field.kind == "number" else _MOST_MICROSECONDS
-    is_valid = np.abs(amounts) < limit  # False for NaN too.
+    is_valid = (np.abs(amounts) < limit) & ~is_off_scale  # False for NaN too.
     amounts = np.where(is_valid & ~is_missing, amounts, np.nan)
     return _with_dtype(amounts, cells, field), ~is_valid & ~is_missing
+
+
+def _read_points(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
+    """Reads a rating scale by its labels: those of the cells' file, or those that cells spell.
+
+    Returns:
+        [n] the point that each cell's label names, or NaN; and [n] whether a cell without such a
+        point can't be read as a code either, since its file means something else by that code.
+    """
+    codes, distinct_texts, _ = cells.distinct
+    texts = distinct_texts.to_pylist()
+    point_by_code = _points_of_files_codes(cells, field)
+    points = np.array(
+        [
+            float(point_by_code.get(text) or field.point_by_text.get(levels.folded(text), "nan"))
+            for text in texts
+        ]
+    )
+    if is_renumbered(cells, field):
+        return points[codes], np.isnan(points)[codes]
+    # The file numbers the scale alike. It may reword a point, or add an answer beyond the scale.
+    knows_labels = point_by_code and field.heeds_file
+    added_codes = cells.metadata.labels.keys() - field.scale.keys() if knows_labels else set()
+    return points[codes], np.array([text in added_codes for text in texts], bool)[codes]
+
+
+def _points_of_files_codes(cells: Cells, field: Field) -> dict[str, str]:
+    """The point of the field's scale for each of the file's codes whose label the scale has."""
+    labels = {code: levels.folded(label) for code, label in cells.metadata.labels.items()}
+    known = field.point_by_label
+    return {code: known[label] for code, label in labels.items() if label in known}
+
+
+def is_renumbered(cells: Cells, field: Field) -> bool:
+    """Whether the cells' file gives any label of the field's scale another code."""
+    return any(code != point for code, point in _points_of_files_codes(cells, field).items())
 
 
 def _parse_numbers(cells: Cells, field: Field) -> np.ndarray:
@@ -178,7 +220,8 @@ def missing_amounts(field: Field) -> np.ndarray:
     marks = [mark for mark in field.marks if any(map(str.isdigit, mark))]
     if field.codes_beyond:
         low, high = field.codes_beyond
-        marks += [str(code) for code in numerals.CODES if not low <= code <= high]
+        beyond = [str(code) for code in numerals.CODES if not low <= code <= high]
+        marks += [code for code in beyond if code not in field.scale]
     if not marks:
         return np.zeros(0)
     texts = pa.array(marks, pa.large_string())

@@ -7,8 +7,9 @@ before. The first gets the cell's text, and the last gives a double, or NULL for
 import string
 
 from fairjax.errors import InputError
-from fairjax.fair.sql.syntax import DIGITS, case, contains, has_only, is_in, text
-from fairjax.schema import dates, numerals, values
+from fairjax.fair.sql.categories import usual_forms
+from fairjax.fair.sql.syntax import ASCII, DIGITS, case, contains, has_only, is_in, text
+from fairjax.schema import dates, levels, numerals, values
 from fairjax.schema.fields import Field
 
 UNKNOWN = "1e300"  # No number that is read comes near it.
@@ -41,14 +42,30 @@ def _missing(v: str, field: Field) -> list[tuple[str, str]]:
     ]
 
 
+def _labels(v: str, field: Field) -> list[tuple[str, str]]:
+    """The cases that turn the text of a rating scale's label into the text of its point."""
+    cases = []
+    for key, point in field.point_by_text.items():
+        if "\0" in key:
+            continue
+        test = f"LOWER(REPLACE({v}, ' ', '')) = {text(key)}"
+        forms = [form for form in usual_forms(field.scale[point]) if levels.folded(form) == key]
+        cases.append((f"{test} OR {is_in(v, forms)}" if forms else test, text(point)))
+    return cases
+
+
 def number_steps(v: str, field: Field) -> tuple[str, str, str]:
-    """Takes off a currency or a bound's sign, then respells the marks, and then casts."""
+    """Reads a label or takes off a currency or a bound's sign, respells the marks, and casts."""
     first, last = f"SUBSTR({v}, 1, 1)", f"SUBSTR({v}, LENGTH({v}))"
     rest, start = f"LTRIM(SUBSTR({v}, 2))", f"RTRIM(SUBSTR({v}, 1, LENGTH({v}) - 1))"
     words = field.truths.items() if field.is_bare else ()
+    # Such a text may be a label in a spelling that the database can't fold.
+    may_be_label = [(f"NOT {has_only(v, ASCII)}", "'?'")] if field.scale else []
     bare = [
+        *_labels(v, field),
         *((f"LOWER({v}) = {text(word)}", f"'{value:.0f}'") for word, value in words),
         *_missing(v, field),
+        *may_be_label,
         (contains(v, "%"), v),
         (is_in(first, numerals.CURRENCY_SIGNS), rest),
         (is_in(last, numerals.CURRENCY_SIGNS), start),

@@ -8,17 +8,15 @@ another category only if no folding of its letters could have made it match.
 """
 
 import functools
-import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from fairjax.fair.sql.syntax import DIGITS, case, contains, has_only, is_in, text
+from fairjax.fair.sql.syntax import ASCII, DIGITS, case, contains, has_only, is_in, text
 from fairjax.schema import dates, levels
 from fairjax.schema.fields import NOT_TICKED, TICKED, Field
 
 OTHER, UNKNOWN = -1, -3
 
-_ASCII = string.ascii_letters + string.digits + string.punctuation + " "
 _LAST_FOLDED = 0x30000  # No character from here on changes when it is folded.
 _MOST_CAPITALS = 12  # SQLite's parser takes only so many calls within each other.
 
@@ -36,7 +34,7 @@ def category_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str
         return None if name is None else known.index(name) if name in known else OTHER
 
     # Text in other scripts is listed in its usual cases, which not every database can fold.
-    written = {form for text in lookup.exact for form in (text, *_usual_forms(text))}
+    written = {form for text in lookup.exact for form in (text, *usual_forms(text))}
     exact = {text: place(lookup(text)) for text in sorted(written) if "\0" not in text}
     spelled = {text(key): place(name) for key, name in lookup.spelled.items() if "\0" not in key}
     decided = {_decided(index): index for index in sorted({*exact.values()} - {None})}  # type: ignore[type-var]
@@ -58,7 +56,7 @@ def option_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str, 
     for capital in capitals[:_MOST_CAPITALS]:
         folded = f"REPLACE({folded}, {text(capital)}, {text(levels.folded(capital))})"
     answer = f"({text(delimiter)} || {v} || {text(delimiter)})"
-    is_foreign = f"NOT {has_only(v, _ASCII + _stable_letters([*field.levels, *marks]))}"
+    is_foreign = f"NOT {has_only(v, ASCII + _stable_letters([*field.levels, *marks]))}"
     codes = [key for key, name in field.lookup.spelled.items() if name is None]
     cases = [
         (f"{v} IS NULL OR {is_in(v, ['', *codes])}", "NULL"),
@@ -73,7 +71,8 @@ def option_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str, 
     return folded, _as_numeral(v), case(cases, not_ticked)
 
 
-def _usual_forms(text: str) -> list[str]:
+def usual_forms(text: str) -> list[str]:
+    """Lists a text's usual cases and forms of accents, or nothing if any database can fold it."""
     forms = text, text.upper(), text.lower(), text.title(), text.capitalize()
     accents_apart = (unicodedata.normalize("NFD", form) for form in forms)
     return [] if text.isascii() else [*forms, *accents_apart]
@@ -109,8 +108,8 @@ def _unmatched(v: str, field: Field) -> str:
     if any(map(dates.match_date, keys)):
         doubts.append(f"{v} LIKE '____-__-____:__%'")
     stable = _stable_letters(keys)
-    may_fold = has_only(v, _ASCII + stable + _letters_that_fold_to(keys))
-    doubts.append(f"NOT {has_only(v, _ASCII + stable)} AND {may_fold}")
+    may_fold = has_only(v, ASCII + stable + _letters_that_fold_to(keys))
+    doubts.append(f"NOT {has_only(v, ASCII + stable)} AND {may_fold}")
     return case([(" OR ".join(f"({doubt})" for doubt in doubts), UNKNOWN)], OTHER)
 
 

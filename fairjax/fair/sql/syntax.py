@@ -1,8 +1,10 @@
 """Pieces of SQL that the three databases share. They have no regular expressions in common."""
 
+import string
 from collections.abc import Iterable, Sequence
 
 DIGITS = "'0123456789'"
+ASCII = string.ascii_letters + string.digits + string.punctuation + " "
 
 _TERMS_AT_ONE_DEPTH = 40  # SQLite refuses an expression that is over 1,000 deep.
 

@@ -49,7 +49,9 @@ def _with_suggestions(field: Field, column: pd.Series | None) -> Field:
         return field
     rounders = {"date": _whole_years, "duration": _whole_hours}
     round_outward = rounders.get(str(field.kind), _round_numbers)
-    bounds = dict(zip(ENDS, round_outward(column.min(), column.max()), strict=True))
+    # A scale's bounds cover all its points, and so don't tell whether anybody chose its ends.
+    ends = [column.min(), column.max(), *map(float, field.scale)]
+    bounds = dict(zip(ENDS, round_outward(min(ends), max(ends)), strict=True))
     return dataclasses.replace(field, constraints={**field.constraints, **bounds})
 
 
@@ -99,7 +101,9 @@ def _with_marks_as_written(field: Field, table: Table) -> Field:
         return field
     cells = table.cells(field.name)
     codes, texts, _ = cells.distinct
-    commonest = list(itertools.islice(field.absent, limits.MOST_PUBLIC_LEVELS))
+    # A file with other codes may use a point of the scale for "Refused".
+    absent = (text for text in field.absent if text not in field.scale)
+    commonest = list(itertools.islice(absent, limits.MOST_PUBLIC_LEVELS))
     needs_mark = np.isin(texts.to_numpy(zero_copy_only=False), commonest)[codes]
     if cells.metadata.is_missing is not None:
         # A code that the file declares missing needs no mark, so a rare one goes unnamed.

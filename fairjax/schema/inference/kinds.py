@@ -54,7 +54,24 @@ def infer(table: Table, name: str) -> str:
         kind = _KIND_OF_TYPE[cells.usual_type]
     else:
         kind = _kind_of_texts(table, name)
-    return "category" if kind == "number" and _are_codes(cells, name) else kind
+    if kind == "number" and not is_rating_scale(cells) and _are_codes(cells, name):
+        return "category"
+    return kind
+
+
+def is_rating_scale(cells: Cells) -> bool:
+    """Whether a column's labels form a rating scale, and cover most of its answers."""
+    declared = cells.metadata
+    if not declared.scale:
+        return False
+    codes, texts, _ = cells.distinct
+    answer_codes = codes if declared.is_missing is None else codes[~declared.is_missing]
+    counts = np.bincount(answer_codes, minlength=len(texts)) * ~numerals.is_blank(texts)
+    is_labelled = np.array([text in declared.labels for text in texts.to_pylist()], bool)
+    # Many cells may hold one unlabelled code such as -99, and a few cells may hold many typos.
+    covers_cells = counts[is_labelled].sum() > _MAJORITY * counts.sum()
+    covers_codes = np.count_nonzero(counts[is_labelled]) > _MAJORITY * np.count_nonzero(counts)
+    return bool(covers_cells or covers_codes)
 
 
 def _sample(cells: Cells) -> Cells:
@@ -121,7 +138,8 @@ def _note_not_numbers(table: Table, name: str) -> None:
 def _are_codes(cells: Cells, name: str) -> bool:
     """Whether whole numbers only name things, by the column name, leading zeros or value labels."""
     words = columns.words(name)
-    labels, _, is_missing = cells.metadata
+    labels = cells.metadata.labels
+    is_missing = cells.metadata.is_missing
     has_code_name = _CODE_NAME.search(words) and not _MEASURE_NAME.search(words)
     if not (has_code_name or labels or cells.usual_type == Type.TEXT):
         return False

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from fairjax.schema import dates, numerals, values
+from fairjax.schema import dates, numerals, scales, values
 from fairjax.schema.cells import TEXT, Cells, Type
 from fairjax.schema.fields import USUAL_MISSING, Field
 
@@ -19,7 +19,6 @@ _CODE_AMONG_WORDS = r"-9+[1-9]|-?(7{2,}|8{2,}|9{2,})|-[1789]"
 # The dates that databases store in place of none: as texts, and as typed dates.
 _NO_DATE = r"(9999-12-31|31.12.9999|12/31/9999|1900-01-01|01.01.1900)( 00:00:00)?"
 _NO_DATES = ("9999-12-31", "1900-01-01")
-_LONGEST_SCALE = 11  # The most points of a rating scale, as in 0 to 10.
 
 
 def marks(cells: Cells, field: Field) -> tuple[str, ...]:
@@ -32,9 +31,10 @@ def marks(cells: Cells, field: Field) -> tuple[str, ...]:
     Returns:
         The usual marks, the codes that the file declares missing, and the codes that the values
         suggest. A text that the field lists as a level is no mark, unless the file declares it one.
+        A point of the field's scale is never a mark.
     """
     usual = list(USUAL_MISSING)
-    codes = list(cells.metadata.missing_codes)
+    codes = declared_codes(cells, field)
     if field.kind == "number":
         codes += _outlying_codes(_all_numbers(cells, field.decimal), min_rows=2)
     elif field.kind == "duration" and cells.usual_type == Type.TEXT:
@@ -50,8 +50,18 @@ def marks(cells: Cells, field: Field) -> tuple[str, ...]:
             usual.remove("NA")  # Among EU and SA, or US and DE, it is a place.
         if field.kind != "date":
             codes += _codes_of_categories(cells, texts, field)
-    answers = set(field.levels) - set(cells.metadata.missing_codes)
+    answers = (set(field.levels) - set(cells.metadata.missing_codes)) | set(field.scale)
     return tuple(mark for mark in dict.fromkeys(usual + codes) if mark not in answers)
+
+
+def declared_codes(cells: Cells, field: Field) -> list[str]:
+    """Lists a file's missing codes, and for a rating scale the labelled codes that lie off it."""
+    declared = cells.metadata
+    codes = list(declared.missing_codes)
+    if field.scale and declared.scale:
+        codes += [code for code in declared.labels if code.lstrip("-").isdecimal()]
+        codes = [code for code in codes if code not in declared.scale]
+    return codes
 
 
 def _distinct_texts(cells: Cells) -> pd.Series:
@@ -227,13 +237,13 @@ def _codes_that_hold(
         codes.update(negative_codes)
     if scale := _rating_scale(numbers[~is_code]):
         low, high = scale
-        for code, scales in scales_by_code.items():
-            if scale in scales and not low - 1 <= code <= high + 1:
+        for code, code_scales in scales_by_code.items():
+            if scale in code_scales and not low - 1 <= code <= high + 1:
                 codes.add(code)
     return [_as_mark(code) for code in sorted(codes)]
 
 
 def _rating_scale(numbers: np.ndarray) -> _Scale | None:
     """The ends of sorted distinct values, if they are the few whole numbers of a rating scale."""
-    is_scale = len(numbers) > 1 and np.ptp(numbers) < _LONGEST_SCALE and not (numbers % 1).any()
+    is_scale = len(numbers) > 1 and np.ptp(numbers) < scales.MOST_POINTS and not (numbers % 1).any()
     return (float(numbers[0]), float(numbers[-1])) if is_scale else None

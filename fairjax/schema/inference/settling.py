@@ -117,11 +117,18 @@ def typed(table: Table, field: Field, evidence: Spellings | None = None) -> tupl
         kind = "category"
     else:
         kind = field.kind or kinds.infer(table, field.name)
+    if kind == "category" and field.scale:  # A flag overrules the schema's rating scale.
+        field = dataclasses.replace(field, labels=field.scale, scale={})
+    elif kind == "number" and field.kind is None and kinds.is_rating_scale(cells):
+        field = dataclasses.replace(field, scale=cells.metadata.scale)
     spellings = evidence or Spellings(table)
     field = spellings.settled(dataclasses.replace(field, kind=kind))
     if field.missing is None:
         marks = _infer_marks(cells, field)
-        field = dataclasses.replace(field, missing=marks, inferred_marks=marks)
+        # A scale's missing codes are metadata, as its points are, so a model may store them all.
+        declared_codes = missing.declared_codes(cells, field) if field.scale else []
+        inferred = tuple(mark for mark in marks if mark not in declared_codes)
+        field = dataclasses.replace(field, missing=marks, inferred_marks=inferred)
     if kind == "options":
         return _typed_tick_all(table, field)
 
@@ -231,7 +238,8 @@ def _reread_with_siblings_codes(
 
 
 def _with_inferred_marks(field: Field, marks: Sequence[str]) -> Field:
-    new_marks = tuple(mark for mark in dict.fromkeys(marks) if mark not in field.marks)
+    known = {*field.marks, *field.scale}
+    new_marks = tuple(mark for mark in dict.fromkeys(marks) if mark not in known)
     return dataclasses.replace(
         field, missing=field.marks + new_marks, inferred_marks=field.inferred_marks + new_marks
     )
@@ -314,6 +322,10 @@ def categories_of(column: pd.Series) -> pd.Series:
     if values.is_settled(column):
         return column
     name = "the column" if column.name is None else str(column.name)
-    field, categories = typed(Table.of(column.to_frame(name)), Field(name, "group"))
+    table = Table.of(column.to_frame(name))
+    if not kinds.is_rating_scale(table.cells(name)):
+        # pandas passes a scale's labels on to whatever is computed from it, such as 0 and 1.
+        table = dataclasses.replace(table, metadata={})
+    field, categories = typed(table, Field(name, "group"))
     Schema((field,)).tell()
     return categories

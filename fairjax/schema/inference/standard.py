@@ -81,6 +81,8 @@ def _may_be_typed(text: str) -> bool:
 def _are_valid_numbers(
     descriptor: Descriptor, field: Field, cells: Cells, texts: list[str]
 ) -> bool:
+    if values.is_renumbered(cells, field):  # The bounds are not those of this file's codes.
+        return False
     if cells.column.dtype.kind in "iuf":
         if np.isinf(cells.amounts).any():
             return False
