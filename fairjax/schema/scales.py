@@ -53,7 +53,7 @@ def find(metadata: Mapping[str, Metadata], ordinal: Collection[str]) -> dict[str
         if points:
             names_by_points[tuple(points.items())].append(name)
 
-    scales = {}
+    scales: dict[str, dict[str, str]] = {}
     for names in names_by_points.values():
         points = points_by_name[names[0]]
         is_ordered = _are_ordered(points, names)
