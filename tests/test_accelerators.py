@@ -11,7 +11,8 @@ import pytest
 from fairjax import fair, hierarchy
 from fairjax._runtime import hosts
 from fairjax.cli import configs
-from fairjax.fair import plan, sampling
+from fairjax.fair import plan
+from fairjax.fair.data import make_data
 from fairjax.fair.train import sharding
 from fairjax.hierarchy import edges
 
@@ -36,7 +37,7 @@ def test_the_resnet_step_lowers_for_cuda():
     settings = configs.load(Path(__file__).parents[1] / "configs" / "office31_end_to_end.py")
     x = np.zeros((40, 224, 224, 3), np.float32)
     run = plan.resolve(settings, x, 2)
-    data, trainer = sampling.make_data(x, np.arange(40) % 2, 2), run.toolkit(x.shape[1:], 2).trainer
+    data, trainer = make_data(x, np.arange(40) % 2, 2), run.toolkit(x.shape[1:], 2).trainer
     state = jax.eval_shape(trainer.init, KEY, data)
     program = lowered_for_cuda(trainer.phases[-1].step, KEY, state, data, run.hyper)
     convolutions = [line for line in program.splitlines() if "stablehlo.convolution" in line]

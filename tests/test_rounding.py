@@ -10,9 +10,10 @@ import pytest
 from sklearn import datasets
 
 from fairjax import fair, hierarchy, metrics
+from fairjax.fair.data import make_data
+from fairjax.fair.deep import toolkit
 from fairjax.fair.deep.nets.layers import GroupBatchNorm
-from fairjax.fair.objective import losses, sinkhorn
-from fairjax.fair.solvers import kmeans
+from fairjax.fair.objective import histograms, losses
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 GROUPS = np.arange(128) % 2
@@ -68,8 +69,8 @@ TERMS = {
     "assignment": lambda p: fair.soft_assignment(p + 50, 50 + p[:5])[:, 0].var(),
     "contrast": lambda p: fair.contrastive_loss(p[:64], p[64:], 0.1, GROUPS),
     "Sinkhorn": lambda p: fair.sinkhorn_loss(losses.hold_spread(p), GROUPS, 2, capacity=64).mean,
-    "binned Sinkhorn": lambda p: sinkhorn.histogram_sinkhorn_loss(
-        sinkhorn.histograms(p.max(1), GROUPS, 2)[None], 20.0, 1.0
+    "binned Sinkhorn": lambda p: histograms.loss(
+        p.max(1), histograms.Cells(0 * GROUPS, GROUPS, np.ones(128), 1, 2), 20.0, 1.0, True
     ),
     "information": lambda p: losses.mutual_information(p[:64], p[64:]),
     "reconstruction": lambda p: losses.reconstruction_loss(p**2, 0.4 + 0.01 * p, MEMBERSHIP),
@@ -89,7 +90,7 @@ def test_terms_and_their_gradients(name):
 def test_centers_of_points_far_from_the_origin():
     x = np.float32(30 + np.eye(4)[np.arange(128) % 4] + RNG.normal(0, 0.05, (128, 4)))
     with tf32():
-        centers = kmeans.best_centers(KEY, jnp.asarray(x), 4)
+        centers = toolkit._centers(KEY, x, make_data(x, np.zeros(128, int), 1), 1.0, 4)
     np.testing.assert_allclose(centers[np.argsort(centers.argmax(1))], 30 + np.eye(4), atol=0.05)
 
 

@@ -39,6 +39,7 @@ MODEL = ("model.json", "weights.safetensors")
 # The columns of a file of assignments.
 ASSIGNED = ("row", "cluster", "confidence")
 REASONS = ("reason_1", "reason_2", "reason_3")
+PROBABILITY = "p_{}"  # Of each cluster.
 
 _MANIFEST = ".fairjax.manifest"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # What looking at a folder leaves in it.
@@ -265,7 +266,8 @@ def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
     header = next(csv.reader([first_line]), [])
     if tuple(header[:3]) != ASSIGNED:
         return False
-    return kept is None or set(header[3:]) <= {"file", *REASONS, *kept}
+    probabilities = map(PROBABILITY.format, range(len(header)))
+    return kept is None or set(header[3:]) <= {"file", *REASONS, *probabilities, *kept}
 
 
 def is_private(folder: Path) -> bool:

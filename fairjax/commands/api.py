@@ -59,6 +59,7 @@ def cluster(
     separately: bool = False,
     like: PathLike | None = None,
     holdout: float | None = None,
+    probabilities: bool = False,
     show_pictures: bool = False,
     seed: int | None = None,
     config: Config | None = None,
@@ -80,6 +81,7 @@ def cluster(
         separately: Balance and audit each sensitive column on its own, not their combinations.
         like: An earlier result, whose schema, clusters and their numbers to start from.
         holdout: The share of rows to judge on and not fit; 0.25, or 0 under 2,000 rows.
+        probabilities: Add the probability of every cluster to the assignments, as p_0, p_1, ...
         show_pictures: Put some members' pictures in the report.
         seed: For training; 0 by default.
         config: Settings, as for `fair.fit`: an ml_collections file, or --config.FIELD=VALUE.
@@ -113,7 +115,7 @@ def cluster(
         rows = user_files.for_training(Path(data), Declared(**columns), known)
         if known and rows.schema:
             clustering.check_features(known, rows.schema)
-        how = progress, holdout, ks, show_pictures, earlier
+        how = progress, holdout, ks, show_pictures, earlier, probabilities
         with user_files.explained(rows.schema, only_errors=progress):
             return clustering.write(rows, Path(data).resolve().name, config, stage, *how)[1]
 
@@ -126,6 +128,9 @@ def schema(table: PathLike, out: PathLike, *, overwrite: bool = False, **columns
         out: The JSON file to write.
         overwrite: Replace an earlier schema.
         **columns: As for `cluster`.
+
+    Returns:
+        The schema.
 
     Example:
         fairjax schema survey.csv --sensitive sex --out schema.json
@@ -155,6 +160,7 @@ def predict(
     encoding: str | None = None,
     pictures_in: PathLike | None = None,
     config: Config | None = None,
+    probabilities: bool = False,
     explain: bool = False,
     allow_drift: bool = False,
     overwrite: bool = False,
@@ -173,6 +179,7 @@ def predict(
         encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
         pictures_in: The folder of the pictures that a table names, if it is not the table's.
         config: If the model has its own encoder or method: the config that carries it.
+        probabilities: Add the probability of every cluster, as p_0, p_1, ...
         explain: Add the three columns that most favored each row's cluster over the runner-up.
         allow_drift: Go on though a feature is lost, or seems to be in another unit.
         overwrite: Replace an earlier result.
@@ -185,7 +192,7 @@ def predict(
         fairjax predict result newcomers.csv --out assigned.csv
     """
     from fairjax import fair
-    from fairjax.commands import drift
+    from fairjax.commands import assignments, drift
     from fairjax.datasets import user_files
     from fairjax.fair.config import checked, parts_of
 
@@ -199,18 +206,18 @@ def predict(
     declared = Declared(sensitive, keep=keep, pictures_in=pictures_in, **spelling)
     rows, table = user_files.for_model(Path(data), loaded, declared)
     drift.check(loaded, rows, table, allow_drift)
-    probs = user_files.assigned(loaded, rows, are_read=True)
-    kept = user_files.renamed(rows.kept)
+    probs = assignments.assigned(loaded, rows, are_read=True)
+    kept = assignments.renamed(rows.kept, probs.shape[1] if probabilities else 0)
     # An earlier run may have kept any of the table's columns. Any other is the user's own work.
-    theirs = user_files.kept_names(table.frame if table else ())
+    keepable = assignments.kept_names(table.frame if table else ())
     if explain:
         reasons = fair.reasons(loaded, rows.x, rows.groups)
-        reasons[user_files.are_blank(rows.x)] = ""
+        reasons[assignments.are_blank(rows.x)] = ""
         kept = {**dict(zip(outputs.REASONS, reasons.T, strict=True)), **kept}
     with folders.staged_file(out) as part:
-        user_files.write_assignments(part, probs, kept)
+        assignments.write(part, probs, kept, probabilities)
         # Another command may have come first.
-        outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, theirs))
+        outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, keepable))
     if show:
         show(drift.summary(loaded, rows, probs))
     return probs
@@ -232,6 +239,9 @@ def export(
         table: The name of the table in the database; people by default.
         column: The name of the new column, which the table must not have; cluster by default.
         overwrite: Replace an earlier query.
+
+    Returns:
+        The query.
 
     Example:
         fairjax export result --sql segments.sql --table customers

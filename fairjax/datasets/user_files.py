@@ -1,20 +1,19 @@
-"""Reads a user's rows from a table, a folder of pictures or an .npz, and writes their clusters."""
+"""Reads a user's rows from a table, a folder of pictures or an .npz."""
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fairjax._runtime import outputs, stages, storage
-from fairjax.errors import InputError, listing, note, silenced
+from fairjax._runtime import stages
+from fairjax.errors import InputError, listing, note
 from fairjax.images import LazyImages
 from fairjax.io import image_files, tables, text
 from fairjax.io.arrays import read_npz
-from fairjax.metrics import categories
 from fairjax.schema import inference
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
@@ -294,81 +293,3 @@ def _from_folder(folder: Path, need_groups: bool, model: "Model | None" = None) 
         labels=np.array([parts[-2] for parts in files]) if has_labels else None,
         kept={"file": ["/".join(parts) for parts in files]},
     )
-
-
-# Assigning rows, and writing the assignments.
-
-
-def renamed(kept: Kept | None) -> Kept:
-    """Renames the kept columns for the output, with a note for each name that changes.
-
-    Args:
-        kept: The user's columns, or None for none.
-
-    Returns:
-        The same columns, under names that a spreadsheet won't run as formulas. A name that clashes
-        with another column of the output gets the prefix "kept_".
-    """
-    reserved = (*outputs.ASSIGNED, *outputs.REASONS)
-    columns: dict[str, Sequence[str]] = {}
-    for original, values in (kept or {}).items():
-        name = storage.as_plain_text(original)
-        while name.lower() in reserved or name in columns:
-            name = f"kept_{name}"
-        if name != original:
-            note(f"The kept column {original!r} is written as {name!r}.")
-        columns[name] = values
-    return columns
-
-
-def kept_names(names: Iterable[str]) -> list[str]:
-    """Returns the names that `renamed` would give these columns, without any notes."""
-    with silenced():
-        return list(renamed(dict.fromkeys(names, ())))
-
-
-@stages.stage("Assigning rows")
-def assigned(model: "Model", rows: UserData, are_read: bool = False) -> np.ndarray:
-    """Assigns a user's rows to a model's clusters.
-
-    Args:
-        model: The trained model.
-        rows: The rows.
-        are_read: Whether the rows came from `for_model`, so that a table needs no second reading.
-
-    Returns:
-        [n, k] probabilities. A row with no value in any feature gets NaN, with a note.
-    """
-    from fairjax.fair.prediction import assign, assign_values
-
-    if are_read and model.schema:
-        probs = assign_values(model, rows.x, rows.groups)
-    else:
-        probs = assign(model, rows.x, rows.groups)
-    is_blank = are_blank(rows.x)
-    if is_blank.any():
-        note(f"{is_blank.sum():,} row(s) have no value in any feature, and get no cluster.")
-    return np.where(is_blank[:, None], np.nan, probs)
-
-
-def are_blank(x: Any) -> np.ndarray:
-    """[n] whether each row has no value in any feature. An image is never blank."""
-    if x.ndim != 2 or x.shape[1] == 0:
-        return np.zeros(len(x), bool)
-    return np.asarray(pd.isna(x).all(axis=1))
-
-
-@stages.stage("Writing the assignments")
-def write_assignments(path: Path, probs: np.ndarray, kept: Kept) -> None:
-    """Writes a CSV file with each row's number, cluster, confidence and kept cells.
-
-    Args:
-        path: The file to write.
-        probs: [n, k] probabilities. A row of NaN gets no cluster and no confidence.
-        kept: The user's columns, from `renamed`.
-    """
-    clusters = categories.likeliest(probs)
-    confidences = (None if np.isnan(highest) else highest for highest in probs.max(axis=1))
-    kept_columns = (map(storage.as_plain_text, values) for values in kept.values())
-    lines = zip(range(len(probs)), clusters, confidences, *kept_columns, strict=True)
-    storage.write_csv(path, [*outputs.ASSIGNED, *kept], lines)

@@ -18,7 +18,7 @@ from fairjax.fair.prediction import assign, checked_for_audit
 from fairjax.fair.rule import RADIUS, apply_on_host
 from fairjax.fair.solvers import kmeans
 from fairjax.metrics import categories, quality, weights
-from fairjax.metrics.findings import Findings, separately
+from fairjax.metrics.findings import Findings, least_confident_group, separately
 
 _KMEANS_ROWS = 50_000
 
@@ -65,7 +65,7 @@ def examine(
             other[np.isnan(probs)] = np.nan
     about_fit = _about(model) | {"rows": None if fitted is None else int(is_fitted.sum())}
 
-    def of_rows(groups: Any, rows: Any) -> Findings:
+    def of_rows(groups: Any, rows: Any, is_judged: bool) -> Findings:
         groups = subset(groups, rows)
         row_labels = subset(labels, rows)
         sample_weight = subset(row_weights, rows)
@@ -85,15 +85,16 @@ def examine(
                 scores = metrics.audit(plain[rows], groups, row_labels, sample_weight=sample_weight)
             findings["kmeans"] = scores | {"least_cell": least_cell(plain[rows].argmax(1), groups)}
             findings["price"] = _price(features, probs[rows], plain[rows], sample_weight)
-        if (before := others["uncorrected"]) is not None:
+        if is_judged and (before := others["uncorrected"]) is not None:
             findings["uncorrected"] = _confidence_gaps(before[rows], groups, sample_weight)
         return findings | {"fit": about_fit, "held_out": None}
 
     def of_all_rows(groups: Any) -> Findings:
-        findings = of_rows(groups, slice(None))
-        if is_fitted.any() and not is_fitted.all():
+        has_held_out = bool(is_fitted.any() and not is_fitted.all())
+        findings = of_rows(groups, slice(None), is_judged=not has_held_out)
+        if has_held_out:
             with silenced():  # All rows have had their notes.
-                findings["held_out"] = of_rows(groups, np.flatnonzero(~is_fitted))
+                findings["held_out"] = of_rows(groups, np.flatnonzero(~is_fitted), is_judged=True)
         return findings
 
     if model.config.get("separately"):
@@ -159,7 +160,12 @@ def _price(features: Any, probs: np.ndarray, plain: np.ndarray, sample_weight: A
 
 
 def _confidence_gaps(probs: np.ndarray, groups: Any, sample_weight: Any) -> Findings:
-    """The two gaps among the cells that are large enough to judge, as the verdict has them."""
+    """The two gaps as a verdict takes them: among the large cells, and against chance."""
     with silenced():
-        judged = metrics.examine(probs, groups, sample_weight=sample_weight)["judged"]
-    return {name: judged.get(name) for name in ("confidence_difference", "confidence_auc_gap")}
+        findings = metrics.examine(probs, groups, sample_weight=sample_weight)
+    names = [name for name in findings["judged"] if name.startswith("confidence_")]
+    return {
+        "judged": {name: findings["judged"][name] for name in names},
+        "chance": {name: findings["chance"][name] for name in names if name in findings["chance"]},
+        "least_confident_group": least_confident_group(findings),
+    }

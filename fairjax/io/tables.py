@@ -29,7 +29,7 @@ from fairjax.schema.containers import GUESSED_HEADER
 from fairjax.schema.dates import order_named
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
-from fairjax.schema.table import ROWS_AS_EVIDENCE, Table
+from fairjax.schema.table import ROWS_AS_EVIDENCE, Table, with_scales
 
 _FLOAT_INTEGER_LIMIT = 2**53  # Past this, a float64 can't hold every integer.
 
@@ -56,7 +56,8 @@ def read_table(
 
     Returns:
         Columns of numbers, dates, text or vectors, with NA where a value is missing. Codes are
-        categorical, and durations are numbers of days.
+        categorical, and durations are numbers of days. A labelled rating scale is numbers, and the
+        frame's `attrs` hold its labels.
 
     Raises:
         InputError: If the file can't be read as a table, or its numbers or dates are ambiguous.
@@ -75,11 +76,14 @@ def read_table(
     infers_missing = missing_marks is None
     fields = [Field(name, missing=missing_marks, heeds_file=infers_missing) for name in names]
     typed_columns = {}
+    scales = {}
     for field, column in inference.all_typed(table, fields):
         Schema((field,)).tell()
         cells = table.cells(field.name)
         typed_columns[field.name] = _to_familiar_dtype(column, cells, infers_missing)
-    return pd.DataFrame(typed_columns, table.frame.index).reset_index(drop=True)
+        scales[field.name] = field.scale
+    frame = pd.DataFrame(typed_columns, table.frame.index).reset_index(drop=True)
+    return with_scales(frame, scales)
 
 
 def _to_familiar_dtype(column: pd.Series, cells: Cells, infers_missing: bool) -> pd.Series:

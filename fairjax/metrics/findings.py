@@ -164,6 +164,31 @@ def separately(examine: Callable[[Any], Findings], groups: Any) -> Findings:
     return by_attribute[worst] | {"attribute": worst, "separately": by_attribute}
 
 
+def least_confident_group(findings: Mapping[str, Any]) -> Any:
+    """Finds the group that is hardest to place.
+
+    Args:
+        findings: From `examine`.
+
+    Returns:
+        The name of the group whose confidence lies furthest below that of its clusters' other
+        members, among those that are large enough to judge. None if there is no such group.
+    """
+    shortfalls = np.zeros(len(findings["groups"]))
+    for cluster in findings["clusters"]:
+        means = np.array([cell["mean_confidence"] for cell in cluster["groups"]], float)
+        weights = np.array([cell["weight"] for cell in cluster["groups"]]) * ~np.isnan(means)
+        if weights.any() and not cluster.get("set_aside"):
+            means = np.nan_to_num(means)
+            shortfalls += weights * (np.average(means, weights=weights) - means)
+    mean_shortfalls = {
+        group["group"]: shortfall / group["weight"]
+        for group, shortfall in zip(findings["groups"], shortfalls, strict=True)
+        if shortfall > 0 and group["rows"] >= rule.LEAST_GROUP and not group.get("set_aside")
+    }
+    return max(mean_shortfalls, key=mean_shortfalls.__getitem__, default=None)
+
+
 def examined_groups(findings: Mapping[str, Any], groups: Any) -> Any:
     """Picks, from all the sensitive attributes, the ones that the findings are about."""
     if "attribute" not in findings or groups is None:

@@ -41,7 +41,7 @@ class Contents(NamedTuple):
         optimized: What the clusters were made for, in a sentence.
         traits: For each cluster of the findings, the features in which it stands out.
         thumbnails: For each cluster, some of its pictures, in place of traits.
-        map: The result of `clustering.dots`.
+        map: The result of `embedding_map.dots`.
         choice: What the model chose for these rows, and why.
         shows_mixes: Whether the model estimated how each group holds the classes.
         counterpart: The same model, with the group if it has none, and else without.

@@ -85,12 +85,16 @@ def k_choice(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[st
         The header, and a line for each k.
     """
     digits = {"silhouette": 3, "stability": 2, "selection_ratio": 2, "confidence_difference": 3}
+    if any(row.get("bic") is not None for row in rows):
+        digits |= {"log_likelihood": 0, "bic": 0, "entropy": 2}
     lines = []
     for row in rows:
-        figures = ["-" if row[name] is None else f"{row[name]:.{digits[name]}f}" for name in digits]
+        figures = [
+            "-" if row[name] is None else f"{row[name]:,.{digits[name]}f}" for name in digits
+        ]
         remarks = ["chosen", *row["flaws"]] if row["chosen"] else row["flaws"]
         lines.append([str(row["k"]), *figures, ", ".join(remarks)])
-    return ["k", *digits, "remarks"], lines
+    return ["k", *("BIC" if name == "bic" else name for name in digits), "remarks"], lines
 
 
 def filled(template: str, filters: Mapping[str, Callable] | None = None, /, **values: Any) -> str:

@@ -28,6 +28,11 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
     if findings.get("k_choice"):
         table = tables.markdown(*tables.k_choice(findings["k_choice"]))
         sections.append(f"Each k, on the fitted rows:\n{table}")
+    elif likelihood := (findings.get("fit") or {}).get("likelihood"):
+        sections.append(
+            f"The mixture has a log-likelihood of {likelihood['log_likelihood']:,}, a BIC of "
+            f"{likelihood['bic']:,} and an entropy of {likelihood['entropy']:.2f}."
+        )
     sections.append(_metrics_table(findings))
     if by_cluster:
         sections.append(_cells_table(findings))

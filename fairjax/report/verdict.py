@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from fairjax.metrics import rows, rule, uncertainty
-from fairjax.metrics.findings import Findings
+from fairjax.metrics.findings import Findings, least_confident_group
 from fairjax.report import tables
 from fairjax.schema import levels
 from fairjax.schema.disclosure import POOLED
@@ -24,6 +24,7 @@ _RULE_GRADES = {"pass": "none", "unclear": "unknown", "fail": "large"}
 ONLY_AUDITED = (
     "These clusters were only audited, so the notion of fairness optimized, if any, is unknown."
 )
+NOT_ERRORS = "Confidence is the model's own opinion, and only labels can show equal errors."
 NOT_BALANCE = (
     "Equal confidence is not balance: a cluster can hold mostly one group and still treat its "
     "members alike, or mirror the population and be far less sure of one group."
@@ -342,8 +343,8 @@ def confidence(findings: Findings) -> Verdict:
     is_partial = findings["confidence_is_partial"]
     if is_partial:
         detail += " In some cluster, a group has too few confidences to be compared."
-    gaps = "confidence_difference", "confidence_auc_gap"
-    is_real = any(beyond_chance(findings, gap, tests=len(gaps)) for gap in gaps)
+    is_real = has_confidence_gap(findings)
+    detail = " ".join([detail, *_harder_to_place(findings), NOT_ERRORS])
     k = sum(not cluster.get("set_aside") for cluster in findings["clusters"])
     if not is_real and (mean > 0.99 or mean < 1.1 / k):
         kind = "certain" if mean > 0.99 else "uniform"
@@ -359,6 +360,30 @@ def confidence(findings: Findings) -> Verdict:
         and _less_chance(findings, "confidence_auc_gap") < _SMALL_AUC_GAP
     )
     return _graded(question, detail, is_real, is_small, remedy)
+
+
+def has_confidence_gap(findings: Findings) -> bool:
+    """Whether either gap in confidence is beyond chance."""
+    gaps = "confidence_difference", "confidence_auc_gap"
+    return any(beyond_chance(findings, gap, tests=len(gaps)) for gap in gaps)
+
+
+def _harder_to_place(findings: Findings) -> list[str]:
+    """Sentences on the gap before any correction, and on the group that it was against."""
+    before = findings.get("uncorrected")
+    if not (before and before["judged"]):
+        group = least_confident_group(findings) if has_confidence_gap(findings) else None
+        return [] if group is None else [f"“{group}” is the hardest to place."]
+    difference = before["judged"]["confidence_difference"]
+    after = findings["judged"]["confidence_difference"]
+    sentence = (
+        f"Before the correction the difference was {difference:.3f}, and now it is {after:.3f}."
+    )
+    if not has_confidence_gap(before):
+        return [sentence, "Even before, no group was harder to place than chance explains."]
+    if (group := before["least_confident_group"]) is None:
+        return [sentence]
+    return [sentence, f"“{group}” was the hardest to place, and the correction can't change that."]
 
 
 def errors(findings: Findings) -> Verdict:

@@ -57,7 +57,7 @@ def test_a_saved_model_predicts_the_same_in_a_new_process(pictures, picture_mode
         "weights.safetensors",
     }
     description = json.loads((tmp_path / "model" / "model.json").read_text())
-    assert (description["format_version"], description["needs_groups"]) == (5, True)
+    assert (description["format_version"], description["needs_groups"]) == (6, True)
 
 
 def test_damaged_weights_are_refused(blob_model, tmp_path):

@@ -48,7 +48,7 @@ def test_the_command_and_the_tables_know_it(name):
         ({"method": "kmeans", "group_norm": True}, "kmeans ignores config.group_norm."),
         ({"method": "dfc", "sinkhorn_weight": 0.5}, "ignores config.sinkhorn_weight."),
         ({"method": "fcmi", "falg": {"delta": 0.1}}, "ignores config.falg.delta."),
-        ({"temperature": 0.2}, "with the residual encoder ignores config.temperature."),
+        ({"temperature": 0.2}, "unless config.steps is set, ignores config.temperature."),
         ({"encoder": "mlp", "temperature": 0.2}, None),
         ({"method": "falg", "falg": {"delta": 0.1}}, None),
         ({"method": "fcmi", "fcmi": {"rounds": 2}, "warmup_fraction": 0.1}, None),
@@ -67,7 +67,7 @@ def test_a_setting_that_the_method_ignores_gets_a_note(blobs, changes, note):
     "changes",
     [
         *({"method": name} for name in ("dfc", "fcmi", "kmeans")),
-        *({"encoder": "mlp"}, {"align_groups": False}, {"align_groups": True}),
+        *({"encoder": "mlp"}, {"start": "kmeans"}, {"start": "mixture"}, {"steps": 0}),
         {"fairness": "balance"},
     ],
     ids=str,

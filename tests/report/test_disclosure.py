@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fairjax import fair, metrics, report
-from fairjax.report import clustering, profiles
+from fairjax.report import embedding_map, profiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -131,6 +131,6 @@ def test_a_profile_tells_of_no_wild_value_and_no_rare_one():
 def test_a_dot_on_the_map_stands_for_ten_people_or_more():
     clusters, groups = np.repeat([0, 1, 2], [205, 100, 9]), np.arange(314) % 2
     x = np.random.default_rng(0).normal(size=(314, 3)) + 9 * clusters[:, None]
-    points = pd.DataFrame(clustering.dots(x.__getitem__, clusters, groups)["points"])
+    points = pd.DataFrame(embedding_map.dots(x.__getitem__, clusters, groups)["points"])
     assert pd.crosstab(points["cluster"], points["group"]).to_numpy().tolist() == [[10, 10], [5, 5]]
-    assert clustering.dots(x.__getitem__, clusters[:60], groups[:60]) is None
+    assert embedding_map.dots(x.__getitem__, clusters[:60], groups[:60]) is None

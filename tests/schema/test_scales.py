@@ -143,6 +143,17 @@ def test_an_unlabelled_cell_is_a_code_or_a_label(tmp_path):
     np.testing.assert_array_equal(values.of_texts(cells, field), [1, 1, 3, 4, 2, 3, NAN, NAN])
 
 
+def test_read_table_keeps_the_labels_for_groups_and_later_waves(tmp_path):
+    first = io.read_table(survey(tmp_path / "a.sav", numbered(AGREE)).path)
+    later = io.read_table(survey(tmp_path / "b.sav", numbered(AGREE[::-1]), [1, 2]).path)
+    assert TablePreprocessor.fit(first).read(later)["q"].tolist() == [5, 4]
+    assert inference.categories_of(first["q"]).tolist() == AGREE * 20
+
+    # A stored model may hold the labels as its categories.
+    as_categories = TablePreprocessor.fit(pd.DataFrame({"q": AGREE * 20}))
+    assert as_categories.read(later)["q"].tolist() == ["Strongly agree", "Agree"]
+
+
 def test_a_frame_carries_its_labels():
     def wave(labels):
         scale = {str(code): label for code, label in numbered(labels).items()}

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 
+from fairjax.fair.data import make_data
 from fairjax.fair.deep import mixes
 
 
@@ -19,7 +20,7 @@ def test_mixes_that_differ_by_chance_alone_are_left_alone():
 
 def test_rows_are_drawn_by_their_weights_and_within_their_groups():
     groups = np.arange(90) % 3
-    data = jax.device_put(sampling.make_data(np.zeros((90, 1)), groups, 3))
+    data = jax.device_put(make_data(np.zeros((90, 1)), groups, 3))
     weights = np.where(np.arange(90) % 2, 1.0, 0.0) * (1 + groups)
     members = np.asarray(mixes.resampled(data, jax.device_put(weights)))
     assert groups[members].tolist() == sorted(groups)
@@ -32,7 +33,7 @@ def test_groups_that_hold_the_classes_unequally_are_drawn_as_if_alike():
     shares = np.array([[0.7, 0.2, 0.1], [0.1, 0.7, 0.2], [0.2, 0.1, 0.7]])
     labels = np.concatenate([rng.choice(3, 1500, p=mix) for mix in shares])
     x = (np.eye(3)[labels] + 0.1 * rng.normal(size=(4500, 3))).astype(np.float32)
-    data = jax.device_put(sampling.make_data(x, groups, 3))
+    data = jax.device_put(make_data(x, groups, 3))
     members = np.asarray(mixes.members(jax.random.key(0), data.x, data, data, 3))
     drawn = [np.bincount(labels[rows]) / 1500 for rows in members.reshape(3, -1)]
     np.testing.assert_allclose(drawn, 1 / 3, atol=0.04)

@@ -116,7 +116,9 @@ def test_the_optimizer_is_the_users_and_moves_nothing_that_is_held(blobs):
         p["backbone"]["Dense_0"]["kernel"] for p in (before["encoder"], model.variables["params"])
     )
     np.testing.assert_allclose(last, first / 4)
-    np.testing.assert_array_equal(model.variables["params"]["span"], before["encoder"]["span"])
+    np.testing.assert_array_equal(
+        model.rule.embedding.start.matrix, before["encoder"]["start"].matrix
+    )
     np.testing.assert_array_equal(model.centers, 2 * before["centers"])
 
 

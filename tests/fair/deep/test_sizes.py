@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_images
 
 from fairjax import images, metrics
@@ -20,7 +21,7 @@ def test_kmeans_is_replaced_only_where_it_splits_a_large_class(counts, differ):
     )
     points = np.c_[places[labels] + spreads * rng.normal(size=(1200, 2)), np.full(1200, 9)]
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    centers = kmeans.rough(rng, points, 4, 5).cluster_centers_
+    centers = KMeans(4, n_init=5, random_state=rng.integers(2**31)).fit(points).cluster_centers_
     found = sizes.unequal(jax.random.key(0), points, centers)
     assert found.is_better == differ
     assert metrics.audit(np.asarray(found.clusters), np.arange(1200) % 2, labels)["accuracy"] > 0.97

@@ -8,6 +8,7 @@ import pytest
 from fairjax import fair
 from fairjax.errors import InputError
 from fairjax.fair import sampling
+from fairjax.fair.data import make_data
 from fairjax.fair.objective import losses
 
 KEY = jax.random.key(0)
@@ -78,7 +79,8 @@ def test_apply_differentiates_and_says_what_it_lacks(blobs, blob_model):
 
 def test_the_papers_recipe_is_its_three_terms(blobs):
     records, config = [], SHORT | {"recipe": "paper", "sinkhorn_weight": 2.0}
-    structure = fair.fit(KEY, *blobs[:2], config, log=records.append).structure
+    fair.fit(KEY, *blobs[:2], config, log=records.append)
+    structure = fair.prepare(*blobs[:2], config).structure
     assert not (structure.group_norm or structure.group_negatives or structure.balanced_batches)
     assert not structure.neighbors
     (found,) = records
@@ -89,7 +91,7 @@ def test_the_papers_recipe_is_its_three_terms(blobs):
 @pytest.mark.parametrize("share", [0.0, 1.0])
 def test_batches_are_balanced_and_partners_are_near(share):
     groups = (np.arange(200) < 20).astype(np.int32)
-    data = jax.device_put(sampling.make_data(jax.random.normal(KEY, (200, 2)), groups, 2))
+    data = jax.device_put(make_data(jax.random.normal(KEY, (200, 2)), groups, 2))
     batch = sampling.draw_pairs(KEY, data, 32, True, losses.unit_length(data.x), 2, share)
     (anchors, partners), (own, other) = np.split(batch.x, 2), np.split(batch.groups, 2)
     assert np.bincount(own).tolist() == [16, 16]
@@ -100,7 +102,7 @@ def test_batches_are_balanced_and_partners_are_near(share):
 @pytest.mark.parametrize("balanced", [False, True])
 def test_rows_are_drawn_in_proportion_to_their_weights(balanced):
     groups, weights = np.array([0, 1, 0, 1, 1, 0]), np.array([1, 6, 0, 2, 4, 3]) / 4
-    data = jax.device_put(sampling.make_data(np.zeros((6, 1)), groups, 2, weights))
+    data = jax.device_put(make_data(np.zeros((6, 1)), groups, 2, weights))
     drawn = np.bincount(sampling.representative_rows(data, 960, balanced), minlength=6)
     # Balanced, each group has half of the draws, whatever its total weight.
     expected = [120, 240, 0, 80, 160, 360] if balanced else [60, 360, 0, 120, 240, 180]

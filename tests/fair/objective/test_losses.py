@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairjax.fair.objective import losses
+from fairjax.fair.objective import assignment, losses
 
 
 def test_soft_assignment_by_hand():
-    probs = losses.soft_assignment(jnp.zeros((1, 2)), jnp.array([[1.0, 0], [0, 2]]))
+    probs = assignment.soft_assignment(jnp.zeros((1, 2)), jnp.array([[1.0, 0], [0, 2]]))
     np.testing.assert_allclose(probs, [[5 / 7, 2 / 7]], rtol=1e-6)
 
 
 def test_soft_assignment_is_students_density_and_vmaps_over_dof():
     x, centers, dofs = jnp.array([[0.3], [1e9]]), jnp.array([[0.0], [2.0]]), jnp.array([1.0, 9.0])
-    probs = jax.vmap(losses.soft_assignment, (None, None, 0))(x, centers, dofs)
+    probs = jax.vmap(assignment.soft_assignment, (None, None, 0))(x, centers, dofs)
     for dof, result in zip(dofs, probs, strict=True):
         density = stats.t.pdf(np.float64(x - centers.T), float(dof))
         np.testing.assert_allclose(result, density / density.sum(1, keepdims=True), rtol=1e-4)
@@ -26,7 +26,7 @@ def test_many_distances_keep_their_digits_and_their_gradients(apart):
     centers = np.float32(5000 + apart * rng.normal(size=(30, 30)))
     x = np.float32(centers[rng.integers(30, size=2000)] + 0.1 * rng.normal(size=(2000, 30)))
     offsets, weights = np.float64(x)[:, None] - centers, rng.random((2000, 30))
-    found, pull_back = jax.vjp(losses.squared_distances, x, centers)
+    found, pull_back = jax.vjp(assignment.squared_distances, x, centers)
     np.testing.assert_allclose(found, np.square(offsets).sum(2), rtol=1e-4)
     pulls = 2 * weights[..., None] * offsets
     for own, exact in zip(
@@ -72,7 +72,7 @@ def test_reconstruction_is_each_groups_regression_residual():
 @pytest.mark.parametrize("value", [0.0, 1.0])
 def test_gradients_are_finite_on_a_collapsed_batch(value):
     def total(z):
-        probs = losses.soft_assignment(z, jnp.array([[value, value], [1e4, 0]]), dof=100.0)
+        probs = assignment.soft_assignment(z, jnp.array([[value, value], [1e4, 0]]), dof=100.0)
         return (
             losses.contrastive_loss(z, z, groups=jnp.array([0, 0, 0, 1]))
             + losses.entropy_loss(probs)

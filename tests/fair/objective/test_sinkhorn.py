@@ -9,7 +9,7 @@ from scipy import optimize, special
 from scipy.spatial import distance
 
 from fairjax.fair import sinkhorn_loss
-from fairjax.fair.objective import sinkhorn
+from fairjax.fair.objective import histograms, sinkhorn
 
 precise = jax.jit(
     functools.partial(sinkhorn_loss, tolerance=1e-9, max_iterations=20_000), static_argnums=2
@@ -138,18 +138,22 @@ def test_the_histograms_own_solver_gives_otts_value_and_gradient(lam):
     confidence = np.r_[rng.beta(8, 3, 300), rng.beta(4, 3, 500)]
     cost = 1 + sinkhorn.kernel_cost(levels, levels, 1.0)
 
-    def ours(counts):
-        return sinkhorn.histogram_sinkhorn_loss(counts[None], lam, 1.0)
+    groups = 1 * (np.arange(800) >= 300)
+    cells = histograms.Cells(np.zeros(800, int), groups, np.ones(800), 1, 2)
 
-    def otts(counts):
-        def solve(own):
-            a, b = ((c / c.sum() + 1e-6) / (1 + 32e-6) for c in (own, counts.sum(0)))
+    def otts(confidence):
+        shares = jnp.maximum(1 - 31 * jnp.abs(confidence - levels), 0)
+        counts = np.eye(2)[groups].T @ shares.T
+
+        def solve(of_group):
+            a, b = ((c / c.sum() + 1e-6) / (1 + 32e-6) for c in (of_group, counts.sum(0)))
             return sinkhorn.divergence(jnp.stack([cost] * 3), a, b, lam, 1e-5, 500)[0]
 
         return jax.vmap(solve)(counts).mean()
 
-    counts = sinkhorn.histograms(confidence, 1 * (np.arange(800) >= 300), 2) + 0.01
-    found, expected = (jax.jit(jax.value_and_grad(f))(counts) for f in (ours, otts))
-    np.testing.assert_allclose(found[0], expected[0], rtol=2e-3)
-    np.testing.assert_allclose(found[1], expected[1], atol=0.01 * np.abs(expected[1]).max())
-    assert np.isfinite(jax.grad(sinkhorn.histogram_sinkhorn_loss)(counts[None], 1e5, 1.0)).all()
+    value, gradient = jax.jit(jax.value_and_grad(otts))(confidence)
+    in_jax = jax.jit(jax.value_and_grad(lambda c: histograms.loss(c, cells, lam, 1.0, False)))
+    for ours in (histograms.divergence(confidence, cells, lam, 1.0), in_jax(confidence)):
+        np.testing.assert_allclose(ours[0], value, rtol=2e-3)
+        np.testing.assert_allclose(ours[1], gradient, atol=0.01 * np.abs(gradient).max())
+    assert np.isfinite(histograms.divergence(jnp.array(confidence), cells, 1e5, 1.0)[1]).all()

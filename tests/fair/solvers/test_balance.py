@@ -47,7 +47,9 @@ def reading():
 def test_weights_that_add_up_to_a_little_more_than_the_rows_make_the_same_demands():
     exact, rounded = (np.float32([[600, size]]) for size in (400, 400.001))
     for sizes in (exact, rounded):
-        assert prices.demands(sizes, 3, 1000, 50, 0.8, 7.0) == (50, 0.8, 7.0, 1)
+        sample = multipliers.Sizes(sizes.sum(), sizes)
+        demands = multipliers.Demands(50, 0.8, 7.0)
+        assert multipliers.demands_on_sample(sample, 3, 1000, demands) == (50, 0.8, 7.0, 1)
 
 
 def test_new_people_get_the_ratio_that_kmeans_misses(blind, reading):
@@ -88,13 +90,12 @@ def test_the_prices_come_near_the_optimum_of_the_linear_program():
     whole = np.kron(np.eye(n), np.ones(k))
     best = optimize.linprog(distances.ravel(), limits, np.zeros(2 * k), whole, np.ones(n)).fun
 
-    margins = np.eye(2)[:, None]
-    multipliers, offers = prices.start(k, margins)[0], []
-    move, signals = jax.jit(prices.adjust), np.eye(2)[groups][None]
+    attributes = np.eye(2)[:, None]
+    population = multipliers.Population(np.eye(2)[groups][None], groups, np.ones(n), attributes)
+    state, offers = multipliers.start(k, attributes)[0], []
+    move = jax.jit(multipliers.adjust)
     for _ in range(200):
-        multipliers, _, clusters = move(
-            multipliers, distances, signals, groups, np.ones(n), margins, prices.Demands(1, 0.9), 1
-        )
+        state, _, clusters = move(state, distances, population, multipliers.Demands(1, 0.9), 1)
         if metrics.audit(clusters, groups)["selection_ratio"] >= 0.9:
             offers.append(distances[np.arange(n), clusters].sum())
     assert best <= min(offers) < 1.001 * best
@@ -103,7 +104,7 @@ def test_the_prices_come_near_the_optimum_of_the_linear_program():
 def test_the_estimate_of_the_group_that_sets_the_prices_has_not_seen_its_row():
     rng = np.random.default_rng(0)
     x, groups = rng.normal(size=(200, 100)).astype("float32"), np.arange(200) % 2
-    unseen, seen = np.mean(proxy.fit(KEY, x, groups, 2)[1].argmax(-1) == groups, axis=1)
+    unseen, seen = np.mean(proxy.fit_networks(KEY, x, groups, 2)[1].argmax(-1) == groups, axis=1)
     assert unseen < 0.62 and seen > 0.85
 
 
@@ -168,7 +169,7 @@ def test_outliers_get_no_cluster_and_blind_no_column(blobs, quick):
         pd.DataFrame(x[:, :3]).add_prefix("x").assign(rare=np.where(np.arange(240) == 5, "y", "n"))
     )
     table.loc[0, "x0"] = 1e9
-    model = fair.fit(KEY, table, groups, quick | {"align_groups": False})
+    model = fair.fit(KEY, table, groups, quick | {"start": "kmeans"})
     assert metrics.audit(fair.assign(model, table), groups, labels)["accuracy"] > 0.95
     assert model.config["min_size"] == 10 and model.preprocessor.columns[0].scale < 5
     plain = fair.fit(KEY, table, groups, {"k": 3, "method": "kmeans"})

@@ -4,6 +4,7 @@ import pytest
 from scipy.spatial import distance
 
 from fairjax import fair
+from fairjax.fair.data import make_data
 from fairjax.fair.solvers import kmeans
 
 KEY = jax.random.key(0)
@@ -11,8 +12,8 @@ KEY = jax.random.key(0)
 
 def test_the_span_keeps_every_assignment_and_has_unit_spread():
     x = np.random.default_rng(0).normal(size=(300, 20)).astype(np.float32)
-    span, centers = kmeans.fit(jax.random.key(0), x, 4)
-    distances = distance.cdist(x @ span, centers, "sqeuclidean")
+    rule = kmeans.fit(KEY, make_data(x, np.zeros(300, int), 1), 4)
+    distances = distance.cdist(x @ rule.embedding.matrix, rule.centers / rule.radius, "sqeuclidean")
     clusters = distances.argmin(1)
     means = [x[clusters == cluster].mean(0) for cluster in range(4)]
     np.testing.assert_array_equal(distance.cdist(x, means).argmin(1), clusters)

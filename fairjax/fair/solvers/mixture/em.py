@@ -195,9 +195,7 @@ def _expected_moments(
     )
 
 
-def _maximize(
-    weights: AnyArray, moments: _Moments, sample: Sample, priors: Priors
-) -> MixtureState:
+def _maximize(weights: AnyArray, moments: _Moments, sample: Sample, priors: Priors) -> MixtureState:
     """The M-step, from the rows' [s, b, k, m] weights in each class."""
     xp = array_api.namespace(weights, moments)
     rows = sample.weights.sum()

@@ -1,6 +1,5 @@
 """Fits the mixture from many starts at once, and makes one model of the best fits."""
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -147,14 +146,18 @@ def fit(key: Array, inputs: Inputs, options: Options, reads_group: bool = False)
         options.rounds,
     )
     expectation = em.expect(state, searched, priors.dof)
-    expectation = expectation._replace(posteriors=em.evened(expectation.posteriors, searched, priors))
+    expectation = expectation._replace(
+        posteriors=em.evened(expectation.posteriors, searched, priors)
+    )
     scores = _scores(state, expectation, inputs, options)
 
     best = xp.argsort(-scores)[: _AVERAGED if options.averaging else 1]
     weights = array_api.softmax(scores[best] / (options.averaging or 1))
     posteriors = _averaged(expectation.posteriors[best], weights, searched)
     priors = priors._replace(
-        pressures=xp.zeros(0), is_even=priors.is_even[best[:1]], has_effects=priors.has_effects[best[:1]]
+        pressures=xp.zeros(0),
+        is_even=priors.is_even[best[:1]],
+        has_effects=priors.has_effects[best[:1]],
     )
     state = _run(em.init(posteriors[None], searched, priors), inputs.final, priors, _FINAL_ROUNDS)
 

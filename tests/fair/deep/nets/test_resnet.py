@@ -127,7 +127,7 @@ def test_photographs_get_frozen_features_and_small_images_do_not():
 
 @pytest.mark.long
 def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_folder):
-    settings = configs.load(Path(__file__).parents[3] / "configs" / "office31_end_to_end.py")
+    settings = configs.load(Path(__file__).parents[4] / "configs" / "office31_end_to_end.py")
     settings.update(k=3, image_size=32, batch_size=8, steps=2)
     settings.resnet.weights = str(weights_folder)
     records = []
@@ -143,7 +143,7 @@ def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_fold
     probs = fair.assign(model, PHOTOS)
     np.testing.assert_allclose(fair.assign(model, PHOTOS[3:4]), probs[3:4], atol=1e-3)
 
-    encode = functools.partial(model.fitted.kit.module.apply, model.variables)
+    encode = functools.partial(model.rule.embedding.kit.module.apply, model.variables)
     program = jax.make_jaxpr(encode)(model.prepare(PHOTOS[:2]), np.ones((2, 1), np.float32))
     products = [
         e for e in program.eqns if e.primitive.name in ("conv_general_dilated", "dot_general")
