@@ -36,8 +36,12 @@ class Section(NamedTuple):
 SECTIONS = {
     "fair": Section("fair_results --workdir={workdir}/fair"),
     "tables": Section("tables --only=fairness,choices"),
+    "people": Section("kinds --folder=people"),
     "kinds": Section("kinds"),
     "untuned": Section("untuned"),
+    "ablation": Section("mixture ablation"),
+    "verdicts": Section("mixture verdicts"),
+    "mixture_speed": Section("mixture speed", is_timed=True),
     "segments": Section("segments"),
     "releases": Section("releases"),
     "scale": Section("tables --only=scale,growth", is_timed=True),

@@ -4,12 +4,11 @@
 
 Each seed fits on a random half of every group, and scores the other half without its groups.
 K-means, the Gaussian mixture and Harmony get the columns as fairjax encodes them, with a blank at
-its column's mean. StepMix, at its defaults, gets the blanks. Harmony has no rule for new rows, so it corrects all
-rows with their groups, and k-means is then fitted on the same half.
+its column's mean. StepMix, at its defaults, gets the blanks. Harmony has no rule for new rows, so
+it corrects all rows with their groups, and k-means is then fitted on the same half.
 """
 
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -85,7 +84,9 @@ def fitted(task: Task, **config: Any) -> fair.Model:
 
 
 def ours(task: Task, **config: Any) -> np.ndarray:
-    return fair.assign(fitted(task, **config), task.x[~task.is_fitted])
+    """Only a model with `use_group` reads the groups that it is handed here."""
+    rows = ~task.is_fitted
+    return fair.assign(fitted(task, **config), task.x[rows], task.groups[rows])
 
 
 def encoded(task: Task) -> np.ndarray:
@@ -111,8 +112,8 @@ def harmony(task: Task) -> np.ndarray:
     return kmeans(task, harmonypy.run_harmony(encoded(task), batches, "group", **options).Z_corr)
 
 
-def stepmix(task: Task) -> np.ndarray:
-    """Latent classes, in which text and two-valued columns are categorical and numbers normal."""
+def stepmix_inputs(task: Task) -> tuple[StepMix, pd.DataFrame]:
+    """An unfitted model in which text and two-valued columns are categorical, and its rows."""
     x = task.x.loc[:, task.x[task.is_fitted].nunique() > 1]
     numbers = x.select_dtypes("number")
     numbers = numbers.loc[:, numbers.nunique() > 2].astype(float)
@@ -126,7 +127,11 @@ def stepmix(task: Task) -> np.ndarray:
     if "categorical_nan" in measurement:  # The fitted half may lack a level.
         measurement["categorical_nan"]["max_n_outcomes"] = int(codes.max(axis=None)) + 1
         measurement["categorical_nan"]["total_outcomes"] = int((codes.max() + 1).sum())
-    model = StepMix(task.k, measurement=measurement, random_state=task.seed, progress_bar=0)
+    return StepMix(task.k, measurement=measurement, random_state=task.seed, progress_bar=0), data
+
+
+def stepmix(task: Task) -> np.ndarray:
+    model, data = stepmix_inputs(task)
     with warnings.catch_warnings(action="ignore"):
         return model.fit(data[task.is_fitted]).predict(data[~task.is_fitted])
 
@@ -158,16 +163,13 @@ def scores(
 
 
 def _score(method: Method, task: Task, labels: np.ndarray) -> dict[str, Any]:
-    start = time.process_time()
     clusters = method(task)
-    seconds = time.process_time() - start
     findings = metrics.examine(clusters, task.groups[~task.is_fitted], labels[~task.is_fitted])
     accuracies = [group["accuracy"] for group in findings["groups"]]
     return {
         "accuracy": findings["accuracy"],
         "worst group": min(accuracies),
         "equalized odds": findings["equalized_odds"],
-        "seconds": seconds,
         "findings": findings,
     }
 

@@ -89,7 +89,7 @@ def choices() -> str:
                 fair.fit(key, table[train], sensitive, {"k": 10, **RUNS[run]})
                 for run in ("ours", "k-means")
             )
-            points = pd.DataFrame(plain.prepare(table[~train]))
+            points = pd.DataFrame(plain.prepare(table[~train])).fillna(0)
             probs = [fair.assign(model, table[~train]) for model in (plain, ours)]
             costs = [census.cost(points, assignment.argmax(1)) for assignment in probs]
             scores = [metrics.examine(assignment, table[sensitive][~train]) for assignment in probs]
@@ -98,21 +98,19 @@ def choices() -> str:
             by_seed.append(
                 [
                     ours.config["start"] == "mixture",
-                    ours.config["linear_correction"] or ours.config["steps"] > 0,
                     costs[1] / costs[0],
                     *gaps,
                     limit,
                 ]
             )
-        mixtures, trained, *figures = np.array(by_seed, float).T
-        counts = (f"{outcomes.sum():.0f} of {len(SEEDS)}" for outcomes in (mixtures, trained))
+        mixtures, *figures = np.array(by_seed, float).T
+        count = f"{mixtures.sum():.0f} of {len(SEEDS)}"
         rows.append(
-            [f"{name}, by {sensitive.lower()}", *counts, *map(tables.mean_and_spread, figures)]
+            [f"{name}, by {sensitive.lower()}", count, *map(tables.mean_and_spread, figures)]
         )
     header = [
         "table",
         "mixture",
-        "corrected",
         "cost / k-means's",
         "k-means's confidence difference",
     ]

@@ -61,6 +61,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker("long")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def room_for_code():
+    """The tests' own compiled code fills the memory maps too, and fairjax never forgets that."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+        gc.collect()
+
+
 @pytest.fixture(scope="session")
 def raw_dir():
     folder = Path(os.environ.get("FAIRJAX_RAW_DIR", "unset"))

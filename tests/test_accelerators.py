@@ -79,7 +79,7 @@ def test_a_step_donates_its_state_and_moves_nothing_to_the_device(blobs, quick):
     problem = fair.prepare(*blobs[:2], quick)
     job = sharding.place(problem.trainer, KEY, problem.host_data, problem.hyper, jax.devices()[:1])
     (phase,) = job.trainer.phases
-    start = jax.device_put(job.trainer.init(KEY, problem.host_data), job.sharding)
+    start = jax.device_put(job.trainer.init(KEY, problem.started(KEY)), job.sharding)
     before, _ = job.step(phase, job.enter(phase, start))
     with jax.transfer_guard("disallow"):
         after, _ = job.step(phase, before)

@@ -1,4 +1,4 @@
-"""A fitted model: how it prepares users' rows, the rule that assigns them, and how it came to be."""
+"""A fitted model: how it prepares users' rows, the rule that assigns them, and how it was made."""
 
 import dataclasses
 from collections.abc import Sequence

@@ -33,7 +33,7 @@ class GroupNetworks:
     output: AnyArray
 
     def logits(self, x: AnyArray) -> AnyArray:
-        """Returns [..., n, groups] logits of [n, p] rows, with the networks' axis if there is one."""
+        """Returns [..., n, groups] logits of [n, p] rows, with any axis of the networks first."""
         xp = array_api.namespace(self, x)
         x = xp.arcsinh(x)  # Or one outlying value would make the estimate certain.
         hidden = x @ self.hidden + self.hidden_bias[..., None, :]

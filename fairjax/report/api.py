@@ -58,7 +58,8 @@ def html(
             `clusters`.
         groups: Their groups, or the names of those columns of x.
         labels: Their true classes, if the findings had any.
-        model: What assigned them. The page then says what was optimized, and compares with plain k-means.
+        model: What assigned them. The page then says what was optimized, and compares with
+            plain k-means.
         clusters: Each row's cluster, from any other tool; or the model's [n, k] probabilities,
             which saves assigning the rows again.
         confidence: Any column of x that gave the confidence, which is then no feature.

@@ -142,7 +142,7 @@ def scorecard_lines(card: Scorecard, group_names: Sequence[Any] = ()) -> list[li
         group_names: The model's groups, if it gives points for them.
 
     Returns:
-        For each line its column, the value that it is for, and every cluster's points in hundredths.
+        For each line its column, the value that it is for, and all clusters' points in hundredths.
     """
     lines: list[tuple[str, str, np.ndarray]] = [("everyone", "", card.base)]
     for index, column in enumerate(card.columns):

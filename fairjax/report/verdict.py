@@ -383,7 +383,7 @@ def _harder_to_place(findings: Findings) -> list[str]:
         return [sentence, "Even before, no group was harder to place than chance explains."]
     if (group := before["least_confident_group"]) is None:
         return [sentence]
-    return [sentence, f"“{group}” was the hardest to place, and the correction can't change that."]
+    return [sentence, f"“{group}” was the hardest to place before it."]
 
 
 def errors(findings: Findings) -> Verdict:

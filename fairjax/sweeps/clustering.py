@@ -54,9 +54,9 @@ def fair_clustering(
 ) -> Sweep:
     """Trains a model for each trial, and chooses among them without labels.
 
-    Each trial is `fair.fit(jax.random.key(seed), ...)` with its changes to the config. Trainers that
-    differ only in their seed and in numbers that fix no shape run vmapped, which changes only their
-    rounding. A table's solver runs trial by trial in NumPy, which is quicker than compiling it.
+    Each trial is `fair.fit(jax.random.key(seed), ...)` with its changes to the config. Trainers
+    that differ only in their seed and in numbers that fix no shape run vmapped, which changes only
+    their rounding. A table's solver runs trial by trial in NumPy, which is quicker than compiling.
 
     Args:
         x: The training rows, as for `fair.fit`.

@@ -1,5 +1,6 @@
 """Balanced segments: their rule, its explanation, its SQL, and a refit."""
 
+import dataclasses
 import html
 import json
 
@@ -47,12 +48,21 @@ def result(tmp_path_factory):
     return folder
 
 
+def points_by_column(model, rows):
+    """[n, columns, k] what each cell earns on the scorecard."""
+    card = model.scorecard
+    ends = np.cumsum([column.width for column in card.columns])[:-1]
+    entries = np.split(model.prepare(rows), ends, 1)
+    points = np.stack([x @ slopes for x, slopes in zip(entries, card.slopes, strict=True)], 1)
+    return np.where(np.isnan(points), card.if_blank, points)
+
+
 def test_each_attribute_is_balanced_on_new_rows_by_a_linear_rule(result):
     model, new = fair.load(result / "out"), people(1)
     clusters, card = fair.assign(model, new).argmax(1), model.scorecard
     for name in ("sex", "band"):
         assert metrics.examine(clusters, new[name])["four_fifths"] == "pass"
-    points = card.base + model.prepare(new) @ np.vstack(card.slopes)
+    points = card.base + points_by_column(model, new).sum(1)
     np.testing.assert_array_equal(points.argmax(1), clusters)
     findings = json.loads((result / "out/metrics.json").read_text())
     assert [*findings["separately"]] == ["sex", "band"]
@@ -63,7 +73,8 @@ def test_the_page_tells_who_was_moved_and_the_profiles_have_every_column(result)
     page = html.unescape((result / "out/report.html").read_text())
     assert "set with an estimate of each person's group" in page and "Who was moved" in page
     model, rows = fair.load(result / "out"), people(0)
-    nearest = np.square(fair.embed(model, rows)[:, None] - model.centers).sum(-1).argmin(1)
+    unpriced = dataclasses.replace(model.rule, prices=None)
+    nearest = np.array(fair.apply(unpriced, model.prepare(rows))).argmax(1)
     clusters = fair.assign(model, rows).argmax(1)
     assert f"{np.bincount(clusters[clusters != nearest]).max():,} members" in page
     profiles = pd.read_csv(result / "out/profiles.csv")
@@ -72,27 +83,16 @@ def test_the_page_tells_who_was_moved_and_the_profiles_have_every_column(result)
 
 
 def test_reasons_are_the_columns_of_the_largest_lead(result, run, tmp_path):
-    assert (
-        run(
-            "predict",
-            result / "out",
-            result / "people.csv",
-            "--explain",
-            "--out",
-            tmp_path / "a.csv",
-        )[0]
-        == 0
-    )
-    found, model = pd.read_csv(tmp_path / "a.csv")[:200], fair.load(result / "out")
-    card, x = model.scorecard, model.prepare(people(0)[:200])
-    ends = np.cumsum([c.width for c in card.columns])[:-1]
-    each = np.stack([own @ s for own, s in zip(np.split(x, ends, 1), card.slopes, strict=True)], 1)
-    for row, points in enumerate(each):
+    flags = "--explain", "--out", tmp_path / "a.csv"
+    assert run("predict", result / "out", result / "people.csv", *flags)[0] == 0
+    reasons = pd.read_csv(tmp_path / "a.csv")["reason_1"]
+    model = fair.load(result / "out")
+    card = model.scorecard
+    for reason, points in zip(reasons[:200], points_by_column(model, people(0)[:200]), strict=True):
         second, first = np.argsort(card.base + points.sum(0))[-2:]
-        assert (
-            found["reason_1"][row]
-            == card.columns[np.argmax(points[:, first] - points[:, second])].name
-        )
+        is_blank = (points == card.if_blank).all(1)
+        leads = np.where(is_blank, 0, points[:, first] - points[:, second])
+        assert reason == card.columns[leads.argmax()].name
 
 
 @ENGINES
@@ -207,6 +207,7 @@ def test_a_model_that_is_no_scorecard_has_reasons_too(blobs, quick):
     table = pd.DataFrame({"noise": noise, "a": x[:, 0], "b": x[:, 1], "c": x[:, 2]})
     model = fair.fit(jax.random.key(0), table, groups, quick)
     assert model.scorecard is None
-    first = fair.reasons(model, table)[:, 0]
-    # A row's own column usually leads, but a very low value in the runner-up's can too.
-    assert np.mean(first == np.array([*"abc"])[labels]) > 0.95 and "noise" not in first
+    reasons = fair.reasons(model, table)
+    # A row's own column is high and the runner-up's is low, and either may count for more.
+    assert (reasons[:, :2] == np.array([*"abc"])[labels, None]).any(1).mean() > 0.95
+    assert "noise" not in reasons[:, 0]

@@ -1,7 +1,6 @@
 """The default on tables whose groups' measurements are shifted, and on those where they are not."""
 
 import html
-import json
 from pathlib import Path
 
 import jax
@@ -79,20 +78,19 @@ def test_a_model_that_may_use_the_group_asks_for_it(cluster, run, tmp_path):
     )
 
 
-def test_groups_that_are_alike_are_not_aligned_and_never_need_the_group(cluster, tmp_path):
+def test_groups_that_are_alike_are_not_said_to_be_aligned(cluster, tmp_path):
     alike = PEOPLE.assign(age=SURVEY.groups[::-1])
-    said, page = cluster("--use-group", people=alike)
-    assert "were aligned" not in said and "no use for the group" in page
-    stored = json.loads((tmp_path / "out/model/model.json").read_text())
-    assert not stored["needs_groups"] and not stored["config"]["align_groups"]
+    for text in cluster(people=alike):
+        assert "were aligned" not in text
+    assert not fair.load(tmp_path / "out").info.is_aligned
 
 
 def test_the_choice_can_be_overruled_but_not_for_pixels():
     model = fair.fit(KEY, SURVEY.x, SURVEY.groups, SMALL | {"align_groups": False})
     scores = metrics.audit(fair.assign(model, SURVEY.x), SURVEY.groups, SURVEY.labels)
-    assert scores["equalized_odds"] > 0.5 and model.choice == ""
-    settings = SMALL | {"encoder": "residual", "align_groups": True}
-    with pytest.raises(InputError, match="Pixels can't be aligned"):
+    assert scores["equalized_odds"] > 0.5 and not model.info.is_aligned
+    settings = SMALL | {"encoder": "residual", "start": "mixture"}
+    with pytest.raises(InputError, match="A mixture needs a table or vectors"):
         fair.fit(KEY, np.random.default_rng(0).random((600, 8, 8)), SURVEY.groups, settings)
 
 
@@ -113,11 +111,10 @@ def test_a_vmapped_trial_aligns_as_a_fit_does():
 
 
 @pytest.mark.parametrize(
-    ("name", "accuracy", "odds"), [("peterson_barney", 0.72, 0.16), ("spoken_digits", 0.92, 0.16)]
+    ("name", "accuracy", "odds"), [("peterson_barney", 0.76, 0.16), ("spoken_digits", 0.92, 0.16)]
 )
 def test_voices_are_told_apart_in_every_group(name, accuracy, odds, raw_dir):
     config = configs.load(Path(__file__).parents[2] / "configs" / f"{name}.py")
-    config.update(steps=20, batch_size=64)
     train, _, test = datasets.load(config)
     scores = training.score(fair.fit(KEY, train.x, train.groups, config), test)
     assert scores["accuracy"] > accuracy and scores["equalized_odds"] < odds

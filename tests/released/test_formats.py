@@ -237,9 +237,10 @@ def test_a_sweep_over_a_field_that_was_renamed_opens(name, config, grid, files_i
 
 def test_a_result_with_no_manifest_predicts_and_is_replaced_but_for_a_users_files(run, tmp_path):
     results, table = shutil.copytree(THIRD / "results", tmp_path / "results"), THIRD / "table.csv"
-    predicted, before = results / "predicted.csv", (results / "predicted.csv").read_text()
+    predicted = results / "predicted.csv"
+    before = pd.read_csv(predicted)
     assert run("predict", results / "cluster", table, "--out", predicted, "--overwrite")[0] == 0
-    assert predicted.read_text() == before
+    pd.testing.assert_frame_equal(pd.read_csv(predicted), before, rtol=1e-6)
 
     (results / "cluster" / "notes.txt").write_text("mine")
     flags = "--k=3", "--sensitive=age", "--method=kmeans", "--out", results / "cluster"

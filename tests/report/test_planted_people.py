@@ -125,7 +125,7 @@ def test_a_rule_that_reads_the_group_has_one_line_for_all_rare_ones(tmp_path):
     given = by_sql("sqlite", table, fair.to_sql(model, "my people"))
     np.testing.assert_array_equal(given, fair.assign(model, table).argmax(1))
     stored = safetensors.numpy.load_file(tmp_path / "out/model/weights.safetensors")
-    assert {*stored["pricing/counts"][stored["pricing/counts"] < 10]} <= {5}
+    assert not any("counts" in name or "diagnostics" in name for name in stored)
     findings = json.loads((tmp_path / "out/metrics.json").read_text())
     assert model.outcome.reached == findings["fit"]["balance"]["reached"]
 

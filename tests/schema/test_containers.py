@@ -113,7 +113,7 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
     with pytest.warns(FairjaxWarning, match="Left out 'raw'"):
         table = io.read_table(tmp_path / "t.parquet")
     fair.save(fair.fit(KEY, table, "sex", KMEANS, workdir=tmp_path / "run"), tmp_path / "model")
-    assert json.loads((tmp_path / "model" / "model.json").read_text())["format_version"] == 5
+    assert json.loads((tmp_path / "model" / "model.json").read_text())["format_version"] == 6
     model = fair.load(tmp_path / "model")
     prepared = model.preprocessor(frame)
     assert not prepared[0].any()

@@ -45,7 +45,7 @@ class Augmentation(NamedTuple):
 
     @classmethod
     def byol(cls) -> "Augmentation":
-        """Returns the views of Grill et al. (2020), without their blur and their turn of the hue."""
+        """Returns the views of Grill et al. (2020), without their blur and change of hue."""
         none = cls._make([0.0] * len(cls._fields))
         return none._replace(aspect=0.29, flip=0.5, crop=0.7, color=0.4, solarize=0.1)
 

@@ -115,7 +115,7 @@ def _structure(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> Ar
 
 
 def build(kit: Toolkit) -> Trainer:
-    """Returns the trainer: the autoencoder, a phase for each group's teacher, and the fair phase."""
+    """Returns the trainer: the autoencoder, a phase for each group's teacher, then fairness."""
     structure = kit.structure
     groups = range(structure.num_groups)
     pretraining = int(_PRETRAINING_SHARE * structure.steps)

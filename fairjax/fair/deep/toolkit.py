@@ -183,7 +183,7 @@ class Toolkit:
         return jax.lax.fori_loop(0, -(-count // size), fill, empty)
 
     def embed_all(self, encoder: Params, data: Data) -> Array:
-        """Returns [n, d] unscaled embeddings of the training rows, under an encoder's parameters."""
+        """Returns [n, d] unscaled embeddings of the training rows, by an encoder's parameters."""
         return self.embed(self.freeze(encoder, data), data)
 
     def centers(self, key: Array, embeddings: Array, data: Data, hyper: Hyper) -> Array:

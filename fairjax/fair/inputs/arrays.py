@@ -214,7 +214,7 @@ class Preprocessor:
 
 
 def subset(values: Any, rows: Any) -> Any:
-    """Returns some rows of inputs, groups or labels, by their numbers; or all of them, by a slice."""
+    """Returns some rows of inputs, groups or labels, by their numbers. A slice gives all."""
     if values is None or isinstance(rows, slice):
         return values
     if isinstance(values, LazyImages):

@@ -1,4 +1,4 @@
-"""The default for tables and vectors: a classical clustering, and a correction of its confidences."""
+"""The default for tables and vectors: a classical clustering, with its confidences corrected."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -21,9 +21,8 @@ _HEAPED = (
     "the rows on those."
 )
 
-_on_one_thread = threadpoolctl.threadpool_limits.wrap(
-    limits=1
-)  # On small arrays, threads only wait.
+# On small arrays, threads only wait.
+_on_one_thread = threadpoolctl.threadpool_limits.wrap(limits=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -27,10 +27,9 @@ def text_of_number(cell: str, field: Field) -> str:
     keeps_literal = f"CAST(COALESCE(NULLIF({cell}, {cell}), ' 0') AS TEXT) = ' 0'"
     follows_numbers = f"COALESCE({cell}, {cell}) > ' 0' OR CAST({cell} AS TEXT) LIKE ' %'"
     is_text = f"{keeps_literal} AND ({follows_numbers})"
-    return case(
-        [(f"{written} NOT LIKE '%.%'", written), (is_text, written)],
-        f"REPLACE({written}, '.', ',')",
-    )
+    # Tested first, since DuckDB could not make the literal a boolean.
+    has_no_point = f"{cell} IS NULL OR {written} NOT LIKE '%.%'"
+    return case([(has_no_point, written), (is_text, written)], f"REPLACE({written}, '.', ',')")
 
 
 def _missing(v: str, field: Field) -> list[tuple[str, str]]:

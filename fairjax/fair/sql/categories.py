@@ -62,6 +62,7 @@ def option_steps(v: str, field: Field, known: Sequence[str]) -> tuple[str, str, 
         (f"{v} IS NULL OR {is_in(v, ['', *codes])}", "NULL"),
         # Spaces are gone by now, so they can't part options.
         (f"{v} LIKE '[%' OR {is_foreign}" if delimiter.strip() else "1 = 1", UNKNOWN),
+        (" OR ".join(_typed_doubts(v, [*marks, *codes])), UNKNOWN),
         (contains(answer, f"{delimiter}{key}{delimiter}"), ticked),
     ]
     if levels.is_numeral(key):  # It may be there as 02 or 2.0.
@@ -101,16 +102,22 @@ def _as_numeral(v: str) -> str:
 def _unmatched(v: str, field: Field) -> str:
     """`OTHER`, unless the text could be a level that the database writes or folds otherwise."""
     keys = [*field.lookup.exact, *field.lookup.spelled]
+    doubts = _typed_doubts(v, keys)
+    stable = _stable_letters(keys)
+    may_fold = has_only(v, ASCII + stable + _letters_that_fold_to(keys))
+    doubts.append(f"NOT {has_only(v, ASCII + stable)} AND {may_fold}")
+    return case([(" OR ".join(f"({doubt})" for doubt in doubts), UNKNOWN)], OTHER)
+
+
+def _typed_doubts(v: str, keys: Sequence[str]) -> list[str]:
+    """Tests of whether a text could be one of the keys, as a database writes a typed value."""
     doubts = [f"{v} = 'nan'"]
     if any(map(levels.is_numeral, keys)):
         is_rounded = f"LENGTH({v}) > 15 AND {v} LIKE '%.%' OR {v} LIKE '%e+%' OR {v} LIKE '%e-%'"
         doubts.append(f"{has_only(v, '0123456789.e+-')} AND ({is_rounded})")
     if any(map(dates.match_date, keys)):
         doubts.append(f"{v} LIKE '____-__-____:__%'")
-    stable = _stable_letters(keys)
-    may_fold = has_only(v, ASCII + stable + _letters_that_fold_to(keys))
-    doubts.append(f"NOT {has_only(v, ASCII + stable)} AND {may_fold}")
-    return case([(" OR ".join(f"({doubt})" for doubt in doubts), UNKNOWN)], OTHER)
+    return doubts
 
 
 def _stable_letters(texts: Iterable[str]) -> str:

@@ -54,7 +54,8 @@ def test_a_trainer_vmaps_over_keys_and_numbers_and_is_traced_once(blobs, changes
 
     keys, weights = jax.random.split(KEY, 2), jnp.array([0.0, 5.0])
     alone = [probs(key, weight) for key, weight in zip(keys, weights, strict=True)]
-    np.testing.assert_allclose(jax.vmap(probs)(keys, weights), alone, atol=2e-4)
+    # Restarts of k-means that tie up to rounding number the same clusters otherwise.
+    np.testing.assert_allclose(np.sort(jax.vmap(probs)(keys, weights)), np.sort(alone), atol=2e-4)
     assert np.abs(probs(keys[0], weights[1]) - alone[0]).max() > 2e-3
     assert len(traces) == kinds_of_step + 1  # One more looks for its gradient.
 

@@ -11,7 +11,7 @@ from fairjax import fair, metrics, sweeps
 from fairjax.errors import FairjaxWarning, InputError
 from fairjax.estimators import FairClustering
 from fairjax.fair import plan
-from fairjax.fair.solvers import proxy
+from fairjax.fair.solvers import multipliers, proxy
 
 KEY = jax.random.key(0)
 CONFIG = {"k": 3, "fairness": "balance", "balance": {"restarts": 4}}

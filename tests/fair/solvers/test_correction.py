@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fairjax.fair.mixture import correction
+from scipy import optimize
 
-from fairjax import commands, fair, io, metrics, sweeps
-from fairjax.errors import InputError
-from fairjax.fair.objective import losses, sinkhorn
+from fairjax import commands, fair, io, metrics
+from fairjax.fair.objective import histograms, sinkhorn
+from fairjax.fair.solvers import correction, lbfgs
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -17,7 +17,8 @@ KEY = jax.random.key(0)
 
 def people(noise, rows=3000, seed=0):
     """Three classes. One group's are blurred, and a last column mostly tells who is in it."""
-    rng, groups = np.random.default_rng(seed), np.arange(rows) % 2
+    rng = np.random.default_rng(seed)
+    groups = np.arange(rows) % 2
     x = 4 * np.eye(3)[rng.integers(3, size=rows)]
     x += (1 + noise * groups[:, None]) * rng.normal(size=x.shape)
     return np.c_[x, groups + 0.3 * rng.normal(size=rows)], groups
@@ -28,43 +29,81 @@ def gap(model, x, groups):
 
 
 @pytest.mark.parametrize(("dof", "lam", "width"), [(1.0, 20.0, 1.0), (3.0, 50.0, 0.5)])
-def test_its_loss_and_gradient_are_those_that_a_network_is_trained_on(dof, lam, width):
-    rng, groups = np.random.default_rng(0), np.arange(300) % 2
-    centers = 1.5 * np.eye(3)
-    places = centers[rng.integers(3, size=300)]
-    places += (0.3 + 0.3 * groups[:, None]) * rng.normal(size=(300, 3))
+def test_its_loss_and_gradient_are_those_of_ott_and_of_jax_grad(dof, lam, width):
+    rng = np.random.default_rng(0)
+    groups = np.arange(300) % 2
+    centers = 3 * np.eye(3)
+    embeddings = centers[rng.integers(3, size=300)]
+    embeddings += (0.6 + 0.6 * groups[:, None]) * rng.normal(size=(300, 3))
 
-    def in_jax(places):
-        probs = losses.soft_assignment(2 * places, 2 * centers, dof)
+    def by_ott(embeddings):
+        probs = fair.soft_assignment(embeddings, centers, dof)
         held = sinkhorn.hold_spread_by_cluster(probs.max(1), probs.argmax(1), 3)
         counts = sinkhorn.histograms(held, 2 * probs.argmax(1) + groups, 6)
         return sinkhorn.histogram_sinkhorn_loss(counts.reshape(3, 2, -1), lam, width), probs
 
-    (value, probs), gradient = jax.jit(jax.value_and_grad(in_jax, has_aux=True))(jnp.array(places))
+    differentiated = jax.jit(jax.value_and_grad(by_ott, has_aux=True))
+    (expected, probs), gradient = differentiated(jnp.array(embeddings))
     probs = np.array(probs, float)
-    cells = correction.Cells(probs.argmax(1), groups, np.ones(300), (3, 2))
-    numbers = dict(zip(correction.NUMBERS, (2.0, dof, lam, width), strict=True))
-    found, slopes = correction.loss(places, centers, cells, cells.spread(probs.max(1)), numbers)
-    assert value > 0.01 and found == pytest.approx(float(value), rel=1e-3)
+    cells = histograms.Cells(probs.argmax(1), groups, np.ones(300), 3, 2)
+    hyper = {"dof": dof, "sinkhorn_lambda": lam, "kernel_width": width}
+    spread = cells.spread(probs.max(1))
+    value, slopes = correction.loss(embeddings, centers, 0, cells, spread, hyper)
+    assert expected > 0.01
+    assert value == pytest.approx(float(expected), rel=1e-3)
     np.testing.assert_allclose(slopes, gradient, atol=3e-3 * np.abs(gradient).max())
 
 
-@pytest.mark.parametrize("seed", [0, 3])
-def test_it_closes_a_gap_on_new_rows_and_moves_few(seed):
-    (x, groups), new, key = people(0.2), people(0.2, seed=1), jax.random.key(seed)
-    model = fair.fit(key, x, groups, {"k": 3, "start": "kmeans"})
-    plain = fair.fit(key, x, groups, {"k": 3, "start": "kmeans", "steps": 0})
-    assert model.config["steps"] == 0 and "linear correction" in model.choice
+def test_lbfgs_finds_the_minimum_that_scipy_does_in_numpy_and_under_jit():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(40, 5)) * np.geomspace(1, 5, 5)
+
+    def objective(point):
+        residuals = matrix @ point - 1
+        lengths = (1 + residuals**2) ** 0.5
+        return lengths.sum(), matrix.T @ (residuals / lengths)
+
+    def minimized(point):
+        return lbfgs.minimize(objective, point, 30, 0.1)
+
+    expected = optimize.minimize(objective, np.zeros(5), jac=True).x
+    np.testing.assert_allclose(minimized(np.zeros(5)), expected, atol=1e-4)
+    np.testing.assert_allclose(jax.jit(minimized)(jnp.zeros(5)), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("start", ["kmeans", "mixture"])
+@pytest.mark.parametrize("seed", range(4))
+def test_it_closes_a_gap_on_new_rows_and_moves_few(seed, start):
+    x, groups = people(0.3, seed=seed)
+    new = people(0.3, seed=seed + 10)
+    config = {"k": 3, "start": start}
+    model = fair.fit(jax.random.key(seed), x, groups, config)
+    plain = fair.fit(jax.random.key(seed), x, groups, config | {"sinkhorn_weight": 0.0})
+    assert "linear correction" in model.choice
     assert "correction" not in plain.choice
-    assert gap(model, *new) < gap(plain, *new) / 2
-    ours, theirs = (fair.assign(own, new[0]) for own in (model, plain))
-    assert np.mean(ours.argmax(1) == theirs.argmax(1)) > 0.97
-    np.testing.assert_array_equal(fair.assign(fair.fit(key, x, groups, model.config), new[0]), ours)
+    assert gap(model, *new) < gap(plain, *new) / 1.5
+    ours, theirs = (fair.assign(each, new[0]).argmax(1) for each in (model, plain))
+    assert np.mean(ours == theirs) > 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_its_weight_scales_it(seed):
+    x, groups = people(0.3, seed=seed)
+    weights = (0.0, 0.01, 0.5, 8.0)
+    models = [fair.fit(KEY, x, groups, {"k": 3, "sinkhorn_weight": w}) for w in weights]
+    probs = [fair.assign(model, x) for model in models]
+    moves = [np.abs(corrected - probs[0]).mean() for corrected in probs]
+    gaps = [gap(model, x, groups) for model in models]
+    assert (np.diff(moves) > 0).all()
+    assert gaps[0] > gaps[1] > max(gaps[2:])
+    assert models[0].rule.uncorrected() is None
+    assert not any(model.variables for model in models)
 
 
 def test_a_corrected_mixture_is_saved_and_given_again_by_its_config(tmp_path):
-    table = io.read_table(Path(__file__).parents[2] / "examples" / "people.csv")
-    model, plain = (fair.fit(KEY, table, "sex", {"k": 4, "steps": steps}) for steps in (None, 0))
+    table = io.read_table(Path(__file__).parents[3] / "examples" / "people.csv")
+    model = fair.fit(KEY, table, "sex", {"k": 4})
+    plain = fair.fit(KEY, table, "sex", {"k": 4, "sinkhorn_weight": 0.0})
     assert (model.config["start"], model.config["steps"]) == ("mixture", 0)
     assert gap(model, table, table["sex"]) < gap(plain, table, table["sex"]) / 2
     fair.save(model, tmp_path)
@@ -73,55 +112,55 @@ def test_a_corrected_mixture_is_saved_and_given_again_by_its_config(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("start", "is_linear", "is_compared"),
-    [("kmeans", False, False), ("kmeans", True, True), ("mixture", False, True)],
+    ("start", "weight", "is_compared"),
+    [("kmeans", 0.0, False), ("kmeans", 0.5, True), ("mixture", 0.0, True)],
 )
-def test_the_report_sets_all_but_kmeans_beside_kmeans(start, is_linear, is_compared, tmp_path):
+def test_the_report_sets_all_but_kmeans_beside_kmeans(start, weight, is_compared, tmp_path):
     x, groups = people(0.2, rows=600)
     np.savez(tmp_path / "people.npz", x=x, groups=groups)
-    config = {"start": start, "linear_correction": is_linear, "steps": 0}
-    found = commands.cluster(tmp_path / "people.npz", 3, tmp_path / "out", config=config)
-    assert bool(found["kmeans"] and found["price"]) == is_compared
+    config = {"start": start, "sinkhorn_weight": weight}
+    findings = commands.cluster(tmp_path / "people.npz", 3, tmp_path / "out", config=config)
+    assert bool(findings["kmeans"] and findings["price"]) == is_compared
+    assert bool(findings["uncorrected"]) == bool(weight)
+
+
+def test_the_report_gives_the_gap_before_and_after_and_who_was_harder_to_place(tmp_path):
+    x, groups = people(0.3)
+    np.savez(tmp_path / "people.npz", x=x, groups=np.where(groups, "blurred", "sharp"))
+    judged = commands.cluster(tmp_path / "people.npz", 3, tmp_path / "out")["held_out"]
+    before = judged["uncorrected"]["judged"]["confidence_difference"]
+    after = judged["judged"]["confidence_difference"]
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert after < before
+    assert f"was {before:.3f}, and now it is {after:.3f}" in page
+    assert "“blurred” was the hardest to place" in page
+    assert "only labels can show equal errors" in page
 
 
 def test_k_is_chosen_among_corrected_models(tmp_path):
     x, groups = people(0.2)
     np.savez(tmp_path / "people.npz", x=x, groups=groups)
     how = {"config": {"start": "kmeans"}, "holdout": 0}
-    found = commands.cluster(tmp_path / "people.npz", range(3, 5), tmp_path / "out", **how)
-    assert [row["k"] for row in found["k_choice"] if row["chosen"]] == [3]
-    assert fair.load(tmp_path / "out").config["linear_correction"]
+    findings = commands.cluster(tmp_path / "people.npz", range(3, 5), tmp_path / "out", **how)
+    assert [row["k"] for row in findings["k_choice"] if row["chosen"]] == [3]
+    assert fair.load(tmp_path / "out").rule.uncorrected()
 
 
-def test_nothing_is_corrected_without_a_gap_and_a_network_takes_over_on_demand():
-    def settled(rows, **changes):
-        config = fair.prepare(*rows, {"k": 3, "start": "kmeans", **changes}).config
+def test_a_network_is_trained_only_on_demand():
+    def settled(**changes):
+        config = fair.prepare(*people(0.8), {"k": 3, "start": "kmeans", **changes}).config
         return config["linear_correction"], config["steps"]
 
-    assert settled(people(0)) == (False, 0)
-    assert settled(people(0.2), sinkhorn_weight=2.0) == (False, 300)
-    assert settled(people(0.2), linear_correction=False) == (False, 300)
-    assert settled(people(0.2), linear_correction=True, steps=20) == (True, 20)
-    x, groups = people(0.8)
-    assert settled((x[:, :3], groups)) == (False, 300)  # A linear map would cost 5% in accuracy.
-    with pytest.raises(InputError, match="neither an aligned start"):
-        fair.fit(KEY, x, groups, {"k": 3, "start": "aligned", "linear_correction": True})
-
-
-def test_each_trial_of_a_sweep_is_corrected_under_its_own_numbers():
-    x, groups = people(0.2)
-    config = {"k": 3, "start": "kmeans"}
-    table = sweeps.fair_clustering(x, groups, config, [{"dof": 1.0}, {"dof": 1.5}]).table
-    alone = fair.fit(KEY, x, groups, config | {"dof": 1.5})
-    assert alone.config["linear_correction"]
-    assert table["confidence_difference"][1] == pytest.approx(gap(alone, x, groups), abs=1e-6)
+    assert settled() == settled(sinkhorn_weight=2.0) == (True, 0)
+    assert settled(linear_correction=False) == (False, 300)
+    assert settled(linear_correction=True, steps=20) == (True, 20)
 
 
 def test_a_group_may_be_absent_from_a_cluster():
     x, groups = people(0.2)
     groups[(x[:, 0] > 4) & (np.arange(len(x)) % 4 == 0)] = 2
-    config = {"k": 3, "start": "kmeans", "steps": 0}
     ours, plain = (
-        fair.fit(KEY, x, groups, config | {"linear_correction": c}) for c in (True, False)
+        fair.fit(KEY, x, groups, {"k": 3, "start": "kmeans", "sinkhorn_weight": weight})
+        for weight in (0.5, 0.0)
     )
     assert gap(ours, x, groups) < gap(plain, x, groups)

@@ -8,18 +8,14 @@ import scipy
 from fairjax.fair import array_api
 from fairjax.fair.data import Data
 from fairjax.fair.info import Likelihood
-from fairjax.fair.solvers.mixture import em, sample, search
+from fairjax.fair.solvers.mixture import em, inputs, model, sample
 from fairjax.fair.solvers.mixture.model import Mixture
-
-_LEAST_SHIFT = 1.0  # The variance of the groups' offsets, in units of that within a class.
 
 
 def are_shifted(mixture: Mixture, data: Data) -> bool:
-    """Whether the groups' offsets are large, and more than chance would give on these rows."""
+    """Whether the mixture found large offsets between the groups of its training set."""
     sizes = data.sizes * data.is_known_group
-    by_chance = mixture.means.shape[-1] * len(sizes) / sizes.sum()
-    shift = search.shift(mixture.means, mixture.covariance, sizes / sizes.sum())
-    return bool(shift - by_chance >= _LEAST_SHIFT)
+    return bool(sizes.any()) and model.is_large_shift(mixture.means, mixture.covariance, sizes)
 
 
 def likelihood(mixture: Mixture, data: Data) -> Likelihood:
@@ -36,7 +32,7 @@ def likelihood(mixture: Mixture, data: Data) -> Likelihood:
         The log-likelihood, the BIC and the entropy.
     """
     k = mixture.means.shape[1]
-    rows = search.final_rows(data, mixture.features, k)
+    rows = inputs.final_rows(data, mixture.features, k)
     scored = sample.of_rows(data, rows, mixture.features)
     fields = mixture.means, mixture.covariance, mixture.log_weights, mixture.log_levels
     state = em.MixtureState(*(array[None].astype(float) for array in fields))

@@ -1,7 +1,7 @@
 """One step of EM, for s fits at once. It is pure and of fixed shape, and reads no label.
 
-A group's class means are the shared class means plus the group's offset. In some fits they also have
-random effects, which vanish where the one offset explains the group.
+A group's class means are the shared class means plus the group's offset. In some fits they also
+have random effects, which vanish where the one offset explains the group.
 """
 
 import math
@@ -11,6 +11,8 @@ from fairjax.fair import array_api
 from fairjax.fair.array_api import AnyArray
 from fairjax.fair.solvers.mixture import model
 from fairjax.fair.solvers.mixture.sample import Sample
+
+PRESSURE = 0.7  # At 1, `evened` would make the classes' sizes equal.
 
 _SINKHORN_STEPS = 5
 _OFFSET_ROWS = 5.0  # The weight of the prior that a group has no offset.
@@ -111,6 +113,12 @@ def step(state: MixtureState, sample: Sample, priors: Priors) -> MixtureState:
     return _maximize(weights, moments, sample, priors)
 
 
+def run(state: MixtureState, sample: Sample, priors: Priors, rounds: int) -> MixtureState:
+    """Returns the parameters after that many of `step`."""
+    xp = array_api.namespace(state, sample)
+    return array_api.repeat(xp, lambda state: step(state, sample, priors), state, rounds)
+
+
 def expect(state: MixtureState, sample: Sample, dof: AnyArray) -> Expectation:
     """The E-step.
 
@@ -148,7 +156,7 @@ def evened(posteriors: AnyArray, sample: Sample, priors: Priors) -> AnyArray:
     xp = array_api.namespace(posteriors)
     if not len(priors.pressures):
         return posteriors
-    free, pressed = xp.split(posteriors, [-len(priors.pressures)])
+    free, pressed = xp.split(posteriors, [len(posteriors) - len(priors.pressures)])
     for _ in range(_SINKHORN_STEPS):
         counts = by_group((pressed @ sample.weights[..., None])[..., 0], sample, priors) + 1e-6
         boosts = (counts / counts.mean(-1, keepdims=True)) ** -priors.pressures[:, None, None]
@@ -161,9 +169,8 @@ def by_group(by_block: AnyArray, sample: Sample, priors: Priors) -> AnyArray:
     """Sums [s, b, ...] values over each group's blocks, into [s, groups, ...]."""
     s, b, *rest = by_block.shape
     members = array_api.one_hot(sample.groups, len(priors.has_offset), by_block.dtype).T
-    return (members @ by_block.reshape(s, b, by_block.size // (s * b))).reshape(
-        s, len(members), *rest
-    )
+    sums = members @ by_block.reshape(s, b, by_block.size // (s * b))
+    return sums.reshape(s, len(members), *rest)
 
 
 def _moments(weights: AnyArray, sample: Sample, priors: Priors) -> _Moments:
@@ -179,7 +186,7 @@ def _moments(weights: AnyArray, sample: Sample, priors: Priors) -> _Moments:
 def _expected_moments(
     weights: AnyArray, density: model.Density, state: MixtureState, sample: Sample, priors: Priors
 ) -> _Moments:
-    """The moments of the numbers that the rows would have had, given each class and what they have."""
+    """The expected moments of the whole rows, given each class and the numbers that they have."""
     xp = array_api.namespace(weights)
     covariance = state.covariance
     expected = state.means[:, sample.groups, None] + density.corrections @ covariance[:, None, None]

@@ -15,7 +15,6 @@ _UNITS = (1000, 1, 0.3, 0.1, 0.03)  # Of the arcsinh, in standard deviations. Th
 _CLIP = 4.0  # Standard deviations.
 _UNSEEN = 1e-4  # The precision that is left along a direction in which a row has no value.
 _LEAST_RESIDUAL_VARIANCE = 0.02
-_HEAP = 0.2  # The share of the rows from which one value is a heap.
 _TIE_FLOOR = 2.0
 _CHANCE_FLOOR = 4.0
 _MOST_EXACT_COLUMNS = 512  # Past this, the principal axes are found by a randomized method.
@@ -67,9 +66,9 @@ class Features:
     def components(self, x: AnyArray) -> tuple[AnyArray, AnyArray | None]:
         """Estimates each row's principal components from the numbers that it has.
 
-        A row with blanks is thus a measurement with a known error, which is vast along any direction
-        that it says nothing of (Bovy, Hogg and Roweis, 2011). Adding that error's covariance to a
-        cluster's is what marginalizes the blanks.
+        A row with blanks is thus a measurement with a known error, which is vast along any
+        direction that it says nothing of (Bovy, Hogg and Roweis, 2011). Adding that error's
+        covariance to a cluster's is what marginalizes the blanks.
 
         Args:
             x: [n, p] prepared rows.
@@ -93,7 +92,7 @@ class Features:
         return estimates, self.residual_variance * (inverse - identity)
 
 
-class Fitted(NamedTuple):
+class Reading(NamedTuple):
     """The features of some rows, and what else EM must know of their columns.
 
     Attributes:
@@ -109,7 +108,7 @@ class Fitted(NamedTuple):
     same_column: np.ndarray
 
 
-def fit(x: np.ndarray, layout: Layout, k: int, options: Options) -> Fitted:
+def fit(x: np.ndarray, layout: Layout, k: int, options: Options) -> Reading:
     """Chooses the features of a table. Text, and a number with two values, are categories.
 
     Args:
@@ -147,7 +146,7 @@ def fit(x: np.ndarray, layout: Layout, k: int, options: Options) -> Fitted:
     d = min(len(places), max(options.components, 2 * k))
     basis, covariance, residual_variance = _principal_components(scores, d)
     pairs = np.maximum(np.sum(~np.isnan(scores), 0), 1) ** 2 / 2
-    chances_of_a_tie = np.where(in_vector, 0, _earlier_ties(scores).sum(0) / pairs)
+    chances_of_a_tie = np.where(in_vector, 0, earlier_ties(scores).sum(0) / pairs)
     usual_variance = max(np.median(np.linalg.eigvalsh(covariance)), 1e-4) if d else 0
     floor = _TIE_FLOOR * (basis.T * chances_of_a_tie) @ basis
     floor += _CHANCE_FLOOR * d / len(x) * usual_variance * np.eye(d)
@@ -157,16 +156,15 @@ def fit(x: np.ndarray, layout: Layout, k: int, options: Options) -> Fitted:
     features = Features(*(np.asarray(a, np.float32) for a in (*fields, level_places, lows, highs)))
     columns = layout.columns[level_places.astype(int)]
     same_column = np.equal.outer(columns, columns).astype(np.float32)
-    return Fitted(features, covariance, floor.astype(np.float32), same_column)
+    return Reading(features, covariance, floor.astype(np.float32), same_column)
 
 
-def heaped_share(x: np.ndarray, layout: Layout) -> float:
-    """Returns the share of the variance in categories, and in numbers with many equal values."""
-    is_heaped = layout.in_category | (
-        ~layout.in_vector & (_earlier_ties(x).max(0) > _HEAP * len(x))
-    )
-    variances = array_api.fill_blanks(x).var(0)
-    return float(variances @ is_heaped / (variances.sum() + 1e-12))
+def earlier_ties(numbers: np.ndarray) -> np.ndarray:
+    """Counts, for each of [n, q] values in its column's order, the equal ones before it."""
+    ordered = np.sort(numbers, 0)
+    ranks = np.arange(len(ordered))[:, None]
+    is_new = np.vstack([np.ones((1, ordered.shape[1]), bool), ordered[1:] != ordered[:-1]])
+    return ranks - np.maximum.accumulate(ranks * is_new)
 
 
 def _without_wild_values(numbers: np.ndarray) -> np.ndarray:
@@ -201,14 +199,6 @@ def _least_skewed(
     skews[0] -= 0.01  # Far from its origin every arcsinh is linear, and only loses digits.
     choices = np.argmin(skews, 0) * may_transform
     return origins * (choices > 0), units[choices, np.arange(len(choices))]
-
-
-def _earlier_ties(numbers: np.ndarray) -> np.ndarray:
-    """[n, q] for each value of a column in ascending order, how many before it are equal to it."""
-    ordered = np.sort(numbers, 0)
-    ranks = np.arange(len(ordered))[:, None]
-    is_new = np.vstack([np.ones((1, ordered.shape[1]), bool), ordered[1:] != ordered[:-1]])
-    return ranks - np.maximum.accumulate(ranks * is_new)
 
 
 def _principal_components(scores: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray, float]:

@@ -11,7 +11,8 @@ import scipy
 
 from fairjax.fair.objective.assignment import squared_distances
 from fairjax.fair.solvers import kmeans
-from fairjax.fair.solvers.mixture import starts
+from fairjax.fair.solvers.mixture import model, starts
+from fairjax.fair.solvers.mixture.sample import Sample
 
 Arrays = list[np.ndarray]
 
@@ -20,16 +21,41 @@ _SWEEPS = 4
 _PRESSURE = 10.0  # Toward even clusters, in nats for each unit of log size.
 
 
-def matched(rows: Arrays, k: int) -> np.ndarray:
+def is_worth_trying(sample: Sample, k: int) -> bool:
+    """Whether the groups lie far apart, and most are large enough to be clustered alone."""
+    rows = _by_group(sample)
+    sizes = np.array([*map(len, rows)])
+    if len(rows) < 2 or np.median(sizes) < 2 * k or not sample.numbers.size:
+        return False
+    centered = np.concatenate([x - x.mean(0) for x in rows])
+    within = (centered.T @ centered + np.eye(centered.shape[1])) / len(centered)
+    return model.is_large_shift(np.array([x.mean(0) for x in rows])[:, None], within, sizes)
+
+
+def start(sample: Sample, k: int) -> np.ndarray:
     """Clusters each group by its own neighbors, under names that all groups share.
 
     Args:
-        rows: Each group's rows.
+        sample: Rows without errors, whose blocks are in the order of their groups.
         k: The number of clusters.
 
     Returns:
-        [n, k] posteriors of all the groups' rows in turn.
+        [b, m, k] posteriors.
     """
+    posteriors = np.zeros((*sample.weights.shape, k), np.float32)
+    posteriors[sample.weights > 0] = _matched(_by_group(sample), k)
+    return posteriors
+
+
+def _by_group(sample: Sample) -> Arrays:
+    """Each group's numbers, without the padding."""
+    is_row = sample.weights > 0
+    masks = (is_row & (sample.groups == group)[:, None] for group in np.unique(sample.groups))
+    return [sample.numbers[mask].astype(float) for mask in masks]
+
+
+def _matched(rows: Arrays, k: int) -> np.ndarray:
+    """[n, k] posteriors of all the groups' rows in turn."""
     standardized = [(x - x.mean(0)) / np.sqrt(x.var(0) + 1e-3) for x in rows]
     # Partly whitened, so that the groups' clouds have more nearly one shape.
     rows = [_unit_length(starts.whitened(z, ridge=1.5)) for z in standardized]

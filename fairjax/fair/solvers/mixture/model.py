@@ -1,8 +1,8 @@
 """The mixture's density, and the mixture as the embedding of a `Rule`.
 
 Given its class c and its group g, a row's numbers follow Student's t around means[g, c], with one
-covariance for all classes. Its categories are independent, with chances that depend on c alone. Each
-group has its own class weights. A blank is marginalized, so a row is placed by what it has.
+covariance for all classes. Its categories are independent, with chances that depend on c alone.
+Each group has its own class weights. A blank is marginalized, so a row is placed by what it has.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from fairjax.fair.solvers.mixture.features import Features
 
 IMPOSSIBLE = -1e9  # A log-probability that stays finite in sums.
 
+_LARGE_SHIFT = 1.0
 _VALUES_AT_ONCE = 1 << 22
 _EXACT_LOG_ODDS = 2.0  # About up to these, the embedding keeps the posteriors as they are.
 
@@ -72,6 +73,29 @@ def density(
     tails = 1 + xp.maximum(squares, 0) / dof
     log_densities = xp.log(tails) * (-(dof + dimensions) / 2)
     return Density(log_densities, (dof + dimensions) / dof / tails, corrections, precisions)
+
+
+def shift(means: AnyArray, covariance: AnyArray, shares: AnyArray) -> AnyArray:
+    """Measures how far the groups lie apart.
+
+    Args:
+        means: [..., groups, k, d] of each group's classes.
+        covariance: [..., d, d] within a class.
+        shares: [groups] the groups' shares of the rows.
+
+    Returns:
+        [...] the variance of the groups' offsets, in units of that covariance.
+    """
+    xp = array_api.namespace(means)
+    offsets = means.mean(-2)
+    offsets = offsets - (shares @ offsets)[..., None, :]
+    return xp.vecdot(offsets @ xp.linalg.inv(covariance), offsets) @ shares
+
+
+def is_large_shift(means: np.ndarray, covariance: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the `shift` of groups with these [groups] sizes is large, and not by chance."""
+    by_chance = len(covariance) * (np.count_nonzero(sizes) - 1) / sizes.sum()
+    return bool(shift(means, covariance, sizes / sizes.sum()) - by_chance >= _LARGE_SHIFT)
 
 
 @pytree

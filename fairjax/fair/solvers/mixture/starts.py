@@ -11,7 +11,6 @@ from fairjax.fair.solvers.mixture.sample import Sample
 
 _WHITENING_POWERS = (0, 1 / 3, 2 / 3, 1)
 _NEIGHBORS = 10
-_SMOOTHING_STEPS = 1
 _LLOYD_ROUNDS = 3
 
 
@@ -35,17 +34,14 @@ def views(sample: Sample, same_column: np.ndarray, options: Options) -> np.ndarr
     powers = _WHITENING_POWERS if options.whiten_starts and numbers.size else (0,)
 
     points = []
-    for centered in (numbers - numbers.mean(0), numbers - group_means(numbers, groups)):
+    for centered in (numbers - numbers.mean(0), numbers - _group_means(numbers, groups)):
         for power in powers:
             view = whitened(centered, power)
             view *= np.sqrt(view.size / max(np.square(view).sum(), 1e-9))
             points.append(np.hstack([view, categories]))
             if options.smooth_starts:
                 links = neighbor_links(points[-1], _NEIGHBORS)
-                smoothed = points[-1]
-                for _ in range(_SMOOTHING_STEPS):
-                    smoothed = (smoothed + links @ smoothed) / (1 + links.sum(1))[:, None]
-                points.append(smoothed)
+                points.append((points[-1] + links @ points[-1]) / (1 + links.sum(1))[:, None])
     padded = np.zeros((len(points), len(is_row), points[0].shape[1]), np.float32)
     padded[:, is_row] = points
     return padded.reshape(2, len(points) // 2, *padded.shape[1:])
@@ -79,12 +75,11 @@ def by_kmeans(points: AnyArray, weights: AnyArray, draws: AnyArray) -> AnyArray:
     return lloyd.distances(points, centers).argmin(1)
 
 
-def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Returns, for each of [n, d] rows, the mean of its group."""
     sizes = np.bincount(groups)
-    return (array_api.segment_sum(x, groups, len(sizes))[groups] / sizes[groups, None]).astype(
-        x.dtype
-    )
+    sums = array_api.segment_sum(x, groups, len(sizes))
+    return (sums[groups] / sizes[groups, None]).astype(x.dtype)
 
 
 def neighbor_links(x: np.ndarray, count: int) -> scipy.sparse.csr_array:
