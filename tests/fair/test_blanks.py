@@ -23,12 +23,13 @@ each_method = pytest.mark.parametrize("config", METHODS.values(), ids=METHODS)
 
 
 def survey(seed, rows=900):
-    """Twelve answers of three unequal types, and the types."""
+    """Twelve answers of three unequal types, and the types. Each is half women."""
     rng = np.random.default_rng(seed)
     types = rng.choice(3, rows, p=[0.5, 0.3, 0.2])
     means = 2.2 * np.eye(3)[:, np.arange(12) % 3]
     answers = pd.DataFrame(means[types] + rng.normal(size=(rows, 12))).round(2).add_prefix("q")
-    return answers.assign(sex=rng.choice(["f", "m"], rows)), types
+    is_woman = answers.groupby(types).cumcount() % 2
+    return answers.assign(sex=np.where(is_woman, "f", "m")), types
 
 
 def blanked(table, share, seed):

@@ -1,6 +1,6 @@
 """A trained encoder as the embedding of a `Rule`."""
 
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -12,8 +12,23 @@ from fairjax.fair.pytrees import code, pytree
 from fairjax.fair.rule import Rule
 from fairjax.fair.trainer import Hyper, Params
 
-if TYPE_CHECKING:
-    from fairjax.fair.deep.toolkit import Toolkit
+
+class Runner(Protocol):
+    """What a `Network` needs of the `Toolkit` that trained it, where these are described."""
+
+    @property
+    def structure(self) -> Any: ...
+
+    @property
+    def chunk_size(self) -> int: ...
+
+    def encode(
+        self, variables: Params, x: Array, groups: Array, group_networks: GroupNetworks | None
+    ) -> Array: ...
+
+    def for_prediction(self) -> "Runner": ...
+
+    def assignment(self) -> dict[str, Any]: ...
 
 
 @pytree
@@ -27,7 +42,7 @@ class Network(Embedding):
     """
 
     variables: Params
-    kit: "Toolkit" = code()
+    kit: Runner = code()
     group_networks: GroupNetworks | None = None
 
     def __call__(self, x: Array, groups: Array) -> Array:
@@ -42,7 +57,7 @@ class Network(Embedding):
         return in_chunks(on_device, x, groups, size=self.kit.chunk_size)
 
 
-def Fitted(variables: Params, centers: Array, hyper: Hyper, kit: "Toolkit") -> Rule:
+def Fitted(variables: Params, centers: Array, hyper: Hyper, kit: Runner) -> Rule:
     """Makes the rule that a trainer's `finish` returns.
 
     Args:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,16 +14,31 @@ from fairjax.fair import sampling
 from fairjax.fair.data import Data
 from fairjax.fair.deep import mixes
 from fairjax.fair.deep.augmentation import Augmentation, augment
-from fairjax.fair.deep.method import Outputs, Term, total
+from fairjax.fair.deep.method import Method, Outputs, Term, total
+from fairjax.fair.deep.parts import Parts
 from fairjax.fair.sampling import Batch
 from fairjax.fair.trainer import Hyper, Losses, Params, State, subkey
-
-if TYPE_CHECKING:
-    from fairjax.fair.deep.toolkit import Toolkit
 
 Schedule = Callable[[Hyper, Array], Hyper]
 
 _RAMP_STEPS = 50
+
+
+class Kit(Protocol):
+    """What a step needs of a `Toolkit`, where these are described."""
+
+    @property
+    def structure(self) -> Any: ...
+
+    @property
+    def method(self) -> Method: ...
+
+    @property
+    def parts(self) -> Parts: ...
+
+    def encode_batch(
+        self, encoder: Params, x: Array, groups: Array, key: Array | None = None
+    ) -> tuple[Array, Params]: ...
 
 
 class StepOptions(NamedTuple):
@@ -37,7 +52,7 @@ class StepOptions(NamedTuple):
 
 
 def step(
-    kit: "Toolkit", options: StepOptions, key: Array, state: State, data: Data, hyper: Hyper
+    kit: Kit, options: StepOptions, key: Array, state: State, data: Data, hyper: Hyper
 ) -> tuple[State, Losses]:
     """Draws a batch and views of it, and descends once on the weighted sum of the terms.
 
@@ -108,7 +123,7 @@ def _has_gradient(objective: Callable[[Params], tuple[Array, Any]], params: Para
 
 
 def outputs(
-    kit: "Toolkit",
+    kit: Kit,
     key: Array,
     state: State,
     batch: Batch,
@@ -161,9 +176,7 @@ def outputs(
     )
 
 
-def _draw(
-    kit: "Toolkit", paired: bool, key: Array, state: State, data: Data, hyper: Hyper
-) -> Batch:
+def _draw(kit: Kit, paired: bool, key: Array, state: State, data: Data, hyper: Hyper) -> Batch:
     structure = kit.structure
     data = mixes.as_drawn(state, data)
     if not paired:
@@ -176,7 +189,7 @@ def _draw(
     return sampling.draw_pairs(key, data, size, balanced, *search)
 
 
-def _views(kit: "Toolkit", key: Array, x: Array, hyper: Hyper) -> Array:
+def _views(kit: Kit, key: Array, x: Array, hyper: Hyper) -> Array:
     if kit.parts.augment is None:
         # A method whose terms read no view has no such fields.
         usual = Augmentation()._asdict()

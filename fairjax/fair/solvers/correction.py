@@ -2,7 +2,8 @@
 
 It minimizes sinkhorn_weight × S + penalty × (mean squared displacement), where S is the Sinkhorn
 divergence between the histograms of confidence. The penalty grows with cells / rows, so that the
-chance gaps of small cells are left alone.
+chance gaps of small cells are left alone. The weight is raised to its value over a few rounds, and
+a round is dropped if it pushes rows into clusters that were clearly less probable for them.
 """
 
 import dataclasses
@@ -25,8 +26,12 @@ from fairjax.fair.trainer import Hyper
 _ROWS = 32_768
 _DIMENSIONS = 256
 _RIDGE = 0.004  # The share of the rows' variance that is added along every axis.
-_PENALTY = 0.75  # Of the displacement, times rows / cells.
-_ROUNDS = 3  # Rows keep their clusters within a round.
+_PENALTY = 0.25  # Of the displacement, times rows / cells.
+_LEAST_CELL = 10  # A few stray rows would otherwise weigh as much as a whole group.
+_MIDDLE = 0.6  # Of a cluster's stretched confidences, whose long tail is the lower one.
+_LEAST_SPREAD = 0.15
+_ROUNDS = 5  # Rows keep their clusters within a round.
+_GROWTH = 3.0  # Of the term's weight from round to round, so that each round starts near its end.
 _EVALUATIONS = 10  # In each round.
 _FIRST_STEP = 0.02
 # For each unit of `sinkhorn_weight`: how much less probable the rows' new clusters may have been
@@ -49,6 +54,30 @@ class Sample(NamedTuple):
     weights: AnyArray
     mean: AnyArray
     basis: AnyArray
+
+
+class Stretch(NamedTuple):
+    """A linear map of each cluster's confidences, which spreads them over the histogram's bins.
+
+    Where a cluster is sure of nearly all its rows, one bin would otherwise hide any gap.
+
+    Attributes:
+        offset: [n] for each row's cluster.
+        factor: [n] for each row's cluster; one or more.
+        spread: [n] the standard deviation of the result, at which each cluster is then held.
+    """
+
+    offset: AnyArray
+    factor: AnyArray
+    spread: AnyArray
+
+    @classmethod
+    def of(cls, confidence: AnyArray, cells: Cells) -> "Stretch":
+        """Returns the map that suits these [n] confidences."""
+        mean = cells.mean(confidence)
+        deviation = (cells.mean((confidence - mean) ** 2) + 1e-6) ** 0.5
+        factor = (_LEAST_SPREAD / deviation).clip(min=1)
+        return cls(_MIDDLE - factor * mean, factor, cells.spread(factor * confidence))
 
 
 def sample_of(data: Data) -> Sample:
@@ -99,28 +128,33 @@ def fit(rule: Rule, data: Data, sample: Sample) -> Rule:
         distances = squared_distances(embeddings_at(coefficients), rule.centers)
         return student_t(xp.maximum(distances + extra, 0), hyper["dof"])
 
-    def improve(coefficients: AnyArray) -> AnyArray:
+    none = xp.zeros(features.shape[1] * k)
+    before = probs_at(none)
+
+    def improve(carry: tuple[AnyArray, AnyArray]) -> tuple[AnyArray, AnyArray]:
+        coefficients, weight = carry
         probs = probs_at(coefficients)
-        cells = Cells(probs.argmax(1), groups, sample.weights, k, num_groups)
-        spread = cells.spread(probs.max(1))
+        clusters = probs.argmax(1)
+        cell_of_row = clusters * num_groups + groups
+        sizes = array_api.segment_sum(xp.ones(len(x)), cell_of_row, k * num_groups)
+        weights = sample.weights * (sizes[cell_of_row] >= _LEAST_CELL)
+        cells = Cells(clusters, groups, weights, k, num_groups)
+        stretch = Stretch.of(probs.max(1), cells)
 
         def objective(coefficients: AnyArray) -> tuple[AnyArray, AnyArray]:
             embeddings = embeddings_at(coefficients)
-            value, slopes = loss(embeddings, rule.centers, extra, cells, spread, hyper)
+            value, slopes = loss(embeddings, rule.centers, extra, cells, stretch, hyper)
             slopes = rule.radius * (features.T @ slopes.astype(x.dtype)).ravel()
-            weight = hyper["sinkhorn_weight"] / penalty
             return weight * value + coefficients @ coefficients, weight * slopes + 2 * coefficients
 
-        return lbfgs.minimize(objective, coefficients, _EVALUATIONS, _FIRST_STEP)
+        larger = lbfgs.minimize(objective, coefficients, _EVALUATIONS, _FIRST_STEP)
+        new_clusters = probs_at(larger).argmax(1)
+        regret = sample.weights @ (before.max(1) - before[xp.arange(len(x)), new_clusters])
+        is_harmless = regret <= _MOST_REGRET * hyper["sinkhorn_weight"]
+        return xp.where(is_harmless, larger, coefficients), weight * _GROWTH
 
-    none = xp.zeros(features.shape[1] * k)
-    coefficients = array_api.repeat(xp, improve, none, _ROUNDS)
-
-    # Regret grows as the square of a correction's size, so this scales it back to the limit.
-    before = probs_at(none)
-    new_clusters = probs_at(coefficients).argmax(1)
-    regret = sample.weights @ (before.max(1) - before[xp.arange(len(x)), new_clusters])
-    coefficients *= xp.minimum(_MOST_REGRET * hyper["sinkhorn_weight"] / (regret + 1e-12), 1) ** 0.5
+    first_weight = hyper["sinkhorn_weight"] / penalty / _GROWTH ** (_ROUNDS - 1)
+    coefficients, _ = array_api.repeat(xp, improve, (none, first_weight), _ROUNDS)
 
     coefficients = coefficients.reshape(-1, k).astype(x.dtype)
     matrix = sample.basis @ coefficients[:-1]
@@ -133,7 +167,7 @@ def loss(
     centers: AnyArray,
     extra: AnyArray,
     cells: Cells,
-    spread: AnyArray,
+    stretch: Stretch,
     hyper: Hyper,
 ) -> tuple[AnyArray, AnyArray]:
     """The Sinkhorn term of some embeddings, by `histograms.divergence_at_spread`.
@@ -143,7 +177,7 @@ def loss(
         centers: [k, d] cluster centers.
         extra: [n, k] added to the squared distances.
         cells: The cluster whose probability is each row's confidence, and the row's group.
-        spread: [n] the standard deviation of confidence that each row's cluster is held at.
+        stretch: What the confidences go through first.
         hyper: Has "dof", "sinkhorn_lambda" and "kernel_width".
 
     Returns:
@@ -154,9 +188,11 @@ def loss(
     distances = xp.maximum(squared_distances(embeddings, centers) + extra, 0)
     probs = student_t(distances, dof)
     confidence = probs[xp.arange(len(probs)), cells.clusters]
-    value, by_confidence = histograms.divergence_at_spread(
-        confidence, cells, spread, hyper["sinkhorn_lambda"], hyper["kernel_width"]
+    stretched = stretch.offset + stretch.factor * confidence
+    value, by_stretched = histograms.divergence_at_spread(
+        stretched, cells, stretch.spread, hyper["sinkhorn_lambda"], hyper["kernel_width"]
     )
+    by_confidence = stretch.factor * by_stretched
     # The chain rule through the softmax, Student's t and the squared distances.
     is_member = array_api.one_hot(cells.clusters, cells.k)
     pulls = (by_confidence * confidence)[:, None] * (probs - is_member)

@@ -21,10 +21,10 @@ class Options(NamedTuple):
         match_groups: Whether shifted groups also get a start that matches each group's own
             clusters to the others'.
         even_bonus: What a fit gains, in nats a row, for holding every group's classes at even
-            sizes. It grows with the groups' shift. At zero no fit does.
+            sizes. It gains less if the groups' shift is small. At zero no fit holds them so.
         random_effects: Whether some fits let each group's classes depart from its one offset.
-        averaging: The best fits are averaged, with weights of softmax(score / this). The score is
-            in nats for each row and column. At zero the best fit stands alone.
+        averaging: The best fits vote on each row, with weights of softmax(score / this). The score
+            is in nats for each row and column. At zero the best fit stands alone.
         most_cost: A table of categories and repeated values gets k-means if the mixture would cost
             more than this, in k-means's own cost. At zero it never does.
     """
@@ -38,7 +38,7 @@ class Options(NamedTuple):
     whiten_starts: bool = True
     smooth_starts: bool = True
     match_groups: bool = True
-    even_bonus: float = 0.1
+    even_bonus: float = 0.4
     random_effects: bool = True
     averaging: float = 0.005
     most_cost: float = 1.1

@@ -18,14 +18,15 @@ from fairjax.fair.solvers.mixture.sample import Sample
 
 _FINAL_ROUNDS = 3
 _AVERAGED = 8
-_COST_OF_EFFECTS = 1.0  # Nats a row. Without it, random effects would explain a class away.
-# Nats a row for each unit of log shift. A group that holds one class could as well be shifted.
-_COST_OF_SHIFT = 0.1
-_BONUS_OF_SHIFT = 2  # The times that `even_bonus` is given again, for each unit of log shift.
+# Costs in nats a row. A group that holds one class could as well be shifted, so a shift costs a
+# little for each unit of its log. Free random effects would explain a class away, so they cost for
+# each unit of their variance, up to one nat.
+_COST_OF_SHIFT = 0.05
+_COST_OF_EFFECTS = 3.0
 
 
 def fit(key: Array, inputs: Inputs, options: Options, reads_group: bool = False) -> Rule:
-    """Runs EM from every start, and fits one model to the average of the best fits.
+    """Runs EM from every start, and fits one model to the best fits' vote on each row.
 
     Args:
         key: Draws the k-means++ starts.
@@ -47,13 +48,14 @@ def fit(key: Array, inputs: Inputs, options: Options, reads_group: bool = False)
 
     best = xp.argsort(-scores)[: _AVERAGED if options.averaging else 1]
     weights = array_api.softmax(scores[best] / (options.averaging or 1))
-    average = _averaged(posteriors[best], weights, searched)
+    votes = _averaged(posteriors[best], weights, searched)
+    partition = array_api.one_hot(votes.argmax(-2), votes.shape[-2]).mT
     priors = priors._replace(
         is_even=priors.is_even[best[:1]],
         has_effects=priors.has_effects[best[:1]],
-        pressures=xp.zeros(0),
+        pressures=np.float32(em.PRESSURE) * priors.is_even[best[:1]],
     )
-    state = em.run(em.init(average[None], searched, priors), inputs.final, priors, _FINAL_ROUNDS)
+    state = em.run(em.init(partition[None], searched, priors), inputs.final, priors, _FINAL_ROUNDS)
 
     means, covariance, log_weights, log_levels = (array[0].astype(xp.float32) for array in state)
     mixture = Mixture(
@@ -108,12 +110,22 @@ def _scores(
 
     # The further a fit moves the groups, the more easily free weights match their classes wrongly.
     log_shift = xp.log1p(model.shift(state.means, state.covariance, shares[0].sum(-1)))
-    scores += priors.is_even * options.even_bonus * (1 + _BONUS_OF_SHIFT * log_shift)
-    scores -= _COST_OF_SHIFT * log_shift + _COST_OF_EFFECTS * priors.has_effects
+    scores += priors.is_even * options.even_bonus * xp.minimum(log_shift, 1)
+    effects = _effects_variance(state, shares)
+    scores -= _COST_OF_SHIFT * log_shift + xp.minimum(_COST_OF_EFFECTS * effects, 1)
 
     columns = rows.numbers.shape[-1] + (1 / priors.same_column.sum(0)).sum()
     has_small_cluster = shares.sum(1).min(-1) < inputs.least_share
     return scores / xp.maximum(columns, 1) - 10 * has_small_cluster
+
+
+def _effects_variance(state: em.MixtureState, shares: AnyArray) -> AnyArray:
+    """[s] the variance of the means around class plus group, in units of the covariance."""
+    xp = array_api.namespace(state)
+    effects = state.means - state.means.mean(1, keepdims=True)
+    effects = effects - effects.mean(2, keepdims=True)
+    squares = xp.vecdot(effects @ xp.linalg.inv(state.covariance)[:, None], effects)
+    return (shares * squares).sum((1, 2))
 
 
 def _averaged(posteriors: AnyArray, weights: AnyArray, rows: Sample) -> AnyArray:
