@@ -51,7 +51,8 @@ def read() -> dict[str, dict[str, pd.DataFrame]]:
 def ablation() -> str:
     """Mean accuracy with each rule turned off. The correction is off throughout."""
     folders = read()
-    changes = {"nothing": {}} | {name: {"mixture": off} for name, off in ABLATIONS.items()}
+    changes: dict[str, dict[str, Any]] = {"nothing": {}}
+    changes |= {name: {"mixture": off} for name, off in ABLATIONS.items()}
     changes["the groups' offsets"] = {"align_groups": False}
 
     def accuracy(folder: str, change: dict[str, Any]) -> str:

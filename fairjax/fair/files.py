@@ -146,7 +146,7 @@ def _taken_apart(rule: Rule) -> tuple[dict[str, Any], dict[str, Any]]:
     """The rule's types and flags by their paths, and its arrays. The config has its numbers."""
     fields = pytrees.to_dicts(rule)
     del fields["hyper"]
-    outline = {}
+    outline: dict[str, Any] = {}
     arrays = {}
     for path, leaf in traverse_util.flatten_dict(fields, keep_empty_nodes=True, sep="/").items():
         if isinstance(leaf, str | bool):

@@ -34,7 +34,7 @@ def to_dicts(tree: Any) -> Any:
     """Replaces each `pytree` instance by a dict of its class's name and its fields but None."""
     if isinstance(tree, Mapping):
         return {name: to_dicts(value) for name, value in tree.items()}
-    if _CLASSES.get(type(tree).__name__) is not type(tree):
+    if not dataclasses.is_dataclass(tree) or type(tree).__name__ not in _CLASSES:
         return tree
     stored = (field.name for field in dataclasses.fields(tree) if "code" not in field.metadata)
     values = {name: getattr(tree, name) for name in stored if getattr(tree, name) is not None}

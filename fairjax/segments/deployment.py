@@ -61,8 +61,8 @@ def clusters_of(frame: pd.DataFrame, public: Public, segments: Segments) -> np.n
 
 def _rule(segments: Segments) -> Rule:
     """The search's scores, as squared distances from its centers plus prices."""
-    scales, centers, scores = segments
-    centers = (centers - scales.mean).astype(float)  # The encoder centers its rows.
+    scales, raw_centers, scores = segments
+    centers = np.asarray(raw_centers - scales.mean, float)  # The encoder centers its rows.
     span = kmeans.span_of(centers)
     variance = float(scales.variance * len(centers) / len(span))
     in_span = centers @ span

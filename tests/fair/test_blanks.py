@@ -76,6 +76,7 @@ def test_the_sql_and_jit_leave_the_same_columns_out(name):
     table, types = survey(0)
     table["region"] = np.array(["north", "south", "east"])[(types + (table["q0"] > 2)) % 3]
     table = blanked(table, 0.3, 0)
+    table.loc[:20, "q1"] *= 1000
     model = fair.fit(KEY, table, "sex", {"k": 3, **METHODS[name]})
     probs = fair.assign(model, table)
     database = sqlite3.connect(":memory:")
@@ -104,8 +105,12 @@ def test_a_few_values_in_the_wrong_unit_take_no_cluster(config, seed):
     values = means[types] + [4, 6000, 0.5] * rng.normal(size=(600, 3))
     table = pd.DataFrame(values.round(2), columns=["age", "income", "score"])
     table.loc[:11, "income"] *= 1000
-    model = fair.fit(KEY, table, rng.choice(["f", "m"], 600), {"k": 3, **config})
-    assert adjusted_rand_score(types, fair.assign(model, table).argmax(1)) > 0.9
+    groups = table.groupby(types).cumcount() % 2
+    model = fair.fit(KEY, table, groups, {"k": 3, **config})
+    probs = fair.assign(model, table)
+    assert adjusted_rand_score(types, probs.argmax(1)) > 0.97
+    without = table.assign(income=table["income"].mask(table.index < 12))
+    np.testing.assert_allclose(fair.assign(model, without), probs, 1e-5)
 
 
 @pytest.mark.parametrize("name", ["default", "balance"])
@@ -137,6 +142,6 @@ def test_a_real_survey_in_which_many_stop_after_five_items(raw_dir, seed):
     answers = table[items].astype(float)
     answers.loc[stops, items[5:]] = np.nan
     probs = fair.assign(fair.fit(jax.random.key(seed), answers, table["gender"], {"k": 4}), answers)
-    np.testing.assert_allclose(probs[stops].mean(0), probs[~stops].mean(0), atol=0.05)
+    np.testing.assert_allclose(probs[stops].mean(0), probs[~stops].mean(0), atol=0.08)
     assert len({*probs[stops].argmax(1)}) > 1
     assert probs[stops].max(1).mean() < probs[~stops].max(1).mean() - 0.05

@@ -22,6 +22,7 @@ from fairjax.schema.values import as_floats, kind_of
 _MOST_LEVELS = 50  # Rarer categories share one more.
 _MOST_WILD = 0.05  # The largest share of a column that is taken to be in the wrong unit.
 _WILD_GAP = 3  # How many times the range of all other values lies between those and such values.
+_PLAUSIBLE = 30  # A value that many of those ranges away says nothing, and counts as a blank.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Column:
             it stays blank.
         keeps_blanks: Whether a missing value, or a category that the fit never saw, is encoded as
             NaN. The rule then places the row by its other columns.
+        plausible: If given, a value outside this range is taken to be in the wrong unit, and is
+            encoded as a blank.
     """
 
     name: str
@@ -57,6 +60,7 @@ class Column:
     known: float | None = 1.0
     skips_missing: bool = False
     keeps_blanks: bool = False
+    plausible: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:
@@ -70,8 +74,10 @@ class Column:
         return np.array([place_of.get(name, -1) for name in names], int)[values.array.codes]
 
     def clipped(self, values: pd.Series) -> np.ndarray:
-        """Returns [n] numbers or days within any limits, and NaN for a missing one."""
+        """Returns [n] numbers or days within any limits, and NaN for a missing or wild one."""
         numbers = as_floats(values)
+        if self.plausible:
+            numbers = np.where(numbers.clip(*self.plausible) == numbers, numbers, np.nan)
         return numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
 
     def filled(self, values: pd.Series) -> np.ndarray:
@@ -195,7 +201,11 @@ class TablePreprocessor:
         clipped = [c.name for c in fitted if c.limits]
         gaps = [c.name for c in fitted if c.known != 1]
         if clipped:
-            note(f"A few outliers were clipped, lest they set the scale of {listing(clipped)}.")
+            furthest = " Any that look like another unit count as blanks." * keeps_blanks
+            note(
+                f"A few outliers were clipped, lest they set the scale of {listing(clipped)}."
+                + furthest
+            )
         if gaps and keeps_blanks:
             note(
                 f"A row that lacks a value of {listing(gaps)} is placed by the values that it has."
@@ -300,6 +310,9 @@ def _fit_column(
         mean = clipped_mean
         scale = clipped_scale
         column = dataclasses.replace(column, limits=fences)
+        if keeps_blanks:
+            reach = _PLAUSIBLE * (high - low)
+            column = dataclasses.replace(column, plausible=(low - reach, high + reach))
     return dataclasses.replace(column, scale=scale, mean=float(mean))
 
 

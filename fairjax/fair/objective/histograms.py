@@ -93,7 +93,7 @@ def divergence(
 
     grid = xp.linspace(0, 1, BINS)[:, None]
     # The floor keeps the scalings within float32. Up to λ = 87 at width 1, it changes nothing.
-    gibbs = xp.maximum(xp.exp(-lam * (1 + kernel_cost(grid, grid, kernel_width))), 1e-15)
+    gibbs = xp.maximum(xp.exp(-(1 + kernel_cost(grid, grid, kernel_width)) * lam), 1e-15)
     f, g = _potentials(gibbs, sources, targets)
 
     factors = xp.asarray([2, -1, -1])[:, None, None, None] * is_present

@@ -228,7 +228,7 @@ def _advance(
     distances = lloyd.distances(sample.x, search.centers, sample.blanks) / unit
 
     def move(_: int, carry: tuple[Search, Array]) -> tuple[Search, Array]:
-        search, _ = carry
+        search = carry[0]
         moved, candidate, clusters = multipliers.adjust(
             search.multipliers, distances, sample.population, demands, aimed_size
         )

@@ -237,7 +237,7 @@ def _prices_for_sizes(distances: Array, min_size: int) -> FlatPrices:
 
     def move(_: int, state: tuple[Multipliers, Candidate]) -> tuple[Multipliers, Candidate]:
         multipliers, best = state
-        multipliers, candidate, _ = adjust(
+        multipliers, candidate, _clusters = adjust(
             multipliers, distances, everyone, Demands(min_size), min_size
         )
         return multipliers, better(best, candidate)

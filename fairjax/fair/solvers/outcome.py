@@ -48,7 +48,7 @@ def of_balance(
         warnings.append(_not_reached(ratio, price, config))
     elif reached and 0 < wanted < 1:
         warnings += _left_to_chance(members, np.where(is_judged, sizes, np.inf), wanted)
-    unbalanced = []
+    unbalanced: list[str] = []
     for attribute, value in np.argwhere(~is_judged & attributes.any(0)):
         name = group_names[attributes[:, attribute, value].argmax()]
         is_separate = attributes.shape[1] > 1

@@ -135,15 +135,18 @@ def describe(summary: info.Summary) -> dict[str, Any]:
     config = summary.config
     uncorrected = rule.uncorrected()
     start = (uncorrected or rule).embedding
-    is_mixture = isinstance(start, mixture.Mixture)
-    is_aligned = is_mixture and mixture.are_shifted(start, summary.data)
+    is_aligned = False
+    likelihood = None
+    if isinstance(start, mixture.Mixture):
+        is_aligned = mixture.are_shifted(start, summary.data)
+        likelihood = mixture.likelihood(start, summary.data)
     is_linear = bool(uncorrected and config["linear_correction"] and not config["steps"])
     return {
         "choice": choice(config["start"], summary.reason, is_linear, is_aligned, rule.needs_groups),
         "is_plain_kmeans": config["start"] == "kmeans" and not uncorrected and not rule.prices,
         "is_aligned": is_aligned,
         "estimates_mixes": is_aligned,
-        "likelihood": mixture.likelihood(start, summary.data) if is_mixture else None,
+        "likelihood": likelihood,
     }
 
 

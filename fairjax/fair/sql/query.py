@@ -141,6 +141,9 @@ def _amount(v: str, field: Field, column: Column) -> _Input:
     low, high = map(number, np.clip(column.limits or (-np.inf, np.inf), mean - reach, mean + reach))
     if_missing = "NULL" if column.keeps_blanks else number(column.median)
     cases = [(is_missing, if_missing), (f"{v} < {low}", low), (f"{v} > {high}", high)]
+    if column.plausible:
+        least, most = map(number, column.plausible)
+        cases.insert(1, (f"{v} NOT BETWEEN {least} AND {most}", "NULL"))
     text = amounts.text_of_number(f"t.{name(field.name)}", field)
     steps = text, *_AMOUNT_STEPS[str(field.kind)](v, field)
     centered = f"{case(cases, v)} - {number(mean)}"

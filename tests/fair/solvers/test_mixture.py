@@ -163,7 +163,6 @@ def test_a_group_of_one_and_repeated_rows_give_finite_probabilities(columns):
         {"whiten_starts": False},
         {"smooth_starts": False},
         {"match_groups": False},
-        {"even_bonus": 0.0},
         {"random_effects": False},
         {"averaging": 0.0},
     ],
@@ -175,6 +174,17 @@ def test_each_rule_can_be_turned_off(change):
     usual, other = (fair.assign(fit(x, groups, 4, mixture=c), x) for c in ({}, change))
     assert np.isfinite(other).all()
     assert np.abs(usual - other).max() > 1e-3
+
+
+def test_even_sizes_match_the_classes_of_far_shifted_groups():
+    """Groups lie along the line of the classes, so free weights could slide them by one class."""
+    rng = np.random.default_rng(0)
+    groups = np.arange(900) % 3
+    labels = np.arange(900) // 3 % 6
+    x = np.c_[2.5 * labels + 3.5 * groups, 3 * groups] + rng.normal(size=(900, 2))
+    usual = accuracy(x, groups, labels, use_group=True)[0]
+    without = accuracy(x, groups, labels, use_group=True, mixture={"even_bonus": 0.0})[0]
+    assert usual > 0.75 > without
 
 
 @pytest.mark.parametrize("change", [{"restarts": 0}, {"dof": 0.0}, {"averaging": -1.0}], ids=str)

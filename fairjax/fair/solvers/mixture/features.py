@@ -1,6 +1,6 @@
 """How the mixture reads prepared rows: as a few transformed numbers, and as categories."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -126,7 +126,7 @@ def fit(x: np.ndarray, layout: Layout, k: int, options: Options) -> Reading:
     is_plain = ~layout.in_category & ~layout.in_vector
     is_binary = is_plain & ~((least < x) & (x < most)).any(0)
     middles = (least + most) / 2
-    levels = [(place, 0, np.inf) for place in np.flatnonzero(layout.in_category)]
+    levels: list[Any] = [(place, 0, np.inf) for place in np.flatnonzero(layout.in_category)]
     for place in np.flatnonzero(is_binary):
         levels += [(place, -np.inf, middles[place]), (place, middles[place], np.inf)]
     level_places, lows, highs = np.reshape(levels, (-1, 3)).clip(-1e30, 1e30).T

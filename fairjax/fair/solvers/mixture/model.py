@@ -21,6 +21,7 @@ IMPOSSIBLE = -1e9  # A log-probability that stays finite in sums.
 _LARGE_SHIFT = 1.0
 _VALUES_AT_ONCE = 1 << 22
 _EXACT_LOG_ODDS = 2.0  # About up to these, the embedding keeps the posteriors as they are.
+_SHARPENING = 1.3  # Undoes what the rule's Student's t would take from an unsure row's odds.
 
 
 class Density(NamedTuple):
@@ -140,7 +141,7 @@ class Mixture(Embedding):
         logits = self.log_joint(x, groups)
         # Most posteriors would round to 0 or 1, so long odds are shortened. Their order stays.
         log_odds = (logits - logits.max(1, keepdims=True)) / _EXACT_LOG_ODDS
-        return CORNER * array_api.softmax(_EXACT_LOG_ODDS * xp.arcsinh(log_odds))
+        return CORNER * array_api.softmax(_SHARPENING * _EXACT_LOG_ODDS * xp.arcsinh(log_odds))
 
     @property
     def needs_groups(self) -> bool:
