@@ -32,6 +32,7 @@ _MIDDLE = 0.6  # Of a cluster's stretched confidences, whose long tail is the lo
 _LEAST_SPREAD = 0.15
 _ROUNDS = 5  # Rows keep their clusters within a round.
 _GROWTH = 3.0  # Of the term's weight from round to round, so that each round starts near its end.
+_RETREAT = 0.4  # In its place, after a round that was dropped.
 _EVALUATIONS = 10  # In each round.
 _FIRST_STEP = 0.02
 # For each unit of `sinkhorn_weight`: how much less probable the rows' new clusters may have been
@@ -151,7 +152,8 @@ def fit(rule: Rule, data: Data, sample: Sample) -> Rule:
         new_clusters = probs_at(larger).argmax(1)
         regret = sample.weights @ (before.max(1) - before[xp.arange(len(x)), new_clusters])
         is_harmless = regret <= _MOST_REGRET * hyper["sinkhorn_weight"]
-        return xp.where(is_harmless, larger, coefficients), weight * _GROWTH
+        next_weight = weight * xp.where(is_harmless, _GROWTH, _RETREAT)
+        return xp.where(is_harmless, larger, coefficients), next_weight
 
     first_weight = hyper["sinkhorn_weight"] / penalty / _GROWTH ** (_ROUNDS - 1)
     coefficients, _ = array_api.repeat(xp, improve, (none, first_weight), _ROUNDS)

@@ -125,7 +125,7 @@ def unwanted(values: pd.Series, names: Iterable[str]) -> str | None:
         is_constant = all(np.array_equal(vector, vectors.iloc[0]) for vector in vectors)
         return "never varies" if is_constant else None
     name = columns.words(values.name)
-    if kind == "number" and _is_survey_weight(name, values.dropna()):
+    if kind == "number" and _is_survey_weight(name, values):
         return "a survey weight"
     if _is_survey_design(name, names):
         return "survey design"
@@ -154,8 +154,10 @@ def _is_unit_name(name: str) -> bool:
 
 
 def _is_survey_weight(name: str, values: pd.Series) -> bool:
-    if _PHYSICAL_WEIGHT.search(name) or (values < 0).any():
+    may_be = any(names.search(name) for names in (_SURVEY_WEIGHT, _SHORT_WEIGHT, _ANY_WEIGHT))
+    if not may_be or _PHYSICAL_WEIGHT.search(name) or (values < 0).any():
         return False
+    values = values.dropna()
     if _SURVEY_WEIGHT.search(name):
         return True
     # Under any other name, the values must bear it out. Survey weights either have a mean of about
@@ -164,8 +166,6 @@ def _is_survey_weight(name: str, values: pd.Series) -> bool:
     varies_widely = values.quantile(0.99) > 8 * values[values > 0].quantile(0.01)
     if _SHORT_WEIGHT.search(name):
         return bool(distance_from_one < 0.15 or varies_widely)
-    if not _ANY_WEIGHT.search(name):
-        return False
     if " " in name:  # The other words probably say what is weighed.
         return bool(distance_from_one < 0.02)
     return bool(distance_from_one < 0.15 or (varies_widely and values.median() > 300))

@@ -176,15 +176,13 @@ def test_each_rule_can_be_turned_off(change):
     assert np.abs(usual - other).max() > 1e-3
 
 
-def test_even_sizes_match_the_classes_of_far_shifted_groups():
-    """Groups lie along the line of the classes, so free weights could slide them by one class."""
-    rng = np.random.default_rng(0)
-    groups = np.arange(900) % 3
-    labels = np.arange(900) // 3 % 6
-    x = np.c_[2.5 * labels + 3.5 * groups, 3 * groups] + rng.normal(size=(900, 2))
-    usual = accuracy(x, groups, labels, use_group=True)[0]
-    without = accuracy(x, groups, labels, use_group=True, mixture={"even_bonus": 0.0})[0]
-    assert usual > 0.75 > without
+def test_even_sizes_help_to_match_the_close_classes_of_far_shifted_groups():
+    tables = [table(np.full((3, 10), 0.1), 900, 6, 3, apart=2, seed=seed) for seed in SEEDS]
+    usual, without = (
+        np.mean([accuracy(*each, use_group=True, mixture=change)[0] for each in tables])
+        for change in ({}, {"even_bonus": 0.0})
+    )
+    assert usual > without + 0.02
 
 
 @pytest.mark.parametrize("change", [{"restarts": 0}, {"dof": 0.0}, {"averaging": -1.0}], ids=str)

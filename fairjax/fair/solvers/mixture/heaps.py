@@ -1,23 +1,28 @@
 """Tells the tables in which a mixture has no classes to find, as a census has none."""
 
+import math
+
+import jax
 import numpy as np
 
 from fairjax.fair import array_api
 from fairjax.fair.data import Data, Layout
 from fairjax.fair.solvers import kmeans, lloyd
-from fairjax.fair.solvers.mixture import em, features, inputs, matching, sample
+from fairjax.fair.solvers.mixture import features, inputs, search
 from fairjax.fair.solvers.mixture.options import Options
 
 _HEAP = 0.2  # The share of the rows from which one value is a heap.
 _LEAST_HEAPED = 0.45  # Of the variance.
+_RESTARTS = 5
+_SCORED_ROWS = 4000
 
 
 def strays_from_kmeans(data: Data, k: int, options: Options) -> bool:
     """Whether k-means should take the mixture's place.
 
-    That is so if much of a table's variance lies in categories and repeated values, and EM from
-    k-means's clusters only splits the rows on those, at a much higher k-means cost. Groups that are
-    shifted need the mixture all the same.
+    That is so if much of a table's variance lies in categories and repeated values, and a short
+    search only splits the rows on those, at a much higher k-means cost. Groups that are shifted
+    need the mixture all the same.
 
     Args:
         data: The training set, on the host.
@@ -31,22 +36,20 @@ def strays_from_kmeans(data: Data, k: int, options: Options) -> bool:
     layout = inputs.layout_of(data)
     if not options.most_cost or _heaped_share(data.x[rows], layout) < _LEAST_HEAPED:
         return False
-    reading = features.fit(data.x[rows], layout, k, options)
-    exact = sample.of_rows(data, rows, reading.features)
-    searched = sample.completed(exact, data, reading.covariance)
-    if matching.is_worth_trying(searched, k):
+    options = options._replace(restarts=_RESTARTS, smooth_starts=False)
+    prepared = inputs.prepare(data._replace(like=None), k, 0, True, options)
+    if len(prepared.partitions):  # The groups were worth matching.
         return False
+    rule = search.fit(jax.random.key(0), prepared._replace(final=prepared.searched), options)
 
-    weights = searched.weights.ravel()
-    x = array_api.fill_blanks(data.x[searched.rows.ravel()])
-    clusters = kmeans.rough_clusters(x, k, restarts=3, weights=weights)
-    partition = array_api.one_hot(clusters.reshape(1, *searched.rows.shape), k).mT
-    neither = np.zeros(1, bool)
-    priors = inputs.priors_of(reading, options, data.is_known_group, neither, neither)
-    state = em.run(em.init(partition, searched, priors), searched, priors, options.rounds)
-    classes = em.expect(state, searched, priors.dof).posteriors.argmax(-2).ravel()
+    # The search saw the groups equally often, and the cost is that of the table as it is.
+    scored = slice(None, None, math.ceil(len(data.x) / max(_SCORED_ROWS, len(rows))))
+    classes = rule.embedding.on_host(data.x[scored], data.groups[scored]).argmax(1)
+    x = array_api.fill_blanks(data.x[scored])
+    weights = np.ones(len(x))
+    clusters = kmeans.rough_clusters(x, k, restarts=_RESTARTS)
     most_cost = options.most_cost * lloyd.cost(x, clusters, k, weights)
-    return bool(lloyd.cost(x, classes, k, weights) > most_cost + 1e-9)
+    return bool(lloyd.cost(x, classes, k, weights) > most_cost + 1e-6)
 
 
 def _heaped_share(x: np.ndarray, layout: Layout) -> float:

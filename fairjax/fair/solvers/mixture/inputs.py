@@ -96,7 +96,15 @@ def prepare(data: Data, k: int, min_size: int, align_groups: bool, options: Opti
 
     # Groups are taken to be equally likely, lest a minority be misread more often than others.
     log_priors = np.log((data.sizes + 1e-9) / (data.sizes + _SMALL_GROUP))
-    has_offset = data.is_known_group & align_groups
+    priors = em.Priors(
+        dof=np.float32(options.dof),
+        floor=reading.floor,
+        same_column=reading.same_column,
+        has_offset=data.is_known_group & align_groups,
+        is_even=is_even[order],
+        has_effects=has_effects[order],
+        pressures=np.full(is_even.sum(), em.PRESSURE, np.float32),
+    )
     return Inputs(
         features=reading.features,
         searched=searched,
@@ -104,28 +112,9 @@ def prepare(data: Data, k: int, min_size: int, align_groups: bool, options: Opti
         views=views,
         partitions=np.repeat(partitions, len(_KINDS_OF_GIVEN), 0).mT,
         order=order,
-        priors=priors_of(reading, options, has_offset, is_even[order], has_effects[order]),
+        priors=priors,
         log_priors=np.where(data.is_known_group, log_priors, model.IMPOSSIBLE).astype(np.float32),
         least_share=np.float32(min_size / 2 / len(data.x)),
-    )
-
-
-def priors_of(
-    reading: features.Reading,
-    options: Options,
-    has_offset: np.ndarray,
-    is_even: np.ndarray,
-    has_effects: np.ndarray,
-) -> em.Priors:
-    """Returns the `em.Priors` of s fits. The last three arguments are its attributes."""
-    return em.Priors(
-        dof=np.float32(options.dof),
-        floor=reading.floor,
-        same_column=reading.same_column,
-        has_offset=has_offset,
-        is_even=is_even,
-        has_effects=has_effects,
-        pressures=np.full(is_even.sum(), em.PRESSURE, np.float32),
     )
 
 
