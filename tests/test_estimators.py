@@ -45,6 +45,7 @@ def not_applying(estimator):
 
 @parametrize_with_checks(
     [
+        InTwoGroups(2),
         InTwoGroups(2, method="kmeans"),
         PrivateHierarchy(epsilon=30, sensitivity=1e-5, protect="weight", method="shift"),
     ],
@@ -89,6 +90,15 @@ def test_a_dataframe_may_hold_text_and_its_own_groups(blobs):
     assert estimator.predict(frame[["job", "a"]]).tolist() == found.tolist()
     assert estimator.transform(frame).columns.tolist() == [f"fairclustering{i}" for i in range(3)]
     assert estimator.score(frame) < estimator.score(frame[["job", "a"]])  # It finds the groups.
+
+
+@pytest.mark.parametrize("method", ["equalized", "kmeans"])
+def test_cluster_centers_are_in_the_units_of_the_rows(blobs, method):
+    x, groups, _ = blobs
+    estimator = FairClustering(3, method=method, random_state=0).fit(x, sensitive_features=groups)
+    means = [x[estimator.labels_ == cluster].mean(0) for cluster in range(3)]
+    np.testing.assert_allclose(estimator.cluster_centers_, means)
+    assert estimator.predict(estimator.cluster_centers_).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fairjax import fair, hierarchy, metrics, segments
+from fairjax import fair, hierarchy, metrics, report, segments
 from fairjax.errors import FairjaxError, InputError
 from fairjax.estimators import PrivateSegments
 from fairjax.privacy import gaussian, noise
 from fairjax.segments import api, queries, reading, verdict
+from tests.databases import by_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -228,3 +229,31 @@ def test_a_table_of_categories_alone_is_published_and_saved(tmp_path):
     segments.save(segments.simulate(KEY, frame, schema, 3, 2.0, 1e-6), tmp_path / "out")
     clusters = fair.assign(fair.load(tmp_path / "out"), frame).argmax(1)
     assert metrics.audit(clusters, frame["team"], frame["job"])["accuracy"] == 1
+
+
+@pytest.mark.parametrize("is_balanced", [False, True])
+def test_the_report_of_a_release_says_what_it_optimized(is_balanced, tmp_path):
+    schema = SCHEMA if is_balanced else {"fields": SCHEMA["fields"][:-1]}
+    segments.save(segments.simulate(KEY, people(0), schema, 3, 2.0, 1e-6), tmp_path / "out")
+    model = fair.load(tmp_path / "out")
+    new = people(1, 600)
+    page = report.html(fair.examine(model, new, "team"), new, "team", model=model)
+    assert ("optimized for balance" in page) == is_balanced
+    assert ("No notion of fairness was optimized" in page) != is_balanced
+
+
+def test_a_blank_is_left_out_of_a_release_and_of_its_sql():
+    rng = np.random.default_rng(0)
+    types = rng.choice(3, 16_000, p=[0.5, 0.3, 0.2])
+    answers = 3 + 3 * np.eye(3)[types][:, np.arange(9) % 3] + rng.normal(size=(16_000, 9))
+    table = pd.DataFrame(answers.round(1)).add_prefix("q")
+    table.loc[::2, "q3":] = np.nan
+    bounds = {"type": "number", "constraints": {"minimum": -2, "maximum": 11}}
+    schema = {"fields": [{"name": name, **bounds} for name in table]}
+    model = segments.simulate(KEY, table, schema, 3, 4.0, 1e-6).model
+    probs = fair.assign(model, table)
+    clusters = probs.argmax(1)
+    assert metrics.audit(clusters[::2], np.arange(8000) % 2, types[::2])["accuracy"] > 0.95
+    assert probs[::2].max(1).mean() < probs[1::2].max(1).mean()
+    given = by_sql("sqlite", table[:500], fair.to_sql(model, "my people"))
+    np.testing.assert_array_equal(given, clusters[:500])

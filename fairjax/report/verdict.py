@@ -337,8 +337,9 @@ def confidence(findings: Findings) -> Verdict:
     mean = findings["mean_confidence"]
     detail = (
         "Within a cluster, two groups' mean confidence differs on average by "
-        f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}, and "
-        f"the scale-free gap is {judged['confidence_auc_gap']:.3f} of a possible 0.5."
+        f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}. Of "
+        "two people in one cluster, the one from the favored group is the more confident "
+        f"{0.5 + judged['confidence_auc_gap']:.0%} of the time, where 50% is no gap."
     )
     is_partial = findings["confidence_is_partial"]
     if is_partial:
@@ -383,7 +384,7 @@ def _harder_to_place(findings: Findings) -> list[str]:
         return [sentence, "Even before, no group was harder to place than chance explains."]
     if (group := before["least_confident_group"]) is None:
         return [sentence]
-    return [sentence, f"“{group}” was the hardest to place before it."]
+    return [sentence, f"Before it, “{group}” was the hardest to place."]
 
 
 def errors(findings: Findings) -> Verdict:

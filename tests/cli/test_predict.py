@@ -120,3 +120,17 @@ def test_a_schema_is_written_edited_and_kept_to(run, tmp_path):
     assert status == 0 and [own["name"] for own in model["columns"]] == ["joined", "zip", "trust"]
     page = (tmp_path / "result" / "report.html").read_text()
     assert "'88' (30)" in said and "zip = Manhattan" in page and "&#39;88&#39; (30)" in page
+
+
+def test_every_clusters_probability_is_written_on_request(run, tmp_path):
+    PEOPLE.assign(p_0="mine").to_csv(tmp_path / "people.csv", index=False)
+    flags = tmp_path / "people.csv", "--probabilities", "--keep=p_0", "--out"
+    assert run("cluster", *flags, tmp_path / "out", "--k=3", "--sensitive=sex")[0] == 0
+    assert run("predict", tmp_path / "out", *flags, tmp_path / "new.csv")[0] == 0
+    written = pd.read_csv(tmp_path / "new.csv")
+    pd.testing.assert_frame_equal(written, pd.read_csv(tmp_path / "out/assignments.csv"))
+    probs = written[["p_0", "p_1", "p_2"]].to_numpy()
+    np.testing.assert_allclose(probs.sum(1), 1, atol=1e-6)
+    np.testing.assert_array_equal(probs.argmax(1), written["cluster"])
+    np.testing.assert_array_equal(probs.max(1), written["confidence"])
+    assert (written["kept_p_0"] == "mine").all()

@@ -342,3 +342,25 @@ def test_an_earlier_release_claims_no_share_of_blanks_and_an_earlier_fit_keeps_i
     released, fitted = (fair.load(FOURTH / name) for name in ("published", "models/scorecard"))
     assert {column.known for column in released.preprocessor.columns} == {None}
     assert None not in {column.known for column in fitted.preprocessor.columns}
+
+
+SIXTH = FOLDER.with_name("version_6")
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+@pytest.mark.parametrize("name", ["mixture", "network", "scorecard", "networks", "published"])
+def test_a_rule_that_leaves_blanks_out_assigns_as_it_did(name):
+    rows = pd.read_csv(SIXTH / "table.csv")[:20]
+    expected = json.loads((SIXTH / "probs.json").read_text())[name]
+    model = fair.load(SIXTH / "models" / name)
+    np.testing.assert_allclose(fair.assign(model, rows), expected, atol=1e-4)
+    assert model.info.fairness == ("confidence" if name in ("mixture", "network") else "balance")
+
+
+@pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+def test_a_run_on_a_table_with_blanks_goes_on(tmp_path, must_resume):
+    workdir = shutil.copytree(SIXTH / "workdir", tmp_path / "workdir")
+    table = pd.read_csv(SIXTH / "table.csv")
+    model = fair.fit(jax.random.key(0), table, "sex", RUNS["corrected"], workdir=workdir)
+    expected = json.loads((SIXTH / "probs.json").read_text())["network"]
+    np.testing.assert_allclose(fair.assign(model, table[:20]), expected, atol=1e-3)
