@@ -67,10 +67,17 @@ def half_of_each(groups: np.ndarray, seed: int) -> np.ndarray:
     return (draws.rank() <= (draws.transform("size") + 1) // 2).to_numpy()
 
 
+def spread(x: pd.DataFrame) -> pd.DataFrame:
+    """A table that is one column of vectors, with a column for each entry; any other as it is."""
+    return pd.DataFrame(np.stack(x["vector"])).add_prefix("x") if "vector" in x else x
+
+
 def task_of(table: pd.DataFrame, seed: int, blanked: float = 0.0) -> tuple[Task, np.ndarray]:
     """A split of a table with a share of its cells blanked at random, and its [n] labels."""
     x = table.drop(columns=["group", "label"])
-    x = x.mask(np.random.default_rng([seed, 1]).random(x.shape) < blanked)
+    if blanked:
+        x = spread(x)
+        x = x.mask(np.random.default_rng([seed, 1]).random(x.shape) < blanked)
     groups = table["group"].astype(str).to_numpy()
     labels = table["label"].astype(str).to_numpy()
     return Task(x, groups, half_of_each(groups, seed), len(set(labels)), seed), labels
@@ -114,7 +121,8 @@ def harmony(task: Task) -> np.ndarray:
 
 def stepmix_inputs(task: Task) -> tuple[StepMix, pd.DataFrame]:
     """An unfitted model in which text and two-valued columns are categorical, and its rows."""
-    x = task.x.loc[:, task.x[task.is_fitted].nunique() > 1]
+    x = spread(task.x)
+    x = x.loc[:, x[task.is_fitted].nunique() > 1]
     numbers = x.select_dtypes("number")
     numbers = numbers.loc[:, numbers.nunique() > 2].astype(float)
     codes = x.drop(columns=[*numbers]).apply(lambda column: pd.factorize(column)[0])

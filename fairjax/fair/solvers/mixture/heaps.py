@@ -12,7 +12,7 @@ from fairjax.fair.solvers.mixture import features, inputs, search
 from fairjax.fair.solvers.mixture.options import Options
 
 _HEAP = 0.2  # The share of the rows from which one value is a heap.
-_LEAST_HEAPED = 0.45  # Of the variance.
+_LEAST_HEAPED = 0.38  # Of the variance.
 _RESTARTS = 5
 _SCORED_ROWS = 4000
 
