@@ -39,6 +39,10 @@ class Embedding:
         """Returns the embedding that reads the group or that estimates it, if it can do either."""
         return self
 
+    def average_row(self, size: int) -> np.ndarray:
+        """Returns the [size] prepared row that is average, on the scales that it reads."""
+        return np.zeros(size, np.float32)
+
     def as_projection(self) -> "Projection | None":
         """Returns the embedding as one linear map, if it is one."""
         return None
@@ -97,6 +101,9 @@ class Corrected(Embedding):
         if start is None or correction is None:
             return None
         return Projection(start.matrix.astype(float) + correction.matrix, correction.bias)
+
+    def average_row(self, size: int) -> np.ndarray:
+        return self.start.average_row(size)
 
     def on_host(self, x: np.ndarray, groups: np.ndarray) -> np.ndarray:
         return self.start.on_host(x, groups) + self.correction.on_host(x, groups)

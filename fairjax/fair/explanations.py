@@ -39,13 +39,15 @@ def reasons(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     card = model.scorecard
     columns = model.preprocessor.columns
     column_of_entry = model.preprocessor.layout.columns
+    average = model.rule.embedding.average_row(prepared.shape[1])
     favors = []
     for index in range(len(columns)):
         is_in_column = column_of_entry == index
         if card:
             favors.append(lead(np.nan_to_num(prepared[:, is_in_column]) @ card.slopes[index]))
         else:
-            without = apply_on_host(model.rule, prepared * ~is_in_column, group_ids)
+            averaged = np.where(is_in_column & ~np.isnan(prepared), average, prepared)
+            without = apply_on_host(model.rule, averaged, group_ids)
             favors.append(lead(np.log(probs + 1e-30) - np.log(without + 1e-30)))
     table = np.pad(np.transpose(favors), ((0, 0), (0, _REASONS)))
     order = np.argsort(-table, axis=1, kind="stable")[:, :_REASONS]

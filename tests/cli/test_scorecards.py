@@ -207,7 +207,7 @@ def test_a_model_that_is_no_scorecard_has_reasons_too(blobs, quick):
     table = pd.DataFrame({"noise": noise, "a": x[:, 0], "b": x[:, 1], "c": x[:, 2]})
     model = fair.fit(jax.random.key(0), table, groups, quick)
     assert model.scorecard is None
-    reasons = fair.reasons(model, table)
-    # A row's own column is high and the runner-up's is low, and either may count for more.
-    assert (reasons[:, :2] == np.array([*"abc"])[labels, None]).any(1).mean() > 0.95
-    assert "noise" not in reasons[:, 0]
+    first = fair.reasons(model, table)[:, 0]
+    # A row's own column usually leads, but a very low value in the runner-up's can too.
+    assert np.mean(first == np.array([*"abc"])[labels]) > 0.95
+    assert "noise" not in first

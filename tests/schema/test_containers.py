@@ -116,7 +116,7 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
     assert json.loads((tmp_path / "model" / "model.json").read_text())["format_version"] == 6
     model = fair.load(tmp_path / "model")
     prepared = model.preprocessor(frame)
-    assert not prepared[0].any()
+    assert np.isnan(prepared[0]).all()
     scale = model.preprocessor.columns[0].scale  # One for all entries, to preserve distances.
     np.testing.assert_allclose(
         scale * (prepared[2] - prepared[1]), VECTORS[2] - VECTORS[1], atol=1e-5

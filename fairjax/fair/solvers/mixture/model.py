@@ -150,6 +150,13 @@ class Mixture(Embedding):
     def with_groups(self, reads_group: bool) -> Self:
         return dataclasses.replace(self, reads_group=reads_group)
 
+    def average_row(self, size: int) -> np.ndarray:
+        features = self.features
+        row = np.zeros(size, np.float32)
+        averages = features.origins + features.units * np.sinh(features.means)
+        row[features.number_places.astype(int)] = averages
+        return row
+
     def on_host(self, x: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Rows with blank numbers go apart, since each of those takes a solve of its own."""
         num_groups, k, d = self.means.shape
