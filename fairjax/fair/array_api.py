@@ -58,6 +58,41 @@ def matmul(first: AnyArray, second: AnyArray) -> AnyArray:
     return first @ second
 
 
+def solve(matrices: AnyArray, right: AnyArray) -> AnyArray:
+    """Solves small positive definite systems.
+
+    In JAX this is Gauss-Jordan elimination, which needs no pivoting on such matrices. On a CPU,
+    jaxlib's LAPACK calls wait for their own thread pool, so that two at once can hang for good.
+
+    Args:
+        matrices: [..., d, d] positive definite matrices A.
+        right: [..., d, r] right-hand sides B.
+
+    Returns:
+        [..., d, r] X with A X = B.
+    """
+    if namespace(matrices, right) is np:
+        return np.linalg.solve(matrices, right)
+    d = matrices.shape[-1]
+
+    def eliminate(column: int, system: AnyArray) -> AnyArray:
+        row = system[..., column, None, :]
+        row = row / row[..., column, None]
+        is_pivot = (jnp.arange(d) == column)[:, None]
+        return jnp.where(is_pivot, row, system - system[..., column, None] * row)
+
+    system = jnp.concatenate([matrices, right], -1)
+    return jax.lax.fori_loop(0, d, eliminate, system)[..., d:] if d else right
+
+
+def inverse(matrices: AnyArray) -> AnyArray:
+    """Inverts [..., d, d] positive definite matrices, as `solve` does."""
+    if namespace(matrices) is np:
+        return np.linalg.inv(matrices)
+    identity = jnp.eye(matrices.shape[-1], dtype=matrices.dtype)
+    return solve(matrices, jnp.broadcast_to(identity, matrices.shape))
+
+
 def segment_sum(values: AnyArray, segments: AnyArray, count: int) -> AnyArray:
     """Sums [n, ...] values by their [n] segments, into [count, ...]."""
     if namespace(values, segments) is jnp:

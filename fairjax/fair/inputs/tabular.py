@@ -77,7 +77,8 @@ class Column:
         """Returns [n] numbers or days within any limits, and NaN for a missing or wild one."""
         numbers = as_floats(values)
         if self.plausible:
-            numbers = np.where(numbers.clip(*self.plausible) == numbers, numbers, np.nan)
+            low, high = self.plausible
+            numbers = np.where((low <= numbers) & (numbers <= high), numbers, np.nan)
         return numbers.clip(self.limits[0], self.limits[1]) if self.limits else numbers
 
     def filled(self, values: pd.Series) -> np.ndarray:

@@ -80,6 +80,7 @@ def divergence(
     upper_share = cells.weights * (position - lower)
     shares = xp.concatenate([cells.weights - upper_share, upper_share])
     size = cells.k * cells.num_groups * BINS
+    shares = shares.astype(float)  # The widest floats that the library has.
     counts = array_api.segment_sum(shares, xp.concatenate([bins, bins + 1]), size).reshape(shape)
 
     cell_sizes = counts.sum(-1, keepdims=True)

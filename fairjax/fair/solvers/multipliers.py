@@ -106,7 +106,7 @@ class Candidate(NamedTuple):
 def start(k: int, attributes: AnyArray) -> tuple[Multipliers, Candidate]:
     """Returns the multipliers and the candidate of no prices at all."""
     zeros = jnp.zeros((k, 1 + attributes[0].size * attributes.shape[2]))
-    free = Candidate(jnp.zeros((k, len(attributes))), jnp.float32(jnp.inf))
+    free = Candidate(jnp.zeros((k, len(attributes))), jnp.full((), jnp.inf, float))
     return Multipliers(zeros, zeros + _FIRST_STEP, zeros), free
 
 

@@ -236,7 +236,7 @@ def _additive_means(moments: _Moments, priors: Priors) -> AnyArray:
         [masses, by_offset[..., None] * xp.eye(num_groups, dtype=masses.dtype)], 2
     )
     totals = xp.concatenate([sums.sum(1), sums.sum(2)], 1)
-    solution = xp.linalg.solve(xp.concatenate([upper, lower], 1), totals)
+    solution = array_api.solve(xp.concatenate([upper, lower], 1), totals)
     return solution[:, None, :k] + solution[:, k:, None]
 
 
@@ -248,7 +248,7 @@ def _random_effects(
     num_groups, k, d = means.shape[1:]
     masses = moments.masses + 1e-6
     gaps = moments.sums / masses[..., None] - means
-    squares = xp.vecdot(gaps @ xp.linalg.inv(covariance)[:, None], gaps) / max(d, 1)
+    squares = xp.vecdot(gaps @ array_api.inverse(covariance)[:, None], gaps) / max(d, 1)
     by_chance = (num_groups - 1) * (k - 1)
     variance = ((masses * squares).sum((1, 2)) - by_chance) / masses.sum((1, 2))
     variance = (variance.clip(0, 1) * priors.has_effects)[:, None, None]
@@ -268,5 +268,5 @@ def _covariance(means: AnyArray, moments: _Moments, rows: AnyArray, priors: Prio
     cross = (sums - moments.masses.reshape(s, -1, 1) * means / 2).mT @ means
     scatter = (moments.products - cross - cross.mT) / rows
     covariance = scatter + priors.floor
-    relative_distance = (xp.linalg.inv(covariance) * scatter).sum((1, 2)) / max(d, 1)
+    relative_distance = (array_api.inverse(covariance) * scatter).sum((1, 2)) / max(d, 1)
     return covariance * xp.maximum(relative_distance, 0.01)[:, None, None]

@@ -87,7 +87,7 @@ class Features:
         outer_products = (self.basis[:, :, None] * self.basis[:, None]).reshape(q, d * d)
         seen = (is_known.astype(x.dtype) @ outer_products).reshape(len(x), d, d)
         identity = xp.eye(d, dtype=x.dtype)
-        inverse = xp.linalg.inv((1 - _UNSEEN) * seen + _UNSEEN * identity)
+        inverse = array_api.inverse((1 - _UNSEEN) * seen + _UNSEEN * identity)
         estimates = (inverse @ projected[..., None])[..., 0]
         return estimates, self.residual_variance * (inverse - identity)
 

@@ -60,13 +60,13 @@ def density(
     xp = array_api.namespace(means, numbers)
     corrections = precisions = None
     if errors is None:
-        precision = xp.linalg.inv(covariance)
+        precision = array_api.inverse(covariance)
         weighted_means = means @ precision
         squares = (weighted_means * means).sum(-1)[..., None] - 2 * weighted_means @ numbers.mT
         squares += xp.vecdot(numbers @ precision, numbers)[..., None, :]
         dimensions = numbers.shape[-1]
     else:
-        precisions = xp.linalg.inv(covariance[..., None, :, :] + errors)
+        precisions = array_api.inverse(covariance[..., None, :, :] + errors)
         residuals = numbers[..., None, :] - means[..., None, :, :]
         corrections = residuals @ precisions
         squares = xp.vecdot(corrections, residuals).mT
@@ -90,7 +90,7 @@ def shift(means: AnyArray, covariance: AnyArray, shares: AnyArray) -> AnyArray:
     xp = array_api.namespace(means)
     offsets = means.mean(-2)
     offsets = offsets - (shares @ offsets)[..., None, :]
-    return xp.vecdot(offsets @ xp.linalg.inv(covariance), offsets) @ shares
+    return xp.vecdot(offsets @ array_api.inverse(covariance), offsets) @ shares
 
 
 def is_large_shift(means: np.ndarray, covariance: np.ndarray, sizes: np.ndarray) -> bool:

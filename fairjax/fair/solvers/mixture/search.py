@@ -124,7 +124,7 @@ def _effects_variance(state: em.MixtureState, shares: AnyArray) -> AnyArray:
     xp = array_api.namespace(state)
     effects = state.means - state.means.mean(1, keepdims=True)
     effects = effects - effects.mean(2, keepdims=True)
-    squares = xp.vecdot(effects @ xp.linalg.inv(state.covariance)[:, None], effects)
+    squares = xp.vecdot(effects @ array_api.inverse(state.covariance)[:, None], effects)
     return (shares * squares).sum((1, 2))
 
 
