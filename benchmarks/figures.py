@@ -35,6 +35,12 @@ class Section(NamedTuple):
 
 SECTIONS = {
     "fair": Section("fair_results --workdir={workdir}/fair"),
+    **{
+        name: Section(f"pictures {name} --workdir={{workdir}}/pictures")
+        for name in ("groups", "photographs", "end_to_end", "streamed")
+    },
+    "signal": Section("streaming signal"),
+    "streaming": Section("streaming scale", is_timed=True),
     "tables": Section("tables --only=fairness,choices"),
     "people": Section("kinds --folder=people"),
     "kinds": Section("kinds"),

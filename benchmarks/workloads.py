@@ -11,11 +11,11 @@ import numpy as np
 
 from fairjax import fair
 from fairjax.datasets import image_sets
-from fairjax.fair import sampling
+from fairjax.fair.deep import batches
 from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.deep.nets.backbones import DinoV2, ResNet50
 from fairjax.fair.deep.parts import Parts
-from fairjax.fair.inputs.features import Backbone, DinoTokens, ResNetBlocks
+from fairjax.fair.inputs.backbone import Backbone, DinoTokens, ResNetBlocks
 from fairjax.fair.train import sharding
 from fairjax.fair.trainer import subkey
 
@@ -88,7 +88,8 @@ class Steps:
         step = next(
             candidate.step for candidate in kit.trainer.phases if candidate.name == self.phase.name
         )
-        batch = sampling.draw_pairs(subkey(self.key, "batch"), problem.data, BATCH, balanced=True)
+        arguments = subkey(self.key, "batch"), self.state, problem.data, problem.hyper
+        batch = batches.draw(kit.structure, kit.encode, True, *arguments)
         losses = step(self.key, self.state, problem.data, problem.hyper)[1]
         return np.array(batch.rows), float(losses["loss"])
 

@@ -55,6 +55,24 @@ def saved_config(config: Document) -> Document:
     return config | {"start": "mixture"} if config.get("start") == "aligned" else config
 
 
+def comparable_inputs(run: Document, inputs: Document) -> tuple[Document, Document]:
+    """Returns a stored run's description of its data and today's, as far as they can be compared.
+
+    Before version 3, the checksums were of every pixel of pictures that are now read on demand.
+    """
+    stored = run.get("inputs", {})
+    if run["format_version"] >= 3 or "checksum of the pictures" not in inputs.get("data", {}):
+        return stored, inputs
+
+    def without_checksums(part: Any) -> Any:
+        if not isinstance(part, dict):
+            return part
+        names = (name for name in part if "checksum" not in name or "their" in name)
+        return {name: without_checksums(part[name]) for name in names}
+
+    return without_checksums(stored), without_checksums(inputs)
+
+
 def checkpoint_arrays(version: int, tree: Document, like: Any) -> list[Any]:
     """Puts a checkpoint's arrays in order.
 
@@ -139,6 +157,7 @@ def _model_4(model: Document) -> Document:
     columns = {column["name"]: column for column in model.get("columns", ())}
     is_release = model.get("schema", {}).get("public") and all(map(_is_released, columns.values()))
     model["safe_to_pass_on"] = bool(is_release)
+    _with_backbone_as_it_ran(model["config"])
     for field in model["schema"]["fields"] if columns else ():
         column = columns.get(field["name"], {})
         if is_release and column:
@@ -150,6 +169,12 @@ def _model_4(model: Document) -> Document:
         if column.get("kind") == "date" and column["mean"] + 2 * column["scale"] > _DAYS_TO_2027:
             field["lastYear"] = 2076  # It may have learned of births in the future.
     return model
+
+
+def _with_backbone_as_it_ran(config: Document) -> None:
+    """A ResNet-50 that was trained ended in its last block, whatever `blocks` said."""
+    if config.get("encoder") == "resnet50" and "resnet" in config:
+        config["resnet"]["blocks"] = [16]
 
 
 def _is_released(column: Document) -> bool:
@@ -183,14 +208,24 @@ def _run_1(run: Document) -> Document:
 
 
 def _run_2(run: Document) -> Document:
-    """A table's start was chosen anew on resuming, by rules that have changed since."""
+    """Pictures were never streamed, their groups never estimated, and the term had no queue.
+
+    A table's start was chosen anew on resuming, by rules that have changed since.
+    """
     config = run["config"]
-    if config.get("encoder") != "residual" or config.get("align_groups") is None:
+    if "k" not in config:
         return run
-    is_mixture = config["align_groups"] or config.get("start") == "mixture"
-    config["start"] = "mixture" if is_mixture else "kmeans"
-    config["linear_correction"] = bool(config.get("linear_correction"))
-    return run | {"chosen": [*run["chosen"], "start", "align_groups", "linear_correction"]}
+    _with_backbone_as_it_ran(config)
+    chosen: Document = {"fill_groups": False, "correct_groups": False, "sinkhorn_queue": 0}
+    chosen |= {"sample_size": max(run["inputs"]["data"]["shape"][0], 8)}
+    if config.get("encoder") == "residual" and config.get("align_groups") is not None:
+        is_mixture = config["align_groups"] or config.get("start") == "mixture"
+        chosen |= {
+            "start": "mixture" if is_mixture else "kmeans",
+            "align_groups": config["align_groups"],
+            "linear_correction": bool(config.get("linear_correction")),
+        }
+    return run | {"config": config | chosen, "chosen": [*run["chosen"], *chosen]}
 
 
 def _cell_1(cell: Document) -> Document:

@@ -16,7 +16,7 @@ from benchmarks import workloads
 from benchmarks.pytorch import backbones, training
 from benchmarks.workloads import BATCH
 from fairjax import fair
-from fairjax.fair.inputs.features import ResNetBlocks
+from fairjax.fair.inputs.backbone import ResNetBlocks
 
 GEOMLOSS_DEFAULT = 0.5
 GEOMLOSS_CONVERGED = 0.998

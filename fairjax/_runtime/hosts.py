@@ -1,7 +1,7 @@
 """The processes and devices of a run. All processes compute, and only the first touches files.
 
-All the processes must call `on_first`, `largest` and `check_same` in the same order. With one
-process those do the obvious thing, at no cost.
+All the processes must call `on_first`, `largest`, `check_same` and `by_shares` in the same order.
+With one process those do the obvious thing, at no cost.
 """
 
 import collections
@@ -61,6 +61,17 @@ def check_same(text: str, what: str) -> None:
     """Refuses a run whose processes were given different things."""
     if largest(on_first(lambda: text) != text):
         raise InputError(f"The hosts differ in their {what}. Give them all the same.")
+
+
+def by_shares(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Has each process compute a function of its share of [n] rows, and gives all the [n, ...]."""
+    count = jax.process_count()
+    if count == 1:
+        return function(rows)
+    share = -(-len(rows) // count)
+    places = share * jax.process_index() + np.arange(share)
+    results = function(rows.take(places, mode="clip"))
+    return np.asarray(multihost_utils.process_allgather(results, tiled=True))[: len(rows)]
 
 
 def describe(devices: Sequence[jax.Device] | None = None) -> str:

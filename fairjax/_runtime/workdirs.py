@@ -11,6 +11,7 @@ from typing import Any
 from flax import traverse_util
 
 import fairjax
+from fairjax import migrate
 from fairjax._runtime import folders, hosts, outputs, storage
 from fairjax.errors import InputError, note
 
@@ -162,7 +163,7 @@ def _check_unchanged(folder: Path, earlier: Mapping[str, Any], run: Mapping[str,
         {"config": {name: old.get(name) for name in names}},
         {"config": {name: new.get(name) for name in names}},
     )
-    changes += _differences(earlier.get("inputs", {}), run["inputs"])
+    changes += _differences(*migrate.comparable_inputs(dict(earlier), run["inputs"]))
     if changes:
         listed = changes[:_MOST_CHANGES_LISTED]
         more = f"; and {len(changes) - len(listed)} more" if len(changes) > len(listed) else ""

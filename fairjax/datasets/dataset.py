@@ -177,6 +177,39 @@ def blur_last_group(dataset: Dataset, sigma: float) -> Dataset:
     return dataset._replace(x=images)
 
 
+def with_spoiled_groups(dataset: Dataset, missing: float, wrong: float, seed: int) -> Dataset:
+    """Takes away some rows' groups and changes others', at random.
+
+    Args:
+        dataset: A data set with [n] groups.
+        missing: The share of the rows whose group becomes None.
+        wrong: The share of the rows that get one of the other groups.
+        seed: For the choice of rows.
+
+    Returns:
+        The data set with the spoiled groups.
+
+    Raises:
+        InputError: If the shares are negative, or leave no row its group.
+    """
+    if min(missing, wrong) < 0 or not missing + wrong < 1:
+        raise InputError(
+            f"config.data.group_missing is {missing} and group_noise {wrong}. Give shares of 0 or "
+            "more that add up to less than 1."
+        )
+    if not missing and not wrong:
+        return dataset
+    rng = np.random.default_rng([seed, 1])  # Apart from the draws of the split.
+    names, codes = np.unique(dataset.groups, return_inverse=True)
+    ranks = (rng.permutation(len(codes)) + 0.5) / len(codes)
+    others = (codes + rng.integers(1, len(names), len(codes))) % len(names)
+    groups = names[np.where(ranks < wrong, others, codes)]
+    if missing:
+        groups = groups.astype(object)
+        groups[ranks > 1 - missing] = None
+    return dataset._replace(groups=groups)
+
+
 def _required_labels(dataset: Dataset) -> np.ndarray:
     if dataset.labels is None:
         raise InputError("Relabeling and imbalance need labels. Name them in config.data.label.")

@@ -1,6 +1,7 @@
 """The benchmark image sets, and any other that TFDS has prepared."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -9,7 +10,8 @@ from sklearn import datasets
 from fairjax.datasets import raw, table_sets
 from fairjax.datasets.dataset import Dataset, subsample
 from fairjax.errors import InputError, suggest
-from fairjax.images import white
+from fairjax.images import sources
+from fairjax.images.pixels import white
 
 # In place of a group feature, this name pairs each image with its color reversal.
 REVERSAL = "reversal"
@@ -121,10 +123,18 @@ def load(
     return doubled.take(record_of_row + len(records) * is_reversed)._replace(rows=rows)
 
 
-def _with_reversal(images: np.ndarray, labels: np.ndarray | None) -> Dataset:
+def _with_reversal(images: Any, labels: np.ndarray | None) -> Dataset:
     """The images as one group, followed by their color reversals as another."""
+
+    def picture(row: int) -> np.ndarray:
+        return images[row] if row < len(images) else white(images) - images[row - len(images)]
+
+    if isinstance(images, np.ndarray):
+        both: Any = np.concatenate([images, white(images) - images])
+    else:
+        both = sources.of_records(picture, 2 * len(images))
     return Dataset(
-        x=np.concatenate([images, white(images) - images]),
+        x=both,
         groups=np.repeat(["original", "reversed"], len(images)),
         labels=None if labels is None else np.tile(labels, 2),
         origins=np.tile(np.arange(len(images)), 2),

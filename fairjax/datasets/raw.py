@@ -14,7 +14,8 @@ import numpy as np
 from fairjax._runtime import folders, storage
 from fairjax.datasets.dataset import Dataset, raw_folder
 from fairjax.errors import InputError
-from fairjax.io import image_files, pictures
+from fairjax.images import decoding
+from fairjax.io import image_files
 
 _URLS = {
     "mnist": "https://storage.googleapis.com/cvdf-datasets/mnist/",
@@ -191,7 +192,7 @@ def office31() -> Dataset:
 def _office_key(path: PurePosixPath) -> _OfficeKey | None:
     """Parses .../DOMAIN/images/LABEL/FILE, or returns None for a file that is not needed."""
     parents = [part for part in path.parts[:-1] if part != "images"]
-    if len(parents) < 2 or path.suffix.lower() not in pictures.SUFFIXES:
+    if len(parents) < 2 or path.suffix.lower() not in decoding.SUFFIXES:
         return None
     domain, label = parents[-2:]
     return _OfficeKey(domain, label, path.name) if domain in _OFFICE_DOMAINS else None
@@ -208,7 +209,7 @@ def mtfl() -> Dataset:
     """
     folder = _required_folder("mtfl", _MTFL_REMEDY)
     files = image_files.read_files(
-        folder, lambda path: path.name == _MTFL_LIST or path.suffix.lower() in pictures.SUFFIXES
+        folder, lambda path: path.name == _MTFL_LIST or path.suffix.lower() in decoding.SUFFIXES
     )
     # A copy of the list may lie elsewhere too. The right one has the pictures' folders beside it.
     roots = {path.parent.parent for path in files if path.name != _MTFL_LIST}
@@ -250,7 +251,7 @@ def _required_folder(name: str, remedy: str) -> Path:
 
 def _as_dataset(photos: Sequence[_Photo]) -> Dataset:
     return Dataset(
-        x=pictures.stack([photo.content for photo in photos], [photo.path for photo in photos]),
+        x=decoding.stack([photo.content for photo in photos], [photo.path for photo in photos]),
         groups=np.array([photo.group for photo in photos]),
         labels=np.array([photo.label for photo in photos]),
     )

@@ -1,9 +1,11 @@
 """Reads prepared TFDS data sets without TensorFlow."""
 
+import contextlib
+import math
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -11,9 +13,7 @@ from flax import traverse_util
 from tensorflow_datasets.core import example_parser, read_only_builder
 
 from fairjax.errors import InputError, suggest
-from fairjax.io import pictures
-
-_BATCH_SIZE = 4096  # How many records are fetched at once from a random-access source.
+from fairjax.images import decoding, lazy, sources
 
 # A TFRecord is its length, the length's checksum, the record, and the record's checksum.
 _TFRECORD_HEADER = struct.Struct("<QI")
@@ -60,9 +60,7 @@ def size(builder: tfds.core.DatasetBuilder, split: str) -> int:
     return splits[split].num_examples
 
 
-def read(
-    builder: tfds.core.DatasetBuilder, split: str, *names: str, rows: np.ndarray
-) -> list[np.ndarray]:
+def read(builder: tfds.core.DatasetBuilder, split: str, *names: str, rows: np.ndarray) -> list[Any]:
     """Reads some features of some rows.
 
     Args:
@@ -72,8 +70,8 @@ def read(
         rows: [n] distinct row numbers in ascending order.
 
     Returns:
-        An [n, ...] array for each name. Images are resized to one shape, and classes are replaced
-        by their names.
+        An [n, ...] array for each name. Classes are replaced by their names. Images are resized to
+        one shape, and many images are read on demand.
 
     Raises:
         InputError: If a feature is unknown, or the prepared files are damaged.
@@ -84,23 +82,42 @@ def read(
             raise InputError(f"{builder.name} has no feature {name!r}. {suggest(name, features)}")
 
     parser = example_parser.ExampleParserNp(builder.info.features.get_serialized_info())
-    columns: list[list[Any]] = [[] for _ in names]
+    with _reporting_damage(builder):
+        record_at = _records(builder, split)
+
+    def example(place: int) -> dict[str, Any]:
+        with _reporting_damage(builder):
+            parsed = parser.parse_example(record_at(int(rows[place])))
+        return traverse_util.flatten_dict(parsed, sep="/")
+
+    def pictures(name: str) -> Any:
+        images = sources.of_records(lambda place: example(place)[name], len(rows))
+        if math.prod(images.shape) > lazy.MOST_IN_MEMORY:
+            return images
+        contents = [example(place)[name] for place in range(len(rows))]
+        return decoding.stack(contents, [f"A picture in {builder.data_dir}"] * len(rows))
+
+    columns: dict[str, list[Any]] = {
+        name: [] for name in names if not isinstance(features[name], tfds.features.Image)
+    }
+    for values in map(example, range(len(rows))) if columns else ():
+        for name, column in columns.items():
+            column.append(values[name])
+    return [
+        _decode(features[name], columns[name]) if name in columns else pictures(name)
+        for name in names
+    ]
+
+
+@contextlib.contextmanager
+def _reporting_damage(builder: tfds.core.DatasetBuilder) -> Iterator[None]:
     try:
-        for record in _records(builder, split, rows.tolist()):
-            example = traverse_util.flatten_dict(parser.parse_example(record), sep="/")
-            for column, name in zip(columns, names, strict=True):
-                column.append(example[name])
-        if len(columns[0]) != len(rows):
-            raise EOFError("records are missing")
+        yield
     except Exception as error:  # Each of TFDS's formats fails with different errors.
         raise InputError(
             f"The prepared data in {builder.data_dir} can't be read ({type(error).__name__}). "
             "Delete that folder, and prepare it again."
         ) from None
-    return [
-        _decode(features[name], column, builder.data_dir)
-        for name, column in zip(names, columns, strict=True)
-    ]
 
 
 def _flat_features(features: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -114,45 +131,45 @@ def _flat_features(features: Mapping[str, Any], prefix: str = "") -> dict[str, A
     return leaves
 
 
-def _records(builder: tfds.core.DatasetBuilder, split: str, rows: list[int]) -> Iterator[bytes]:
-    """Yields the serialized records with these sorted row numbers."""
-    if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):
-        wanted = set(rows)
-        records = _scan_tfrecords(builder.info.splits[split].filepaths)
-        for row, (file, length) in zip(range(rows[-1] + 1), records, strict=False):
-            if row in wanted:
-                yield file.read(length)
-        return
-    as_bytes = tfds.decode.DeserializeMethod.RAW_BYTES
-    source = builder.as_data_source(split, deserialize_method=as_bytes)
-    for start in range(0, len(rows), _BATCH_SIZE):
-        yield from source.__getitems__(rows[start : start + _BATCH_SIZE])
+def _records(builder: tfds.core.DatasetBuilder, split: str) -> Callable[[int], bytes]:
+    """A function from a row's number to its serialized record, which threads may call at once."""
+    if builder.info.file_format not in (None, tfds.core.FileFormat.TFRECORD):
+        as_bytes = tfds.decode.DeserializeMethod.RAW_BYTES
+        return builder.as_data_source(split, deserialize_method=as_bytes).__getitem__
+    shards = [Path(shard) for shard in builder.info.splits[split].filepaths]
+    index = np.fromiter(_scan_tfrecords(shards), (np.int64, 3))
+
+    def record_at(row: int) -> bytes:
+        shard, start, length = index[row].tolist()
+        with shards[shard].open("rb") as file:
+            file.seek(start)
+            return file.read(length)
+
+    return record_at
 
 
-def _scan_tfrecords(shards: Iterable[Any]) -> Iterator[tuple[BinaryIO, int]]:
+def _scan_tfrecords(shards: Iterable[Path]) -> Iterator[tuple[int, int, int]]:
     """Steps through files in TFDS's usual format, which TFDS itself reads only with TensorFlow.
 
     Args:
-        shards: The files' paths, in order.
+        shards: The files, in order.
 
     Yields:
-        The open file, positioned at the start of a record, and the record's length. The caller
-        need not read the record.
+        Each record's shard, its first byte there, and its length.
     """
-    for path in map(Path, shards):
+    for shard, path in enumerate(shards):
+        size = path.stat().st_size
         with path.open("rb") as file:
             while header := file.read(_TFRECORD_HEADER.size):
                 length, _ = _TFRECORD_HEADER.unpack(header)
                 next_header = file.tell() + length + _TFRECORD_FOOTER_SIZE
-                if next_header > path.stat().st_size:
+                if next_header > size:
                     raise EOFError(path)
-                yield file, length
+                yield shard, file.tell(), length
                 file.seek(next_header)
 
 
-def _decode(feature: Any, values: list[Any], data_dir: str) -> np.ndarray:
-    if isinstance(feature, tfds.features.Image):
-        return pictures.stack(values, [f"A picture in {data_dir}"] * len(values))
+def _decode(feature: Any, values: list[Any]) -> np.ndarray:
     column = np.array([feature.decode_example_np(value) for value in values])
     if not isinstance(feature, tfds.features.ClassLabel):
         return column

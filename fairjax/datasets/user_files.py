@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
-from fairjax.images import LazyImages
+from fairjax.images import sources
 from fairjax.io import image_files, tables, text
 from fairjax.io.arrays import read_npz
 from fairjax.schema import inference
@@ -80,7 +79,7 @@ def for_training(path: Path, declared: Declared, earlier: Schema | None = None) 
     note(f"Clustering the pictures that {picture_column!r} names, and no other column.")
     rows = of_table(table, declared._replace(features=None), only=("group", "label", "weight"))
     paths = image_files.paths_in(table, picture_column, declared.pictures_in)
-    return rows._replace(x=_open_pictures(paths), schema=None)
+    return rows._replace(x=sources.of_files(paths), schema=None)
 
 
 def of_table(table: Table, declared: Declared, only: Sequence[str] | None = None) -> UserData:
@@ -186,7 +185,7 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
                 f"The model takes pictures, and no column of {path} names any. Add one."
             )
         paths = image_files.paths_in(table, picture_column, declared.pictures_in)
-        return UserData(_open_pictures(paths, model), groups, kept=kept), table
+        return UserData(sources.of_files(paths, model.pixel_ranges), groups, kept=kept), table
     _refuse_pictures_in(table, declared)
     fields, x = inference.read_by(table, model.preprocessor.fields)  # type: ignore[union-attr]
     weights = _weights_for(model.schema, table)
@@ -251,13 +250,6 @@ def _kept_columns(table: Table, names: Names) -> dict[str, list[str]]:
     return {name: table.texts(name).tolist() for name in table.find_all(names or ())}
 
 
-def _open_pictures(paths: Sequence[Path], model: "Model | None" = None) -> LazyImages:
-    """Opens pictures lazily, with the shape and pixel ranges of a model's, if one is given."""
-    if model is None:
-        return image_files.open_pictures(paths)
-    return image_files.open_pictures(paths, model.preprocessor.raw_shape, model.pixel_ranges)
-
-
 def _picture_column(table: Table, names: Sequence[str]) -> str | None:
     """The one column among these that names picture files, or None if none does."""
     candidates = [name for name in names if image_files.holds_paths(table, name)]
@@ -271,25 +263,13 @@ def _picture_column(table: Table, names: Sequence[str]) -> str | None:
 
 def _from_folder(folder: Path, need_groups: bool, model: "Model | None" = None) -> UserData:
     """Reads a folder whose files are laid out as [SPLIT/]GROUP/[.../LABEL/]FILE."""
-    files = image_files.list_folder(folder)  # Each is the parts of a path within the folder.
-    example = files[0]
-    # Folders that only split the set, such as train/ and test/, are skipped.
-    group_level = image_files.depth_of_splits(files)
-    has_splits = group_level > 0
-    num_subfolders = len(example) - group_level - 1
-    has_labels = num_subfolders >= 2
-    if need_groups and num_subfolders < 1:
-        cause = f", since {example[0]!r} is only a part of the set" if has_splits else ""
+    pictures = image_files.read_pictures(folder, ranges=model.pixel_ranges if model else None)
+    if need_groups and pictures.groups is None:
+        top, slash, _ = pictures.files[0].partition("/")
+        cause = f", since {top!r} is only a part of the set" if slash else ""
         raise InputError(
             f"The pictures in {folder} have no groups{cause}. Put them in a subfolder for each "
             "group."
         )
-    if num_subfolders > 2 or (has_splits and need_groups):
-        label = f", and {example[-2]!r} its label" if has_labels else ""
-        note(f"In {'/'.join(example)}, {example[group_level]!r} is the picture's group{label}.")
-    return UserData(
-        x=_open_pictures([folder.joinpath(*parts) for parts in files], model),
-        groups=np.array([parts[group_level] for parts in files]) if need_groups else None,
-        labels=np.array([parts[-2] for parts in files]) if has_labels else None,
-        kept={"file": ["/".join(parts) for parts in files]},
-    )
+    groups = pictures.groups if need_groups else None
+    return UserData(pictures.x, groups, pictures.labels, kept={"file": pictures.files})

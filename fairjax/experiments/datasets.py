@@ -16,6 +16,7 @@ from fairjax.datasets.dataset import (
     subsample,
     with_binary_labels,
     with_imbalance,
+    with_spoiled_groups,
 )
 from fairjax.errors import InputError, name_of, note
 from fairjax.fair.inputs.arrays import checked_inputs
@@ -116,6 +117,8 @@ def default_config(name: Any) -> ConfigDict:
     config.exclusive = False  # Under an imbalance, an image or its reversal is kept, never both.
     config.max_rows = placeholder(int)  # A random sample of this many.
     config.blur = 0.0  # Pixels of Gaussian blur on one group, to open a confidence gap.
+    config.group_missing = 0.0  # The share of the training rows whose group is taken away,
+    config.group_noise = 0.0  # and the share that get another. The audit has the true groups.
     config.split_seed = placeholder(int)  # Draws the split; the run's seed by default.
     config.shares = placeholder(tuple)  # Of training, validation and test: (0.64, 0.16, 0.2).
     config.fold = 0  # Moves the split along by this many test parts, for cross-validation.
@@ -156,7 +159,10 @@ def load(config: ConfigDict) -> Splits:
         hosts.on_first(lambda: len(whole(config.data).x))
     shares = config.data.get("shares")
     fold = config.data.get("fold", 0)
-    return split(change(whole(config.data), config.data), seed, shares, fold)
+    splits = split(change(whole(config.data), config.data), seed, shares, fold)
+    missing = config.data.get("group_missing", 0.0)
+    wrong = config.data.get("group_noise", 0.0)
+    return splits._replace(train=with_spoiled_groups(splits.train, missing, wrong, seed))
 
 
 def split_seed(config: ConfigDict) -> int:

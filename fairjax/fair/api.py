@@ -56,10 +56,12 @@ def fit(
     Args:
         key: The source of all randomness.
         x: A table (pandas, polars, Arrow or a dict of columns); [n, p] vectors, dense or sparse;
-            or [n, h, w] or [n, h, w, c] images (0 to 255, or floats from 0 to 1). Every column of
+            [n, h, w] or [n, h, w, c] images (0 to 255, or floats from 0 to 1); or any sequence of
+            pictures, such as a list of paths, a memmap, or a TFDS or Grain source. Every column of
             a table may become a feature, so drop any label.
         groups: [n] sensitive group of each row, as numbers or strings; or [n, attributes], whose
-            combinations are the groups; or the names of those columns of the DataFrame.
+            combinations are the groups; or the names of those columns of the DataFrame; or
+            [n, groups] probabilities.
         config: `default_config(k)` with any changes, or a dict of just the changes.
         progress: Show the devices and a progress bar on stderr.
         log: Called every `config.log_every` steps with the step, the phase and the mean losses.
@@ -125,7 +127,7 @@ def fit(
         problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
         if workdir is None:
             return fitting.run(key, problem, progress, log, None, devices)
-        inputs = {"data": problem.rows.describe(), "key": jax.random.key_data(key).tolist()}
+        inputs = {"data": rows.describe(), "key": jax.random.key_data(key).tolist()}
         with workdirs.claim(workdir, problem.config, inputs, chosen=problem.chosen):
             checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
             return fitting.run(key, problem, progress, log, checkpoints, devices)

@@ -12,7 +12,7 @@ from fairjax._runtime import stages
 from fairjax.errors import InputError, silenced
 from fairjax.fair import array_api
 from fairjax.fair.data import make_data
-from fairjax.fair.inputs.arrays import subset
+from fairjax.fair.inputs.arrays import comparable_rows, subset
 from fairjax.fair.model import Model
 from fairjax.fair.prediction import assign, checked_for_audit
 from fairjax.fair.rule import RADIUS, apply_on_host
@@ -54,10 +54,11 @@ def examine(
         raise InputError(f"fitted has shape {np.shape(fitted)}. Give one value for each row.")
     probs = assign(model, x, groups) if probs is None else np.asarray(probs)
     is_fitted = np.broadcast_to(np.asarray(fitted, bool), len(x))
-    prepared = model.prepare(x)
+    are_pixels = len(model.preprocessor.shape) > 1
+    prepared = None if are_pixels else model.prepare(x)
     for_kmeans = is_fitted if is_fitted.any() else ~is_fitted
     others = {
-        "kmeans": _of_kmeans(model, prepared, for_kmeans, weights.checked(row_weights, len(x))),
+        "kmeans": _of_kmeans(model, x, prepared, for_kmeans, weights.checked(row_weights, len(x))),
         "uncorrected": _of_uncorrected(model, x, groups, prepared),
     }
     for other in others.values():
@@ -70,7 +71,7 @@ def examine(
         row_labels = subset(labels, rows)
         sample_weight = subset(row_weights, rows)
         # Squared distance between pixels says little.
-        features = array_api.fill_blanks(prepared[rows]) if prepared.ndim == 2 else None
+        features = None if prepared is None else array_api.fill_blanks(prepared[rows])
         findings = metrics.examine(
             probs[rows],
             groups,
@@ -121,7 +122,7 @@ def _about(model: Model) -> dict[str, Any]:
 
 
 def _of_kmeans(
-    model: Model, x: np.ndarray, is_fitted: np.ndarray, row_weights: np.ndarray
+    model: Model, x: Any, prepared: Any, is_fitted: np.ndarray, row_weights: np.ndarray
 ) -> np.ndarray | None:
     """The probabilities of k-means after a fit on the same rows; None if the model is k-means."""
     k = len(model.centers)
@@ -129,18 +130,22 @@ def _of_kmeans(
         return None
     rows = np.flatnonzero(is_fitted)
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
+    rows = rows[comparable_rows(len(rows), model.preprocessor.shape, k)]
     no_groups = np.zeros(len(x), int)
-    data = make_data(x[rows], no_groups[rows], 1)._replace(weights=row_weights[rows])
+    points = model.prepare(subset(x, rows)) if prepared is None else prepared[rows]
+    data = make_data(points, no_groups[rows], 1)._replace(weights=row_weights[rows])
     rule = kmeans.fit(jax.random.key(model.config.get("seed", 0)), data, k)
     rule = rule.with_hyper({"embedding_radius": np.float32(RADIUS), "dof": model.rule.hyper["dof"]})
-    return apply_on_host(rule, x, no_groups)
+    if prepared is None:
+        return assign(dataclasses.replace(model, rule=rule), x)
+    return apply_on_host(rule, prepared, no_groups)
 
 
-def _of_uncorrected(model: Model, x: Any, groups: Any, prepared: np.ndarray) -> np.ndarray | None:
+def _of_uncorrected(model: Model, x: Any, groups: Any, prepared: Any) -> np.ndarray | None:
     """The model's probabilities without its correction; None if it has none."""
     if (rule := model.rule.uncorrected()) is None:
         return None
-    if not rule.needs_groups:
+    if prepared is not None and not rule.needs_groups:
         return apply_on_host(rule, prepared, np.zeros(len(x), int))
     with silenced():
         return assign(dataclasses.replace(model, rule=rule), x, groups)

@@ -19,7 +19,7 @@ from fairjax.fair.deep.method import Term
 from fairjax.fair.deep.nets.backbones import BLOCKS
 from fairjax.fair.deep.nets.pretrained import DINOV2, RESNET
 from fairjax.fair.deep.parts import Parts
-from fairjax.fair.inputs.features import TOKENS
+from fairjax.fair.inputs.backbone import TOKENS
 from fairjax.fair.methods import METHODS
 from fairjax.fair.solvers import balance, mixture
 
@@ -40,7 +40,11 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "start": ("mixture", "kmeans"),
     "dtype": ("bfloat16", "float32"),
 }
-_LEAST = {"k": 2, "batch_size": 4, "width": 8, "embedding_dim": 2, "image_size": 4, "components": 2}
+_LEAST = {
+    **dict.fromkeys(("k", "embedding_dim", "components"), 2),
+    **dict.fromkeys(("batch_size", "image_size"), 4),
+    **dict.fromkeys(("width", "sample_size"), 8),
+}
 _POSITIVE = (
     *("log_every", "embedding_radius", "dof", "learning_rate", "temperature"),
     *("sinkhorn_lambda", "kernel_width", "sharpening", "restarts", "rounds"),
@@ -82,6 +86,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.features = placeholder(str)  # "dinov2" for photographs; or "resnet50", or "input".
     config.encoder = placeholder(str)  # "mlp", "cnn", "residual", "linear" or "resnet50".
     config.cached_views = placeholder(int)  # Of each picture, through a frozen backbone.
+    config.sample_size = placeholder(int)  # Pictures kept on the device. Any more are streamed.
     config.image_size = placeholder(int)  # Longer side after resizing.
     config.width = placeholder(int)  # Units in the last hidden layer. The others scale with it.
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
@@ -100,10 +105,11 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.dinov2.weights = DINOV2.name  # A name on Hugging Face, or a folder.
     config.dinov2.tokens = "both"  # The features: "class", the mean of the "patches", or "both".
     config.dinov2.components = 128  # This many of their principal components are kept.
+    config.dinov2.dtype = "bfloat16"  # Of its products on an accelerator; or "float32".
 
     config.resnet = ConfigDict()
     config.resnet.weights = RESNET.name
-    config.resnet.blocks = (16,)  # The features: these blocks' outputs, of 1-16.
+    config.resnet.blocks = (16,)  # These blocks' outputs are pooled, of 1-16.
     config.resnet.components = 128
     config.resnet.dtype = "bfloat16"  # Of activations when it is trained; or "float32".
 
@@ -121,9 +127,12 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.sinkhorn_weight = placeholder(float)  # For a table it scales the correction.
     config.sinkhorn_lambda = 20.0
     config.kernel_width = 1.0
+    config.sinkhorn_queue = placeholder(int)  # Recent rows compared in each cell; 0 for the batch.
+    config.fill_groups = placeholder(bool)  # A network trains on an estimate of a missing group.
 
     # The default recipe's additions. The paper's recipe leaves them all off.
     config.estimate_mixes = placeholder(bool)  # Allow for groups that hold the classes unequally.
+    config.correct_groups = placeholder(bool)  # Overrule a group that the picture contradicts.
     config.erase_group = placeholder(bool)  # Take the group out of frozen features, linearly.
     config.group_norm = placeholder(bool)  # Normalize with each group's own statistics.
     config.group_negatives = placeholder(bool)  # Contrast a point with its own group only.

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from fairjax.fair.array_api import AnyArray
+from fairjax.images.pixels import unit_pixels
 
 
 class Layout(NamedTuple):
@@ -40,6 +42,19 @@ class Earlier(NamedTuple):
     means: AnyArray
 
 
+class Streamed(NamedTuple):
+    """One step's pictures from the whole set, as the loader hands them over.
+
+    Attributes:
+        pixels: [m, h, w, c] uint8, in the shape that the user gave. Any past the batch size only
+            make the batch divide among the devices.
+        groups: [m] their group indices.
+    """
+
+    pixels: AnyArray
+    groups: AnyArray
+
+
 class Data(NamedTuple):
     """A training set. It has no place for labels.
 
@@ -58,6 +73,8 @@ class Data(NamedTuple):
             separately there is one, whose values are the groups.
         like: An earlier model's clusters, for the fit to start from.
         blanks: [n, p] where `x` is NaN, or None if it never is.
+        sampled_rows: [n] the rows' numbers in the whole set, if they are only a sample of it.
+        streamed: For such a sample, the pictures that the next step trains on.
     """
 
     x: AnyArray
@@ -72,6 +89,8 @@ class Data(NamedTuple):
     attributes: AnyArray = None
     like: Earlier | None = None
     blanks: AnyArray | None = None
+    sampled_rows: AnyArray | None = None
+    streamed: Streamed | None = None
 
     @property
     def is_known_group(self) -> AnyArray:
@@ -128,3 +147,11 @@ def rows_by_turns(data: Data, most: int) -> np.ndarray:
     """
     ranks = np.arange(len(data.members)) - data.starts[data.groups[data.members]]
     return data.members[np.argsort(ranks, kind="stable")[:most]]
+
+
+def prepared_pixels(images: AnyArray, shape: tuple[int, ...]) -> AnyArray:
+    """Brings [n, h, w, c] images to an encoder's shape, and to values from -0.5 to 0.5."""
+    pixels = unit_pixels(images)
+    if pixels.shape[1:] != shape:
+        pixels = jax.image.resize(pixels, (len(pixels), *shape), "linear")
+    return pixels - 0.5

@@ -35,6 +35,11 @@ class Embedding:
         """Whether it reads each row's group."""
         return False
 
+    @property
+    def estimates_missing_groups(self) -> bool:
+        """Whether it takes -1 for a row's group, and then estimates it."""
+        return False
+
     def with_groups(self, reads_group: bool) -> Self:
         """Returns the embedding that reads the group or that estimates it, if it can do either."""
         return self

@@ -96,7 +96,9 @@ def run_together(
 
     compiled.make_room()
     hyper = stacked([problem.hyper for problem in problems])
-    job = sharding.place(first.trainer, stacked(keys), first.host_data, hyper, devices)
+    job = sharding.place(
+        first.trainer, stacked(keys), first.host_data, hyper, devices, first.stream
+    )
     with contextlib.closing(Monitor(job, first.config["log_every"], title, None)) as monitor:
         states = stacked([*map(_first_state, keys, problems)])
         rules = loop.run(job, states, monitor, checkpoints, upgrade=_upgrade_of(first))
@@ -133,7 +135,9 @@ def _train(
     validate: Callable[[Model], dict[str, Any]] | None,
 ) -> Rule:
     compiled.make_room()
-    job = sharding.place(problem.trainer, key, problem.host_data, problem.hyper, devices)
+    job = sharding.place(
+        problem.trainer, key, problem.host_data, problem.hyper, devices, problem.stream
+    )
     watch = functools.partial(_validated, validate, problem) if validate else None
     with contextlib.closing(Monitor(job, problem.config["log_every"], title, log)) as monitor:
         state = _first_state(key, problem)

@@ -14,6 +14,7 @@ from fairjax.fair.inputs.arrays import Preprocessor, checked_inputs
 from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.rule import Rule
+from fairjax.images.lazy import LazyImages
 from fairjax.metrics import categories
 from fairjax.schema.fields import Field, Schema
 
@@ -110,4 +111,12 @@ class Model:
         Returns:
             [n, ...] float32 rows. A blank is NaN if the model places a row by what it has.
         """
-        return self.preprocessor(checked_inputs(x))
+        return self.preprocessor(self.checked(x))
+
+    def checked(self, x: Any) -> Any:
+        """Checks rows. Pictures that are read on demand get the training set's shape and range."""
+        inputs = checked_inputs(x)
+        raw_shape = self.preprocessor.raw_shape
+        if isinstance(inputs, LazyImages) and len(raw_shape) == 3:
+            return inputs.like(raw_shape, self.pixel_ranges)
+        return inputs

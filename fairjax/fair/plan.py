@@ -1,13 +1,14 @@
 """Where names become objects: a config is resolved, once, into the `Plan` of a run."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from flax.core import FrozenDict
 
-from fairjax import images, limits
+from fairjax import limits
 from fairjax.errors import InputError, note
 from fairjax.fair import config as configuration
 from fairjax.fair.algorithm import Algorithm, DataShape, Settings
@@ -15,9 +16,11 @@ from fairjax.fair.config import OWN, Config, filled, flat
 from fairjax.fair.deep import contrastive, residual, toolkit
 from fairjax.fair.deep.method import Method
 from fairjax.fair.deep.parts import Parts
+from fairjax.fair.inputs.arrays import resized_shape
 from fairjax.fair.methods import METHODS
 from fairjax.fair.solvers import balance, table
 from fairjax.fair.trainer import Hyper
+from fairjax.images.photographs import are_photographs
 
 # Every run reads these. A method's `defaults` name the other fields that it does.
 _SHARED = (
@@ -31,6 +34,17 @@ _FIELDS_OF_PARTS = {
     "optimizer": ("learning_rate", "learning_rate", "weight_decay"),
     "augment": ("augmentation", "augmentation"),
 }
+# A field that has no effect while another, the key, is off.
+_IDLE_WITHOUT = {
+    "warmup_fraction": ("reconstruction_weight",),
+    "neighbors": ("cross_group_share",),
+    "information_weight": ("sharpening",),
+    "group_norm": ("use_group",),
+}
+_IDLE_END_TO_END = ("resnet.components", "augmentation.noise", "one_scale", "keep_ids")
+_SAMPLED_VALUES = 1 << 27  # Half a gigabyte of prepared pictures stays on each device,
+_SAMPLED_PICTURES = 1024, 4096  # or within these bounds, if that is more,
+_SAMPLED_A_CLUSTER = 64  # this many pictures for each cluster.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,6 +78,11 @@ class Plan:
     def skips_blanks(self) -> bool:
         """Whether a blank stays NaN in the prepared rows. A user's term gets finite rows."""
         return self.method.skips_blanks and not self.parts.terms
+
+    @property
+    def streams(self) -> bool:
+        """Whether its method can train on pictures beyond the sample that the devices hold."""
+        return isinstance(self.method, Method) and self.method.streams
 
     def settings(self, input_shape: tuple[int, ...], num_groups: int) -> Settings:
         """Returns the rest of the config as the method's frozen dataclass.
@@ -154,7 +173,10 @@ def resolve(
         frozen_features=fields["features"] != "input",
         pretrained=fields["encoder"] == "resnet50",
     )
-    defaults = method.defaults(shape)
+    defaults = dict(method.defaults(shape))
+    if fields["features"] == "input" and fields["image_size"]:
+        row_shape = resized_shape(inputs.shape[1:], fields["image_size"])
+        defaults["sample_size"] = _usual_sample_size(method, k, row_shape)
     for name in defaults.keys() - fields.keys():
         raise InputError(
             f"The defaults of {method.name} set {name!r}, which is no config field. List it in the "
@@ -170,6 +192,16 @@ def resolve(
     _check(plan, inputs.shape, num_groups)
     _tell_ignored(plan, given, defaults)
     return plan
+
+
+def _usual_sample_size(method: Algorithm, k: int, row_shape: tuple[int, ...]) -> int:
+    """A method that can't stream keeps as many pictures as the limit on values allows."""
+    values = math.prod(row_shape)
+    most = limits.LIMITS["values"] // values
+    if not (isinstance(method, Method) and method.streams):
+        return most
+    for_clusters = int(np.clip(_SAMPLED_A_CLUSTER * k, *_SAMPLED_PICTURES))
+    return min(max(_SAMPLED_VALUES // values, for_clusters), most)
 
 
 def _asks_for_training(fields: Mapping[str, Any], parts: Parts) -> bool:
@@ -199,7 +231,7 @@ def _networks(fields: Mapping[str, Any], inputs: Any, parts: Parts) -> dict[str,
     if features is None:
         needs_pixels = encoder in ("cnn", "resnet50", OWN)
         backbone = "resnet50" if is_paper else "dinov2"
-        features = "input" if needs_pixels or not images.are_photographs(inputs) else backbone
+        features = "input" if needs_pixels or not are_photographs(inputs) else backbone
     is_frozen = features != "input"
     is_pretrained = is_frozen or encoder == "resnet50"
     if is_ours and fields["steps"] == 0:
@@ -291,6 +323,8 @@ def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
         raise InputError(
             "A mixture needs a table or vectors, not pixels. Leave config.start unset."
         )
+    if config.get("sample_size", config["k"]) < config["k"]:
+        raise InputError("config.sample_size is less than k. Raise it.")
     if config.get("min_size", 0) * config["k"] > data_shape[0]:
         raise InputError(
             f"{config['k']} clusters of {config['min_size']:,} rows need more than the "
@@ -308,15 +342,23 @@ def _tell_ignored(plan: Plan, given: Mapping[str, Any], defaults: Mapping[str, A
     replaced = {
         field for name in used.keys() & _FIELDS_OF_PARTS for field in _FIELDS_OF_PARTS[name][1:]
     }
+    is_end_to_end = read.get("encoder") == "resnet50"
+    idle = _idle_end_to_end(read) if is_end_to_end else set()
     ignored = [
         f"config.{name}"
         for name, value in sorted(configuration.changes_in(given).items())
-        if value != (usual if name.partition(".")[0] in replaced else read).get(name)
+        if value
+        != (usual if name in idle or name.partition(".")[0] in replaced else read).get(name)
     ]
     offered = configuration.parts_of(given).given()
     ignored += [name for name in _FIELDS_OF_PARTS if name in offered and name not in used]
     if not ignored:
         return
+    if is_end_to_end:  # Hours of an accelerator are too many to spend on a misunderstanding.
+        raise InputError(
+            f"With these settings, training ResNet-50 end to end has no use for "
+            f"{', '.join(ignored)}. Leave that unset."
+        )
     if plan.method is table.SOLVER:
         subject = "The default for tables, which trains no network unless config.steps is set,"
     elif plan.method is balance.SOLVER:
@@ -325,3 +367,13 @@ def _tell_ignored(plan: Plan, given: Mapping[str, Any], defaults: Mapping[str, A
         encoder = f" with the {read['encoder']} encoder" if "encoder" in read else ""
         subject = f"The method {read['method']}{encoder}"
     note(f"{subject} ignores {', '.join(ignored)}.")
+
+
+def _idle_end_to_end(read: Mapping[str, Any]) -> set[str]:
+    """The fields that a run with the encoder "resnet50" records, and that change nothing in it."""
+    idle = {*_IDLE_END_TO_END}
+    for switch, fields in _IDLE_WITHOUT.items():
+        if switch in read and not read[switch]:
+            idle.update(fields)
+    has_decoder = read["method"] != "equalized" or read["warmup_fraction"]
+    return idle if has_decoder else idle | {"width"}

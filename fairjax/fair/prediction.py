@@ -1,7 +1,7 @@
 """Prediction with a model, on users' rows and groups."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.fair.inputs.arrays import Preprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import Model
-from fairjax.fair.rule import apply_on_host, embed_on_host
+from fairjax.fair.rule import Rule, apply_on_host, embed_on_host
 from fairjax.metrics import categories
 from fairjax.metrics.weights import without_weights
 from fairjax.schema import columns, containers, inference, levels
@@ -49,7 +49,7 @@ def assign(model: Model, x: Any, groups: Any = None) -> np.ndarray:
         return model.rule.assign_batch(embeddings, model.centers, groups, model.config)
     if isinstance(model.preprocessor, TablePreprocessor):
         return assign_values(model, model.preprocessor.read(inputs), groups)
-    return apply_on_host(model.rule, *prepared_rows(model, inputs, groups))
+    return _in_parts(apply_on_host, model, inputs, groups)
 
 
 def assign_values(model: Model, frame: pd.DataFrame, groups: Any) -> np.ndarray:
@@ -75,7 +75,22 @@ def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     Returns:
         [n, d] embeddings.
     """
-    return embed_on_host(model.rule, *prepared_rows(model, x, groups))
+    return _in_parts(embed_on_host, model, *_inputs_and_groups(model, x, groups))
+
+
+def _in_parts(
+    function: Callable[[Rule, np.ndarray, np.ndarray], np.ndarray],
+    model: Model,
+    inputs: Any,
+    groups: Any,
+) -> np.ndarray:
+    """Applies the model's rule to checked inputs. Pictures are never all prepared at once."""
+    group_ids = _group_ids(model, groups, len(inputs))
+    preprocessor = model.preprocessor
+    if inputs.ndim == 2 or not isinstance(preprocessor, Preprocessor):
+        return function(model.rule, preprocessor(inputs), group_ids)
+    parts = preprocessor.in_parts(inputs)
+    return np.concatenate([function(model.rule, part, group_ids[rows]) for rows, part in parts])
 
 
 def prepared_rows(model: Model, x: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +118,7 @@ def checked_for_audit(
     x, groups, labels, weights = containers.aligned(
         x=x, groups=groups, labels=labels, weights=weights
     )
-    x, weights = without_weights(checked_inputs(x), weights)
+    x, weights = without_weights(model.checked(x), weights)
     if isinstance(x, pd.DataFrame):
         groups = (model.sensitive or None) if groups is None else groups
         x, groups = categories.without_groups(x, groups)
@@ -121,7 +136,7 @@ def groups_in(table: Table, fields: Sequence[Field]) -> pd.DataFrame:
 def _inputs_and_groups(model: Model, x: Any, groups: Any) -> tuple[Any, Any]:
     """Checked inputs; and the groups as given, or else from the table if the model needs them."""
     x, groups = containers.aligned(x=x, groups=groups)
-    inputs = checked_inputs(x)
+    inputs = model.checked(x)
     if not isinstance(inputs, pd.DataFrame):
         return inputs, groups
     if not model.needs_groups:
@@ -149,17 +164,20 @@ def _group_ids(model: Model, groups: Any, n: int) -> np.ndarray:
         )
     names, codes = categories.combined(categories.as_written(groups, n))
     ids = _places_of(names, model.group_names)
-    unknown = int(np.sum(np.array(ids)[codes] < 0))
+    is_estimated = categories.are_missing(names) & model.rule.embedding.estimates_missing_groups
+    is_unknown = (np.array(ids) < 0) & ~is_estimated
+    unknown = int(is_unknown[codes].sum())
     # Where most of many rows have another group, the file is coded otherwise.
     if unknown and model.stand_in is not None and unknown < max(n / 2, limits.LEAST_SHOWN):
         note(
             f"{unknown:,} row(s) are of groups that the model does not name, and count as "
             f"{model.group_names[model.stand_in]!r}."
         )
-        ids = [model.stand_in if index < 0 else index for index in ids]
-    if -1 in ids:
+        ids = np.where(is_unknown, model.stand_in, ids).tolist()
+    elif unknown:
+        first = is_unknown.argmax()
         raise InputError(
-            f"The group {names[ids.index(-1)]!r} (row {np.argmax(codes == ids.index(-1))}) is not "
+            f"The group {names[first]!r} (row {np.argmax(codes == first)}) is not "
             f"one of the training data's, {list(model.group_names)}. Train on data that includes "
             "it, or remove its rows."
         )

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -21,19 +23,25 @@ from fairjax.fair.deep.augmentation import Augmentation
 from fairjax.fair.deep.nets import running
 from fairjax.fair.deep.toolkit import Toolkit
 from fairjax.fair.info import FitInfo, Summary
-from fairjax.fair.inputs.arrays import Preprocessor, are_embeddings
-from fairjax.fair.inputs.features import FeaturePreprocessor, View
+from fairjax.fair.inputs import groups
+from fairjax.fair.inputs.arrays import Preprocessor, are_embeddings, subset
+from fairjax.fair.inputs.backbone import View
+from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.rows import Rows
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.plan import Plan
 from fairjax.fair.rule import Rule, apply_on_host
 from fairjax.fair.solvers import outcome
+from fairjax.fair.train.stream import Stream
 from fairjax.fair.trainer import Hyper, Trainer
-from fairjax.images import LazyImages
+from fairjax.images.lazy import LazyImages
 from fairjax.metrics import categories, quality
 from fairjax.schema import columns, disclosure
 from fairjax.schema.declared import Declared
+
+_LEAST_SAMPLED = 32  # Of each group's pictures.
+_GROUP_FEATURES = 784  # The most values of a picture from which its group is estimated.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -41,10 +49,10 @@ class Problem:
     """All that a fit needs: a `trainer`, its `data` and its `hyper`.
 
     Attributes:
-        rows: The rows as the user gave them.
+        rows: The rows as the user gave them, with the groups that they are trained in.
         plan: The plan, with nothing left open.
         preprocessor: From those rows to `host_data`.
-        host_data: The prepared rows, as NumPy arrays.
+        host_data: The prepared rows, or a sample of many pictures, as NumPy arrays.
         reason: Why the rows' values led to these settings.
         settled: The names of the fields that the rows' values decided.
         key: For the start in `data`; by default the key of the config's seed.
@@ -100,6 +108,26 @@ class Problem:
         with jax.ensure_compile_time_eval():  # It may first be asked for under jit.
             key = jax.random.key(self.config["seed"]) if self.key is None else self.key
             return jax.device_put(self.started(key))
+
+    @functools.cached_property
+    def stream(self) -> Stream | None:
+        """The pictures to train on, if `data` has only a sample of them."""
+        if self.host_data.sampled_rows is None or not self.plan.streams:
+            return None
+        structure = self.kit.structure
+        in_turn = structure.streams_groups_in_turn
+        rows = self.rows
+        return Stream(rows.inputs, rows.groups, rows.weights, structure.batch_size, in_turn)
+
+    def batches(self) -> Iterator[Data]:
+        """Yields the `data` for each step of the trainer in turn, with any streamed pictures."""
+        steps = range(sum(phase.steps for phase in self.trainer.phases))
+        if self.stream is None:
+            yield from (self.data for _ in steps)
+            return
+        sharding = hosts.whole(hosts.in_a_row([*self.data.x.devices()]))
+        with self.stream.batches(steps, sharding) as batches:
+            yield from (self.data._replace(streamed=batch) for batch in batches)
 
     def started(self, key: Array) -> Data:
         """Returns `host_data` with the method's start, which the first host computes for all."""
@@ -173,7 +201,7 @@ class Problem:
             preprocessor=self.preprocessor,
             group_names=rows.group_names,
             sensitive=rows.sensitive,
-            pixel_ranges=rows.inputs.pixel_ranges if isinstance(rows.inputs, LazyImages) else {},
+            pixel_ranges=rows.inputs.source.ranges if isinstance(rows.inputs, LazyImages) else {},
             rare_groups=tuple(np.flatnonzero(self.host_data.sizes < limits.LEAST_SHOWN).tolist()),
             stand_in=rows.stand_in,
         )
@@ -197,22 +225,23 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
         The problem.
     """
     config = plan.config
-    num_groups = len(rows.group_names)
     _tell_of_missing_groups(rows, plan)
     fields: dict[str, Any] = {}
     if config["one_scale"] is None:
         is_array = isinstance(rows.inputs, np.ndarray) and rows.inputs.ndim == 2
         fields["one_scale"] = is_array and are_embeddings(rows.inputs)
     preprocessor = _fit_preprocessor(rows, plan.updated(**fields))
-    attributes = rows.attribute_indicators(config["separately"])
-    data = make_data(preprocessor(rows.inputs), rows.groups, num_groups, rows.weights, attributes)
-    data = data._replace(layout=getattr(preprocessor, "layout", None))
-    if isinstance(preprocessor, FeaturePreprocessor) and config.get("cached_views"):
-        strength = Augmentation(**config["augmentation"])
-        numbers = range(config["cached_views"])
-        views = [preprocessor(rows.inputs, View(number, strength)) for number in numbers]
-        data = data._replace(views=np.stack([*views, data.x], axis=1))
+    if config.get("fill_groups") or config.get("correct_groups"):
+        read = functools.partial(_group_features, rows.inputs, preprocessor)
+        fills = bool(config.get("fill_groups"))
+        rows = groups.estimated(rows, read, fills, bool(config.get("correct_groups")))
+    if isinstance(preprocessor, FeaturePreprocessor) and config.get("erase_group"):
+        has_group = rows.is_known_group[rows.groups]
+        preprocessor = preprocessor.without_groups(rows.inputs, rows.groups, has_group, config["k"])
+    num_groups = len(rows.group_names)
+    data = _host_data(rows, plan, preprocessor)
     if like is not None:
+        like = like if data.sampled_rows is None else like[data.sampled_rows]
         members = np.eye(config["k"], dtype=np.float32)[like]
         sums = members.T @ array_api.fill_blanks(data.x.reshape(len(like), -1))
         data = data._replace(like=Earlier(like, sums / np.maximum(members.sum(0), 1)[:, None]))
@@ -228,6 +257,55 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
     fields |= choice.fields
     settled = tuple(name for name, value in fields.items() if value != config[name])
     return Problem(rows, plan.updated(**fields), preprocessor, data, choice.reason, settled)
+
+
+def _host_data(rows: Rows, plan: Plan, preprocessor: AnyPreprocessor) -> Data:
+    """The prepared rows: all of them, or a sample of more pictures than `sample_size`."""
+    config = plan.config
+    taken: Any = slice(None)
+    sampled_rows = views = None
+    if len(rows.inputs) > config.get("sample_size", np.inf):
+        taken = sampled_rows = _stratified_sample(rows.groups, config["sample_size"])
+        if not plan.streams:
+            note(
+                f"The method {config['method']} can't stream pictures, and is fitted on a sample "
+                f"of {len(taken):,}."
+            )
+    if isinstance(preprocessor, FeaturePreprocessor):
+        x = preprocessor.for_training(rows.inputs)
+        if config.get("cached_views"):
+            strength = Augmentation(**config["augmentation"])
+            viewers = (View(number, strength) for number in range(config["cached_views"]))
+            of_views = [preprocessor.for_training(rows.inputs, view) for view in viewers]
+            views = np.stack([*of_views, x], axis=1)
+    else:
+        x = preprocessor(subset(rows.inputs, taken))
+    attributes = rows.attribute_indicators(config["separately"])
+    weights = subset(rows.weights, taken)
+    data = make_data(x, rows.groups[taken], len(rows.group_names), weights, attributes)
+    layout = getattr(preprocessor, "layout", None)
+    return data._replace(layout=layout, views=views, sampled_rows=sampled_rows)
+
+
+def _stratified_sample(group_ids: np.ndarray, size: int) -> np.ndarray:
+    """About `size` row numbers, the same for every seed, in which each group has its share."""
+    shuffled = np.random.RandomState(0).permutation(len(group_ids))  # This one never changes.
+    counts = np.maximum(np.bincount(group_ids) * size // len(group_ids), _LEAST_SAMPLED)
+    parts = [shuffled[group_ids[shuffled] == group][:count] for group, count in enumerate(counts)]
+    return np.sort(np.concatenate(parts)).astype(np.int32)
+
+
+def _group_features(inputs: Any, preprocessor: AnyPreprocessor, rows: np.ndarray) -> np.ndarray:
+    """[m, p] prepared values of some rows, from which to estimate their groups."""
+    inputs = subset(inputs, rows)
+    if isinstance(preprocessor, FeaturePreprocessor):
+        return preprocessor.for_training(inputs)
+    if len(preprocessor.shape) == 1:
+        return preprocessor(inputs)
+    assert isinstance(preprocessor, Preprocessor)
+    *sides, channels = preprocessor.shape
+    side = min(max(sides), math.isqrt(_GROUP_FEATURES // channels))
+    return Preprocessor.fit(inputs, side)(inputs).reshape(len(rows), -1)
 
 
 def _fit_preprocessor(rows: Rows, plan: Plan) -> AnyPreprocessor:
@@ -247,7 +325,7 @@ def _fit_preprocessor(rows: Rows, plan: Plan) -> AnyPreprocessor:
             keeps_blanks=plan.skips_blanks,
         )
     if config["features"] != "input":
-        return FeaturePreprocessor.fit(inputs, rows.groups, config, plan.parts.features)
+        return FeaturePreprocessor.fit(inputs, config, plan.parts.features)
     return Preprocessor.fit(inputs, config["image_size"], config["one_scale"], plan.skips_blanks)
 
 
@@ -257,6 +335,8 @@ def _tell_of_missing_groups(rows: Rows, plan: Plan) -> None:
     has_none = not rows.attribute_indicators(plan.config["separately"]).any(-1).all()
     if has_none and plan.method.skips_blanks:
         treatment = "are clustered, but count in no group"
+    elif has_none and plan.config.get("fill_groups"):
+        treatment = "are trained in the group that their features suggest"
     else:
         treatment = f"are trained on together as {columns.MISSING!r}"
     names = " or ".join(map(repr, rows.sensitive)) or "The group"

@@ -70,44 +70,15 @@ def representative_rows(data: Data, count: int, balanced: bool) -> Array:
 def draw(key: Array, data: Data, size: int, balanced: bool) -> Batch:
     """Draws rows with replacement: from each group in turn if `balanced`."""
     rows = rows_at(data, jax.random.uniform(key, (size,)), balanced)
+    return take(data, rows)
+
+
+def take(data: Data, rows: Array) -> Batch:
+    """Returns the batch of these [m] row numbers."""
     return Batch(rows, data.x[rows], data.groups[rows])
 
 
-def draw_pairs(
-    key: Array,
-    data: Data,
-    size: int,
-    balanced: bool,
-    embeddings: Array | None = None,
-    neighbors: int = 0,
-    cross_group_share: ArrayLike = 0.0,
-) -> Batch:
-    """Draws anchors as `draw` does, and a partner for each.
-
-    Args:
-        key: For this step.
-        data: The training set.
-        size: How many anchors.
-        balanced: Whether anchors come from each group in turn.
-        embeddings: [n, d] recent embeddings of all rows. With them a partner is a near neighbor,
-            and without them the anchor itself.
-        neighbors: A partner is one of about this many nearest rows.
-        cross_group_share: The chance that a partner is sought in the other groups.
-
-    Returns:
-        A batch of the anchors, followed by their partners.
-    """
-    anchor_key, partner_key = jax.random.split(key)
-    partners = anchors = draw(anchor_key, data, size, balanced).rows
-    if embeddings is not None and neighbors:
-        partners = _near_neighbors(
-            partner_key, anchors, embeddings, data.groups, neighbors, cross_group_share
-        )
-    rows = jnp.concatenate([anchors, partners])
-    return Batch(rows, data.x[rows], data.groups[rows])
-
-
-def _near_neighbors(
+def near_neighbors(
     key: Array,
     anchors: Array,
     embeddings: Array,
@@ -115,9 +86,20 @@ def _near_neighbors(
     neighbors: int,
     cross_group_share: ArrayLike,
 ) -> Array:
-    """The nearest of a random 1/`neighbors` of the rows.
+    """Draws a partner for each anchor: the nearest of a random 1/`neighbors` of the rows.
 
     That is a random one of about the `neighbors` nearest, found with no all-pairs search.
+
+    Args:
+        key: For this step.
+        anchors: [m] row numbers.
+        embeddings: [n, d] recent embeddings of all rows.
+        groups: [n] their group indices.
+        neighbors: A partner is one of about this many nearest rows.
+        cross_group_share: The chance that a partner is sought in the other groups.
+
+    Returns:
+        [m] row numbers of the partners.
     """
     pool_key, cross_key = jax.random.split(key)
     size = min(-(-len(groups) // neighbors), _MAX_CANDIDATES)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.errors import silenced
-from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.fair.inputs.arrays import comparable_rows, subset
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import Model
 from fairjax.metrics import weights
@@ -25,13 +25,15 @@ def of_clusters(model: Model, x: Any, clusters: np.ndarray, sample_weight: Any) 
     Returns:
         [k, ...] rows. For a DataFrame they have all of its columns, with NaN in any that is no
         feature, and a category's commonest value. They are floats if every feature is a number. A
-        cluster with no rows gets NaN.
+        cluster with no rows gets NaN. Many pictures are averaged by a sample.
     """
-    inputs, sample_weight = weights.without_weights(checked_inputs(x), sample_weight)
+    inputs, sample_weight = weights.without_weights(model.checked(x), sample_weight)
     k = len(model.centers)
     row_weights = weights.checked(sample_weight, len(clusters))
     if not isinstance(model.preprocessor, TablePreprocessor):
-        return _means(np.asarray(inputs), clusters, k, row_weights).reshape(k, *np.shape(x)[1:])
+        rows = comparable_rows(len(inputs), inputs.shape[1:])
+        means = _means(np.asarray(subset(inputs, rows)), clusters[rows], k, row_weights[rows])
+        return means.reshape(k, *getattr(x, "shape", inputs.shape)[1:])
     with silenced():
         features = model.preprocessor.read(inputs)
     typical = {

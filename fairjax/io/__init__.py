@@ -12,5 +12,9 @@ the entry point for all of these, `graphs` reads graphs, and `image_files` reads
 
 import lazy_loader
 
-_EXPORTS = {"tables": ["read_nodes", "read_table"], "graphs.files": ["read_baskets", "read_graph"]}
+_EXPORTS = {
+    "tables": ["read_nodes", "read_table"],
+    "graphs.files": ["read_baskets", "read_graph"],
+    "image_files": ["read_pictures"],
+}
 __getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_EXPORTS)

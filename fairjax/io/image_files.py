@@ -7,13 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
-from fairjax import limits
 from fairjax.errors import InputError, listing, note
-from fairjax.images import LazyImages
-from fairjax.io import pictures
+from fairjax.images import decoding, sources
+from fairjax.images.lazy import LazyImages
 from fairjax.io.text import is_hidden
 from fairjax.schema.cells import Cells, Type
 from fairjax.schema.table import Table
@@ -29,47 +29,51 @@ _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SAMPLE_ROWS = 1000
 
 
-def open_pictures(
-    paths: Sequence[Path],
-    shape: tuple[int, ...] | None = None,
-    ranges: pictures.Ranges | None = None,
-) -> LazyImages:
-    """Opens a set of pictures, to be decoded a few at a time.
+class Pictures(NamedTuple):
+    """The pictures of a folder, in order of path.
+
+    Attributes:
+        x: [n, height, width, channels] pixels as uint8, which are decoded when they are indexed.
+        groups: [n] the names of their top folders, or None if they lie in no subfolder.
+        labels: [n] the names of their innermost folders, or None if those are the groups.
+        files: Their paths within the folder.
+    """
+
+    x: LazyImages
+    groups: np.ndarray | None
+    labels: np.ndarray | None
+    files: list[str]
+
+
+def read_pictures(folder: str | Path, *, ranges: decoding.Ranges | None = None) -> Pictures:
+    """Opens a folder of any size whose pictures lie at [SPLIT/][GROUP/[.../LABEL/]]FILE.
 
     Args:
-        paths: The pictures' files.
-        shape: The (height, width, channels) that a model takes. By default, their typical shape.
-        ranges: What that model took for black and white in pictures of over 8 bits. By default,
-            the extremes of these pictures.
+        folder: The folder. Top folders such as `train` and `test` only split the set.
+        ranges: The values of black and white in pictures of over 8 bits; by default their extremes.
 
     Returns:
-        [n, height, width, channels] pixels as uint8, which are read when they are indexed.
+        The pictures, whose `x` and `groups` are arguments for `fair.fit`.
 
     Raises:
-        InputError: If a file is missing or is no picture, or the shape has an alpha channel.
+        InputError: If there is no picture, one is damaged, or they lie at different depths.
     """
-    limits.check("rows", len(paths), "The set of pictures")
-    # This reads every header, so a file that is missing or is no picture is found at once.
-    headers = [pictures.header_of(path, path) for path in paths]
-    with_frames = [
-        path.name for path, header in zip(paths, headers, strict=True) if header.has_frames
-    ]
-    if with_frames:
-        note(f"Only the first frame or page was read of {listing(with_frames, 3)}.")
-
-    all_ranges = {} if ranges is None else {**pictures.NOMINAL_RANGES, **ranges}
-    depths = {header.depth for header in headers if header.depth}
-    all_ranges |= pictures.ranges_of(paths, headers, depths - all_ranges.keys(), "The set")
-    shape = shape or pictures.common_shape([header.shape for header in headers])
-    if shape[2] not in (1, 3):
-        raise InputError("The model was trained on arrays with an alpha channel. Give an .npz.")
-
-    def read(row: int) -> np.ndarray:
-        path = paths[row]
-        image = pictures.decode(path, path, least_side=max(shape[:2]), ranges=all_ranges)
-        return pictures.to_array(image, shape)
-
-    return LazyImages(read, (len(paths), *shape), all_ranges)
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Check the name.")
+    files = list_folder(folder)
+    group_level = depth_of_splits(files)
+    num_subfolders = len(files[0]) - group_level - 1
+    if num_subfolders > 2 or (num_subfolders and group_level):
+        example = files[0]
+        label = f", and {example[-2]!r} its label" if num_subfolders > 1 else ""
+        note(f"In {'/'.join(example)}, {example[group_level]!r} is the picture's group{label}.")
+    return Pictures(
+        x=sources.of_files([folder.joinpath(*parts) for parts in files], ranges),
+        groups=np.array([parts[group_level] for parts in files]) if num_subfolders else None,
+        labels=np.array([parts[-2] for parts in files]) if num_subfolders > 1 else None,
+        files=["/".join(parts) for parts in files],
+    )
 
 
 def list_folder(folder: Path) -> list[tuple[str, ...]]:
@@ -89,10 +93,10 @@ def list_folder(folder: Path) -> list[tuple[str, ...]]:
     unsupported: collections.Counter[str] = collections.Counter()
     for parts in sorted(path.relative_to(folder).parts for path in _walk(folder)):
         name = parts[-1].lower()
-        if name.endswith(pictures.SUFFIXES):
+        if name.endswith(decoding.SUFFIXES):
             picture_files.append(parts)
-        elif Path(name).suffix in pictures.UNSUPPORTED:
-            unsupported[pictures.UNSUPPORTED[Path(name).suffix]] += 1
+        elif Path(name).suffix in decoding.UNSUPPORTED:
+            unsupported[decoding.UNSUPPORTED[Path(name).suffix]] += 1
         else:
             other_files.append("/".join(parts))
 
@@ -106,7 +110,7 @@ def list_folder(folder: Path) -> list[tuple[str, ...]]:
         note(f"{folder}: skipped the pictures that can't be opened ({counts}). {remedy}")
     if not picture_files:
         raise InputError(
-            f"{folder} holds no pictures ({', '.join(pictures.SUFFIXES)}). Give a folder of "
+            f"{folder} holds no pictures ({', '.join(decoding.SUFFIXES)}). Give a folder of "
             "group/file or group/label/file pictures, or a table."
         )
     if other_files:
@@ -144,7 +148,7 @@ def holds_paths(table: Table, name: str) -> bool:
     cells = Cells(table.frame[name].head(_SAMPLE_ROWS))
     if cells.usual_type != Type.TEXT:
         return False
-    suffixes = (*pictures.SUFFIXES, *pictures.UNSUPPORTED)
+    suffixes = (*decoding.SUFFIXES, *decoding.UNSUPPORTED)
     is_path = [text.lower().endswith(suffixes) for text in cells.distinct.texts.to_pylist()]
     path_count = cells.distinct.counts @ is_path
     return bool(path_count > len(cells) / 2)

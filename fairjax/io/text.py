@@ -89,7 +89,9 @@ def _unzip(content: bytes, path: Path) -> bytes:
     """The only visible file in a zip archive, or the archive itself if it is a workbook."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_unpacked_size(archive, path)
+            # The stated sizes can be trusted, since `zipfile` reads nothing past them.
+            size = sum(member.file_size for member in archive.infolist())
+            limits.check("bytes", size, f"Unpacked, {path}")
             names = [member.filename for member in archive.infolist() if not member.is_dir()]
             if _WORKBOOK_MEMBERS.intersection(names):
                 return content
@@ -111,19 +113,6 @@ def _unzip(content: bytes, path: Path) -> bytes:
 def is_hidden(name: PurePosixPath) -> bool:
     """Whether a path is one that an operating system adds for itself, such as .DS_Store."""
     return any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
-
-
-def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
-    """Refuses an archive that would unpack past the limit on bytes.
-
-    The sizes that the archive states can be trusted, since `zipfile` reads nothing past them.
-
-    Args:
-        archive: The open archive.
-        path: Its file, for messages.
-    """
-    size = sum(member.file_size for member in archive.infolist())
-    limits.check("bytes", size, f"Unpacked, {path}")
 
 
 def decode(content: bytes, path: Path, encoding: str | None = None) -> str:

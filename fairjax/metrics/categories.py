@@ -1,6 +1,6 @@
 """Turns groups, labels and cluster names of any type into consecutive integers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -105,13 +105,15 @@ def attributes(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
     """Encodes each sensitive attribute, and merges values that differ only in case or spaces.
 
     Args:
-        groups: [n] or [n, attributes] values.
+        groups: [n] or [n, attributes] values; or [n, groups] probabilities, from which each row's
+            group is drawn. Each group's rows are then a fair sample of it.
         length: The n that is expected.
         what: The argument's name, for messages.
 
     Returns:
         The names and codes of each attribute.
     """
+    groups = _from_probabilities(groups, drawn)
     return [_merge_spellings(*encoded) for encoded in as_written(groups, length, what)]
 
 
@@ -119,14 +121,15 @@ def as_written(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
     """Encodes each sensitive attribute, and keeps every spelling apart.
 
     Args:
-        groups: [n] or [n, attributes] values.
+        groups: [n] or [n, attributes] values; or [n, groups] probabilities, of which the largest
+            counts.
         length: The n that is expected.
         what: The argument's name, for messages.
 
     Returns:
         The names and codes of each attribute.
     """
-    groups = as_columns(groups)
+    groups = _from_probabilities(groups, lambda probs: probs.argmax(1))
     if isinstance(groups, pd.DataFrame) and groups.shape[1]:
         return [encode(categories_of(column), what, length) for _, column in groups.items()]
     if np.ndim(groups) == 2 and np.shape(groups)[1]:
@@ -134,6 +137,27 @@ def as_written(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
     if isinstance(groups, pd.Series):
         groups = categories_of(groups)
     return [encode(groups, what, length)]
+
+
+def are_probabilities(groups: Any) -> bool:
+    """Whether groups are [n, groups] floats that sum to one in each row, and are not all 0 or 1."""
+    groups = as_columns(groups)
+    if np.ndim(groups) != 2 or np.shape(groups)[1] < 2:
+        return False
+    types = groups.dtypes if isinstance(groups, pd.DataFrame) else [np.asarray(groups).dtype]
+    if not all(dtype.kind in "fiu" for dtype in types):
+        return False
+    probs = np.asarray(groups, float)
+    probs = probs[~np.isnan(probs).all(1)]  # A row of NaN has no group.
+    is_distribution = (probs >= 0).all() and np.allclose(probs.sum(1), 1, atol=0.02)
+    return bool(is_distribution and (probs != probs.round()).any())
+
+
+def drawn(probs: np.ndarray) -> np.ndarray:
+    """Draws an index for each row, in proportion to its [n, count] values. It is repeatable."""
+    ends = probs.cumsum(1)
+    quantiles = np.random.RandomState(0).random(len(probs))  # This generator never changes.
+    return (ends > quantiles[:, None] * ends[:, -1:]).argmax(1)
 
 
 def combined(encoded: list[Encoded], what: str = "groups") -> Encoded:
@@ -239,6 +263,8 @@ def are_missing(names: list[Any]) -> np.ndarray:
 def column_names(groups: Any) -> tuple[str, ...]:
     """Gives the names that the sensitive attributes come with, if any."""
     groups = as_columns(groups)
+    if are_probabilities(groups):
+        return ()
     if isinstance(groups, pd.DataFrame):
         return tuple(map(str, groups.columns))
     if isinstance(groups, pd.Series) and groups.name is not None:
@@ -259,7 +285,7 @@ def without_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, Any]
     names = [groups] if isinstance(groups, str) else groups
     if _are_column_names(names, frame):
         groups = frame[[columns.find(name, frame.columns, "The table") for name in names]]
-    sensitive = column_names(groups)
+    sensitive = (*column_names(groups), *map(str, getattr(groups, "columns", ())))
     return frame.drop(columns=[name for name in frame if str(name) in sensitive]), groups
 
 
@@ -312,6 +338,16 @@ def likeliest(probs: np.ndarray) -> np.ndarray:
         clusters = clusters.astype(object)
         clusters[is_blank] = None
     return clusters
+
+
+def _from_probabilities(groups: Any, choose: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """One group for each row of probabilities, named by its column. Other groups are unchanged."""
+    groups = as_columns(groups)
+    if not are_probabilities(groups):
+        return groups
+    probs = np.asarray(groups, float)
+    names = np.array([*getattr(groups, "columns", range(probs.shape[1]))], object)
+    return np.where(np.isnan(probs[:, 0]), None, names[choose(np.nan_to_num(probs))])
 
 
 def _are_column_names(names: Any, frame: pd.DataFrame) -> bool:

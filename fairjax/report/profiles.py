@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from fairjax.images import unit_pixels
+from fairjax.images.pixels import unit_pixels
 from fairjax.metrics import categories, quality
 from fairjax.report import tables
 from fairjax.report.disclosure import LEAST

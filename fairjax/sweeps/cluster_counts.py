@@ -86,7 +86,9 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
     probs = fair.assign(model, inputs, names)
     judged = metrics.examine(probs, names, sample_weight=problem.rows.weights)["judged"]
     clusters = probs.argmax(1)
-    sample = np.sort(np.random.default_rng(0).permutation(len(names))[:_SCORED_ROWS])
+    data = problem.host_data
+    places = np.sort(np.random.default_rng(0).permutation(len(data.x))[:_SCORED_ROWS])
+    sample = places if data.sampled_rows is None else data.sampled_rows[places]
     agreements = []
     for seed in range(_REFITS):
         refit = _refit(jax.random.fold_in(key, seed), problem, seed)
@@ -98,7 +100,7 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
         "collapsed": selection.is_collapsed(clusters, k),
         "unstable": stability < _LEAST_STABILITY,
     }
-    points = np.nan_to_num(problem.host_data.x[sample].reshape(len(sample), -1))
+    points = np.nan_to_num(data.x[places].reshape(len(sample), -1))
     likelihood = model.info.likelihood
     return {
         "k": k,

@@ -19,6 +19,7 @@ from fairjax.errors import DivergenceError, InputError
 from fairjax.fair import array_api, fitting, problems
 from fairjax.fair.algorithm import Solver
 from fairjax.fair.config import SECTIONS, checked, described, filled, flat
+from fairjax.fair.inputs.arrays import comparable_rows, subset
 from fairjax.fair.inputs.rows import Rows, checked_rows
 from fairjax.fair.plan import Plan, is_traced, resolve
 from fairjax.fair.train.checkpoints import Checkpoints
@@ -184,7 +185,8 @@ def _run_family(
     if "start" in problem.config:
         store.check_no_earlier_table_default()
     workdir = store.workdir
-    prepared = array_api.fill_blanks(problem.preprocessor(validation.inputs))
+    compared = comparable_rows(len(validation.inputs), problem.preprocessor.shape)
+    prepared = array_api.fill_blanks(problem.preprocessor(subset(validation.inputs, compared)))
     estimate = functools.partial(_bytes_for_one, problem)
     for numbers, size in plans.deal([*resolved], devices, chunk_size, estimate):
         if store.rows.keys() >= {*numbers}:
@@ -219,11 +221,13 @@ def _row(number: int, outcome: fair.Model | int, data: _Validation, prepared: np
     if isinstance(outcome, int):
         blank = dict.fromkeys((*KEYS, "cost", "agreement", "merit", "flaws"))
         return {"trial": number, **blank, "diverged": True, "diverged_at_step": outcome}
-    assessment = selection.assess(probs, prepared, data.groups)
+    compared = comparable_rows(len(probs), prepared.shape[1:])
+    assessment = selection.assess(probs[compared], prepared, data.groups[compared])
+    costs = quality.row_costs(prepared.reshape(len(prepared), -1), probs[compared].argmax(1))
     return {
         "trial": number,
         **metrics.audit(probs, data.groups, data.labels),
-        "cost": float(quality.row_costs(prepared.reshape(len(probs), -1), probs.argmax(1)).mean()),
+        "cost": float(costs.mean()),
         "agreement": assessment.agreement,
         "merit": assessment.merit,
         "flaws": " ".join(assessment.flaws),

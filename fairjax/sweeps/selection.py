@@ -15,7 +15,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.neighbors import NearestNeighbors
 
 from fairjax import fair, metrics
-from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.fair.inputs.arrays import checked_inputs, comparable_rows, subset
 from fairjax.metrics import categories
 from fairjax.schema import containers
 
@@ -91,6 +91,9 @@ def score(model: fair.Model, x: Any, groups: Any = None) -> float:
         if groups is None and model.sensitive and {*model.sensitive} <= {*x}:
             groups = model.sensitive
         groups = categories.without_groups(x, groups)[1]
+    compared = comparable_rows(len(x), model.preprocessor.shape)
+    x = subset(x, compared)
+    groups = subset(groups, compared)
     probs = fair.assign(model, x, groups)
     prepared = np.nan_to_num(model.prepare(x))
     assessment = assess(probs, prepared, np.zeros(len(x)) if groups is None else groups)

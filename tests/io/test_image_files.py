@@ -9,7 +9,7 @@ from PIL import Image, ImageOps, features
 from fairjax import fair, limits
 from fairjax.datasets import user_files
 from fairjax.errors import FairjaxWarning, InputError
-from fairjax.io import image_files
+from fairjax.images import sources
 from fairjax.schema.declared import Declared
 
 UPRIGHT = Image.fromarray(
@@ -49,7 +49,7 @@ def test_every_kind_of_picture_comes_out_upright_and_alike(folder):
     assert rows.labels[2] == "dog"
     assert rows.kept["file"][2] == "a/dog/alpha.png"
     assert np.abs(rows.x[:].mean(-1) - np.asarray(UPRIGHT)).mean((1, 2)).max() < 6
-    assert image_files.open_pictures([folder / "b/dog/scan.tif"]).shape == (1, 48, 32, 1)
+    assert sources.of_files([folder / "b/dog/scan.tif"]).shape == (1, 48, 32, 1)
 
 
 def test_a_table_of_paths_starts_from_its_own_folder(folder):
@@ -120,5 +120,5 @@ def test_a_deep_tiff_in_which_white_is_zero(tmp_path):
     content = (tmp_path / "a.tif").read_bytes()
     black_is_zero = struct.pack("<HHII", 262, 3, 1, 1)
     (tmp_path / "a.tif").write_bytes(content.replace(black_is_zero, black_is_zero[:-4] + bytes(4)))
-    pixels = image_files.open_pictures([tmp_path / "a.tif"])[:1]
+    pixels = sources.of_files([tmp_path / "a.tif"])[:1]
     assert (pixels[0, 0, 0, 0], pixels[0, -1, -1, 0]) == (255, 0)

@@ -13,7 +13,7 @@ from fairjax.experiments import comparison, datasets, training
 from fairjax.experiments.reproduction.runs import Result, Run, Store
 from fairjax.fair.config import checked, default_config
 from fairjax.fair.methods import METHODS
-from fairjax.images import are_photographs
+from fairjax.images.photographs import are_photographs
 from fairjax.sweeps import selection
 
 RECIPES = ("default", "paper")

@@ -8,6 +8,8 @@ docs/fair-clustering.md gives the reason for each part.
 import dataclasses
 import functools
 import itertools
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,16 +19,24 @@ from jax import Array
 from fairjax._runtime import compiled
 from fairjax.errors import InputError
 from fairjax.fair import info, sampling
-from fairjax.fair.algorithm import DataShape, usual_min_size
+from fairjax.fair.algorithm import DataShape, Settled, usual_min_size
 from fairjax.fair.data import Data
 from fairjax.fair.deep import mixes, sizes, steps
 from fairjax.fair.deep.augmentation import Augmentation
-from fairjax.fair.deep.method import EncoderSettings, Method, Outputs, Term, usual_defaults
+from fairjax.fair.deep.method import (
+    EncoderSettings,
+    Measured,
+    Method,
+    Outputs,
+    Term,
+    usual_defaults,
+)
 from fairjax.fair.deep.nets.encoders import Decoder, flattened
 from fairjax.fair.deep.nets.running import random_params
 from fairjax.fair.deep.toolkit import Toolkit
 from fairjax.fair.objective import losses
 from fairjax.fair.objective.assignment import soft_assignment
+from fairjax.fair.objective.queue import Queue, queued_sinkhorn_loss
 from fairjax.fair.objective.sinkhorn import sinkhorn_loss
 from fairjax.fair.prices import GroupNetworks
 from fairjax.fair.rule import Rule
@@ -39,11 +49,14 @@ _SIZE_ROWS = 4500
 _PROXY_ROWS = 8192
 _ALIGNMENT_STEPS = 500
 _WARMUP_STEPS = 900
+_QUEUED_ROWS = 16, 64  # The fewest and the most that the queue keeps for a cell,
+_QUEUED_COSTS = 1 << 18  # and between those, as many as make this many pairs of rows.
 
 # The paper's recipe: each addition is turned off.
 _PAPER = {
     **dict.fromkeys(("group_norm", "group_negatives", "balanced_batches"), False),
-    **dict.fromkeys(("hold_confidence", "estimate_mixes", "unequal_sizes"), False),
+    **dict.fromkeys(("hold_confidence", "estimate_mixes"), False),
+    **dict.fromkeys(("unequal_sizes", "correct_groups"), False),
     **dict.fromkeys(("warmup_fraction", "neighbor_fraction", "cross_group_share"), 0.0),
     **dict.fromkeys(("reconstruction_weight", "information_weight"), 0.0),
     **dict.fromkeys(("neighbors", "min_size"), 0),
@@ -64,6 +77,7 @@ class Settings(EncoderSettings):
     min_size: int
     unequal_sizes: bool = False
     use_group: bool = False
+    sinkhorn_queue: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,6 +92,15 @@ class Settings(EncoderSettings):
         return self.group_norm and self.use_group
 
     @property
+    def queue_size(self) -> int:
+        return max(self.sinkhorn_queue * self.k * self.num_groups, self.batch_size)
+
+    @property
+    def remembers_rows(self) -> bool:
+        """Whether a step looks up what was found out about its rows."""
+        return bool(self.neighbors or self.estimate_mixes or self.unequal_sizes)
+
+    @property
     def warmup_steps(self) -> int:
         return int(self.steps * self.warmup_fraction)
 
@@ -89,6 +112,9 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         "contrastive_weight": 1.0,
         "temperature": 0.5,
         "sinkhorn_weight": 0.5,
+        "sinkhorn_queue": 0,
+        # With no more clusters than groups, a clean split of the pictures may be the clusters.
+        "correct_groups": shape.image_size is not None and shape.k > shape.num_groups,
         "entropy_weight": 0.1,
         "group_norm": shape.image_size is not None,
         **dict.fromkeys(("group_negatives", "balanced_batches"), True),
@@ -118,6 +144,18 @@ def defaults(shape: DataShape) -> dict[str, Any]:
     return chosen | _PAPER | _for_paper(shape, chosen) if shape.recipe == "paper" else chosen
 
 
+def settle(data: Data, config: Mapping[str, Any], open_fields: set[str]) -> Settled:
+    """Gives the Sinkhorn term a queue, where a batch has too few rows for its cells."""
+    k = config["k"]
+    num_groups = len(data.sizes)
+    is_small = config["encoder"] == "resnet50" or config["batch_size"] < 4 * k
+    if "sinkhorn_queue" not in open_fields or not is_small:
+        return Settled()
+    fewest, most = _QUEUED_ROWS
+    depth = min(max(math.isqrt(_QUEUED_COSTS // (k * math.comb(num_groups, 2))), fewest), most)
+    return Settled({"sinkhorn_queue": depth * (depth * k * num_groups > config["batch_size"])})
+
+
 def _for_paper(shape: DataShape, usual: dict[str, Any]) -> dict[str, Any]:
     """What the paper leaves open. It starts from a pretrained network, and names no views."""
     if shape.frozen_features or shape.pretrained:
@@ -145,15 +183,22 @@ def reconstruction(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array
     return losses.reconstruction_loss(decoded, outputs.views.reshape(decoded.shape), membership)
 
 
-def sinkhorn(structure: Settings, outputs: Outputs, hyper: Hyper) -> Array:
+def sinkhorn(structure: Settings, outputs: Outputs, hyper: Hyper) -> Measured:
     """The paper's fairness term: the groups' confidences must be alike in each cluster."""
-    probs = losses.hold_spread(outputs.probs) if structure.hold_confidence else outputs.probs
-    # How many of a group's rows it takes. All would be slow with many groups.
-    even = -(-structure.batch_size // structure.num_groups)
-    capacity = even if structure.balanced_batches else min(4 * even, structure.batch_size)
-    numbers = hyper["sinkhorn_lambda"], hyper["kernel_width"]
-    loss = sinkhorn_loss(probs, outputs.groups, structure.num_groups, *numbers, capacity=capacity)
-    return loss.mean
+    arguments = structure.num_groups, hyper["sinkhorn_lambda"], hyper["kernel_width"]
+    hold = losses.hold_spread if structure.hold_confidence else lambda probs: probs
+    memory = {}
+    if structure.sinkhorn_queue:
+        queue = outputs.state.memory["queue"].push(outputs.probs, outputs.groups)
+        memory["queue"] = jax.lax.stop_gradient(queue)
+        held = queue._replace(probs=hold(queue.probs))
+        loss = queued_sinkhorn_loss(held, structure.batch_size, *arguments)
+    else:
+        # How many of a group's rows it takes. All would be slow with many groups.
+        even = -(-structure.batch_size // structure.num_groups)
+        capacity = even if structure.balanced_batches else min(4 * even, structure.batch_size)
+        loss = sinkhorn_loss(hold(outputs.probs), outputs.groups, *arguments, capacity=capacity)
+    return Measured(loss.mean, {"sinkhorn_unconverged": 1.0 - loss.converged}, memory)
 
 
 def entropy(structure: EncoderSettings, outputs: Outputs, hyper: Hyper) -> Array:
@@ -221,9 +266,14 @@ def _init(kit: Toolkit, key: Array, data: Data) -> State:
         decoder = Decoder(structure.width, structure.input_shape)
         decoder_key = jax.random.split(subkey(key, "init"))[1]
         more["decoder"] = random_params(decoder, decoder_key, (structure.embedding_dim,))
-    memory = {"members": jnp.asarray(data.members)} if structure.estimate_mixes else {}
+    memory: dict[str, Any] = (
+        {"members": jnp.asarray(data.members)} if structure.estimate_mixes else {}
+    )
     if structure.unequal_sizes:
         memory["unequal_clusters"] = jnp.full(len(data.x), -1)
+    if structure.sinkhorn_queue:  # It is filled when the centers are placed.
+        size = structure.queue_size
+        memory["queue"] = Queue(jnp.zeros((size, structure.k)), jnp.zeros(size, jnp.int32))
     return kit.init(key, data, **more)._replace(memory=memory)
 
 
@@ -239,7 +289,10 @@ def _enter(
 ) -> State:
     drawn = mixes.as_drawn(state, data)
     memory = dict(state.memory)
-    embeddings = kit.embed(kit.freeze(state.params["encoder"], drawn), data)
+    variables = kit.freeze(state.params["encoder"], drawn)
+    embeddings = kit.embed(variables, data)
+    if data.sampled_rows is not None and kit.structure.remembers_rows:
+        memory["sample"] = variables, embeddings
     if estimates:
         mixes_key = subkey(key, "mixes", state.step)
         memory["members"] = mixes.members(mixes_key, embeddings, data, drawn, kit.structure.k)
@@ -251,8 +304,23 @@ def _enter(
             sizes_key = subkey(key, "centers", 1)
             centers, clusters = _unequal(sizes_key, embeddings, drawn, centers, hyper)
             memory["unequal_clusters"] = clusters
+        if kit.structure.sinkhorn_queue:
+            queue_key = subkey(key, "centers", 2)
+            memory["queue"] = _first_queue(kit, queue_key, embeddings, drawn, centers, hyper)
         state = state._replace(params=state.params | {"centers": centers})
     return state._replace(memory=memory)
+
+
+@functools.partial(compiled.jit, static_argnums=0)
+def _first_queue(
+    kit: Toolkit, key: Array, embeddings: Array, data: Data, centers: Array, hyper: Hyper
+) -> Queue:
+    """Assignments of rows that are drawn as batches are, so that the first step has a signal."""
+    structure = kit.structure
+    quantiles = jax.random.uniform(key, (structure.queue_size,))
+    rows = sampling.rows_at(data, quantiles, structure.balanced_batches)
+    probs = kit.assign(hyper["embedding_radius"] * embeddings[rows], centers, hyper)
+    return Queue(probs, data.groups[rows])
 
 
 @compiled.jit
@@ -269,9 +337,9 @@ def _unequal(
 
 
 def _finish(kit: Toolkit, state: State, data: Data, hyper: Hyper) -> Rule:
-    """A model that normalizes by group, and may not read it, also learns to estimate it."""
+    """A model that normalizes by group also learns to estimate it, for rows that lack it."""
     rule = kit.with_min_size(kit.finish(state, data, hyper), data)
-    if kit.structure.needs_groups or not kit.structure.group_norm:
+    if not kit.structure.group_norm:
         return rule
     network = dataclasses.replace(rule.embedding, group_networks=_group_networks(data))  # type: ignore[type-var]
     return dataclasses.replace(rule, embedding=network)
@@ -309,4 +377,6 @@ METHOD = Method(
     fairness="confidence",
     defaults=defaults,
     structure=Settings,
+    settle=settle,
+    streams=True,
 )

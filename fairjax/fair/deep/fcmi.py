@@ -41,6 +41,10 @@ class Settings(EncoderSettings):
         if self.warmup_fraction >= 1:
             raise InputError("warmup_fraction leaves no steps for clustering. Make it less than 1.")
 
+    @property
+    def streams_groups_in_turn(self) -> bool:
+        return True
+
 
 def assign(embeddings: Array, centers: Array, hyper: Hyper) -> Array:
     """Returns the [n, k] softmax of each embedding's cosine to each center."""
@@ -153,4 +157,5 @@ METHOD = Method(
     },
     assign=assign,
     structure=Settings,
+    streams=True,
 )

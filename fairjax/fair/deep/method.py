@@ -35,7 +35,7 @@ class Outputs(NamedTuple):
             stand in for them, and no gradient flows through `probs`.
         views: [n, ...] the views that `anchors` embeds.
         partner_groups: [n] the partners' group indices.
-        rows: [n] row numbers in the training data.
+        rows: [n] row numbers in the trainer's data. A streamed picture has its stand-in's.
         state: The trainer's `State`. Gradients flow to its `params`.
     """
 
@@ -51,10 +51,24 @@ class Outputs(NamedTuple):
     state: Any
 
 
-Term = Callable[[Outputs, Hyper], Array]
+class Measured(NamedTuple):
+    """What a term returns if it has more to tell than its value.
+
+    Attributes:
+        value: The term.
+        logged: Numbers by name, whose means go to the log.
+        memory: Entries of the state's memory, for the next step.
+    """
+
+    value: Array
+    logged: Losses
+    memory: dict[str, Any]
 
 
-def total(terms: Mapping[str, Term], outputs: Outputs, hyper: Hyper) -> tuple[Array, Losses]:
+Term = Callable[[Outputs, Hyper], Array | Measured]
+
+
+def total(terms: Mapping[str, Term], outputs: Outputs, hyper: Hyper) -> Measured:
     """Adds up a step's terms.
 
     Args:
@@ -63,17 +77,24 @@ def total(terms: Mapping[str, Term], outputs: Outputs, hyper: Hyper) -> tuple[Ar
         hyper: The step's numbers.
 
     Returns:
-        The weighted sum; and for the log, that sum as "loss" with each unweighted term by name.
+        The weighted sum. The log gets that sum as "loss", and each unweighted term by its name.
     """
-    values = {name: jnp.asarray(term(outputs, hyper)) for name, term in terms.items()}
-    for name, value in values.items():
-        if value.shape:
+    loss = jnp.zeros(())
+    logged: Losses = {}
+    memory: dict[str, Any] = {}
+    for name, term in terms.items():
+        result = term(outputs, hyper)
+        if not isinstance(result, Measured):
+            result = Measured(jnp.asarray(result), {}, {})
+        if result.value.shape:
             raise InputError(
-                f"The term {name!r} gave an array of shape {value.shape}. Make it return one "
-                "number, such as the mean."
+                f"The term {name!r} gave an array of shape {result.value.shape}. Make it return "
+                "one number, such as the mean."
             )
-    loss = jnp.asarray(sum(hyper.get(f"{name}_weight", 1.0) * values[name] for name in values))
-    return loss, {"loss": loss, **values}
+        loss += hyper.get(f"{name}_weight", 1.0) * result.value
+        logged |= {name: result.value, **result.logged}
+        memory |= result.memory
+    return Measured(loss, {"loss": loss, **logged}, memory)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -106,6 +127,11 @@ class EncoderSettings(Settings):
         """Whether a prediction reads the true group."""
         return self.sees_groups
 
+    @property
+    def streams_groups_in_turn(self) -> bool:
+        """Whether a streamed batch takes the groups in turn, and not by their sizes."""
+        return self.balanced_batches
+
     def membership(self, groups: Array) -> Array:
         """Returns what an encoder gets for [n] group indices: one-hot rows, or a column of ones."""
         if self.sees_groups:
@@ -115,7 +141,7 @@ class EncoderSettings(Settings):
     def module(self) -> nn.Module:
         """Returns the encoder that `encoder` names."""
         if self.resnet and self.encoder == "resnet50":
-            pooled = encoders.PooledResNet50(self.resnet["dtype"])
+            pooled = encoders.PooledResNet50(self.resnet["dtype"], tuple(self.resnet["blocks"]))
             return encoders.Spherical(pooled, self.embedding_dim)
         if self.encoder == "linear":
             return encoders.Linear()
@@ -155,6 +181,7 @@ def usual_defaults(shape: DataShape) -> dict[str, Any]:
         "learning_rate": 4e-3,
         "group_norm": False,
         "balanced_batches": False,
+        "fill_groups": True,
         "augmentation": views,
     }
     if shape.frozen_features:
@@ -196,6 +223,8 @@ class Method(Algorithm):
         start: From `(key, data, settings)` to the arrays that `init` finds in `data.start`. It runs
             on the host, so it may read files or call NumPy. `kit.init` takes them for parameters.
         structure: The frozen dataclass of its static settings, which become `kit.structure`.
+        streams: Whether its steps take pictures that are streamed past the sample on the device.
+            If not, it trains on that sample alone.
     """
 
     build: Callable[[Any], Trainer]
@@ -206,3 +235,4 @@ class Method(Algorithm):
     start: Callable[[Array, Data, Any], Any] | None = usual_start
     structure: type[Settings] = EncoderSettings
     describe: Callable[[info.Summary], Mapping[str, Any]] | None = usual_description
+    streams: bool = False

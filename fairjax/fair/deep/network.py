@@ -38,7 +38,7 @@ class Network(Embedding):
     Attributes:
         variables: Its "params", and the "statistics" of the training data.
         kit: What runs it.
-        group_networks: They estimate the group, if it normalizes by group and may not read it.
+        group_networks: They estimate the group, if it normalizes by group.
     """
 
     variables: Params
@@ -51,6 +51,10 @@ class Network(Embedding):
     @property
     def needs_groups(self) -> bool:
         return self.kit.structure.needs_groups
+
+    @property
+    def estimates_missing_groups(self) -> bool:
+        return self.group_networks is not None
 
     def on_host(self, x: np.ndarray, groups: np.ndarray) -> np.ndarray:
         on_device = jax.device_put(self)

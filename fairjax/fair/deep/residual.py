@@ -78,6 +78,7 @@ def defaults(shape: DataShape) -> dict[str, Any]:
         "linear_correction": False,
     }
     del chosen["augmentation"]  # No term reads a view.
+    del chosen["fill_groups"]  # A row with no group is left out of the term.
     return chosen
 
 

@@ -12,9 +12,9 @@ from jax import Array
 from fairjax.errors import InputError
 from fairjax.fair import sampling
 from fairjax.fair.data import Data
-from fairjax.fair.deep import mixes
+from fairjax.fair.deep import batches
 from fairjax.fair.deep.augmentation import Augmentation, augment
-from fairjax.fair.deep.method import Method, Outputs, Term, total
+from fairjax.fair.deep.method import Measured, Method, Outputs, Term, total
 from fairjax.fair.deep.parts import Parts
 from fairjax.fair.sampling import Batch
 from fairjax.fair.trainer import Hyper, Losses, Params, State, subkey
@@ -39,6 +39,8 @@ class Kit(Protocol):
     def encode_batch(
         self, encoder: Params, x: Array, groups: Array, key: Array | None = None
     ) -> tuple[Array, Params]: ...
+
+    def encode(self, variables: Params, x: Array, groups: Array) -> Array: ...
 
 
 class StepOptions(NamedTuple):
@@ -73,7 +75,8 @@ def step(
         subkey(key, use, state.step) for use in ("batch", "views", "dropout")
     )
     hyper = options.schedule(hyper, state.step)
-    batch = sampling.split_rows(_draw(kit, options.paired, batch_key, state, data, hyper))
+    batch = batches.draw(kit.structure, kit.encode, options.paired, batch_key, state, data, hyper)
+    batch = sampling.split_rows(batch)
     if data.views is None:
         views = _views(kit, view_key, batch.x, hyper)
     else:  # A row and its partner, which may be the same row, get different ones.
@@ -84,11 +87,12 @@ def step(
 
     def objective(
         params: Params, terms: Mapping[str, Term] = options.terms
-    ) -> tuple[Array, Losses]:
+    ) -> tuple[Array, Measured]:
         params = _holding(options.held, jax.lax.stop_gradient(params), params)
         trained = state._replace(params=params)
         batch_outputs = outputs(kit, dropout_key, trained, batch, views, hyper, options.clustering)
-        return total(terms, batch_outputs, hyper)
+        measured = total(terms, batch_outputs, hyper)
+        return measured.value, measured
 
     for name, term in kit.parts.terms.items() if options.clustering else ():
         if not _has_gradient(functools.partial(objective, terms={name: term}), state.params):
@@ -97,15 +101,16 @@ def step(
                 "weight would change nothing. Make it a smooth function of the embeddings or probs."
             )
 
-    gradients, losses = jax.grad(objective, has_aux=True)(state.params)
+    gradients, measured = jax.grad(objective, has_aux=True)(state.params)
     optimizer = kit.parts.optimizer or adamw(hyper["learning_rate"], hyper["weight_decay"])
     # Line searches and plateau schedules ask for more than the gradients.
-    more = {"value": losses["loss"], "grad": gradients, "value_fn": lambda p: objective(p)[0]}
+    more = {"value": measured.value, "grad": gradients, "value_fn": lambda p: objective(p)[0]}
     updates, opt_state = optax.with_extra_args_support(optimizer).update(
         gradients, state.opt_state, state.params, **more
     )
     params = _holding(options.held, state.params, optax.apply_updates(state.params, updates))
-    return State(state.step + 1, params, opt_state, state.memory), losses
+    memory = state.memory | measured.memory if measured.memory else state.memory
+    return State(state.step + 1, params, opt_state, memory), measured.logged
 
 
 def _has_gradient(objective: Callable[[Params], tuple[Array, Any]], params: Params) -> bool:
@@ -174,19 +179,6 @@ def outputs(
         rows=batch.rows[:n],
         state=state,
     )
-
-
-def _draw(kit: Kit, paired: bool, key: Array, state: State, data: Data, hyper: Hyper) -> Batch:
-    structure = kit.structure
-    data = mixes.as_drawn(state, data)
-    if not paired:
-        return sampling.draw(key, data, structure.batch_size, balanced=True)
-    size = structure.batch_size
-    balanced = structure.balanced_batches
-    if "embeddings" not in state.memory:
-        return sampling.draw_pairs(key, data, size, balanced)
-    search = state.memory["embeddings"], structure.neighbors, hyper["cross_group_share"]
-    return sampling.draw_pairs(key, data, size, balanced, *search)
 
 
 def _views(kit: Kit, key: Array, x: Array, hyper: Hyper) -> Array:

@@ -30,8 +30,10 @@ from fairjax.fair.trainer import keep as trainer_keep
 _LARGEST_LIGHT_IMAGE = 64  # Pixels a side.
 
 _LIGHT_CHUNK = 512  # Rows that a small network takes at once,
-_HEAVY_CHUNK = 32  # and a large one.
-_STATISTICS_CHUNKS = 8
+_HEAVY_CHUNK = 256  # a large one on an accelerator,
+_HEAVY_CPU_CHUNK = 32  # and a large one on a CPU, whose cache holds no more.
+_LIGHT_STATISTICS_ROWS = 4096
+_HEAVY_STATISTICS_ROWS = 256
 _KMEANS_ROWS = 8192
 
 _jit_method = functools.partial(compiled.jit, static_argnums=0)
@@ -161,9 +163,9 @@ class Toolkit:
     @jax.default_matmul_precision("highest")
     def freeze(self, encoder: Params, data: Data) -> Params:
         """Returns an encoder's variables, with statistics of training rows without views."""
-        count = _STATISTICS_CHUNKS * self.chunk_size
+        count = _LIGHT_STATISTICS_ROWS
         if self._is_heavy:
-            count = min(count, len(data.x))
+            count = min(_HEAVY_STATISTICS_ROWS, len(data.x))
         balanced = self.structure.balanced_batches or self.structure.group_norm
         rows = sampling.split_rows(sampling.representative_rows(data, count, balanced))
         return {"params": encoder, **self.encode_batch(encoder, data.x[rows], data.groups[rows])[1]}
@@ -221,8 +223,8 @@ class Toolkit:
         Args:
             variables: From `freeze`.
             x: [n, ...] prepared rows.
-            groups: [n] their group indices.
-            group_networks: Estimate the groups, in place of reading them.
+            groups: [n] their group indices, with -1 for a missing group.
+            group_networks: Estimate the groups that are missing, or that may not be read.
 
         Returns:
             [n, d] unscaled embeddings.
@@ -232,13 +234,17 @@ class Toolkit:
         membership = self.structure.membership(groups)
         if group_networks is not None:
             with jax.default_matmul_precision("highest"):
-                membership = group_networks(encoders.flattened(x))
+                estimates = group_networks(encoders.flattened(x))
+            is_read = (groups >= 0) & self.structure.needs_groups
+            membership = jnp.where(is_read[:, None], membership, estimates)
         return running.frozen(self.module, variables, x, membership)
 
     @property
     def chunk_size(self) -> int:
         """How many rows `encode` should get at once."""
-        return _HEAVY_CHUNK if self._is_heavy else _LIGHT_CHUNK
+        if not self._is_heavy:
+            return _LIGHT_CHUNK
+        return _HEAVY_CPU_CHUNK if jax.default_backend() == "cpu" else _HEAVY_CHUNK
 
     @property
     def _is_heavy(self) -> bool:

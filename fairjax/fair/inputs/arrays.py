@@ -2,21 +2,25 @@
 
 import dataclasses
 import math
+import os
+from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.fair.data import Layout
-from fairjax.images import LazyImages, unit_pixels, white
+from fairjax.fair.data import Layout, prepared_pixels
+from fairjax.images import lazy, sources
+from fairjax.images.lazy import LazyImages, in_parts
+from fairjax.images.pixels import check_range
 from fairjax.metrics import categories
 from fairjax.schema import containers
 from fairjax.schema.cells import Cells
 
-_PIXELS_AT_ONCE = 1 << 24
+_VALUES_AT_ONCE = 1 << 24
+_MOST_COMPARED = 1 << 26  # Prepared values of pictures that a score may hold at once.
 _FAR = 100  # Standard deviations from which a value gets a note,
 FARTHEST = 10_000  # and up to which float32 can still tell distances apart.
 _LEAST_EMBEDDING = 16
@@ -26,15 +30,19 @@ def checked_inputs(x: Any) -> Any:
     """Checks users' rows.
 
     Args:
-        x: A table of any library, vectors or images.
+        x: A table of any library, vectors, images, or any sequence of pictures.
 
     Returns:
-        A pandas DataFrame, [n, p] vectors or [n, h, w, c] images. `LazyImages` stay as they are.
+        A pandas DataFrame, [n, p] vectors or [n, h, w, c] images, which may be `LazyImages`.
 
     Raises:
         InputError: Naming what is wrong with them.
     """
-    if (frame := containers.as_frame(x)) is not None:
+    if isinstance(x, str | os.PathLike):
+        raise InputError(f"x is the path {x}. Read it with io.read_table or io.read_pictures.")
+    if (pictures := _as_lazy_images(x)) is not None:
+        x = pictures
+    elif (frame := containers.as_frame(x)) is not None:
         x = frame
     if isinstance(x, LazyImages | pd.DataFrame):
         if not len(x):
@@ -57,18 +65,42 @@ def checked_inputs(x: Any) -> Any:
             f"x has shape {np.shape(x)}. Give [n, features] vectors, or images as "
             "[n, height, width] or [n, height, width, channels] with at most 4 channels."
         )
-    low, high = array.min(), array.max()
-    if not np.isfinite([low, high]).all():
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
         is_bad = ~np.isfinite(array) if is_image else np.isinf(array)  # A vector may have gaps.
         if is_bad.any():
             row = is_bad.reshape(len(array), -1).any(1).argmax()
             raise InputError(f"x is NaN or infinite in row {row}. Fill in or remove such rows.")
-    if is_image and not -1e-3 <= low <= high <= white(array) + 1e-3:
-        raise InputError(
-            f"The images' {array.dtype} values run from {low:g} to {high:g}. Give integers from "
-            "0 to 255, or floats from 0 to 1."
-        )
+    if is_image:
+        check_range(array)
     return array
+
+
+def _as_lazy_images(x: Any) -> LazyImages | None:
+    """The pictures of a sequence, unless it is no such thing or is better read as one array."""
+    if isinstance(x, LazyImages):
+        return x
+    is_in_memory = isinstance(x, np.ndarray) and not isinstance(x, np.memmap)
+    if is_in_memory and x.dtype.kind not in "OU":
+        return None
+    if isinstance(x, pd.Series):
+        x = x.tolist()
+    if hasattr(x, "columns") or len(getattr(x, "shape", ())) == 2:
+        return None
+    if isinstance(x, list | tuple) and x and all(hasattr(item, "shape") for item in x):
+        is_small = len(x) * math.prod(x[0].shape) <= lazy.MOST_IN_MEMORY
+        if is_small and all(item.shape == x[0].shape for item in x):
+            return None
+    if len(getattr(x, "shape", ())) > 2 and math.prod(x.shape) <= lazy.MOST_IN_MEMORY:
+        return None
+    return sources.of_sequence(x)
+
+
+def comparable_rows(count: int, row_shape: tuple[int, ...], least: int = 2) -> slice | np.ndarray:
+    """Picks the rows whose prepared values a score compares: all, or evenly spaced pictures."""
+    most = max(_MOST_COMPARED // math.prod(row_shape), least)
+    if len(row_shape) == 1 or count <= most:
+        return slice(None)
+    return np.linspace(0, count - 1, most).astype(int)
 
 
 def standardized(x: np.ndarray, mean: Any, scale: Any, what: str, first_row: int = 0) -> np.ndarray:
@@ -129,7 +161,7 @@ class Preprocessor:
     Attributes:
         raw_shape: Shape of one row as the user gives it.
         shape: Shape of one prepared row.
-        mean: Subtracted from each value; for images, mid-gray.
+        mean: Subtracted from each of a vector's values.
         scale: Then divides it.
         keeps_blanks: Whether a missing value stays NaN. If not, it counts as its column's mean.
     """
@@ -191,26 +223,29 @@ class Preprocessor:
             scale = np.where(varies, deviation, 1.0)
         return cls(x.shape[1:], x.shape[1:], mean, scale, keeps_blanks)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Prepares checked inputs, a part at a time so that large images take little memory."""
-        check_shape(x, self.raw_shape)
+    def __call__(self, x: Any) -> np.ndarray:
+        """Prepares checked inputs."""
         limits.check("values", len(x) * math.prod(self.shape), "Once resized, x")
+        prepared = np.empty((len(x), *self.shape), np.float32)
+        for rows, part in self.in_parts(x):
+            prepared[rows] = part
+        return prepared
+
+    def in_parts(self, x: Any) -> Iterator[tuple[slice, np.ndarray]]:
+        """Prepares any number of checked inputs in bounded memory. Yields rows and their values."""
+        check_shape(x, self.raw_shape)
         if isinstance(x, pd.DataFrame):
             narrow = [Cells(values).as_numbers() for _, values in x.items()]
             x = checked_inputs(np.column_stack(narrow))
-        prepared = np.empty((len(x), *self.shape), np.float32)
-        rows = max(1, _PIXELS_AT_ONCE // max(math.prod(self.raw_shape), math.prod(self.shape)))
-        for start in range(0, len(x), rows):
-            part = x[start : start + rows]
+        most_rows = _VALUES_AT_ONCE // max(math.prod(self.raw_shape), math.prod(self.shape))
+        size = 1 << most_rows.bit_length()  # A network's chunks then need no padding.
+        for start, part in zip(range(0, len(x), size), in_parts(x, size), strict=True):
             if x.ndim == 2:
                 part = standardized(part, self.mean, self.scale, "x", start)
-                prepared[start : start + rows] = part if self.keeps_blanks else np.nan_to_num(part)
-                continue
-            part = unit_pixels(part)
-            if self.shape != self.raw_shape:
-                part = np.asarray(jax.image.resize(part, (len(part), *self.shape), "linear"))
-            prepared[start : start + rows] = (part - self.mean) / self.scale
-        return prepared
+                part = part if self.keeps_blanks else np.nan_to_num(part)
+            else:
+                part = prepared_pixels(part, self.shape)
+            yield slice(start, start + size), np.asarray(part, np.float32)
 
 
 def subset(values: Any, rows: Any) -> Any:

@@ -10,6 +10,7 @@ import pandas as pd
 from fairjax import limits
 from fairjax._runtime import storage
 from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.images.lazy import LazyImages
 from fairjax.metrics import categories, weights
 from fairjax.schema import containers, disclosure
 from fairjax.schema.fields import Schema
@@ -49,6 +50,11 @@ class Rows:
         values = categories.values_in(common, len(self.sensitive))
         return dict(zip(self.sensitive, values, strict=True))
 
+    @property
+    def is_known_group(self) -> np.ndarray:
+        """[groups] False for a name that only gathers rows whose group is missing."""
+        return np.asarray(self.attribute_indicators(False).any((1, 2)))
+
     def attribute_indicators(self, separately: bool) -> np.ndarray:
         """Returns `Data.attributes`: of each attribute if `separately`, and else of the groups."""
         values = self.attribute_values if separately else np.arange(len(self.group_names))[:, None]
@@ -58,10 +64,11 @@ class Rows:
     def describe(self) -> dict[str, Any]:
         """Returns enough to tell these rows from any others, and to say how they differ."""
         of_weights = {} if self.weights is None else {"weights": storage.digest(self.weights)[:16]}
+        kind = "pictures" if isinstance(self.inputs, LazyImages) else "rows"
         return of_weights | {
             "shape": self.inputs.shape,
             "groups": [*map(str, self.group_names)],
-            "checksum of the rows": checksum_of(self.inputs),
+            f"checksum of the {kind}": checksum_of(self.inputs),
             "checksum of their groups": storage.digest(self.groups.astype(np.int32))[:16],
         }
 
@@ -131,7 +138,10 @@ def without_missing_values(indicators: np.ndarray, group_names: Sequence[Any]) -
 
 
 def checksum_of(x: Any) -> str:
-    """Returns a short digest of checked inputs."""
+    """Digests checked inputs; of lazy pictures, by a sample and the files' sizes."""
+    if isinstance(x, LazyImages):
+        sizes = x.source.file_sizes
+        return storage.digest(x.probe(), x.numbers if sizes is None else sizes[x.numbers])[:16]
     if isinstance(x, pd.DataFrame):
         hashes = pd.util.hash_pandas_object(_hashable(x), index=False).to_numpy()
         return storage.digest(np.array([*map(str, x.columns)]), hashes)[:16]

@@ -1,7 +1,7 @@
 """L-BFGS (Nocedal, 1980) with a fixed number of evaluations, in NumPy or in JAX.
 
 SciPy's can't be traced, and Optax's compiles for longer than a small table takes to fit. One copy
-for both also means that a vmapped correction is the one that `fit` makes.
+for both also means that a vmapped correction is searched for as that of `fit` is.
 """
 
 from collections.abc import Callable

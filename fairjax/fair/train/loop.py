@@ -20,7 +20,7 @@ from fairjax.fair.train.sharding import Job
 from fairjax.fair.trainer import Losses, State
 
 _CHECKPOINTS_IN_A_RUN = 10
-_STEPS_AHEAD = 3  # How far the progress bar may run ahead of the devices.
+_STEPS_AHEAD = 3  # How far the progress bar and a stream may run ahead of the devices.
 
 Log = Callable[[dict[str, Any]], None]
 Upgrade = Callable[[Checkpoint, State], State]
@@ -73,12 +73,12 @@ def run(
             note(f"Saved step {done} of {steps}. Start the same run again to go on.")
             raise _stop(stop)
 
-    with _deferred_signals(checkpoints is not None) as signals:
+    with _deferred_signals(checkpoints is not None) as signals, job.batches(first) as batches:
         for start, phase in sharding.starts(job.trainer):
             if start >= first:
                 state = job.enter(phase, state)
             for done in range(max(start, first) + 1, start + phase.steps + 1):
-                state, losses = job.step(phase, state)
+                state, losses = job.step(phase, state, next(batches))
                 monitor.add(phase.name, losses)
                 is_due = done % save_every == 0 and phase.name == job.trainer.phases[-1].name
                 if validate and is_due:
@@ -136,9 +136,10 @@ class Monitor:
         self._phase = phase
         self._on_device.append(losses)
         self._done += 1
-        if not self._bar.disable:  # The steps that it does not wait for keep the devices busy.
+        # The steps that it does not wait for keep the devices busy, and each holds a batch.
+        if self._job.stream or not self._bar.disable:
             jax.block_until_ready(self._on_device[:-_STEPS_AHEAD][-1:])
-            self._bar.update()
+        self._bar.update()
         if self._done % self.log_every == 0 or self._done == self._job.steps:
             self._flush()
 
@@ -187,7 +188,9 @@ class Monitor:
     def _flush(self) -> None:
         self._fetch()
         if steps := self._unlogged:
-            means = {name: float(np.mean([s[name] for s in steps])) for name in sorted(steps[0])}
+            # A checkpoint of an earlier release may lack a name.
+            names = sorted(steps[-1])
+            means = {name: float(np.mean([s[name] for s in steps if name in s])) for name in names}
             self._bar.set_postfix(phase=self._phase, loss=means["loss"], refresh=False)
             self._record({"step": self._done, "phase": self._phase, **means})
         self._unlogged = []

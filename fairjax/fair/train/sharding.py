@@ -4,6 +4,7 @@ A single run has its batch split over the devices, and XLA adds the communicatio
 sum global. Several trials are vmapped, and then it is they that are split.
 """
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -18,8 +19,9 @@ from jax.tree_util import Partial
 
 from fairjax._runtime import compiled, hosts
 from fairjax.errors import InputError
-from fairjax.fair.data import Data
+from fairjax.fair.data import Data, Streamed
 from fairjax.fair.sampling import ROWS_AXIS
+from fairjax.fair.train.stream import Stream
 from fairjax.fair.trainer import Hyper, Losses, Phase, State, Trainer
 
 
@@ -29,9 +31,10 @@ class Job(NamedTuple):
     Attributes:
         trainer: Shared by all trials.
         key: [] the source of all randomness, or [trials] of them.
-        data: The training set, whole on every device.
+        data: The training set, or a sample of it, whole on every device.
         hyper: Numbers of the same shape as the key.
         sharding: Of whatever each trial has its own of.
+        stream: The pictures to train on, if `data` is a sample.
     """
 
     trainer: Trainer
@@ -39,6 +42,7 @@ class Job(NamedTuple):
     data: Data
     hyper: Hyper
     sharding: NamedSharding
+    stream: Stream | None = None
 
     @property
     def has_trials(self) -> bool:
@@ -60,10 +64,21 @@ class Job(NamedTuple):
             state = for_each(self.key, phase.enter)(self.key, state, self.data, self.hyper)
         return jax.device_put(state, self.sharding, may_alias=False)
 
-    def step(self, phase: Phase, state: State) -> tuple[State, Losses]:
+    def batches(self, first: int) -> contextlib.AbstractContextManager[Iterator[Streamed | None]]:
+        """Opens what each step from this one on is given. Trials share a batch; a run splits it."""
+        if self.stream is None:
+            return contextlib.nullcontext(itertools.repeat(None))
+        mesh = cast(Mesh, self.sharding.mesh)
+        sharding = hosts.whole(mesh) if self.has_trials else hosts.split(mesh)
+        return self.stream.batches(range(first, self.steps), sharding)
+
+    def step(
+        self, phase: Phase, state: State, batch: Streamed | None = None
+    ) -> tuple[State, Losses]:
         """The phase's `step`. The old state gives its memory to the new one."""
         step = phase.step if isinstance(phase.step, Partial) else Partial(phase.step)
-        return _step(self.sharding, step, self.key, state, self.data, self.hyper)
+        data = self.data._replace(streamed=batch)
+        return _step(self.sharding, step, self.key, state, data, self.hyper)
 
     def finish(self, state: State) -> Any:
         """The trainer's `finish`."""
@@ -73,7 +88,12 @@ class Job(NamedTuple):
 
 
 def place(
-    trainer: Trainer, key: Array, data: Data, hyper: Hyper, devices: Sequence[jax.Device] | None
+    trainer: Trainer,
+    key: Array,
+    data: Data,
+    hyper: Hyper,
+    devices: Sequence[jax.Device] | None,
+    stream: Stream | None = None,
 ) -> Job:
     """Puts a job on the devices.
 
@@ -83,6 +103,7 @@ def place(
         data: The training set.
         hyper: Numbers of the same shape as the key.
         devices: By default all, on every host.
+        stream: The pictures to train on, if `data` is a sample.
 
     Returns:
         The job.
@@ -90,7 +111,8 @@ def place(
     mesh = hosts.in_a_row(devices or jax.devices(), "trials" if key.shape else ROWS_AXIS)
     by_trial = hosts.split(mesh) if key.shape else hosts.whole(mesh)
     data = hosts.put(data._replace(start=None), hosts.whole(mesh))  # Only `init` reads a start.
-    return Job(trainer, hosts.put_keys(key, by_trial), data, hosts.put(hyper, by_trial), by_trial)
+    keys = hosts.put_keys(key, by_trial)
+    return Job(trainer, keys, data, hosts.put(hyper, by_trial), by_trial, stream)
 
 
 def for_each(key: Any, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,8 +5,9 @@ from PIL import Image
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_images
 
-from fairjax import images, metrics
+from fairjax import metrics
 from fairjax.fair.deep import sizes
+from fairjax.images.photographs import are_photographs
 
 
 @pytest.mark.parametrize(("counts", "differ"), [([300] * 4, False), ([900, 180, 60, 60], True)])
@@ -43,7 +44,7 @@ def test_photographs_are_told_from_writing_at_any_size(side):
         return np.array([Image.fromarray(own).resize((side, side), Image.BILINEAR) for own in x])
 
     scenes = [own[top : top + 200, :200] for own in load_sample_images().images for top in (0, 200)]
-    assert images.are_photographs(resized(scenes))
-    assert images.are_photographs(resized(scenes)[..., :1])
+    assert are_photographs(resized(scenes))
+    assert are_photographs(resized(scenes)[..., :1])
     digits = resized((load_digits().images[:99] * 15.9).astype(np.uint8))[..., None]
-    assert not images.are_photographs(digits) and not images.are_photographs(255 - digits)
+    assert not are_photographs(digits) and not are_photographs(255 - digits)

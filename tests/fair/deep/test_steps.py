@@ -94,8 +94,9 @@ def test_the_papers_recipe_is_its_three_terms(blobs):
 def test_batches_are_balanced_and_partners_are_near(share):
     groups = (np.arange(200) < 20).astype(np.int32)
     data = jax.device_put(make_data(jax.random.normal(KEY, (200, 2)), groups, 2))
-    batch = sampling.draw_pairs(KEY, data, 32, True, losses.unit_length(data.x), 2, share)
-    (anchors, partners), (own, other) = np.split(batch.x, 2), np.split(batch.groups, 2)
+    rows, anchors, own = sampling.draw(KEY, data, 32, True)
+    search = losses.unit_length(data.x), data.groups, 2, share
+    _, partners, other = sampling.take(data, sampling.near_neighbors(KEY, rows, *search))
     assert np.bincount(own).tolist() == [16, 16]
     assert np.mean(own != other) == share
     assert np.mean(np.sum(losses.unit_length(anchors) * losses.unit_length(partners), 1)) > 0.75

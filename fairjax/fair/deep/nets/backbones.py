@@ -1,5 +1,6 @@
 """The pretrained networks: ResNet-50 and DINOv2."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -92,7 +93,13 @@ def _to_rgb(x: Array) -> Array:
 
 
 class DinoV2(nn.Module):
-    """Its layers are named so that `pretrained` can find their weights."""
+    """Its layers are named so that `pretrained` can find their weights.
+
+    Products are computed in `dtype`. The tokens between layers, their normalization and the softmax
+    stay in float32.
+    """
+
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, images: Array) -> Array:
@@ -112,25 +119,29 @@ class DinoV2(nn.Module):
         x = jnp.concatenate([jnp.broadcast_to(first + positions[0], (n, 1, WIDTH)), x], axis=1)
 
         for layer in range(_LAYERS):
-            x = _Layer(name=f"layer_{layer}")(x)
+            x = _Layer(self.dtype, name=f"layer_{layer}")(x)
         return nn.LayerNorm(name="layernorm", use_fast_variance=False)(x)
 
 
 class _Layer(nn.Module):
+    dtype: DTypeLike
+
     @nn.compact
     def __call__(self, x: Array) -> Array:
+        dense = functools.partial(nn.Dense, dtype=self.dtype)
         y = nn.LayerNorm(name="norm1", use_fast_variance=False)(x)
         query, key, value = (
-            nn.Dense(WIDTH, name=name)(y).reshape(*x.shape[:2], _HEADS, -1).swapaxes(1, 2)
+            dense(WIDTH, name=name)(y).reshape(*x.shape[:2], _HEADS, -1).swapaxes(1, 2)
             for name in ("query", "key", "value")
         )
-        attention = nn.softmax(query @ key.swapaxes(2, 3) / math.sqrt(query.shape[-1]))
-        y = nn.Dense(WIDTH, name="dense")((attention @ value).swapaxes(1, 2).reshape(x.shape))
+        scores = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
+        attention = nn.softmax(scores / math.sqrt(query.shape[-1])).astype(self.dtype)
+        y = dense(WIDTH, name="dense")((attention @ value).swapaxes(1, 2).reshape(x.shape))
         x += self.param("layer_scale1", nn.initializers.ones, (WIDTH,)) * y
 
         y = nn.LayerNorm(name="norm2", use_fast_variance=False)(x)
-        y = nn.gelu(nn.Dense(4 * WIDTH, name="fc1")(y), approximate=False)
-        y = nn.Dense(WIDTH, name="fc2")(y)
+        y = nn.gelu(dense(4 * WIDTH, name="fc1")(y), approximate=False)
+        y = dense(WIDTH, name="fc2")(y)
         return x + self.param("layer_scale2", nn.initializers.ones, (WIDTH,)) * y
 
 

@@ -13,7 +13,7 @@ from flax import linen as nn
 from jax import Array
 
 from fairjax.fair.array_api import fill_blanks
-from fairjax.fair.deep.nets.backbones import ResNet50
+from fairjax.fair.deep.nets.backbones import BLOCKS, ResNet50
 from fairjax.fair.deep.nets.layers import GroupBatchNorm, convolve
 from fairjax.fair.objective.losses import unit_length
 
@@ -53,10 +53,12 @@ class CNN(nn.Module):
 
 
 class PooledResNet50(ResNet50):
-    """The 2,048 features of ResNet-50's last block."""
+    """The pooled outputs of some of ResNet-50's blocks, side by side. The last block has 2,048."""
+
+    blocks: tuple[int, ...] = (BLOCKS,)
 
     def __call__(self, x: Array, membership: Array) -> Array:  # type: ignore[override]
-        return super().__call__(x, membership)[0]
+        return jnp.hstack(super().__call__(x, membership, self.blocks))
 
 
 class Spherical(nn.Module):

@@ -7,7 +7,7 @@ from fairjax.errors import FairjaxWarning, InputError
 from fairjax.fair import plan
 from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.deep.nets.backbones import DinoV2
-from fairjax.fair.inputs import features
+from fairjax.fair.inputs import backbone
 from fairjax.fair.inputs.features import eraser
 
 # From transformers 5.27's Dinov2Model on PyTorch 2.13: for two images, tokens 0, 1, 17 and 35,
@@ -58,7 +58,7 @@ def test_a_model_of_photographs_needs_no_group_and_keeps_its_backbone(
     fair.save(model, tmp_path)
     probs = fair.assign(model, photos)
     monkeypatch.setattr(pretrained, "_locate", lambda *_: pytest.fail("looked for weights"))
-    monkeypatch.setattr(features, "_run", lambda *_: pytest.fail("computed again"))
+    monkeypatch.setattr(backbone.Backbone, "compute", lambda *_: pytest.fail("computed again"))
     np.testing.assert_allclose(fair.assign(fair.load(tmp_path), photos), probs, atol=1e-6)
 
 

@@ -14,7 +14,7 @@ from fairjax.errors import FairjaxWarning, InputError
 from fairjax.fair import plan
 from fairjax.fair.deep.nets import pretrained
 from fairjax.fair.deep.nets.backbones import ResNet50
-from fairjax.fair.inputs import features
+from fairjax.fair.inputs import backbone, cache
 
 KEY = jax.random.key(0)
 PHOTOS = np.random.default_rng(0).integers(256, size=(42, 70, 66, 3), dtype=np.uint8)
@@ -93,7 +93,7 @@ def test_a_frozen_model_caches_features_and_outlasts_its_weights(
     shutil.rmtree(source)
 
     with monkeypatch.context() as patch:
-        patch.setattr(features, "_run", lambda *_, **__: pytest.fail("computed again"))
+        patch.setattr(backbone.Backbone, "compute", lambda *_, **__: pytest.fail("computed again"))
         np.testing.assert_allclose(fair.assign(model, PHOTOS[::-1]), probs[::-1], atol=1e-6)
     monkeypatch.setenv("FAIRJAX_CACHE_DIR", str(tmp_path / "empty"))
     again = fair.assign(fair.load(tmp_path / "model"), PHOTOS[5:12])
@@ -103,12 +103,17 @@ def test_a_frozen_model_caches_features_and_outlasts_its_weights(
 def test_the_cache_tells_networks_apart_and_may_be_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRJAX_CACHE_DIR", str(tmp_path))
     x = np.arange(6.0).reshape(3, 2)
-    assert features.cached(np.negative, x[:2], b"a").tolist() == (-x[:2]).tolist()
-    assert features.cached(np.square, x, b"a").tolist() == [[0, -1], [-2, -3], [16, 25]]
-    assert features.cached(np.square, x, b"b").tolist() == (x**2).tolist()
+
+    def cached(function, rows, fingerprint):
+        contents = [row.tobytes() for row in rows]
+        return cache.cached(lambda places: function(rows[places]), contents, fingerprint)
+
+    assert cached(np.negative, x[:2], b"a").tolist() == (-x[:2]).tolist()
+    assert cached(np.square, x, b"a").tolist() == [[0, -1], [-2, -3], [16, 25]]
+    assert cached(np.square, x, b"b").tolist() == (x**2).tolist()
     next(tmp_path.rglob("*.sqlite")).write_bytes(b"not a database" * 100)
     with pytest.warns(FairjaxWarning, match="can't be cached"):
-        assert features.cached(np.square, x, b"a").tolist() == (x**2).tolist()
+        assert cached(np.square, x, b"a").tolist() == (x**2).tolist()
 
 
 def test_photographs_get_frozen_features_and_small_images_do_not():

@@ -5,6 +5,7 @@ pictures are scaled to 8 bits by one range for the whole set, so that they stay 
 """
 
 import contextlib
+import functools
 import io
 import math
 import struct
@@ -98,7 +99,7 @@ def header_of(source: bytes | Path, name: object) -> Header:
         # Pillow already gives a TIFF's size upright.
         if orientation in _SIDEWAYS_ORIENTATIONS and image.format != "TIFF":
             width, height = height, width
-        channels = 1 if _is_gray(image) else 3
+        channels = 1 if is_gray(image) else 3
         # A phone's JPEG may carry a preview or a depth map, which is no other picture.
         has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
         return Header((height, width, channels), depth, has_frames)
@@ -128,16 +129,23 @@ def decode(
     with _open(source, name) as image:
         if least_side:
             image.draft(None, (2 * least_side, 2 * least_side))
-        depth = _depth_of(image)
-        ImageOps.exif_transpose(image, in_place=True)
-        if depth:
-            black, white = ranges.get(depth, (0, 1))
-            return _to_8_bits(_deep_values(image), black, white)
-        mode = "L" if _is_gray(image) else "RGB"
-        if image.has_transparency_data:
-            background = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(background, image.convert("RGBA"))
-        return image.convert(mode)
+        return flattened(image, ranges)
+
+
+def flattened(image: Image.Image, ranges: Ranges) -> Image.Image:
+    """Returns an open picture as `decode` does. The picture itself stays as it is."""
+    depth = _depth_of(image)
+    image.load()
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if depth:
+        black, white = ranges.get(depth, (0, 1))
+        return _to_8_bits(_deep_values(image), black, white)
+    mode = "L" if is_gray(image) else "RGB"
+    if image.has_transparency_data:
+        background = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(background, image.convert("RGBA"))
+    return _in_mode(image, mode)
 
 
 def ranges_of(
@@ -206,9 +214,10 @@ def to_array(image: Image.Image, shape: Sequence[int]) -> np.ndarray:
         [height, width, channels] pixels, as uint8.
     """
     height, width, channels = shape
-    image = image.convert("L" if channels == 1 else "RGB")
-    fitted = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
-    return np.asarray(fitted).reshape(shape)
+    image = _in_mode(image, "L" if channels == 1 else "RGB")
+    if image.size != (width, height):
+        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
+    return np.asarray(image).reshape(shape)
 
 
 def stack(contents: Sequence[bytes], names: Sequence[object]) -> np.ndarray:
@@ -238,14 +247,9 @@ def _open(source: bytes | Path, name: object) -> Iterator[Image.Image]:
     try:
         # Given a file's name, Pillow maps a TIFF into memory, and then garbles a rotated one.
         file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-        with file, warnings.catch_warnings():
-            # Pillow warns of odd EXIF, and of large sizes, which are checked below.
-            warnings.simplefilter("ignore")
-            Image.init()
-            formats = [file_format for file_format in _PILLOW_FORMATS if file_format in Image.OPEN]
-            with Image.open(file, formats=formats) as image:
-                limits.check("pixels", image.width * image.height, name)
-                yield image
+        with file, Image.open(file, formats=_openable_formats()) as image:
+            limits.check("pixels", image.width * image.height, name)
+            yield image
     except InputError:  # It is a ValueError, which the last clause would reword.
         raise
     except Image.DecompressionBombError:
@@ -257,6 +261,20 @@ def _open(source: bytes | Path, name: object) -> Iterator[Image.Image]:
             _refuse_unsupported(source, name)
             cause = "it is no picture"
         raise InputError(f"{name} can't be read: {cause}. Replace it with a fresh copy.") from None
+
+
+@functools.cache
+def _openable_formats() -> list[str]:
+    # Pillow warns of odd EXIF, and of large sizes, which `_open` checks. The filters are for good,
+    # since a filter that is taken off again is not safe in threads.
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+    warnings.filterwarnings("ignore", module=r"PIL\.\w+ImagePlugin")
+    Image.init()
+    return [file_format for file_format in _PILLOW_FORMATS if file_format in Image.OPEN]
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)  # Converting always copies.
 
 
 def _refuse_unsupported(source: bytes | Path, name: object) -> None:
@@ -277,7 +295,8 @@ def _is_deep_gray(image: Image.Image) -> bool:
     return image.mode == "F" or image.mode.startswith("I")
 
 
-def _is_gray(image: Image.Image) -> bool:
+def is_gray(image: Image.Image) -> bool:
+    """Whether a picture has one channel, besides any alpha."""
     return image.mode in ("1", "L", "LA") or _is_deep_gray(image)
 
 

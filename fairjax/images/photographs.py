@@ -1,57 +1,16 @@
-"""Images that are read on demand, the range of their pixels, and a test for photographs."""
+"""Tells photographs from writing, which decides whether pictures get a pretrained backbone."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
 from PIL import Image
 
-_SAMPLE_SIZE = 128  # How many images `are_photographs` looks at.
+from fairjax.images.lazy import LazyImages, probed_rows
+from fairjax.images.pixels import unit_pixels
+
 _THUMBNAIL_SIDE = 32  # In pixels. Smaller images never count as photographs.
 _MIN_SHADED_SHARE = 0.025  # Photographs have more of their pixels than this in smooth mid-tones.
-
-
-@dataclasses.dataclass(frozen=True)
-class LazyImages:
-    """An [n, h, w, c] uint8 array of images, each of which is read only when it is indexed.
-
-    Attributes:
-        read: Maps a row number to its [h, w, c] image.
-        shape: (n, h, w, c).
-        pixel_ranges: The values of black and white in files of over 8 bits, under the keys
-            "integer" and "float".
-    """
-
-    read: Callable[[int], np.ndarray]
-    shape: tuple[int, ...]
-    pixel_ranges: dict[str, Sequence[float]] = dataclasses.field(default_factory=dict)
-
-    ndim = 4
-    dtype = np.dtype(np.uint8)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        row_numbers = range(len(self))[rows] if isinstance(rows, slice) else rows
-        return np.stack([self.read(row) for row in row_numbers])
-
-    def take(self, rows: np.ndarray) -> "LazyImages":
-        """Selects the images with these [m] row numbers, without reading them."""
-        shape = (len(rows), *self.shape[1:])
-        return dataclasses.replace(self, read=lambda row: self.read(rows[row]), shape=shape)
-
-
-def white(images: np.ndarray) -> int:
-    """Returns the value of a white pixel: 255 in integer images, and 1 in any others."""
-    return 255 if images.dtype.kind in "iu" else 1
-
-
-def unit_pixels(images: np.ndarray) -> np.ndarray:
-    """Scales validated images to float32 values from 0 to 1."""
-    return images.astype(np.float32) / white(images)
 
 
 def are_photographs(x: Any) -> bool:
@@ -69,9 +28,9 @@ def are_photographs(x: Any) -> bool:
     """
     if len(x.shape) != 4 or min(x.shape[1:3]) < _THUMBNAIL_SIDE:
         return False
-    rows = np.linspace(0, len(x) - 1, min(len(x), _SAMPLE_SIZE)).astype(int)
+    sample = x.probe() if isinstance(x, LazyImages) else x[probed_rows(len(x))]
     color_channels = 3 if x.shape[3] > 2 else 1  # A second or a fourth channel is alpha.
-    gray = unit_pixels(x[rows])[..., :color_channels].mean(-1)
+    gray = unit_pixels(sample)[..., :color_channels].mean(-1)
 
     # Blurred noise looks like shading, and a small image is not shrunk enough to average it out.
     is_noise = np.mean(np.square(np.diff(gray, axis=2))) > gray.var((1, 2)).mean()
