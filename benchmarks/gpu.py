@@ -11,16 +11,17 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from absl import app, flags
 
-from benchmarks import graphs, timing, workloads
+from benchmarks import graphs, streaming, timing, workloads
 from benchmarks.timing import Comparison, compare
-from fairjax import fair, hierarchy
+from fairjax import fair, hierarchy, io
 from fairjax.cli import runtime
 from fairjax.report import tables
 
@@ -31,10 +32,12 @@ _REFERENCE = flags.DEFINE_string("reference", None, "Only write this device's re
 TOLERANCES = {
     "Sinkhorn term": 1e-2,
     "its gradient": 2e-2,
+    "the term on a queue": 1e-2,
     "a training step's loss": 1e-2,
     "a table's probabilities": 2e-2,
     "ResNet-50's features": 2e-2,
     "DINOv2's features": 2e-2,
+    "DINOv2's features in bfloat16": 5e-2,
     "a private tree's cost": 2e-2,
 }
 
@@ -64,12 +67,18 @@ def results(sizes: Sizes) -> dict[str, Any]:
     tree = hierarchy.build(key, hierarchy.simulate_release(key, graph, 1.0))
     values = (
         *workloads.sinkhorn(10).run(),
+        streaming.signals(streaming.GAP, 16, 2)[0],
         workloads.Steps().mirrored_loss()[1],
         fair.assign(fair.fit(key, x, groups, {"k": 4, "steps": 20}), x),
         *(workloads.features(name, 2, sizes.side).run() for name in ("ResNet-50", "DINOv2")),
+        workloads.features("DINOv2", 2, sizes.side, _narrow_type()).run(),
         hierarchy.dasgupta_cost(tree, graph),
     )
     return dict(zip(TOLERANCES, map(np.asarray, values), strict=True))
+
+
+def _narrow_type() -> str:
+    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
 def agreement(ours: Mapping[str, Any], reference: Mapping[str, Any]) -> tuple[str, bool]:
@@ -88,11 +97,11 @@ def timings(sizes: Sizes) -> Iterator[Comparison]:
     """Times each workload beside PyTorch's, or alone if PyTorch is not installed."""
     timed = functools.partial(compare, turns=sizes.turns)
     term = workloads.sinkhorn(10)
-    yield from timed("Sinkhorn term with its gradient", term.run, _peers("sinkhorn", term))
+    yield from timed("Sinkhorn term with its gradient", term.run, workloads.peers("sinkhorn", term))
 
     single_trial = workloads.Steps()
     run_one = functools.partial(single_trial.run, sizes.steps)
-    peers = _peers("steps", single_trial, sizes.steps)()
+    peers = workloads.peers("steps", single_trial, sizes.steps)()
     yield from timed(f"{sizes.steps} training steps", run_one, peers.copy)
     run_many = functools.partial(workloads.Steps(trials=sizes.trials).run, sizes.steps)
     peers = {"4 trials in turn": lambda: [run_one() for _ in range(4)]}
@@ -101,11 +110,11 @@ def timings(sizes: Sizes) -> Iterator[Comparison]:
     resnet = workloads.resnet_steps(sizes.side, sizes.photographs)
     images = 3 * sizes.photographs  # A step sees two views and the original.
     name = f"a step of ResNet-50 in bfloat16, {images} images"
-    yield from timed(name, resnet.run, _peers("resnet_passes", sizes.side, images))
+    yield from timed(name, resnet.run, workloads.peers("resnet_passes", sizes.side, images))
     for name in ("ResNet-50", "DINOv2"):
-        frozen = workloads.features(name, sizes.photographs, sizes.side)
+        frozen = workloads.features(name, sizes.photographs, sizes.side, _narrow_type())
         name += f" on {sizes.photographs} images"
-        yield from timed(name, frozen.run, _peers("features", frozen))
+        yield from timed(name, frozen.run, workloads.peers("features", frozen))
 
     graph = graphs.sparse_blocks(0, sizes.nodes)
     key = jax.random.key(0)
@@ -113,12 +122,18 @@ def timings(sizes: Sizes) -> Iterator[Comparison]:
     yield from compare(f"a private tree of {len(graph.weights):,} edges", build, dict, turns=1)
 
 
-def _peers(name: str, *arguments: Any) -> Callable[[], dict[str, Any]]:
-    try:
-        from benchmarks.pytorch import rivals
-    except ImportError:
-        return dict
-    return functools.partial(getattr(rivals, name), *arguments)
+def streamed(sizes: Sizes) -> str:
+    """Times the loader, and tells how long the paper's set-up waits for it."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = streaming.write_photographs(Path(name), 8 * sizes.photographs, (500, 375))
+        loading = streaming.loader("ImageNet's size", folder, 4 * sizes.steps, sizes.turns)
+        pictures = io.read_pictures(folder).x
+        steps = workloads.resnet_steps(
+            sizes.side, sizes.photographs, pictures, sample_size=2 * sizes.photographs
+        )
+        share = steps.waiting_share(3 * sizes.steps)
+    waiting = f"Trained end to end on such files, the device waits {share:.0%} of the time."
+    return f"{timing.table(loading)}\n\n{waiting}"
 
 
 def main(_: list[str]) -> int:
@@ -142,6 +157,7 @@ def main(_: list[str]) -> int:
         with np.load(f"{folder}/cpu.npz") as reference:
             table, agrees = agreement(ours, reference)
     print(table, end="\n\n", flush=True)
+    print(streamed(sizes), end="\n\n", flush=True)
     print(timing.table(timings(sizes)))
     return 0 if agrees else 1
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import itertools
+import time
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -68,7 +70,7 @@ class Steps:
             keys = jax.random.split(self.key, trials)
             start, hyper = jax.tree.map(lambda leaf: np.stack([leaf] * trials), (start, hyper))
         self._job = sharding.place(
-            problem.trainer, keys, problem.host_data, hyper, jax.devices()[:1]
+            problem.trainer, keys, problem.host_data, hyper, jax.devices()[:1], problem.stream
         )
         phases = {known.name: known for known in problem.trainer.phases}
         self.phase = phases[phase]
@@ -80,6 +82,22 @@ class Steps:
         for _ in range(steps):
             self.state, _ = self._job.step(self.phase, self.state)
         jax.block_until_ready(self.state)
+
+    def waiting_share(self, steps: int) -> float:
+        """The share of streamed steps' time that they would save if each batch were at hand."""
+
+        def seconds(batches: Iterator[Any]) -> float:
+            start = time.perf_counter()
+            for batch in itertools.islice(batches, steps):
+                self.state, _ = self._job.step(self.phase, self.state, batch)
+            jax.block_until_ready(self.state)
+            return time.perf_counter() - start
+
+        with self._job.batches(0) as batches:
+            at_hand = itertools.repeat(next(batches))
+            seconds(batches)  # It compiles, and uses up what was read ahead meanwhile.
+            streamed = seconds(batches)
+        return max(1 - seconds(at_hand) / streamed, 0)
 
     def mirrored_loss(self) -> tuple[np.ndarray, float]:
         """The next batch's rows, and their loss if a mirror stands in for the random views."""
@@ -94,12 +112,28 @@ class Steps:
         return np.array(batch.rows), float(losses["loss"])
 
 
-def resnet_steps(side: int, batch: int) -> Steps:
-    """The paper's set-up on random pictures, from random weights in place of the published ones."""
-    pixels = np.random.default_rng(0).integers(256, size=(2 * batch, side, side, 3), dtype=np.uint8)
+def resnet_steps(side: int, batch: int, pictures: Any = None, **more: Any) -> Steps:
+    """The paper's set-up on some pictures or random ones, from random weights."""
+    if pictures is None:
+        pictures = np.random.default_rng(0).integers(256, size=(2 * batch, side, side, 3))
     settings = {"recipe": "paper", "encoder": "resnet50", "image_size": side, "batch_size": batch}
-    with mock.patch.object(pretrained.Published, "load", lambda *_: random_weights("ResNet-50")):
-        return Steps("joint", (pixels, np.arange(2 * batch) % 2), None, k=batch // 2, **settings)
+    rows = pictures, np.arange(len(pictures)) % 2
+    with without_downloads():
+        return Steps("joint", rows, None, k=max(batch // 2 - 1, 2), **settings, **more)
+
+
+def without_downloads() -> Any:
+    """A context in which ResNet-50 has random weights in place of the published ones."""
+    return mock.patch.object(pretrained.Published, "load", lambda *_: random_weights("ResNet-50"))
+
+
+def peers(name: str, *arguments: Any) -> Callable[[], dict[str, Any]]:
+    """Defers a function of `pytorch.rivals`. Without PyTorch there are no peers."""
+    try:
+        from benchmarks.pytorch import rivals
+    except ImportError:
+        return dict
+    return functools.partial(getattr(rivals, name), *arguments)
 
 
 class Features(NamedTuple):
@@ -112,10 +146,10 @@ class Features(NamedTuple):
         return self.backbone.compute(self.pixels)
 
 
-def features(name: str, images: int, side: int = 224) -> Features:
+def features(name: str, images: int, side: int = 224, dtype: str = "float32") -> Features:
     """Makes the workload of a frozen "ResNet-50" or "DINOv2" on random images."""
     pixels = np.random.default_rng(0).uniform(size=(images, side, side, 3)).astype(np.float32)
-    outputs = ResNetBlocks((16,)) if name == "ResNet-50" else DinoTokens()
+    outputs = ResNetBlocks((16,)) if name == "ResNet-50" else DinoTokens(dtype)
     return Features(Backbone(random_weights(name), pixels.shape[1:], outputs), pixels)
 
 

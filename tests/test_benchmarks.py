@@ -45,6 +45,7 @@ def test_the_gpu_benchmark_runs_at_a_small_size():
     command = [sys.executable, "-m", "benchmarks.gpu", "--small"]
     output = subprocess.check_output(command, cwd=figures.ROOT, env=os.environ | cache, text=True)
     assert len(re.findall(r"\| yes +\|", output)) == len(gpu.TOLERANCES)
+    assert re.search(r"the device waits \d+% of the time", output)
     assert "ResNet-50 in bfloat16" in output and "a private tree of" in output
 
 

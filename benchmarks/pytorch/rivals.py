@@ -3,7 +3,8 @@
 Each function checks that its peer computes what fairjax does, and returns it under its name.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from joblib import cpu_count
 from ml_collections import ConfigDict
+from PIL import Image, ImageOps
 
 from benchmarks import workloads
 from benchmarks.pytorch import backbones, training
@@ -104,7 +106,8 @@ def features(ours: workloads.Features) -> Peers:
         images = ((torch.as_tensor(ours.pixels) - mean) / deviation).permute(0, 3, 1, 2)
         return torch.cat([*map(network, images.split(at_once))]).cpu().numpy()
 
-    np.testing.assert_allclose(run(), ours.run(), atol=1e-3)
+    is_narrow = getattr(ours.backbone.outputs, "dtype", "") == "bfloat16"
+    np.testing.assert_allclose(run(), ours.run(), atol=2e-2 if is_narrow else 1e-3)
     return {"PyTorch": run}
 
 
@@ -124,3 +127,34 @@ def resnet_passes(side: int, images: int) -> Peers:
         return loss.item()
 
     return {"PyTorch, the network alone": run}
+
+
+class _Files(torch.utils.data.Dataset):
+    """What torchvision's `ImageFolder` does with `Resize`, `CenterCrop` and `PILToTensor`."""
+
+    def __init__(self, paths: Sequence[Path], size: tuple[int, int]) -> None:
+        self.paths = paths
+        self.size = size
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, row: int) -> torch.Tensor:
+        image = Image.open(self.paths[row]).convert("RGB")
+        return torch.from_numpy(np.array(ImageOps.fit(image, self.size)))
+
+
+def data_loader(paths: Sequence[Path], ours: Any, batch_size: int, batches: int) -> Peers:
+    """Makes PyTorch's loader of the same files, with a worker for each core that stays alive."""
+    files = _Files(paths, (ours.shape[2], ours.shape[1]))
+    assert np.abs(files[0].numpy() - ours[0].astype(int)).mean() < 2
+    loader = torch.utils.data.DataLoader(
+        files,
+        batch_size,
+        sampler=np.resize(np.random.default_rng(0).permutation(len(paths)), batches * batch_size),
+        num_workers=cpu_count(),
+        persistent_workers=True,
+        pin_memory=jax.default_backend() == "gpu",
+    )
+    device = torch.get_default_device()
+    return {"PyTorch's DataLoader": lambda: [batch.to(device).shape for batch in loader]}

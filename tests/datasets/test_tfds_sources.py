@@ -9,6 +9,7 @@ from PIL import Image
 
 from fairjax.datasets import dataset, image_sets
 from fairjax.errors import InputError
+from fairjax.images import lazy
 
 
 class Portraits(tfds.core.GeneratorBasedBuilder):
@@ -80,6 +81,16 @@ def test_max_rows_reads_the_rows_that_subsample_keeps(data_dir, group):
     sample = image_sets.load("portraits", data_dir=str(data_dir), group=group, max_rows=4)
     for part in ("x", "groups", "labels", "rows"):
         np.testing.assert_array_equal(getattr(sample, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("group", ["attributes/Young", "reversal"])
+def test_a_large_set_is_read_on_demand(data_dir, group, monkeypatch):
+    expected = image_sets.load("portraits", data_dir=str(data_dir), group=group)
+    monkeypatch.setattr(lazy, "MOST_IN_MEMORY", 100)
+    large = image_sets.load("portraits", data_dir=str(data_dir), group=group)
+    assert isinstance(large.x, lazy.LazyImages)
+    for part in ("x", "groups", "labels"):
+        np.testing.assert_array_equal(getattr(large, part), getattr(expected, part))
 
 
 def test_mistakes_name_what_there_is(data_dir):

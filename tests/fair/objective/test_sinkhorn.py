@@ -1,5 +1,7 @@
 import functools
 import itertools
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ import pytest
 from scipy import optimize, special
 from scipy.spatial import distance
 
+from fairjax.errors import InputError
 from fairjax.fair import sinkhorn_loss
 from fairjax.fair.objective import histograms, sinkhorn
 
@@ -157,3 +160,77 @@ def test_the_histograms_own_solver_gives_otts_value_and_gradient(lam):
         np.testing.assert_allclose(ours[0], value, rtol=2e-3)
         np.testing.assert_allclose(ours[1], gradient, atol=0.01 * np.abs(gradient).max())
     assert np.isfinite(histograms.divergence(jnp.array(confidence), cells, 1e5, 1.0)[1]).all()
+
+
+@pytest.mark.parametrize("stray", [2, -1, 0.5, np.nan])
+def test_a_group_out_of_range_is_an_error_or_nan(stray):
+    probs, groups = sample(2)
+    groups = np.r_[stray, groups[1:]]
+    with pytest.raises(InputError, match="no whole number from 0 to 1"):
+        sinkhorn_loss(probs, groups, 2)
+    value, gradient = jax.jit(jax.value_and_grad(lambda p, g: sinkhorn_loss(p, g, 2).mean))(
+        probs, groups
+    )
+    assert np.isnan(value) and np.isnan(gradient).any()
+
+
+def test_a_weight_counts_as_copies_and_a_membership_as_a_weighted_copy_in_each_group():
+    probs, groups = sample(2)
+    copies = np.arange(24) % 3
+    with jax.enable_x64():
+        weighted = precise(probs, groups, 2, weights=copies).total
+        expected = divergences(probs.repeat(copies, 0), groups.repeat(copies))
+        assert weighted == pytest.approx(np.sum(expected), rel=1e-6)
+
+        thirds = np.c_[copies, 3 - copies]
+        soft = precise(probs, thirds / 3, 2).total
+        rows = np.tile(probs, (2, 1)).repeat(thirds.T.ravel(), 0)
+        expected = divergences(rows, np.repeat([0, 1], thirds.sum(0)))
+        assert soft == pytest.approx(np.sum(expected), rel=1e-6)
+
+
+def test_a_cost_of_ones_own_may_have_any_scale():
+    points, groups, x, y = one_cluster()
+    costs = 100 * distance.cdist(x, y, "cityblock")
+    transport = costs[optimize.linear_sum_assignment(costs)].mean()
+
+    def cost(x, y):
+        return 100 * jnp.abs(x[:, None] - y).sum(-1)
+
+    with jax.enable_x64():
+        loss = sinkhorn_loss(points, groups, 2, 2.0, cost=cost, max_iterations=20_000)
+        assert loss.mean / 2 == pytest.approx(2 * transport, rel=0.06)
+
+
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_second_derivatives_match_finite_differences(in_turn, monkeypatch):
+    monkeypatch.setattr(sinkhorn, "_MOST_COSTS", 0 if in_turn else 1 << 22)
+    probs, groups = sample(3)
+    direction = np.random.default_rng(0).normal(size=probs.shape)
+    with jax.enable_x64():
+
+        def total(p):
+            return sinkhorn_loss(p, groups, 3, tolerance=1e-11, max_iterations=500).total
+
+        assert total(probs) == pytest.approx(np.sum(divergences(probs, groups)), rel=1e-6)
+        gradient = jax.jit(jax.grad(total))
+        expected = (gradient(probs + 1e-5 * direction) - gradient(probs - 1e-5 * direction)) / 2e-5
+        forward = jax.jvp(gradient, (probs,), (direction,))[1]
+        backward = jax.grad(lambda p: jnp.sum(gradient(p) * direction))(probs)
+    for product in (forward, backward):
+        np.testing.assert_allclose(product, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("k", [10, 31])
+def test_the_gradient_of_many_groups_needs_under_a_gigabyte(k):
+    gradient = jax.jit(jax.grad(lambda probs, groups: sinkhorn_loss(probs, groups, 14).mean))
+    program = gradient.lower(jnp.ones((1024, k)), jnp.arange(1024) % 14).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 0.5e9
+
+
+def test_importing_the_loss_loads_no_pandas():
+    script = (
+        "import sys, numpy as np; from fairjax.fair import sinkhorn_loss;"
+        "sinkhorn_loss(np.eye(2)[[0, 0]], np.arange(2), 2); print('pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -154,3 +154,21 @@ def test_the_end_to_end_config_trains_the_whole_network_in_bfloat16(weights_fold
         e for e in program.eqns if e.primitive.name in ("conv_general_dilated", "dot_general")
     ]
     assert sum(e.outvars[0].aval.dtype == "bfloat16" for e in products) == 53  # Each convolution.
+
+
+def test_end_to_end_every_field_is_read_or_refused():
+    def prepared(**changes):
+        config = {"k": 2, "recipe": "paper", "encoder": "resnet50", "image_size": 32} | changes
+        return fair.prepare(PHOTOS, np.arange(len(PHOTOS)) % 2, config)
+
+    def pooled_width(blocks):
+        module = prepared(resnet={"blocks": blocks}).kit.module
+        shapes = jax.eval_shape(
+            module.init, jax.random.key(0), np.ones((2, 32, 32, 3)), np.ones((2, 1))
+        )
+        return len(shapes["params"]["projection"]["kernel"])
+
+    assert [*map(pooled_width, [(16,), (13,), (3, 16)])] == [2048, 1024, 2304]
+    for changes in {"resnet": {"components": 9}}, {"dinov2": {"tokens": "class"}}, {"width": 9}:
+        with pytest.raises(InputError, match="has no use for config"):
+            prepared(**changes)
