@@ -1,6 +1,6 @@
 """Pictures at the paper's real size: memory, the loader's speed, and the term's signal.
 
-    python -m benchmarks.streaming scale|signal
+    python -m benchmarks.streaming loading|memory|signal
 
 The pictures are made up, and the weights are random. PyTorch's loader is timed beside ours, if
 PyTorch is installed.
@@ -80,14 +80,19 @@ def some_steps(folder: str) -> None:
         fair.fit(jax.random.key(0), pictures.x, pictures.groups, config)
 
 
-def scale() -> str:
-    """Tables of the loader's speed, and of peak memory by the number of pictures."""
+def loading() -> str:
+    """A table of the loader's speed, by the size of the files."""
     comparisons = []
-    usages = []
     for title, size in SIZES.items():
         with tempfile.TemporaryDirectory() as folder:
-            batches = 8 if size[0] > 1000 else 48
+            batches = 4 if size[0] > 1000 else 32
             comparisons += loader(title, write_photographs(Path(folder), 1024, size), batches)
+    return timing.table(comparisons)
+
+
+def memory() -> str:
+    """A table of peak memory, by the number of pictures."""
+    usages = []
     for count in COUNTS:
         with tempfile.TemporaryDirectory() as folder:
             write_photographs(Path(folder), count, (224, 224))
@@ -96,8 +101,7 @@ def scale() -> str:
         [f"{count:,}", f"{usage.peak_gb:.2f} GB", f"{usage.peak_gb / usages[0].peak_gb:.2f}x"]
         for count, usage in zip(COUNTS, usages, strict=True)
     ]
-    memory = tables.markdown(["pictures", "peak memory", "over the first"], rows)
-    return f"{timing.table(comparisons)}\n\n{memory}"
+    return tables.markdown(["pictures", "peak memory", "over the first"], rows)
 
 
 def confident_batches(gap: float, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -161,14 +165,16 @@ def signal() -> str:
 
 def main(arguments: list[str]) -> None:
     match arguments[1:]:
-        case ["scale"]:
-            print(scale())
+        case ["loading"]:
+            print(loading())
+        case ["memory"]:
+            print(memory())
         case ["signal"]:
             print(signal())
         case ["steps", folder]:
             some_steps(folder)
         case _:
-            raise app.UsageError("Name scale or signal.")
+            raise app.UsageError("Name loading, memory or signal.")
 
 
 if __name__ == "__main__":

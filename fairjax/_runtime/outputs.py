@@ -33,6 +33,8 @@ CLUSTERS = (
 )
 AUDIT = ("metrics.json", "report.html")
 PUBLISHED = (*TREE[:-1], "model", "verdict.json", "scorecard.csv", PROFILES, "report.html")
+TOPIC_LIST = "topics.csv"
+TOPICS = (*TREE, "model", TOPIC_LIST, "report.html")
 DEMO = ("cluster", "table", "tree")
 MODEL = ("model.json", "weights.safetensors")
 
@@ -101,6 +103,8 @@ def writing(
             earlier += TREE
             if (folder / "verdict.json").exists():
                 earlier += PUBLISHED
+            if TOPIC_LIST in _json(folder / _MANIFEST):
+                earlier += TOPICS
         if private:
             earlier += [name for name in _present(folder, CLUSTERS) if is_ours(folder / name)]
         check_replaceable(folder, earlier, overwrite)

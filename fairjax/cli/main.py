@@ -15,6 +15,11 @@ from fairjax.cli.parser import make_parser
 
 _WITHOUT_JAX = ("audit", "budget", "schema")  # These compile nothing.
 _CHECK_STATUS = {"pass": 0, "fail": 1, "unclear": 3}
+_PUBLIC = {
+    "graph": "The listed names are",
+    "table": "The schema is",
+    "topics": "The column's name is",
+}
 
 
 class _Outcome(NamedTuple):
@@ -130,7 +135,7 @@ def _publish(flags: dict[str, Any]) -> _Outcome:
     publication = commands.publish(**flags)
     runtime.show(files.summary(publication))
     _explain_privacy(publication.privacy)
-    return _Outcome(outputs.PUBLISHED)
+    return _Outcome(files.entries(publication))
 
 
 def _tree(flags: dict[str, Any]) -> _Outcome:
@@ -183,7 +188,7 @@ def _explain_privacy(privacy: dict[str, Any]) -> None:
             "spends ε again."
         )
     elif privacy["unit"]:
-        public = "The schema is" if guarantee.is_of_table(privacy) else "The listed names are"
+        public = _PUBLIC[guarantee.subject_of(privacy)]
         runtime.show(
             f"Noise at ε = {privacy['epsilon']:g} hides {guarantee.hidden(privacy)}. {public} "
             "public, and each further release spends ε again."

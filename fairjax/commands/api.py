@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fairjax.hierarchy import Tree
     from fairjax.privacy.budget import Statement
     from fairjax.schema.fields import Schema
-    from fairjax.segments import Publication
+    from fairjax.segments import Publication, Topics
 
 
 def demo(
@@ -61,6 +61,7 @@ def cluster(
     holdout: float | None = None,
     probabilities: bool = False,
     show_pictures: bool = False,
+    text_encoder: str | None = None,
     seed: int | None = None,
     config: Config | None = None,
     overwrite: bool = False,
@@ -83,6 +84,8 @@ def cluster(
         holdout: The share of rows to judge on and not fit; 0.25, or 0 under 2,000 rows.
         probabilities: Add the probability of every cluster to the assignments, as p_0, p_1, ...
         show_pictures: Put some members' pictures in the report.
+        text_encoder: A sentence encoder's name on Hugging Face, or its folder; a multilingual one
+            by default.
         seed: For training; 0 by default.
         config: Settings, as for `fair.fit`: an ml_collections file, or --config.FIELD=VALUE.
         overwrite: Replace an earlier result.
@@ -105,7 +108,7 @@ def cluster(
     if holdout is not None and not 0 <= holdout < 1:
         raise InputError(f"--holdout is {holdout}. Give a share from 0 to below 1, such as 0.25.")
     config = checked(config or {}, k=ks[0], method=method, seed=seed, fairness=fairness)
-    config = checked(config, min_ratio=min_ratio, min_size=min_size)
+    config = checked(config, min_ratio=min_ratio, min_size=min_size, text_encoder=text_encoder)
     config = checked(config, use_group=use_group or None, separately=separately or None)
     if like is not None and len(ks) > 1:
         raise InputError("--like keeps the earlier model's clusters. Give its k, and no range.")
@@ -159,6 +162,7 @@ def predict(
     dates: str | None = None,
     encoding: str | None = None,
     pictures_in: PathLike | None = None,
+    text_encoder: str | None = None,
     config: Config | None = None,
     probabilities: bool = False,
     explain: bool = False,
@@ -178,6 +182,7 @@ def predict(
         dates: The order of dates such as 01/02/2024, if not the fit's: day-first or month-first.
         encoding: Of a text file, such as cp1250, if it is not Unicode or Windows-1252.
         pictures_in: The folder of the pictures that a table names, if it is not the table's.
+        text_encoder: Another place of the model's sentence encoder.
         config: If the model has its own encoder or method: the config that carries it.
         probabilities: Add the probability of every cluster, as p_0, p_1, ...
         explain: Add the three columns that most favored each row's cluster over the runner-up.
@@ -201,7 +206,7 @@ def predict(
         raise InputError(f"{out} is the data itself. Give --out another name.")
     outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, None))
     parts = parts_of(checked(config or {}))
-    loaded = fair.load(model, **parts.for_prediction())
+    loaded = fair.load(model, **parts.for_prediction(), text_encoder=text_encoder)
     spelling: Any = {"decimal": decimal, "dates": dates, "encoding": encoding}
     declared = Declared(sensitive, keep=keep, pictures_in=pictures_in, **spelling)
     rows, table = user_files.for_model(Path(data), loaded, declared)
@@ -422,11 +427,15 @@ def tree(
 def publish(
     table: PathLike,
     *,
-    schema: PathLike,
     k: int,
     epsilon: float,
     delta: float,
     out: PathLike,
+    schema: PathLike | None = None,
+    text: str | None = None,
+    vector: str | None = None,
+    text_encoder: str | None = None,
+    vocabulary: PathLike | None = None,
     sensitive: Names = None,
     min_ratio: float = 0.8,
     budget: PathLike | None = None,
@@ -436,16 +445,20 @@ def publish(
     dates: str | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
-) -> Publication:
-    """Releases a table's segments privately, and balanced across groups.
+) -> Publication | Topics:
+    """Releases a table's segments privately and balanced across groups, or its texts' topics.
 
     Args:
         table: In any format of `cluster`.
-        schema: Public, with each number's bounds and each category's values.
-        k: The number of segments.
+        k: The number of segments or topics.
         epsilon: The privacy loss; small is safer.
         delta: Far below 1 / the number of rows, such as 1e-6.
         out: Where to write. All of it may be published.
+        schema: For segments: public, with each number's bounds and each category's values.
+        text: For topics: the column of texts. It needs no schema.
+        vector: For topics: the column of vectors, each made from its own row alone.
+        text_encoder: A sentence encoder's name on Hugging Face, or its folder.
+        vocabulary: A public list of words or phrases, one on each line, to name the topics by.
         sensitive: The column of groups to balance. Several mean their combinations.
         min_ratio: For the verdict; 0.8 by default.
         budget: Spend from this file of `fairjax budget`.
@@ -459,20 +472,16 @@ def publish(
     Example:
         fairjax publish people.csv --schema public.json --k 5 --epsilon 1 --delta 1e-6 --out release
     """
-    from fairjax.privacy.budget import after_charge
-    from fairjax.segments import api, files, reading
+    from fairjax.commands import publishing
 
-    terms = api.checked_terms(k, epsilon, delta, min_ratio, person)
-    declared = Declared(decimal=decimal, dates=dates, encoding=encoding)
-    public = reading.public_of(schema, sensitive, declared)
-    writing = outputs.writing(out, outputs.PUBLISHED, overwrite, private=True)
-    with contextlib.ExitStack() as paid, writing as stage:
-        rows = reading.open_rows(Path(table), public, declared)
-        frame = api.private_values(rows, public, person, one_row_each)
-        publication = api.of_values(frame, public, k, terms, min_ratio, budget)
-        paid.enter_context(after_charge(budget, terms))
-        files.write(publication, stage)
-    return publication
+    declared = Declared(sensitive, schema=schema, decimal=decimal, dates=dates, encoding=encoding)
+    request = publishing.Request(Path(table), k, epsilon, delta, budget, person, one_row_each)
+    if text is None and vector is None:
+        if text_encoder or vocabulary:
+            raise InputError("--text-encoder and --vocabulary are for topics. Give --text too.")
+        return publishing.segments(request, declared, min_ratio, Path(out), overwrite)
+    column = {"text": text, "vector": vector, "text_encoder": text_encoder}
+    return publishing.topics(request, declared, column, vocabulary, Path(out), overwrite)
 
 
 def budget(file: PathLike, *, total: float | None = None, delta: float | None = None) -> Statement:

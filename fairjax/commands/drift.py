@@ -49,7 +49,7 @@ def summary(model: fair.Model, rows: UserData, probs: np.ndarray) -> str:
         [names[c], f"{now[c]:.1%}", f"{then[c]:.1%}".replace("nan%", "-")] for c in range(len(now))
     ]
     parts = [tables.markdown(["cluster", "share now", "in the fit"], lines)]
-    described = [c for c in _columns(model) if rows.schema and c.kind != "vector"]
+    described = [c for c in _columns(model) if rows.schema and not c.is_embedding]
     if changes := [_change(column, rows.x[column.name], row_weights) for column in described]:
         largest = sorted(changes, key=lambda change: -change.size)[:_MOST_CHANGED]
         header = ["most changed columns", "now", "in the fit", "change, in standard deviations"]

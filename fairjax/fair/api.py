@@ -22,6 +22,7 @@ from fairjax.fair.prediction import assign
 from fairjax.fair.problems import Problem
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
+from fairjax.schema.declared import Names
 from fairjax.schema.inference import carried_over
 from fairjax.schema.table import Table
 
@@ -48,6 +49,7 @@ def fit(
     use_group: bool | None = None,
     sample_weight: Any = None,
     schema: Any = None,
+    text: Names = None,
     separately: bool | None = None,
     like: Model | None = None,
 ) -> Model:
@@ -56,9 +58,9 @@ def fit(
     Args:
         key: The source of all randomness.
         x: A table (pandas, polars, Arrow or a dict of columns); [n, p] vectors, dense or sparse;
-            [n, h, w] or [n, h, w, c] images (0 to 255, or floats from 0 to 1); or any sequence of
-            pictures, such as a list of paths, a memmap, or a TFDS or Grain source. Every column of
-            a table may become a feature, so drop any label.
+            a list of texts; [n, h, w] or [n, h, w, c] images (0 to 255, or floats from 0 to 1); or
+            any sequence of pictures, such as a list of paths, a memmap, or a TFDS or Grain source.
+            Every column of a table may become a feature, so drop any label.
         groups: [n] sensitive group of each row, as numbers or strings; or [n, attributes], whose
             combinations are the groups; or the names of those columns of the DataFrame; or
             [n, groups] probabilities.
@@ -83,6 +85,7 @@ def fit(
         use_group: Whether the model may read a row's group when it predicts.
         sample_weight: [n] survey weights, or the name of that column.
         schema: A file from `fairjax schema`, or its content. By default a table's is inferred.
+        text: The table's columns of free text. A table that has nothing else needs no such name.
         separately: Balance and audit each sensitive attribute on its own, not their combinations.
         like: An earlier model. The fit starts from its clusters, and keeps their numbers and
             its schema.
@@ -120,7 +123,7 @@ def fit(
         key = jax.random.wrap_key_data(key)  # One from `jax.random.PRNGKey`.
     if like and len(like.centers) != config["k"]:
         raise InputError(f"The earlier model has {len(like.centers)} clusters. Give that k.")
-    rows = checked_rows(x, groups, sample_weight, schema, config["separately"])
+    rows = checked_rows(x, groups, sample_weight, schema, config["separately"], text)
     if like and like.schema and schema is None and isinstance(rows.inputs, pd.DataFrame):
         rows = dataclasses.replace(rows, schema=carried_over(like.schema, Table.of(rows.inputs)))
     with stages.shown(progress):

@@ -37,7 +37,7 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "features": ("input", "dinov2", "resnet50"),
     "tokens": tuple(TOKENS),
     "encoder": ("mlp", "cnn", "residual", "linear", "resnet50"),
-    "start": ("mixture", "kmeans"),
+    "start": ("mixture", "kmeans", "graph"),
     "dtype": ("bfloat16", "float32"),
 }
 _LEAST = {
@@ -92,7 +92,8 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.embedding_dim = placeholder(int)  # 32, or 2k if that is more.
     config.embedding_radius = placeholder(float)  # Scales embeddings; larger is more confident.
     config.dof = 1.0  # Student's t degrees of freedom, the paper's α.
-    config.start = placeholder(str)  # Of a table's clusters: "mixture" or "kmeans".
+    config.start = placeholder(str)  # Of a table's clusters: "mixture", "kmeans" or "graph".
+    config.text_encoder = placeholder(str)  # A sentence encoder's name on Hugging Face, or folder.
     config.align_groups = placeholder(bool)  # Each group has its own offset in the mixture.
     config.linear_correction = placeholder(bool)  # False trains a network in its place.
     config.one_scale = placeholder(bool)  # An array's columns share a unit, as an embedding's do.
@@ -336,7 +337,7 @@ def _assign(
 def _remedy(name: str, value: Any, choices: Mapping[str, tuple[str, ...]]) -> str | None:
     if name in choices:
         return None if value in choices[name] else suggest(value, choices[name])
-    if name == "weights":
+    if name in ("weights", "text_encoder"):
         return None if value else "Name a folder, or a model on Hugging Face."
     if name == "blocks":
         valid = value and all(isinstance(block, int) and 1 <= block <= BLOCKS for block in value)

@@ -8,6 +8,8 @@ import numpy as np
 from fairjax.fair.array_api import AnyArray
 from fairjax.images.pixels import unit_pixels
 
+_LEAST_SAMPLED = 32  # Of each group's rows.
+
 
 class Layout(NamedTuple):
     """What each of the p entries of a prepared row stands for.
@@ -147,6 +149,14 @@ def rows_by_turns(data: Data, most: int) -> np.ndarray:
     """
     ranks = np.arange(len(data.members)) - data.starts[data.groups[data.members]]
     return data.members[np.argsort(ranks, kind="stable")[:most]]
+
+
+def stratified_sample(groups: np.ndarray, size: int) -> np.ndarray:
+    """Picks about `size` row numbers, the same for every seed, with each group at its share."""
+    shuffled = np.random.RandomState(0).permutation(len(groups))  # This generator never changes.
+    counts = np.maximum(np.bincount(groups) * size // len(groups), _LEAST_SAMPLED)
+    parts = [shuffled[groups[shuffled] == group][:count] for group, count in enumerate(counts)]
+    return np.sort(np.concatenate(parts)).astype(np.int32)
 
 
 def prepared_pixels(images: AnyArray, shape: tuple[int, ...]) -> AnyArray:

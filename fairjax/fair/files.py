@@ -76,6 +76,7 @@ def load(
     encoder: nn.Module | None = None,
     method: Method | None = None,
     features: Any = None,
+    text_encoder: storage.PathLike | None = None,
 ) -> Model:
     """Reads a model that this or any earlier release saved.
 
@@ -84,6 +85,7 @@ def load(
         encoder: The user's own encoder again, if the model has one. Code is not stored.
         method: The user's own method again, if the model has one.
         features: The user's own backbone again, if the model has one.
+        text_encoder: Another place of the model's sentence encoder, whose weights are not stored.
 
     Returns:
         The model.
@@ -116,6 +118,9 @@ def load(
         ) from None
     if parts.encoder is not None:
         _check_fits(model, folder)
+    if text_encoder and isinstance(model.preprocessor, TablePreprocessor):
+        preprocessor = model.preprocessor.with_text_encoder(str(text_encoder))
+        return dataclasses.replace(model, preprocessor=preprocessor)
     return model
 
 
@@ -230,7 +235,7 @@ def _preprocessor(
     description: dict[str, Any], config: dict[str, Any], arrays: dict[str, Any], parts: Parts
 ) -> AnyPreprocessor:
     if "columns" in description:
-        encoders = (Column(**configuration.with_tuples(c)) for c in description["columns"])
+        encoders = map(Column.from_json, description["columns"])
         return TablePreprocessor(tuple(encoders), Schema.of(description["schema"]))
     raw_shape = tuple(description["raw_shape"])
     if config["features"] == "input":

@@ -292,6 +292,8 @@ def _read_fields(
     if parts.terms or parts.method:  # A user's code may read any number that is no other's weight.
         numbers = (name for name in paper if is_traced(name, fields[name]))
         names |= {"augmentation", *(name for name in numbers if not name.endswith("_weight"))}
+    if fields["text_encoder"]:
+        names.add("text_encoder")
     if fields["features"] == "dinov2":
         names.add("dinov2")
     if "resnet50" in (fields["features"], fields["encoder"]):
@@ -319,9 +321,9 @@ def _check(plan: Plan, data_shape: tuple[int, ...], num_groups: int) -> None:
         raise InputError(
             "The linear encoder needs vectors. Set config.features, or another encoder."
         )
-    if are_pixels and config.get("start") == "mixture":
+    if are_pixels and config.get("start") in ("mixture", "graph"):
         raise InputError(
-            "A mixture needs a table or vectors, not pixels. Leave config.start unset."
+            f"A {config['start']} needs a table or vectors, not pixels. Leave config.start unset."
         )
     if config.get("sample_size", config["k"]) < config["k"]:
         raise InputError("config.sample_size is less than k. Raise it.")

@@ -18,7 +18,7 @@ from fairjax.errors import note
 from fairjax.fair import array_api, methods, pytrees
 from fairjax.fair.algorithm import IterativeSolver, Settings, Settled, Solver
 from fairjax.fair.config import flat
-from fairjax.fair.data import Data, Earlier, make_data
+from fairjax.fair.data import Data, Earlier, make_data, stratified_sample
 from fairjax.fair.deep.augmentation import Augmentation
 from fairjax.fair.deep.nets import running
 from fairjax.fair.deep.toolkit import Toolkit
@@ -29,6 +29,7 @@ from fairjax.fair.inputs.backbone import View
 from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.rows import Rows
 from fairjax.fair.inputs.tabular import TablePreprocessor
+from fairjax.fair.inputs.texts import TextEncoder
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.plan import Plan
 from fairjax.fair.rule import Rule, apply_on_host
@@ -40,7 +41,6 @@ from fairjax.metrics import categories, quality
 from fairjax.schema import columns, disclosure
 from fairjax.schema.declared import Declared
 
-_LEAST_SAMPLED = 32  # Of each group's pictures.
 _GROUP_FEATURES = 784  # The most values of a picture from which its group is estimated.
 
 
@@ -171,6 +171,7 @@ class Problem:
         has_small_cluster = bool(sizes[sizes > 0].min() < limits.LEAST_SHOWN)
         # Only a table's columns are gated, and a cluster's center is the mean of its members.
         is_gated = model.schema is not None and len(clusters) >= disclosure.LEAST_ROWS
+        is_gated &= not _has_text(self.preprocessor)  # Its weights may tell of a rare word.
         describe = self.plan.method.describe
         summary = Summary(rule, data, model.config, model.group_names, counts, self.reason)
         info = dataclasses.replace(
@@ -252,11 +253,23 @@ def prepare(rows: Rows, plan: Plan, like: np.ndarray | None = None) -> Problem:
         memberships = num_groups if config.get("group_norm") else 1
         encoder = plan.parts.encoder
         fields["embedding_dim"] = running.embedding_size(encoder, preprocessor.shape, memberships)
+    if _has_text(preprocessor) and _is_start_open(plan):
+        fields["start"] = "graph"
     settle = plan.method.settle
-    choice = settle(data, config, set(plan.chosen) - set(plan.kept)) if settle else Settled()
+    choice = (
+        settle(data, config | fields, set(plan.chosen) - set(plan.kept)) if settle else Settled()
+    )
     fields |= choice.fields
     settled = tuple(name for name, value in fields.items() if value != config[name])
     return Problem(rows, plan.updated(**fields), preprocessor, data, choice.reason, settled)
+
+
+def _has_text(preprocessor: AnyPreprocessor) -> bool:
+    return isinstance(preprocessor, TablePreprocessor) and bool(preprocessor.text_columns)
+
+
+def _is_start_open(plan: Plan) -> bool:
+    return "start" in plan.config and plan.config["start"] is None
 
 
 def _host_data(rows: Rows, plan: Plan, preprocessor: AnyPreprocessor) -> Data:
@@ -265,7 +278,7 @@ def _host_data(rows: Rows, plan: Plan, preprocessor: AnyPreprocessor) -> Data:
     taken: Any = slice(None)
     sampled_rows = views = None
     if len(rows.inputs) > config.get("sample_size", np.inf):
-        taken = sampled_rows = _stratified_sample(rows.groups, config["sample_size"])
+        taken = sampled_rows = stratified_sample(rows.groups, config["sample_size"])
         if not plan.streams:
             note(
                 f"The method {config['method']} can't stream pictures, and is fitted on a sample "
@@ -287,14 +300,6 @@ def _host_data(rows: Rows, plan: Plan, preprocessor: AnyPreprocessor) -> Data:
     return data._replace(layout=layout, views=views, sampled_rows=sampled_rows)
 
 
-def _stratified_sample(group_ids: np.ndarray, size: int) -> np.ndarray:
-    """About `size` row numbers, the same for every seed, in which each group has its share."""
-    shuffled = np.random.RandomState(0).permutation(len(group_ids))  # This one never changes.
-    counts = np.maximum(np.bincount(group_ids) * size // len(group_ids), _LEAST_SAMPLED)
-    parts = [shuffled[group_ids[shuffled] == group][:count] for group, count in enumerate(counts)]
-    return np.sort(np.concatenate(parts)).astype(np.int32)
-
-
 def _group_features(inputs: Any, preprocessor: AnyPreprocessor, rows: np.ndarray) -> np.ndarray:
     """[m, p] prepared values of some rows, from which to estimate their groups."""
     inputs = subset(inputs, rows)
@@ -313,9 +318,11 @@ def _fit_preprocessor(rows: Rows, plan: Plan) -> AnyPreprocessor:
     config = plan.config
     if isinstance(inputs, pd.DataFrame):
         features = [*map(str, inputs)] if config["keep_ids"] else None
+        # Spelling tells languages apart, so it helps only where the groups are then aligned.
+        has_spelling = _is_start_open(plan) or config.get("start") == "graph"
         return TablePreprocessor.fit(
             inputs,
-            Declared(features=features, schema=rows.schema),
+            Declared(features=features, schema=rows.schema, text=rows.text),
             rows.weights,
             # Rows that are too few for a cluster of their own must not set a column's scale either.
             outliers=min(config.get("min_size", 0), len(inputs) // 100 + 1) - 1,
@@ -323,6 +330,9 @@ def _fit_preprocessor(rows: Rows, plan: Plan) -> AnyPreprocessor:
             one_hot=config["fairness"] == "balance",
             groups=rows.common_values,
             keeps_blanks=plan.skips_blanks,
+            text_encoder=functools.partial(
+                TextEncoder.of, config.get("text_encoder"), has_spelling
+            ),
         )
     if config["features"] != "input":
         return FeaturePreprocessor.fit(inputs, config, plan.parts.features)

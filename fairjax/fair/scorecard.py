@@ -89,7 +89,7 @@ def of(rule: Rule, encoder: TablePreprocessor) -> Scorecard | None:
         The scorecard, or None unless the rule is linear in numbers, dates and categories.
     """
     points = rule.linear_points()
-    if points is None or any(column.kind == "vector" for column in encoder.columns):
+    if points is None or any(column.is_embedding for column in encoder.columns):
         return None
 
     def centered(lines: np.ndarray) -> np.ndarray:

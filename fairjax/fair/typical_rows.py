@@ -60,6 +60,8 @@ def _typical(values: pd.Series, clusters: np.ndarray, k: int, row_weights: np.nd
         origin = values.min()
         offsets = _means((values - origin).dt.total_seconds().to_numpy(), clusters, k, row_weights)
         return pd.Series(origin + pd.to_timedelta(offsets, unit="s"))
+    if kind == "text":  # Texts have no average, and one of them would quote its writer.
+        return pd.Series(np.full(k, np.nan))
     is_known = values.notna().to_numpy()
     if kind == "vector":
         vectors = np.stack(values[is_known].tolist())

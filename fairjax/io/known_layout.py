@@ -23,6 +23,19 @@ from fairjax.schema.table import Table
 _MAX_HEADER_CHARACTERS = 100_000  # Below the length at which `csv` refuses a cell.
 
 
+class Header(NamedTuple):
+    """What is publicly known of a private table's header.
+
+    Attributes:
+        names: Names that it has. It may have others too.
+        is_first: Whether it must be a text file's first line. Any line of free text could otherwise
+            hold the names, and pass for a second header.
+    """
+
+    names: Sequence[str]
+    is_first: bool = False
+
+
 class _SplitLine(NamedTuple):
     """A line's cells under one separator."""
 
@@ -30,13 +43,13 @@ class _SplitLine(NamedTuple):
     cells: list[str]
 
 
-def read_text(text: str, path: Path, names: Sequence[str]) -> Table:
+def read_text(text: str, path: Path, header: Header) -> Table:
     """Reads the table under the one line that has all the names, with that line's separator.
 
     Args:
         text: The file's text.
         path: The file, for messages.
-        names: Public names that the header has. It may have others too.
+        header: What is known of its header.
 
     Returns:
         The table, without titles, remarks and totals.
@@ -44,8 +57,10 @@ def read_text(text: str, path: Path, names: Sequence[str]) -> Table:
     Raises:
         InputError: If no line or several lines have the names, or a row doesn't fit the header.
     """
+    names = header.names
     lines = delimited.lines_of(text, path)
-    candidates = np.flatnonzero(mask(pc.match_substring_regex(lines, _prefilter(names))))
+    searched = lines[:1] if header.is_first else lines
+    candidates = np.flatnonzero(mask(pc.match_substring_regex(searched, _prefilter(names))))
     header_rows = []
     separators = []
     for index, line in zip(candidates.tolist(), lines.take(candidates).to_pylist(), strict=True):
@@ -124,7 +139,7 @@ def _no_header_error(first_row: list[str], path: Path, names: Sequence[str]) -> 
     """The refusal of a file with no header. It names a column that the first row lacks."""
     if not any(first_row):
         return InputError(f"{path} is empty. Give a file that holds a table.")
-    hint = " A release needs a header that has every column of the schema."
+    hint = " A release needs a header that has every column that it reads."
     titles = [cell.strip() for cell in first_row]
     try:
         for name in names:

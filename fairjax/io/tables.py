@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +142,7 @@ def open_table(
     declared: Declared | None = None,
     *,
     is_list: bool = False,
-    header: Sequence[str] | None = None,
+    header: known_layout.Header | None = None,
 ) -> Table:
     """Reads a file's cells, without inferring their types. The content tells the format.
 
@@ -150,8 +150,8 @@ def open_table(
         path: The file, or a folder of Parquet parts.
         declared: The user's flags. The encoding, decimal mark and order of dates are used.
         is_list: Whether the table lists names, and so may have just one column.
-        header: For a private file, names that its header is known to have. Nothing is then guessed
-            from the rows.
+        header: For a private file, what is known of its header. Nothing is then guessed from the
+            rows.
 
     Returns:
         The table, which has at least one row.
@@ -170,7 +170,7 @@ def open_table(
 
 
 def _read_any_format(
-    path: Path, encoding: str | None, is_list: bool, header: Sequence[str] | None
+    path: Path, encoding: str | None, is_list: bool, header: known_layout.Header | None
 ) -> Table:
     if path.is_dir():
         return Table.of(containers.from_arrow(parquet.read_folder(path)), path)
@@ -189,7 +189,7 @@ def _read_any_format(
     # A private file must not reach any guess below.
     if header is not None:
         if file_format == "workbook":
-            return known_layout.read_workbook(content, path, header)
+            return known_layout.read_workbook(content, path, header.names)
         return known_layout.read_text(
             _decode_without_guessing(content, path, encoding), path, header
         )

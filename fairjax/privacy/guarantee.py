@@ -136,6 +136,24 @@ _PERSON_IN_TABLE = UNITS["person"]._replace(
     exposed=(*UNITS[ROW].exposed[:2], UNITS["person"].exposed[-1]),
     mechanism=f"each person's first row; {UNITS[ROW].mechanism}",
 )
+_ROW_OF_TOPICS = UNITS[ROW]._replace(
+    public=("the column's name", "the sentence encoder or the vectors' size", "the vocabulary"),
+    exposed=(
+        "The column's name, and the public words that name the topics.",
+        "What many people have written about. That is what the topics are meant to show.",
+        UNITS[ROW].exposed[-1],
+    ),
+)
+_PERSON_OF_TOPICS = _PERSON_IN_TABLE._replace(
+    public=_ROW_OF_TOPICS.public,
+    exposed=(*_ROW_OF_TOPICS.exposed[:2], UNITS["person"].exposed[-1]),
+)
+# What a release is of, and its units by name.
+_UNITS_OF_SUBJECT = {
+    "table": {ROW: UNITS[ROW], "person": _PERSON_IN_TABLE},
+    "topics": {ROW: _ROW_OF_TOPICS, "person": _PERSON_OF_TOPICS},
+    "graph": UNITS,
+}
 _GRAPH_UNITS = tuple(name for name in UNITS if name != ROW)
 
 
@@ -261,7 +279,7 @@ def _is_number(value: Any) -> bool:
 
 
 def statement(
-    terms: Terms, noise_source: str, is_intact: bool, release_id: str | None, of_table: bool = False
+    terms: Terms, noise_source: str, is_intact: bool, release_id: str | None, subject: str = "graph"
 ) -> dict[str, Any]:
     """States the guarantee of anything that is computed from a release.
 
@@ -270,12 +288,12 @@ def statement(
         noise_source: `noise.SECURE_NOISE` or `noise.SIMULATED_NOISE`.
         is_intact: Whether the noise was secure, and the release has not been changed since.
         release_id: The release's id, which a budget records too.
-        of_table: Whether the release is of a table's segments, and not of a graph.
+        subject: What the release is of: "graph", "table" or "topics".
 
     Returns:
         The content of privacy.json.
     """
-    unit = _PERSON_IN_TABLE if of_table and terms.unit == "person" else UNITS[terms.unit]
+    unit = _UNITS_OF_SUBJECT[subject][terms.unit]
     warning = ALTERED_WARNING if noise_source == SECURE_NOISE else SIMULATION_WARNING
     return {
         "private": is_intact,
@@ -294,15 +312,17 @@ def statement(
     }
 
 
-def is_of_table(privacy: dict[str, Any]) -> bool:
-    """Tells whether a privacy.json is of a table's segments, and not of a graph's tree."""
-    return privacy.get("public") == [*UNITS[ROW].public]
+def subject_of(privacy: dict[str, Any]) -> str:
+    """Tells what a privacy.json is of: "graph", "table" or "topics"."""
+    for subject in "table", "topics":
+        if privacy.get("public") == [*_UNITS_OF_SUBJECT[subject][ROW].public]:
+            return subject
+    return "graph"
 
 
 def unit_of(privacy: dict[str, Any]) -> Unit | None:
     """Looks up the unit that a privacy.json promises; None if it promises nothing."""
-    is_person_in_table = privacy.get("unit") == "person" and is_of_table(privacy)
-    return _PERSON_IN_TABLE if is_person_in_table else UNITS.get(privacy.get("unit") or "")
+    return _UNITS_OF_SUBJECT[subject_of(privacy)].get(privacy.get("unit") or "")
 
 
 def warnings(privacy: dict[str, Any]) -> list[str]:

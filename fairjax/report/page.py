@@ -12,6 +12,7 @@ from fairjax.metrics import categories, rule
 from fairjax.metrics.findings import Findings, examined_groups
 from fairjax.metrics.weights import checked, without_weights
 from fairjax.report import disclosure, profiles, tables, verdict
+from fairjax.report.words import Words
 from fairjax.schema import containers
 from fairjax.schema.declared import Declared
 from fairjax.schema.fields import Schema
@@ -49,6 +50,7 @@ class Contents(NamedTuple):
         scorecard: The lines of a model's scorecard: a column, a value, and the clusters' points.
         moves: For each cluster, who is in it because of the prices.
         profiles: The rows of profiles.csv.
+        words: For each cluster, the words that are typical of each group's texts.
     """
 
     sensitive: tuple[str, ...]
@@ -63,6 +65,7 @@ class Contents(NamedTuple):
     scorecard: list[list[str]] | None = None
     moves: list[profiles.Move | None] | None = None
     profiles: Any = None
+    words: list[list[Words]] | None = None
 
 
 def render(findings: Findings, source: str, contents: Contents) -> str:

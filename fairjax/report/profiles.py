@@ -101,7 +101,7 @@ def every_trait(
     clusters = clusters[is_used]
     weights = weights[is_used]
     for name, values in frame[is_used].items():
-        if kind_of(values) == "vector":  # Its entries have no names to tell.
+        if kind_of(values) in ("vector", "text"):  # Their entries have no names to tell.
             continue
         values = _as_shown(values)
         describe = _category_traits if kind_of(values) == "category" else _number_traits

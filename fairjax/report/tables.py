@@ -115,6 +115,7 @@ def filled(template: str, filters: Mapping[str, Callable] | None = None, /, **va
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["factor"] = lambda epsilon: amount(np.exp(min(epsilon, 99)))
     environment.filters |= filters or {}
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     page = environment.get_template(template).render(**values)

@@ -50,6 +50,8 @@ def render(
     clusters = None if k is None else np.where(tree.is_tied, hierarchy.flat_clusters(tree, k), -1)
     unit = guarantee.unit_of(privacy)
     things = "items" if unit is guarantee.UNITS["person"] else "nodes"
+    if guarantee.subject_of(privacy) == "topics":
+        things = "topics"
     return tables.filled(
         "tree.html",
         n=n,

@@ -20,6 +20,7 @@ class Declared(NamedTuple):
         exclude: Columns to leave out.
         keep: Columns, such as ids, to copy to the output.
         categorical: Columns whose numbers are codes.
+        text: Columns of free text, to cluster by their meaning.
         missing: The marks of a missing value, in place of ours. '' leaves only blanks.
         schema: A file from `fairjax schema`. The other flags overrule it.
         decimal: The decimal mark of numbers such as 1,500: point or comma.
@@ -41,3 +42,4 @@ class Declared(NamedTuple):
     encoding: str | None = None
     dates: str | None = None
     pictures_in: Any = None
+    text: Names = None

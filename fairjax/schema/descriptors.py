@@ -24,6 +24,7 @@ _STANDARD_TYPE_OF_KIND = {
     "duration": "duration",
     "vector": "array",
     "options": "string",
+    "text": "string",
 }
 _KIND_OF_STANDARD_TYPE = {
     **dict.fromkeys(("number", "integer", "year"), "number"),
@@ -53,7 +54,7 @@ def of_field(field: Any, usual_marks: Sequence[str]) -> Descriptor:
     if field.levels and not is_options:
         constraints["enum"] = _levels_as_written(field)
     optional = {
-        "kind": field.kind if is_options else None,
+        "kind": field.kind if field.kind in ("options", "text") else None,
         "role": field.role,
         "reason": field.reason,
         "decimalChar": field.decimal,

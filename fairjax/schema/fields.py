@@ -36,8 +36,8 @@ class Field:
     Attributes:
         name: The column's name in the table.
         role: One of `ROLES`.
-        kind: "number", "date", "duration", "category", "vector", or "options" for a tick-all
-            answer. Each of such an answer's `indicators` has the kind "option".
+        kind: "number", "date", "duration", "category", "text", "vector", or "options" for a
+            tick-all answer. Each of such an answer's `indicators` has the kind "option".
         missing: The marks: texts that mean "no value". A blank always does.
         labels: For a category, the label of each code.
         scale: For a number that is a rating scale, the label of each of its points. It comes whole

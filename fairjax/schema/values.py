@@ -37,7 +37,7 @@ class Reading(NamedTuple):
     """A column's values.
 
     Attributes:
-        values: [n] numbers, dates, durations, categories or vectors, with NA where there is none.
+        values: [n] numbers, dates, durations, categories, texts or vectors, with NA for none.
         is_unread: [n] whether a cell is neither a value of its field nor a missing mark. Such a
             cell gets no value, except that an unlisted category keeps its text.
     """
@@ -56,7 +56,12 @@ def read(cells: Cells, field: Field) -> Reading:
     Returns:
         The values, with the cells' index and the field's name, and which cells were unreadable.
     """
-    readers = {"category": _read_categories, "option": _read_ticks, "vector": _read_vectors}
+    readers: dict[str, Callable[[Cells, Field], tuple[Any, np.ndarray]]] = {
+        "category": _read_categories,
+        "option": _read_ticks,
+        "text": _read_texts,
+        "vector": _read_vectors,
+    }
     reader = readers.get(str(field.kind), _read_amounts)
     values, is_unread = reader(cells, field)
     dtype = object if field.kind == "vector" else None
@@ -73,6 +78,8 @@ def kind_of(values: pd.Series) -> str:
     """Tells the kind of a column that has been read, from its dtype."""
     if values.dtype == object:
         return "vector"
+    if values.dtype == TEXT:
+        return "text"
     if values.dtype.kind == "M":
         return "date"
     if values.dtype.kind == "m":
@@ -372,7 +379,16 @@ def _categorical(names: list[str | None], codes: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(new_codes[codes], categories, validate=False)
 
 
-# Vectors.
+# Texts and vectors.
+
+
+def _read_texts(cells: Cells, field: Field) -> tuple[Any, np.ndarray]:
+    """[n] stripped texts, and [n] whether each cell is a list or the like, and so unreadable."""
+    codes, texts, _ = cells.distinct
+    is_unread = cells.types == Type.OTHER
+    is_missing = _are_marks(texts, field.marks)[codes] | _declared_missing(cells, field)
+    present = texts.take(pa.array(codes, mask=is_missing | is_unread))
+    return pd.array(present, TEXT), is_unread
 
 
 def _read_vectors(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:

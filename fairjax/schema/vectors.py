@@ -60,3 +60,10 @@ def stacked(vectors: Iterable[np.ndarray | None], filler: np.ndarray) -> np.ndar
         [n, d] float64.
     """
     return np.array([filler if vector is None else vector for vector in vectors], np.float64)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scales finite vectors to a length of one, along the last axis. Zeros stay zeros."""
+    largest = np.abs(vectors).max(-1, keepdims=True)
+    vectors = vectors / np.where(largest > 0, largest, 1)  # So that no square overflows.
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import secrets
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from fairjax.metrics.findings import check_ratio
 from fairjax.privacy import budget as budgets
 from fairjax.privacy import gaussian, guarantee, noise
 from fairjax.privacy.budget import Budget
-from fairjax.segments import deployment, lloyd, measurement, people, queries, reading
+from fairjax.segments import deployment, lloyd, measurement, people, queries, reading, ward
 from fairjax.segments.lloyd import Segments
 from fairjax.segments.measurement import Measured
 from fairjax.segments.queries import Linear
@@ -89,28 +88,8 @@ class Publication:
     @property
     def tree(self) -> hierarchy.Tree:
         """Ward's merges of the segments. A union of balanced segments is balanced."""
-        k = len(self.sizes)
-        # These three lists gain an entry for each merge.
-        centers = list(np.asarray(self.released.centers, float))
-        sizes = list(self.sizes + 1.0)
-        leaf_counts = [1] * k
-
-        def ward_cost(pair: tuple[int, int]) -> float:
-            a, b = pair
-            return np.square(centers[a] - centers[b]).sum() / (1 / sizes[a] + 1 / sizes[b])
-
-        unmerged = list(range(k))
-        linkage = []
-        height = 0.0
-        while len(unmerged) > 1:
-            a, b = min(itertools.combinations(unmerged, 2), key=ward_cost)
-            height += ward_cost((a, b)) / (self.sizes + 1).sum() + 1e-6
-            centers.append(np.average([centers[a], centers[b]], 0, [sizes[a], sizes[b]]))
-            sizes.append(sizes[a] + sizes[b])
-            leaf_counts.append(leaf_counts[a] + leaf_counts[b])
-            unmerged = [node for node in unmerged if node not in (a, b)] + [len(sizes) - 1]
-            linkage.append([a, b, round(height, 6), leaf_counts[-1]])
-        return hierarchy.Tree(np.array(linkage, float), tuple(range(k)), self.privacy)
+        linkage = ward.linkage(np.asarray(self.released.centers), self.sizes + 1)
+        return hierarchy.Tree(linkage, tuple(range(len(self.sizes))), self.privacy)
 
 
 def publish(
@@ -180,11 +159,8 @@ def private_values(x: Any, public: Public, person: str | None, one_row_each: boo
     Raises:
         InputError: If the table does not fit the schema, or an id of people repeats.
     """
-    table = reading.checked_table(x, public)
-    if person is not None:
-        table = people.first_rows(table, person)
-    elif not one_row_each:
-        people.check_one_row_each(table, public)
+    table = reading.checked_table(x, public.schema)
+    table = people.one_row_each(table, public.schema, person, one_row_each)
     return reading.read(table, public)
 
 
@@ -218,7 +194,7 @@ def of_values(
     with budgets.after_charge(budget, terms):
         released = jax.device_get(release(jax.random.key(0), frame, public, k, answer, min_ratio))
     privacy = guarantee.statement(
-        terms, noise.SECURE_NOISE, is_intact=True, release_id=release_id, of_table=True
+        terms, noise.SECURE_NOISE, is_intact=True, release_id=release_id, subject="table"
     )
     return Publication(public, released, privacy | {"rho": answer.rho}, min_ratio)
 
@@ -281,7 +257,7 @@ def simulate(
     released = simulate_arrays(key, x, schema, k, epsilon, delta, sensitive=sensitive)
     terms = checked_terms(k, epsilon, delta)
     privacy = guarantee.statement(
-        terms, noise.SIMULATED_NOISE, is_intact=False, release_id=None, of_table=True
+        terms, noise.SIMULATED_NOISE, is_intact=False, release_id=None, subject="table"
     )
     return Publication(reading.public_of(schema, sensitive), jax.device_get(released), privacy)
 
@@ -311,7 +287,12 @@ def simulate_arrays(
 
 
 def checked_terms(
-    k: int, epsilon: float, delta: float, min_ratio: float = 0.8, person: str | None = None
+    k: int,
+    epsilon: float,
+    delta: float,
+    min_ratio: float = 0.8,
+    person: str | None = None,
+    most: int = MOST_SEGMENTS,
 ) -> guarantee.Terms:
     """Checks the numbers of a table's release.
 
@@ -321,6 +302,7 @@ def checked_terms(
         delta: The δ of (ε, δ)-differential privacy.
         min_ratio: The least selection ratio that passes.
         person: The column that tells people apart, if any.
+        most: The largest k.
 
     Returns:
         The terms, whose unit is a person if `person` is given, and else a row.
@@ -330,8 +312,8 @@ def checked_terms(
     """
     check_ratio(min_ratio)
     guarantee.check_epsilon(epsilon, 1.0)
-    if not (isinstance(k, int | np.integer) and 2 <= k <= MOST_SEGMENTS):
-        raise InputError(f"k is {k}. Give a whole number from 2 to {MOST_SEGMENTS}.")
+    if not (isinstance(k, int | np.integer) and 2 <= k <= most):
+        raise InputError(f"k is {k}. Give a whole number from 2 to {most}.")
     if not (guarantee.checked_delta(delta) >= 1e-30 and epsilon >= 1e-6):
         raise InputError("Gaussian noise needs an ε from 1e-6, and a δ above zero, such as 1e-6.")
     unit = guarantee.ROW if person is None else "person"

@@ -4,39 +4,49 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fairjax import __version__, fair, hierarchy
 from fairjax._runtime import outputs, storage
 from fairjax.privacy import guarantee
 from fairjax.report import clustering, dendrograms, tables
 from fairjax.segments.api import Publication
+from fairjax.segments.topics import files as topic_files
+from fairjax.segments.topics.api import Topics
 from fairjax.segments.traits import Trait, profiles
 from fairjax.segments.verdict import findings, headline
 
 _TRAITS_SHOWN = 4  # For each segment, on the page.
 
 
-def save(publication: Publication, folder: storage.PathLike, overwrite: bool = False) -> None:
+def save(
+    publication: Publication | Topics, folder: storage.PathLike, overwrite: bool = False
+) -> None:
     """Writes the folder of `fairjax publish`.
 
     Args:
-        publication: From `publish` or `simulate`.
+        publication: From `publish`, `publish_topics` or a simulation of either.
         folder: Where to write.
         overwrite: Whether to replace an earlier result there.
     """
     is_private = publication.privacy["private"]
-    with outputs.writing(folder, outputs.PUBLISHED, overwrite, is_private) as stage:
+    with outputs.writing(folder, entries(publication), overwrite, is_private) as stage:
         write(publication, stage)
 
 
-def write(publication: Publication, folder: Path) -> None:
+def entries(publication: Publication | Topics) -> tuple[str, ...]:
+    """Returns the names of the files in a publication's folder."""
+    return outputs.TOPICS if isinstance(publication, Topics) else outputs.PUBLISHED
+
+
+def write(publication: Publication | Topics, folder: Path) -> None:
     """Writes the tree, the model, the verdict, the scorecard, the profiles and the page.
 
     Args:
         publication: The released segments.
         folder: An empty folder.
     """
+    if isinstance(publication, Topics):
+        topic_files.write(publication, folder)
+        return
     model = publication.model
     verdict = findings(publication)
     hierarchy.save(publication.tree, folder)
@@ -84,7 +94,6 @@ def _page(
         findings=verdict,
         privacy=publication.privacy,
         exposed=unit.exposed,
-        factor=tables.amount(np.exp(min(publication.privacy["epsilon"], 99))),
         headline=headline(verdict),
         traits=traits_by_segment,
         scorecard=scorecard_lines,
@@ -92,7 +101,7 @@ def _page(
     )
 
 
-def summary(publication: Publication) -> str:
+def summary(publication: Publication | Topics) -> str:
     """Sums up a publication for the terminal.
 
     Args:
@@ -101,6 +110,8 @@ def summary(publication: Publication) -> str:
     Returns:
         The headline, and a Markdown table of the segments' noisy sizes.
     """
+    if isinstance(publication, Topics):
+        return topic_files.summary(publication)
     verdict = findings(publication)
     rows = [
         [str(segment), f"{size:,} ± {verdict['size_margin']}"]

@@ -7,9 +7,9 @@ import pandas as pd
 
 from fairjax.errors import InputError, note
 from fairjax.schema import columns, levels, numerals
+from fairjax.schema.fields import Schema
 from fairjax.schema.inference import roles
 from fairjax.schema.table import Table
-from fairjax.segments.reading import Public
 
 _FEW_VALUES = 20
 # The names of ids that many people share.
@@ -19,6 +19,15 @@ _NO_PERSON = re.compile(
     r"|item|plan|campaign|category|group|cluster|segment|job|manager|household|hh|family) ?"
     r"(id|no|nr|num|number|code)?"
 )
+
+
+def one_row_each(table: Table, schema: Schema, person: str | None, is_vouched: bool) -> Table:
+    """Returns `first_rows` by `person`, or else the table. Unless vouched for, it is checked."""
+    if person is not None:
+        return first_rows(table, person)
+    if not is_vouched:
+        check_one_row_each(table, schema)
+    return table
 
 
 def first_rows(table: Table, person: str) -> Table:
@@ -51,17 +60,17 @@ def first_rows(table: Table, person: str) -> Table:
     return table.subset(is_first)
 
 
-def check_one_row_each(table: Table, public: Public) -> None:
+def check_one_row_each(table: Table, schema: Schema) -> None:
     """Refuses a table in which an id of people repeats.
 
     Args:
         table: The private rows.
-        public: What the schema says. Its features and groups are never taken for ids.
+        schema: Public. Its features and groups are never taken for ids.
 
     Raises:
         InputError: If another column is named like an id of people, has many values and repeats.
     """
-    used = {table.find(field.name) for field in public.schema.fields}
+    used = {table.find(field.name) for field in schema.fields}
     for name in table.frame.columns.difference([*used], sort=False):
         words = columns.words(name)
         if not roles.names_an_id(words) or _NO_PERSON.fullmatch(words):

@@ -16,6 +16,7 @@ from fairjax import limits
 from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
 from fairjax.fair.inputs.tabular import Column
+from fairjax.io.known_layout import Header
 from fairjax.io.tables import open_table
 from fairjax.schema import columns, containers, dates, inference, numerals, values
 from fairjax.schema.declared import Declared
@@ -233,7 +234,7 @@ def open_rows(path: Path, public: Public, declared: Declared | None = None) -> T
     Returns:
         The table's cells, not yet read as values.
     """
-    return open_table(path, declared, header=[field.name for field in public.schema.fields])
+    return open_table(path, declared, header=Header([field.name for field in public.schema.fields]))
 
 
 def read(table: Table, public: Public) -> pd.DataFrame:
@@ -293,12 +294,12 @@ def rows_of(frame: pd.DataFrame, public: Public) -> Rows:
     return Rows(numbers, levels, groups.astype(np.int32), beyond, blanks)
 
 
-def checked_table(x: Any, public: Public) -> Table:
+def checked_table(x: Any, schema: Schema) -> Table:
     """Checks that a table has rows, and each of the schema's columns once.
 
     Args:
         x: A `Table`, or anything that `containers.as_frame` takes.
-        public: What the schema says.
+        schema: The public schema.
 
     Returns:
         The rows as a `Table`.
@@ -306,7 +307,7 @@ def checked_table(x: Any, public: Public) -> Table:
     Raises:
         InputError: If x is no table, has no rows or too many, or lacks or repeats a column.
     """
-    names = [field.name for field in public.schema.fields]
+    names = [field.name for field in schema.fields]
     if not isinstance(x, Table):
         frame = containers.as_frame(x)
         if frame is None:

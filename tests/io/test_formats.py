@@ -11,6 +11,7 @@ import pytest
 
 from fairjax import io
 from fairjax.errors import InputError
+from fairjax.io.known_layout import Header
 from fairjax.io.tables import open_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
@@ -50,7 +51,7 @@ def test_each_format_gives_the_table_to_a_fit_and_to_a_release(name, tmp_path):
     path = tmp_path / name
     WRITERS[name](path)
     assert io.read_table(path).sort_values("PAY").to_dict("list") == FRAME.to_dict("list")
-    private = open_table(path, header=["town", "pay"])
+    private = open_table(path, header=Header(["town", "pay"]))
     assert sorted(private.texts("town")) == sorted(FRAME["TOWN"])
 
 
@@ -112,4 +113,4 @@ def test_lgl_is_refused_by_name(name, tmp_path):
 def test_a_release_skips_a_row_of_totals_unless_it_could_be_a_person(tmp_path):
     (tmp_path / "a.csv").write_text("loss,pay\nPartial,1\nTotal,2\n")
     for names, rows in ((["pay"], 1), (["loss", "pay"], 2)):
-        assert len(open_table(tmp_path / "a.csv", header=names).frame) == rows
+        assert len(open_table(tmp_path / "a.csv", header=Header(names)).frame) == rows

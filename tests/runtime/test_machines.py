@@ -92,7 +92,7 @@ def test_weights_in_our_own_cache_need_no_network(tmp_path, monkeypatch):
     kept = tmp_path / "weights" / "models--a--b" / "snapshots" / ("0" * 40) / "model.safetensors"
     kept.parent.mkdir(parents=True)
     kept.write_bytes(b"")
-    assert pretrained._download("a/b", "0" * 40, "") == kept
+    assert pretrained.download("a/b", "0" * 40, "") == kept
 
 
 def test_a_reader_that_leaves_early_is_no_error():

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import strategies as st
 
 from fairjax import commands
+from fairjax.io.known_layout import Header
 from fairjax.io.tables import open_table
 from fairjax.schema import inference, values
 from fairjax.schema.declared import Declared
@@ -178,5 +179,5 @@ def test_a_schema_from_elsewhere_is_read_as_the_standard_says(
 ):
     pd.DataFrame({"x": texts}).to_csv(tmp_path / "a.csv", index=False)
     (field,) = Schema.of({"fields": [{"name": "x", **descriptor}]}).fields
-    column = inference.typed(open_table(tmp_path / "a.csv", header=["x"]), field)[1]
+    column = inference.typed(open_table(tmp_path / "a.csv", header=Header(["x"])), field)[1]
     assert column.astype(object).where(column.notna(), None).tolist() == [*expected]

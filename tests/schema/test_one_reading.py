@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from fairjax.errors import InputError
+from fairjax.io.known_layout import Header
 from fairjax.io.tables import open_table
 from fairjax.schema import containers, inference, values
 from fairjax.schema.fields import Schema
@@ -185,7 +186,7 @@ def test_the_mechanism_gets_the_same_rows_and_one_more(kind, column, added):
 def test_a_key_that_is_spelled_more_like_the_schemas_is_refused():
     public = reading.public_of({"fields": [OTHER]})
     with pytest.raises(InputError, match="'Other', 'other'"):
-        reading.checked_table([{"Other": 1}, {"Other": 2}, {"other": 3}], public)
+        reading.checked_table([{"Other": 1}, {"Other": 2}, {"other": 3}], public.schema)
 
 
 def test_merged_cells_and_two_sheets_are_no_rows_of_their_own(tmp_path):
@@ -196,4 +197,4 @@ def test_merged_cells_and_two_sheets_are_no_rows_of_their_own(tmp_path):
             frame.reset_index().to_excel(writer, sheet_name=sheet)
     for name, cause in (("merged", "has the merged cells"), ("two", "both have the schema's")):
         with pytest.raises(InputError, match=cause):
-            open_table(tmp_path / f"{name}.xlsx", header=["x", "other"])
+            open_table(tmp_path / f"{name}.xlsx", header=Header(["x", "other"]))

@@ -78,11 +78,11 @@ def test_a_sweep_that_is_cut_short_repeats_nothing_and_ends_identical(
 ):
     steps, advance = [], Job.step
 
-    def crashing(job, phase, state):
+    def crashing(job, phase, state, batch):
         steps.append(int(state.step[0]))
         if len(steps) == 32:  # Step 11 of the second chunk.
             raise MemoryError
-        return advance(job, phase, state)
+        return advance(job, phase, state, batch)
 
     monkeypatch.setattr(Job, "step", crashing)
     with pytest.raises(MemoryError):

@@ -30,7 +30,7 @@ def checked_inputs(x: Any) -> Any:
     """Checks users' rows.
 
     Args:
-        x: A table of any library, vectors, images, or any sequence of pictures.
+        x: A table of any library, vectors, images, texts, or any sequence of pictures.
 
     Returns:
         A pandas DataFrame, [n, p] vectors or [n, h, w, c] images, which may be `LazyImages`.
@@ -42,6 +42,8 @@ def checked_inputs(x: Any) -> Any:
         raise InputError(f"x is the path {x}. Read it with io.read_table or io.read_pictures.")
     if (pictures := _as_lazy_images(x)) is not None:
         x = pictures
+    elif are_texts(x):
+        x = pd.DataFrame({getattr(x, "name", None) or "text": pd.array([*x], object)})
     elif (frame := containers.as_frame(x)) is not None:
         x = frame
     if isinstance(x, LazyImages | pd.DataFrame):
@@ -73,6 +75,12 @@ def checked_inputs(x: Any) -> Any:
     if is_image:
         check_range(array)
     return array
+
+
+def are_texts(x: Any) -> bool:
+    """Whether rows are a list or a column of strings, of which some may be missing."""
+    is_column = isinstance(x, list | tuple) or getattr(x, "ndim", None) == 1
+    return is_column and pd.api.types.infer_dtype(x) == "string"
 
 
 def _as_lazy_images(x: Any) -> LazyImages | None:

@@ -40,6 +40,7 @@ def _query(statement: str, arguments: Iterable[tuple[bytes, ...]]) -> list[tuple
     """All in one transaction. A cache that is full, damaged or read-only only costs time."""
     path = storage.folder("features") / _FILE
     try:
+        path.touch(0o600)  # Features can give a text or a face away.
         with contextlib.closing(sqlite3.connect(path, timeout=60)) as database, database:
             database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
             return [row for values in arguments for row in database.execute(statement, values)]

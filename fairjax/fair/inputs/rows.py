@@ -9,10 +9,11 @@ import pandas as pd
 
 from fairjax import limits
 from fairjax._runtime import storage
-from fairjax.fair.inputs.arrays import checked_inputs
+from fairjax.fair.inputs.arrays import are_texts, checked_inputs
 from fairjax.images.lazy import LazyImages
 from fairjax.metrics import categories, weights
 from fairjax.schema import containers, disclosure
+from fairjax.schema.declared import Names
 from fairjax.schema.fields import Schema
 
 _ROWS_AT_ONCE = 256
@@ -31,6 +32,7 @@ class Rows:
         schema: What the user declared of a table's columns.
         attribute_values: [groups, attributes] index of each group's value of each attribute.
         stand_in: The group that the groups of under ten rows were fitted as, if there were any.
+        text: The columns that the user named as free text.
     """
 
     inputs: Any
@@ -41,6 +43,7 @@ class Rows:
     schema: Schema | None
     attribute_values: np.ndarray
     stand_in: int | None
+    text: Names = None
 
     @property
     def common_values(self) -> dict[str, tuple[str, ...]]:
@@ -74,7 +77,12 @@ class Rows:
 
 
 def checked_rows(
-    x: Any, groups: Any, sample_weight: Any = None, schema: Any = None, separately: bool = False
+    x: Any,
+    groups: Any,
+    sample_weight: Any = None,
+    schema: Any = None,
+    separately: bool = False,
+    text: Names = None,
 ) -> Rows:
     """Checks the arguments of `fit` that hold data.
 
@@ -84,6 +92,7 @@ def checked_rows(
         sample_weight: Their survey weights, or the name of that column.
         schema: What the user declared of a table's columns.
         separately: Whether rare values are pooled in each attribute, and not in their combinations.
+        text: The columns of free text. A bare list of texts needs no such name.
 
     Returns:
         The checked rows.
@@ -94,6 +103,7 @@ def checked_rows(
     x, groups, sample_weight = containers.aligned(x=x, groups=groups, sample_weight=sample_weight)
     inputs, sample_weight = weights.without_weights(checked_inputs(x), sample_weight)
     if isinstance(inputs, pd.DataFrame):
+        text = [*map(str, inputs)] if are_texts(x) else text
         inputs, groups = categories.without_groups(inputs, groups)
     attributes = categories.attributes(groups, len(inputs))
     written_names, _ = categories.combined(attributes)
@@ -117,6 +127,7 @@ def checked_rows(
         schema=schema and Schema.of(schema),
         attribute_values=np.column_stack([codes[first_rows] for _, codes in attributes]),
         stand_in=None if names == written_names else int(stand_in),
+        text=text,
     )
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.fair.data import Layout
 from fairjax.fair.inputs.arrays import standardized
+from fairjax.fair.inputs.texts import TextEncoder
 from fairjax.metrics import categories
 from fairjax.metrics.weights import resampled
 from fairjax.schema import columns, disclosure, inference, levels, vectors
@@ -31,9 +34,9 @@ class Column:
 
     Attributes:
         name: As in the training data.
-        kind: "number", "date", "duration", "category" or "vector".
+        kind: "number", "date", "duration", "category", "text" or "vector".
         scale: Divides the centered values.
-        mean: Of a number, of a time in days, or of each entry of a vector.
+        mean: Of a number, of a time in days, or of each entry of a vector or a text's vector.
         median: What a missing number or date is taken to be, unless it stays blank.
         levels: The categories that get an indicator. One more stands for all others.
         shares: How common each indicator is.
@@ -46,6 +49,8 @@ class Column:
             NaN. The rule then places the row by its other columns.
         plausible: If given, a value outside this range is taken to be in the wrong unit, and is
             encoded as a blank.
+        text_encoder: What turns a text into a vector.
+        has_unit_length: Whether each vector is scaled to a length of one, before it is centered.
     """
 
     name: str
@@ -61,6 +66,20 @@ class Column:
     skips_missing: bool = False
     keeps_blanks: bool = False
     plausible: tuple[float, ...] = ()
+    text_encoder: TextEncoder | None = None
+    has_unit_length: bool = False
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Column":
+        """The inverse of `dataclasses.asdict`, once that has been through JSON."""
+        restored = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        encoder = fields.get("text_encoder")
+        return cls(**{**fields, **restored, "text_encoder": encoder and TextEncoder(**encoder)})
+
+    @property
+    def is_embedding(self) -> bool:
+        """Whether it is a vector or a text, whose entries have one scale and no names."""
+        return self.kind in ("vector", "text")
 
     @property
     def width(self) -> int:
@@ -91,19 +110,31 @@ class Column:
         if self.kind == "category":
             self._indicate(values, out)
             return
-        if self.kind == "vector":
-            if (width := next(map(len, values.dropna()), self.width)) != self.width:
-                raise InputError(
-                    f"The vectors in {self.name!r} have {width} numbers, and the model was trained "
-                    f"on {self.width}. Embed them as the training data were."
-                )
-            numbers = vectors.stacked(values, np.array(self.mean))
+        if self.text_encoder:
+            is_known = values.notna().to_numpy()
+            encoded = self.text_encoder(values.dropna().tolist())
+            encoded -= np.array(self.mean)
+            encoded /= self.scale
+            out[is_known] = encoded
+        elif self.kind == "vector":
+            out[:] = standardized(
+                self._vectors(values), np.array(self.mean), self.scale, repr(self.name)
+            )
+            out[np.isnan(out)] = 0
         else:
             numbers = self.filled(values)[:, None]
-        out[:] = standardized(numbers, np.array(self.mean), self.scale, repr(self.name))
-        if self.kind == "vector":
-            out[np.isnan(out)] = 0
+            out[:] = standardized(numbers, np.array(self.mean), self.scale, repr(self.name))
+        if self.is_embedding:
             out[values.isna().to_numpy()] = np.nan if self.keeps_blanks else 0
+
+    def _vectors(self, values: pd.Series) -> np.ndarray:
+        if (width := next(map(len, values.dropna()), self.width)) != self.width:
+            raise InputError(
+                f"The vectors in {self.name!r} have {width} numbers, and the model was trained "
+                f"on {self.width}. Embed them as the training data were."
+            )
+        stacked = vectors.stacked(values, np.array(self.mean))
+        return vectors.unit(stacked) if self.has_unit_length else stacked
 
     def _indicate(self, values: pd.Series, out: np.ndarray) -> None:
         codes = self.places(values)
@@ -137,6 +168,21 @@ class TablePreprocessor:
         return tuple(_with_levels(by_name[column.name], column) for column in self.columns)
 
     @property
+    def text_columns(self) -> list[Column]:
+        """The columns of free text."""
+        return [column for column in self.columns if column.text_encoder]
+
+    def with_text_encoder(self, source: str) -> "TablePreprocessor":
+        """Returns the map that finds the same sentence encoder in another place."""
+
+        def moved(column: Column) -> Column:
+            encoder = column.text_encoder
+            encoder = encoder and dataclasses.replace(encoder, source=source)
+            return dataclasses.replace(column, text_encoder=encoder)
+
+        return dataclasses.replace(self, columns=tuple(map(moved, self.columns)))
+
+    @property
     def raw_shape(self) -> tuple[int, ...]:
         """Shape of one row as the user gives it."""
         return (len(self.columns),)
@@ -155,7 +201,7 @@ class TablePreprocessor:
         return Layout(
             columns=np.repeat(np.arange(len(widths)), widths),
             in_category=kinds == "category",
-            in_vector=kinds == "vector",
+            in_vector=np.repeat([column.is_embedding for column in self.columns], widths),
             zeros=np.repeat(zeros, widths),
         )
 
@@ -169,6 +215,7 @@ class TablePreprocessor:
         one_hot: bool = False,
         groups: dict[str, tuple[str, ...]] | None = None,
         keeps_blanks: bool = False,
+        text_encoder: Callable[[], TextEncoder] = lambda: TextEncoder.of(None),
     ) -> "TablePreprocessor":
         """Fits the map to a training table. It tells what it leaves out, fills in or clips.
 
@@ -182,6 +229,7 @@ class TablePreprocessor:
                 total variance of one.
             groups: The values of each sensitive column that are common enough to be named.
             keeps_blanks: Whether a missing value is encoded as NaN, and not filled in.
+            text_encoder: Gives the encoder of any column of text. No other table loads one.
 
         Returns:
             The map.
@@ -191,11 +239,19 @@ class TablePreprocessor:
             schema, frame = _without_sparse_columns(schema, frame)
         if frame.columns.empty:
             raise InputError(
-                "No column is left to cluster by: each is sensitive, the label, constant, free "
-                "text, an identifier or all rare values. Add columns, or name them with --features."
+                "No column is left to cluster by: each is sensitive, the label, constant, an "
+                "identifier or all rare values. Add columns, or name them with --features; or with "
+                "--text, if they are people's own words."
             )
         weights = np.ones(len(frame)) if weights is None else weights
-        fitted = [_fit_column(frame[name], weights, outliers, keeps_blanks) for name in frame]
+        # Each text weighs as much as all the other columns together.
+        text_variance = max(sum(kind_of(frame[name]) != "text" for name in frame), 1)
+        fitted = [
+            _fit_texts(frame[name], weights, text_encoder(), text_variance, keeps_blanks)
+            if kind_of(frame[name]) == "text"
+            else _fit_column(frame[name], weights, outliers, keeps_blanks)
+            for name in frame
+        ]
         if one_hot:
             fitted = [dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted]
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
@@ -256,7 +312,7 @@ def _without_sparse_columns(schema: Schema, frame: pd.DataFrame) -> tuple[Schema
     """A model's mean of such a column, times its rows, would be a few people's values."""
 
     def is_sparse(values: pd.Series) -> bool:
-        if kind_of(values) in ("category", "vector"):
+        if kind_of(values) in ("category", "text", "vector"):
             return 0 < values.count() < limits.LEAST_SHOWN
         return values.count() > 0 and disclosure.is_sparse(as_floats(values))
 
@@ -272,6 +328,33 @@ def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
     """A rounded range that holds all of [n] numbers but the few furthest."""
     low, high = disclosure.ends(np.sort(numbers[~np.isnan(numbers)]), limits.LEAST_SHOWN - 1)
     return float(f"{low - 0.5:.3g}"), float(f"{high + 0.5:.3g}")
+
+
+def _fit_texts(
+    values: pd.Series, weights: np.ndarray, encoder: TextEncoder, variance: int, keeps_blanks: bool
+) -> Column:
+    name = str(values.name)
+    texts = values.dropna().tolist()
+    if not texts:
+        raise InputError(f"{name!r} has no value in the rows that are fitted. Leave it out.")
+    if long := encoder.count_long(texts):
+        note(
+            f"{long:,} text(s) in {name!r} are known by their beginning alone, the first "
+            f"{encoder.network.most_tokens} tokens. To use all of a text, split it into rows."
+        )
+    is_known = values.notna().to_numpy()
+    shares = (weights[is_known] + 1e-9) / np.sum(weights[is_known] + 1e-9)
+    mean = shares.astype(np.float32) @ encoder(texts)
+    spread = max(1 - float(mean @ mean), 1e-3)  # Of unit vectors about their mean.
+    return Column(
+        name=name,
+        kind="text",
+        scale=math.sqrt(spread / variance),
+        mean=tuple(mean.astype(float).round(6).tolist()),
+        known=float(is_known.mean()),
+        keeps_blanks=keeps_blanks,
+        text_encoder=encoder,
+    )
 
 
 def _fit_column(

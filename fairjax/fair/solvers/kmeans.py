@@ -44,11 +44,11 @@ def fit(key: Array, data: Data, k: int, min_size: int = 0) -> Rule:
 
     def search(restarts: int, first_centers: np.ndarray | None = None) -> tuple[Any, Any]:
         if blanks is None:
-            solution = _best_of_restarts(seed, x, k, weights, restarts, first_centers)
+            solution = best_of_restarts(seed, x, k, weights, restarts, first_centers)
             return solution.cluster_centers_, solution.labels_
         # Rows that are mostly filled in lie in one heap, which must not draw a center to itself.
         telling = weights * (1.01 - blanks.mean(1)) ** 4
-        solution = _best_of_restarts(seed, x, k, telling, restarts, first_centers)
+        solution = best_of_restarts(seed, x, k, telling, restarts, first_centers)
         centers = lloyd.iterate(x, solution.cluster_centers_, weights, blanks)
         return centers, lloyd.distances(x, centers, blanks).argmin(1)
 
@@ -125,7 +125,7 @@ def principal_axes(centered: np.ndarray, count: int) -> np.ndarray:
     return randomized_svd(centered, count, random_state=0)[2]
 
 
-def _best_of_restarts(
+def best_of_restarts(
     seed: int,
     x: np.ndarray,
     k: int,
@@ -133,6 +133,7 @@ def _best_of_restarts(
     restarts: int,
     first_centers: np.ndarray | None,
 ) -> Any:
+    """Runs scikit-learn's k-means from [k, p] first centers, or else from so many restarts."""
     if first_centers is None:
         sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
         solution = _solve(x[sample], k, restarts, seed, None, weights[sample].astype(x.dtype))

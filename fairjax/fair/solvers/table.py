@@ -12,10 +12,15 @@ from fairjax.fair import algorithm, info
 from fairjax.fair.algorithm import DataShape, Settled, Solver, usual_min_size
 from fairjax.fair.data import Data
 from fairjax.fair.rule import RADIUS, Rule
-from fairjax.fair.solvers import correction, kmeans, mixture, multipliers
+from fairjax.fair.solvers import correction, graph, kmeans, mixture, multipliers
 from fairjax.fair.solvers.mixture import Options
 from fairjax.fair.trainer import Hyper
 
+_STARTS = {
+    "mixture": "a mixture",
+    "kmeans": "k-means",
+    "graph": "a graph of neighbors, in which the groups are aligned",
+}
 _HEAPED = (
     "Most columns are categories or have many equal values, and a mixture would only have split "
     "the rows on those."
@@ -30,7 +35,7 @@ class StartSettings(algorithm.Settings):
     """The settings of the classical clustering.
 
     Attributes:
-        start: "mixture" or "kmeans"; None until `settle` has chosen.
+        start: "mixture", "kmeans" or "graph"; None until `settle` has chosen.
         align_groups: Whether each group has its own offset in the mixture.
         use_group: Whether the mixture reads each row's group when it predicts.
         min_size: The fewest rows in a cluster.
@@ -52,7 +57,7 @@ class StartSettings(algorithm.Settings):
 
 
 class Start(NamedTuple):
-    """What the host prepares: k-means's rule or the mixture's inputs, and the correction's rows."""
+    """What the host prepares: a rule or the mixture's inputs, and the correction's rows."""
 
     clustering: Rule | mixture.Inputs
     corrected_rows: correction.Sample | None
@@ -92,7 +97,9 @@ def prepare(key: Array, data: Data, settings: StartSettings) -> Start:
 
 
 def prepare_clustering(key: Array, data: Data, settings: StartSettings) -> Rule | mixture.Inputs:
-    """Runs k-means, which is scikit-learn's, or reads the rows for the mixture."""
+    """Runs k-means or spectral clustering, or reads the rows for the mixture."""
+    if settings.start == "graph":
+        return graph.fit(key, data, settings.k)
     if settings.start == "kmeans":
         return kmeans.fit(key, data, settings.k, settings.min_size)
     arguments = settings.k, settings.min_size, settings.align_groups, settings.options
@@ -154,7 +161,7 @@ def choice(start: str, reason: str, is_linear: bool, is_aligned: bool, reads_gro
     """Says what a table's clusters start from and why, and whether the model reads the group.
 
     Args:
-        start: "mixture" or "kmeans".
+        start: "mixture", "kmeans" or "graph".
         reason: Why, if the rows decided it.
         is_linear: Whether there is a linear correction.
         is_aligned: Whether the groups were found to be shifted.
@@ -163,10 +170,7 @@ def choice(start: str, reason: str, is_linear: bool, is_aligned: bool, reads_gro
     Returns:
         A few sentences.
     """
-    sentences = [
-        f"The clusters start from {'a mixture' if start == 'mixture' else 'k-means'}.",
-        reason,
-    ]
+    sentences = [f"The clusters start from {_STARTS[start]}.", reason]
     if is_linear:
         sentences.append(info.LINEAR_CORRECTION)
     if is_aligned:

@@ -45,7 +45,7 @@ def _with_suggestions(field: Field, column: pd.Series | None) -> Field:
         return field
     if field.kind == "category":
         return dataclasses.replace(field, levels=field.levels or _common_levels(column, field))
-    if field.kind == "vector" or field.constraints.keys() & ENDS:
+    if field.kind in ("vector", "text") or field.constraints.keys() & ENDS:
         return field
     rounders = {"date": _whole_years, "duration": _whole_hours}
     round_outward = rounders.get(str(field.kind), _round_numbers)

@@ -1,6 +1,7 @@
 """Turns the user's flags, and any schema file, into fields. No cell is looked at here."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _ROLE_OF_FLAG = {
     "label": "label",
     "weight": "weight",
 }
+_NO_FEATURE_FLAGS = ("exclude", "sensitive", "label", "weight")
 
 
 def declared_fields(table: Table, declared: Declared) -> list[Field]:
@@ -42,7 +44,7 @@ def declared_fields(table: Table, declared: Declared) -> list[Field]:
 
     columns_of_flag = {
         flag: table.find_all(getattr(declared, flag) or ())
-        for flag in (*_ROLE_OF_FLAG, "categorical")
+        for flag in (*_ROLE_OF_FLAG, "categorical", "text")
     }
     _check_no_feature_is_named_twice(columns_of_flag)
     for flag, role in _ROLE_OF_FLAG.items():
@@ -54,6 +56,7 @@ def declared_fields(table: Table, declared: Declared) -> list[Field]:
             update(displaced, role="left out", reason="not named")
         update(columns_of_flag[flag], role=role, reason="excluded" if role == "left out" else "")
     update(columns_of_flag["categorical"], kind="category")
+    update(columns_of_flag["text"], role="feature", kind="text", reason="", levels=())
     if declared.missing is not None:
         update(list(fields), missing=marks_in(declared.missing), heeds_file=False)
     return list(fields.values())
@@ -74,11 +77,11 @@ def _fields_from_schema(table: Table, schema: Any) -> dict[str, Field]:
 
 
 def _check_no_feature_is_named_twice(columns_of_flag: Mapping[str, Sequence[str]]) -> None:
-    for flag in ("exclude", "sensitive", "label", "weight"):
-        named_twice = set(columns_of_flag["features"]) & set(columns_of_flag[flag])
+    for feature_flag, flag in itertools.product(("features", "text"), _NO_FEATURE_FLAGS):
+        named_twice = set(columns_of_flag[feature_flag]) & set(columns_of_flag[flag])
         if named_twice:
             raise InputError(
-                f"--features and --{flag} both name {listing(named_twice)}, which is then no "
+                f"--{feature_flag} and --{flag} both name {listing(named_twice)}, which is then no "
                 "feature. Name it once."
             )
 

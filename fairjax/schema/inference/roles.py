@@ -15,7 +15,7 @@ from fairjax.schema.table import ROWS_AS_EVIDENCE
 from fairjax.schema.values import kind_of
 
 NO_VALUE = "has no value"
-FREE_TEXT = "free text, which needs embedding as vectors"
+FREE_TEXT = "free text, which --text would take by its meaning"
 
 _FEW = 20  # A column with no more distinct values than this is an identifier only if none repeats.
 

@@ -47,6 +47,10 @@ def settle(
         if fields[name].role != "left out":
             columns |= new_columns
 
+    if not any(field.role == "feature" for field in fields.values()):
+        for name in [name for name, field in fields.items() if field.reason == roles.FREE_TEXT]:
+            fields[name], columns[name] = typed(table, _as_text(declared_fields[name]))
+
     features = [field for field in fields.values() if field.role == "feature"]
     for field, column in _reread_with_siblings_codes(table, features, columns, declared_fields):
         fields[field.name] = field
@@ -61,9 +65,14 @@ def settle(
     return Schema(tuple(fields.values()), is_public), pd.DataFrame(columns, table.frame.index)
 
 
-def _settle_field(spellings: Spellings, field: Field) -> tuple[Field, dict[str, pd.Series]]:
+def _as_text(field: Field) -> Field:
+    return dataclasses.replace(field, role="feature", kind="text", reason="")
+
+
+def _settle_field(spellings: Spellings, declared: Field) -> tuple[Field, dict[str, pd.Series]]:
     """Types a field and decides any undecided role. Returns the field and its columns of values."""
     table = spellings.table
+    field = declared
     try:
         field, column = typed(table, field, spellings)
     except TwoReadingsError as error:
@@ -84,6 +93,8 @@ def _settle_field(spellings: Spellings, field: Field) -> tuple[Field, dict[str, 
     else:
         columns = {field.name: column}
         flaw = roles.unusable(column)
+    if field.role == "feature" and flaw == roles.FREE_TEXT and declared.kind is None:
+        return _settle_field(spellings, _as_text(declared))
     if field.role == "feature" and flaw:
         raise InputError(f"{field.name!r} can't be a feature: {flaw}. Leave it out.")
     if field.role:
@@ -178,9 +189,8 @@ def _merged_labels(field: Field, cells: Cells) -> dict[str, str]:
         if field.labels.get(code, label) != label
     }
     if renames.keys() & set(field.labels.values()):
-        return dict(
-            field.labels
-        )  # The file has the same labels on other codes: nothing is renamed.
+        # The file has the same labels on other codes, so nothing is renamed.
+        return dict(field.labels)
     return renames | dict(field.labels)
 
 
@@ -258,7 +268,7 @@ def features_of(table: Table, declared: Declared) -> tuple[Schema, pd.DataFrame]
         notes tell the user what was left out or taken as missing.
     """
     stated = Schema(()) if declared.schema is None else Schema.of(declared.schema)
-    if stated.fields and stated.is_settled:
+    if stated.fields and stated.is_settled and not declared.text:
         _, frame = read_by(table, stated.features)
         return stated, frame
     if stated.fields:

@@ -55,7 +55,7 @@ def _strict(descriptor: Descriptor, field: Field, table: Table) -> Descriptor | 
     texts = [text for text in cells.distinct.unstripped.to_pylist() if text not in marks]
     if field.kind == "number" and _are_valid_numbers(descriptor, field, cells, texts):
         return descriptor
-    if field.kind == "category" and _are_valid_strings(descriptor, table, cells, texts):
+    if field.kind in ("category", "text") and _are_valid_strings(descriptor, table, cells, texts):
         return descriptor
     if field.kind == "date":
         return _as_date(descriptor, field, texts)

@@ -89,26 +89,37 @@ def _locate(kind: Published, source: str) -> Path:
     if path.is_dir():
         path /= _FILE
     elif not path.exists() and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
-        return _download(source, kind.revision if source == kind.name else None, kind.remedy)
+        return download(source, kind.revision if source == kind.name else None, kind.remedy)
     if not path.is_file():
         raise InputError(f"There are no {kind.title} weights at {path}. {kind.remedy}")
     return path
 
 
 @functools.cache
-def _download(name: str, revision: str | None, remedy: str) -> Path:
+def download(name: str, revision: str | None, remedy: str, file: str = _FILE) -> Path:
+    """Fetches a file of a model on Hugging Face, unless it is in the cache.
+
+    Args:
+        name: The model's.
+        revision: A commit; by default the newest.
+        remedy: What a refusal tells the user to do.
+        file: Its path within the model.
+
+    Returns:
+        The file's place in the cache.
+    """
     import huggingface_hub as hub
     from huggingface_hub.constants import HF_HUB_CACHE
 
     usual = Path(HF_HUB_CACHE)
     folders = [usual] if storage.is_writable(usual) else [usual, storage.folder("weights")]
     for folder in folders:
-        if isinstance(cached := hub.try_to_load_from_cache(name, _FILE, folder, revision), str):
+        if isinstance(cached := hub.try_to_load_from_cache(name, file, folder, revision), str):
             return Path(cached)
     try:
         # A download retries for minutes. This asks once, through the same client and proxies.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, _FILE, revision=revision), timeout=_TIMEOUT)
-        return Path(hub.hf_hub_download(name, _FILE, revision=revision, cache_dir=folders[-1]))
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, file, revision=revision), timeout=_TIMEOUT)
+        return Path(hub.hf_hub_download(name, file, revision=revision, cache_dir=folders[-1]))
     except Exception as error:  # Its HTTP client, and so its errors, change between versions.
         raise InputError(
             f"{name!r} is no folder, and can't be downloaded from Hugging Face "
