@@ -33,6 +33,7 @@ class Case(NamedTuple):
     columns: list[str] | None
     changes: dict[str, Any]
     held_out: bool = True
+    least_group: int = 0  # Rows. Smaller groups are left out.
 
 
 _ADULT_NUMBERS = census.ADULT_NUMBERS
@@ -58,6 +59,8 @@ CASES = {
     "Bank by marital status, all columns": Case("Bank", "marital", None, {}),
     "Adult by race, all columns, with the group": Case("Adult", "race", None, _WITH_GROUP),
     "Adult by race, all columns": Case("Adult", "race", None, {}),
+    "COMPAS by race, the two largest groups": Case("COMPAS", "race", None, {}, least_group=1000),
+    "COMPAS by race, the four largest groups": Case("COMPAS", "race", None, {}, least_group=300),
 }
 
 
@@ -74,6 +77,8 @@ def run(case: Case, seed: int) -> list[float]:
     """
     table = census.read(case.table)
     names = case.sensitive.split(",")
+    if case.least_group:
+        table = table[table.groupby(names)[names[0]].transform("size") >= case.least_group]
     if "white" in names:
         table["white"] = table.pop("race") == "White"
     groups = table[names]

@@ -1,4 +1,4 @@
-"""Three public tables of people, from $FAIRJAX_RAW_DIR/tables, and the k-means cost on them."""
+"""Four public tables of people, from $FAIRJAX_RAW_DIR/tables, and the k-means cost on them."""
 
 import os
 from pathlib import Path
@@ -24,11 +24,12 @@ _FILES = {
     "Adult": ("adult.csv.gz", ",", ["income"]),
     "Credit": ("creditcard.csv.gz", ",", ["ID", "default payment next month"]),
     "Bank": ("bank.csv", ";", ["y"]),
+    "COMPAS": ("compas.csv.gz", ",", []),
 }
 
 
 def read(name: str) -> pd.DataFrame:
-    """Reads the columns of "Adult", "Credit" or "Bank" that describe a person."""
+    """Reads the columns of "Adult", "Credit", "Bank" or "COMPAS" that describe a person."""
     file, separator, unused = _FILES[name]
     path = Path(os.environ.get("FAIRJAX_RAW_DIR", ""), "tables", file)
     if not path.is_file():

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fairjax import fair, hierarchy, segments
 from fairjax.errors import InputError
 from fairjax.fair import typical_rows
+from fairjax.fair.inputs.arrays import are_texts, checked_inputs
 from fairjax.hierarchy.api import checked_cut
 from fairjax.hierarchy.denoisers.methods import checked_method
 from fairjax.hierarchy.graph import nodes_as_given
@@ -51,6 +52,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         min_size: The fewest rows in a cluster.
         use_group: Whether prediction may read the group.
         separately: Balance each attribute on its own.
+        text: A table's columns of free text. A list of strings needs no such name.
 
     Attributes:
         model_: The `fair.Model`, which `fair.save` and `report.html` take.
@@ -82,6 +84,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
     min_size: int | None = None
     use_group: bool | None = None
     separately: bool | None = None
+    text: Any = None
 
     def fit(
         self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
@@ -89,7 +92,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         """Learns the clusters.
 
         Args:
-            X: A table, vectors or images.
+            X: A table, texts, vectors or images.
             y: Never read.
             sensitive_features: Each row's group, or the names of those columns of a DataFrame.
             sample_weight: [n] survey weights, or the name of that column.
@@ -114,6 +117,7 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
             sensitive_features,
             config,
             sample_weight=sample_weight,
+            text=self.text,
             **parts,
         )
         self.labels_ = fair.assign(self.model_, x, sensitive_features).argmax(1)
@@ -153,6 +157,8 @@ class FairClustering(NamedOutputs, ClusterMixin, TransformerMixin, BaseEstimator
         """Tables and images go to `fair` as they are, which finds a table's columns by name."""
         if not reset:
             check_is_fitted(self)
+        if are_texts(X):
+            X = checked_inputs(X)
         if (frame := containers.as_frame(X)) is not None:
             return validate_data(self, frame, skip_check_array=True) if reset else frame
         options = {"accept_sparse": True, "allow_nd": True, "ensure_min_samples": 1 + reset}

@@ -208,7 +208,7 @@ def _run_1(run: Document) -> Document:
 
 
 def _run_2(run: Document) -> Document:
-    """Pictures were never streamed, their groups never estimated, and the term had no queue.
+    """Pictures were not streamed, nor their groups estimated, and there were no bands or queues.
 
     A table's start was chosen anew on resuming, by rules that have changed since.
     """
@@ -217,6 +217,7 @@ def _run_2(run: Document) -> Document:
         return run
     _with_backbone_as_it_ran(config)
     chosen: Document = {"fill_groups": False, "correct_groups": False, "sinkhorn_queue": 0}
+    chosen["scorecard_bands"] = False
     chosen |= {"sample_size": max(run["inputs"]["data"]["shape"][0], 8)}
     if config.get("encoder") == "residual" and config.get("align_groups") is not None:
         is_mixture = config["align_groups"] or config.get("start") == "mixture"

@@ -22,6 +22,8 @@ from fairjax.errors import InputError, listing, note
 TREE = ("linkage.csv", "nodes.csv", "tree.nwk", folders.SEAL, "dendrogram.png", "tree.html")
 HELD_OUT = "held_out.csv"
 PROFILES = "profiles.csv"
+OUTCOMES = "outcomes.csv"
+REVIEW = "review.csv"
 CLUSTERS = (
     "assignments.csv",
     "metrics.json",
@@ -30,8 +32,10 @@ CLUSTERS = (
     "log.jsonl",
     PROFILES,
     HELD_OUT,
+    OUTCOMES,
+    REVIEW,
 )
-AUDIT = ("metrics.json", "report.html")
+AUDIT = ("metrics.json", "report.html", OUTCOMES)
 PUBLISHED = (*TREE[:-1], "model", "verdict.json", "scorecard.csv", PROFILES, "report.html")
 TOPIC_LIST = "topics.csv"
 TOPICS = (*TREE, "model", TOPIC_LIST, "report.html")
@@ -40,6 +44,7 @@ MODEL = ("model.json", "weights.safetensors")
 
 # The columns of a file of assignments.
 ASSIGNED = ("row", "cluster", "confidence")
+NAME = "name"  # Of the cluster, if the model has names.
 REASONS = ("reason_1", "reason_2", "reason_3")
 PROBABILITY = "p_{}"  # Of each cluster.
 
@@ -70,7 +75,10 @@ _SIGNATURES = {
 # numbers, and a reproduction's runs by a digest.
 _WORKDIR_FOLDERS = ("checkpoints", "trials", "cells", "tensorboard")
 _WORKDIR_ENTRY = r"\d+|\w+-[0-9a-f]{16}\.json|\.\w+\.part|events\.out\.tfevents\..*"
-_QUERY_OPENING = rb"(-- .*\n)*SELECT t\.\*, \(\n  (WITH cells|SELECT CASE WHEN blank)"
+_QUERY_OPENING = (
+    rb"(-- .*\n)*(SELECT s\.\*, CASE .*\n)?"
+    rb"SELECT t\.\*, \(\n  (WITH cells|SELECT CASE WHEN blank)"
+)
 
 
 @contextlib.contextmanager
@@ -148,6 +156,23 @@ def saving(folder: PathLike, names: Sequence[str]) -> Iterator[Path]:
             yield stage
         if is_private(folder) and (exposed := exposing(folder, TREE)):
             note(f"{folder} is marked private, but {listing(exposed)} in it is not.")
+
+
+@contextlib.contextmanager
+def amending(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Replaces some entries of a result, all or none.
+
+    Args:
+        folder: The result. It is held while the block reads it.
+        names: The entries that must be as fairjax wrote them. The block checks any others.
+
+    Yields:
+        An empty folder to write the new entries in.
+    """
+    with folders.held(folder):
+        check_replaceable(folder, names, overwrite=True)
+        with _staged(folder, ()) as stage:
+            yield stage
 
 
 def check_file(path: Path, overwrite: bool, is_alike: Callable[[Path], bool]) -> None:
@@ -271,7 +296,7 @@ def are_assignments(path: Path, kept: Sequence[str] | None = ()) -> bool:
     if tuple(header[:3]) != ASSIGNED:
         return False
     probabilities = map(PROBABILITY.format, range(len(header)))
-    return kept is None or set(header[3:]) <= {"file", *REASONS, *probabilities, *kept}
+    return kept is None or set(header[3:]) <= {"file", NAME, *REASONS, *probabilities, *kept}
 
 
 def is_private(folder: Path) -> bool:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from fairjax import commands, report
 from fairjax._runtime import outputs
 from fairjax.cli import runtime
 from fairjax.cli.parser import make_parser
+from fairjax.errors import printable
 
 _WITHOUT_JAX = ("audit", "budget", "schema")  # These compile nothing.
 _CHECK_STATUS = {"pass": 0, "fail": 1, "unclear": 3}
@@ -96,7 +98,7 @@ def _demo(flags: dict[str, Any]) -> _Outcome:
 def _cluster(flags: dict[str, Any]) -> _Outcome:
     findings = commands.cluster(**flags, progress=True)
     runtime.show(report.text(findings))
-    written = [name for name in outputs.CLUSTERS if Path(flags["out"], name).exists()]
+    written = _present(flags["out"], outputs.CLUSTERS)
     balance = findings["fit"]["balance"]
     status = 1 if balance and not balance["reached"] else 0
     return _Outcome(written, findings["safe_to_pass_on"], status)
@@ -112,6 +114,13 @@ def _predict(flags: dict[str, Any]) -> _Outcome:
     return _Outcome([f"{len(assignments)} assignments"])
 
 
+def _name(flags: dict[str, Any]) -> _Outcome:
+    names = commands.name(**flags)
+    lines = [f"{cluster}: {printable(name)}" for cluster, name in enumerate(names) if name]
+    runtime.show("\n".join(lines) or "No cluster has a name.")
+    return _Outcome()
+
+
 def _export(flags: dict[str, Any]) -> _Outcome:
     commands.export(**flags)
     return _Outcome(["the query"])
@@ -125,8 +134,8 @@ def _audit(flags: dict[str, Any]) -> _Outcome:
         runtime.show(json.dumps(findings, indent=2))
     else:
         runtime.show(report.text(findings, by_cluster=True))
-    status = _CHECK_STATUS[findings["four_fifths"]] if check else 0
-    return _Outcome(outputs.AUDIT, findings.get("safe_to_pass_on"), status)
+    status = _CHECK_STATUS[findings["four_fifths"] or "unclear"] if check else 0
+    return _Outcome(_present(flags["out"], outputs.AUDIT), findings.get("safe_to_pass_on"), status)
 
 
 def _publish(flags: dict[str, Any]) -> _Outcome:
@@ -149,8 +158,9 @@ def _budget(flags: dict[str, Any]) -> _Outcome:
 
 
 def _cost(flags: dict[str, Any]) -> _Outcome:
-    runtime.show(f"{commands.cost(**flags):.15g}")
-    runtime.tell("note: This cost comes from the true weights, so it is not private.")
+    comparison: list[str] = []
+    runtime.show(f"{commands.cost(**flags, show=comparison.append):.15g}")
+    runtime.tell(textwrap.fill(" ".join(comparison), 100))
     return _Outcome()
 
 
@@ -159,6 +169,7 @@ _SUBCOMMANDS: dict[str, Callable[[dict[str, Any]], _Outcome]] = {
     "cluster": _cluster,
     "schema": _schema,
     "predict": _predict,
+    "name": _name,
     "export": _export,
     "audit": _audit,
     "publish": _publish,
@@ -166,6 +177,10 @@ _SUBCOMMANDS: dict[str, Callable[[dict[str, Any]], _Outcome]] = {
     "budget": _budget,
     "cost": _cost,
 }
+
+
+def _present(folder: str | None, names: Sequence[str]) -> list[str]:
+    return [name for name in names if folder and Path(folder, name).exists()]
 
 
 def _tell_what_is_safe(written: Sequence[str], safe: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ _COMMANDS = (
     "cluster",
     "schema",
     "predict",
+    "name",
     "export",
     "audit",
     "publish",
@@ -70,9 +71,11 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "seed": (_read_seed, "N"),
     **dict.fromkeys(("min_ratio", "holdout"), (_read_share, "SHARE")),
     **dict.fromkeys(("label", "cluster", "confidence", "person", "item", "color_by"), (str, "COL")),
-    **dict.fromkeys(("source", "target", "weight"), (str, "COL")),
+    **dict.fromkeys(("source", "target", "weight", "time"), (str, "COL")),
     **dict.fromkeys(("sensitive", "features", "keep", "exclude", "categorical"), (str, "COL,...")),
-    "text": (str, "COL,..."),
+    **dict.fromkeys(("text", "outcome"), (str, "COL,...")),
+    "bands": (str, "COL=CUT,..."),
+    "gap": (float, "SECONDS"),
     "vector": (str, "COL"),
     "text_encoder": (str, "NAME|DIR"),
     **dict.fromkeys(("nodes", "vocabulary", "budget", "config", "schema", "sql"), (str, "FILE")),
@@ -146,9 +149,12 @@ def _add_flag(parser: Any, parameter: inspect.Parameter, text: str) -> None:
     elif type_name == "bool":
         action = argparse.BooleanOptionalAction if parameter.default is None else "store_true"
         parser.add_argument(flag, action=action, help=text)
+    elif name == "names":
+        parser.add_argument(name, nargs="+", metavar="N=NAME", help=text)
     elif type_name == "PathLike" and is_required and name not in _PATH_FLAGS:
         parser.add_argument(name, metavar=name.upper(), help=text)
     else:
         read, metavar = _READERS.get(name) or _READERS.get(type_name) or (str, "NAME")
         options = {"required": True} if is_required else {"default": parameter.default}
+        options |= {"action": "append"} if name == "bands" else {}
         parser.add_argument(flag, type=read, metavar=metavar, help=text, **options)

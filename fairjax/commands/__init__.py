@@ -7,6 +7,7 @@ from fairjax.commands.api import (
     cost,
     demo,
     export,
+    name,
     predict,
     publish,
     schema,

@@ -6,7 +6,7 @@ Each loads its libraries when it is called, so that `fairjax --help` answers at 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +60,7 @@ def cluster(
     like: PathLike | None = None,
     holdout: float | None = None,
     probabilities: bool = False,
+    review: int | None = None,
     show_pictures: bool = False,
     text_encoder: str | None = None,
     seed: int | None = None,
@@ -68,7 +69,7 @@ def cluster(
     progress: bool = False,
     **columns: Any,
 ) -> dict[str, Any]:
-    """Clusters with equal confidence, or balance, across groups.
+    """Clusters with equal confidence, or balance, across any groups.
 
     Args:
         data: A table (CSV, xlsx, Parquet, SPSS, Stata), a folder of pictures, or an .npz.
@@ -83,6 +84,7 @@ def cluster(
         like: An earlier result, whose schema, clusters and their numbers to start from.
         holdout: The share of rows to judge on and not fit; 0.25, or 0 under 2,000 rows.
         probabilities: Add the probability of every cluster to the assignments, as p_0, p_1, ...
+        review: Draw this many rows into review.csv, to be labelled and given to `fairjax audit`.
         show_pictures: Put some members' pictures in the report.
         text_encoder: A sentence encoder's name on Hugging Face, or its folder; a multilingual one
             by default.
@@ -118,9 +120,11 @@ def cluster(
         rows = user_files.for_training(Path(data), Declared(**columns), known)
         if known and rows.schema:
             clustering.check_features(known, rows.schema)
-        how = progress, holdout, ks, show_pictures, earlier, probabilities
+        options = clustering.Options(
+            progress, holdout, ks, earlier, show_pictures, probabilities, review
+        )
         with user_files.explained(rows.schema, only_errors=progress):
-            return clustering.write(rows, Path(data).resolve().name, config, stage, *how)[1]
+            return clustering.write(rows, Path(data).resolve().name, config, stage, options)[1]
 
 
 def schema(table: PathLike, out: PathLike, *, overwrite: bool = False, **columns: Any) -> Schema:
@@ -212,7 +216,7 @@ def predict(
     rows, table = user_files.for_model(Path(data), loaded, declared)
     drift.check(loaded, rows, table, allow_drift)
     probs = assignments.assigned(loaded, rows, are_read=True)
-    kept = assignments.renamed(rows.kept, probs.shape[1] if probabilities else 0)
+    kept = assignments.renamed(rows.kept, probs.shape[1] * probabilities, bool(loaded.names))
     # An earlier run may have kept any of the table's columns. Any other is the user's own work.
     keepable = assignments.kept_names(table.frame if table else ())
     if explain:
@@ -220,12 +224,41 @@ def predict(
         reasons[assignments.are_blank(rows.x)] = ""
         kept = {**dict(zip(outputs.REASONS, reasons.T, strict=True)), **kept}
     with folders.staged_file(out) as part:
-        assignments.write(part, probs, kept, probabilities)
+        assignments.write(part, probs, kept, probabilities, loaded.names)
         # Another command may have come first.
         outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, keepable))
     if show:
         show(drift.summary(loaded, rows, probs))
     return probs
+
+
+def name(
+    result: PathLike, names: Sequence[str] | Mapping[int, str], *, config: Config | None = None
+) -> tuple[str, ...]:
+    """Gives clusters names, which reach the report, the assignments, `predict` and the SQL.
+
+    Args:
+        result: The folder that `fairjax cluster` or `publish` wrote.
+        names: Each a cluster's number and its name. With nothing after the =, it loses its name.
+        config: If the model has its own encoder or method: the config that carries it.
+
+    Returns:
+        The name of every cluster, or nothing if none has one.
+
+    Example:
+        fairjax name result 0=Loyal "1=At risk"
+    """
+    from fairjax import fair
+    from fairjax.commands import naming
+    from fairjax.fair.config import checked, parts_of
+
+    new_names = naming.parsed(names)
+    earlier = fair.load(result, **parts_of(checked(config or {})).for_prediction())
+    model = earlier.named(new_names)
+    naming.write(Path(result), earlier, model)
+    if outputs.is_private(Path(result)):
+        note("The names are published with the release, so choose them from its figures alone.")
+    return model.names
 
 
 def export(
@@ -266,7 +299,7 @@ def export(
 def audit(
     table: PathLike,
     *,
-    cluster: str,
+    cluster: str = "cluster",
     confidence: str | None = None,
     selected: Names = None,
     min_ratio: float = 0.8,
@@ -278,8 +311,8 @@ def audit(
     """Scores any clustering, and tells whether its gaps are real.
 
     Args:
-        table: CSV, xlsx, Parquet, SPSS or Stata.
-        cluster: The column of each row's cluster.
+        table: CSV, xlsx, Parquet, SPSS or Stata; such as a review.csv that has been labelled.
+        cluster: The column of each row's cluster; cluster by default.
         confidence: The column of the probability of each row's cluster.
         selected: Apply the rule to these favorable clusters only.
         min_ratio: The least ratio of two groups' rates of getting into a cluster; 0.8 by default.
@@ -381,6 +414,8 @@ def tree(
         delta,
     )
     protect = terms.unit
+    if protect == "event":
+        terms = terms._replace(meeting_gap=layout.get("gap"))
     if is_private:
         guarantee.check_private(terms)
     checked_method(method, protect)
@@ -505,36 +540,36 @@ def budget(file: PathLike, *, total: float | None = None, delta: float | None = 
 
 
 def cost(
-    graph: PathLike,
-    tree: PathLike,
+    data: PathLike,
+    result: PathLike,
     *,
     nodes: PathLike | None = None,
     person: str | None = None,
     item: str | None = None,
+    text_encoder: str | None = None,
+    show: Callable[[str], None] | None = None,
     **layout: Any,
 ) -> float:
-    """Gives a tree's Dasgupta cost on the true weights, which is not private.
+    """Tells how far a tree or published segments are from the same without privacy. Not private.
 
     Args:
-        graph: The file that the tree was built from.
-        tree: The folder that `fairjax tree` wrote.
+        data: The file that the release was made from.
+        result: The folder that `fairjax tree` or `publish` wrote.
         nodes: A table whose first column lists the public nodes; by default the tree's.
-        person: For a tree of items, the column of who had the item.
+        person: The column that tells people apart, if the release had one.
         item: For a tree of items, the column of the items.
+        text_encoder: Another place of the topics' sentence encoder.
         **layout: As for `io.read_graph`.
+
+    Returns:
+        A tree's Dasgupta cost on the true weights, or the mean squared distance of the true rows
+        from their segments' means. `show` gets a comparison in words, which takes another fit.
 
     Example:
         fairjax cost contacts.csv result
     """
-    from fairjax import hierarchy, io
-    from fairjax.commands import trees
+    from fairjax.commands import costs
 
-    saved = hierarchy.load(tree)
-    unit = saved.privacy["unit"] or "weight"
-    trees.check_columns(unit == "person", person, item)
-    listed = saved.nodes if unit != "weight" or person else None
-    listed = listed if nodes is None else io.read_nodes(nodes)
-    data = trees.read(graph, listed, person, item, layout, False, unit)
-    if isinstance(data, hierarchy.Graph) and {*data.nodes} < {*saved.nodes}:
-        data = hierarchy.as_graph(data, nodes=saved.nodes)  # The others were listed, with no tie.
-    return hierarchy.dasgupta_cost(saved, data)
+    if (Path(result) / "model").is_dir():
+        return costs.of_segments(Path(data), result, person, text_encoder, layout, show)
+    return costs.of_tree(data, result, nodes, person, item, layout, show)

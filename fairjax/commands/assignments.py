@@ -15,18 +15,20 @@ from fairjax.fair.prediction import assign, assign_values
 from fairjax.metrics import categories
 
 
-def renamed(kept: Kept | None, probabilities: int = 0) -> Kept:
+def renamed(kept: Kept | None, probabilities: int = 0, has_names: bool = False) -> Kept:
     """Renames the kept columns for the output, with a note for each name that changes.
 
     Args:
         kept: The user's columns, or None for none.
         probabilities: The number of clusters whose probabilities the output has.
+        has_names: Whether the output has the clusters' names.
 
     Returns:
         The same columns, under names that a spreadsheet won't run as formulas. A name that clashes
         with another column of the output gets the prefix "kept_".
     """
-    reserved = (*outputs.ASSIGNED, *outputs.REASONS, *_probability_names(probabilities))
+    reserved = [*outputs.ASSIGNED, *outputs.REASONS, *_probability_names(probabilities)]
+    reserved += [outputs.NAME] * has_names
     columns: dict[str, Sequence[str]] = {}
     for original, values in (kept or {}).items():
         name = storage.as_plain_text(original)
@@ -41,7 +43,8 @@ def renamed(kept: Kept | None, probabilities: int = 0) -> Kept:
 def kept_names(names: Iterable[str]) -> list[str]:
     """Returns the names that `renamed` would give these columns, without any notes."""
     with silenced():
-        return list(renamed(dict.fromkeys(names, ())))
+        columns = dict.fromkeys(names, ())
+        return [*renamed(columns), *renamed(columns, has_names=True)]
 
 
 @stages.stage("Assigning rows")
@@ -74,7 +77,13 @@ def are_blank(x: Any) -> np.ndarray:
 
 
 @stages.stage("Writing the assignments")
-def write(path: Path, probs: np.ndarray, kept: Kept, probabilities: bool = False) -> None:
+def write(
+    path: Path,
+    probs: np.ndarray,
+    kept: Kept,
+    probabilities: bool = False,
+    names: Sequence[str] = (),
+) -> None:
     """Writes a CSV file with each row's number, cluster, confidence and kept cells.
 
     Args:
@@ -82,8 +91,14 @@ def write(path: Path, probs: np.ndarray, kept: Kept, probabilities: bool = False
         probs: [n, k] probabilities. A row of NaN gets no cluster and no confidence.
         kept: The user's columns, from `renamed`.
         probabilities: Also write the probability of every cluster, after the confidence.
+        names: The clusters' names, if they have any. They stand before the kept columns.
     """
     clusters = categories.likeliest(probs)
+    if names:
+        kept = {
+            outputs.NAME: ["" if pd.isna(cluster) else names[cluster] for cluster in clusters],
+            **kept,
+        }
     figures = {"confidence": probs.max(axis=1)}
     if probabilities:
         figures |= dict(zip(_probability_names(probs.shape[1]), probs.T, strict=True))

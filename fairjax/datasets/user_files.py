@@ -34,6 +34,7 @@ class UserData(NamedTuple):
         kept: Columns of text to write beside the assignments. For a folder, the column "file".
         weights: [n] survey weights.
         schema: How a table's columns were read.
+        outcomes: A DataFrame of the columns to report by cluster.
     """
 
     x: Any
@@ -42,6 +43,7 @@ class UserData(NamedTuple):
     kept: Kept | None = None
     weights: Any = None
     schema: Schema | None = None
+    outcomes: pd.DataFrame | None = None
 
 
 # Reading rows to train on.
@@ -61,13 +63,13 @@ def for_training(path: Path, declared: Declared, earlier: Schema | None = None) 
         The rows.
 
     Raises:
-        InputError: If the data can't be read, has no groups, or does not fit the flags.
+        InputError: If the data can't be read, or does not fit the flags.
     """
     if not tables.is_table(path):
         _refuse_table_flags(path, declared)
         if path.is_dir():
-            return _from_folder(path, need_groups=True)
-        return UserData(*read_npz(path))
+            return _from_folder(path)
+        return UserData(*read_npz(path, need_groups=False))
 
     table = tables.open_table(path, declared)
     picture_column = _picture_column(table, table.find_all(declared.features or list(table.frame)))
@@ -77,7 +79,9 @@ def for_training(path: Path, declared: Declared, earlier: Schema | None = None) 
             declared = declared._replace(schema=inference.carried_over(earlier, table))
         return of_table(table, declared)
     note(f"Clustering the pictures that {picture_column!r} names, and no other column.")
-    rows = of_table(table, declared._replace(features=None), only=("group", "label", "weight"))
+    rows = of_table(
+        table, declared._replace(features=None), only=("group", "outcome", "label", "weight")
+    )
     paths = image_files.paths_in(table, picture_column, declared.pictures_in)
     return rows._replace(x=sources.of_files(paths), schema=None)
 
@@ -91,10 +95,10 @@ def of_table(table: Table, declared: Declared, only: Sequence[str] | None = None
         only: The declared roles that matter; by default all. Other columns are not looked at.
 
     Returns:
-        The rows, with DataFrames of the features and of the groups.
+        The rows, with DataFrames of the features, and of any groups and outcomes.
 
     Raises:
-        InputError: If no column is named as sensitive, or `inference.settle` refuses the table.
+        InputError: If `inference.settle` refuses the table.
     """
     schema, frame = inference.settle(table, declared, only)
 
@@ -106,14 +110,11 @@ def of_table(table: Table, declared: Declared, only: Sequence[str] | None = None
         return None if columns.columns.empty else columns.iloc[:, 0]
 
     groups = columns_of(schema.having("group"))
-    if groups.columns.empty:
-        raise InputError(
-            f"Say which column of {table} holds the groups, with --sensitive. It has "
-            f"{listing(table.frame, most=30)}."
-        )
+    outcomes = columns_of([part for field in schema.having("outcome") for part in field.indicators])
     return UserData(
         x=columns_of(schema.features),
-        groups=groups,
+        groups=None if groups.columns.empty else groups,
+        outcomes=None if outcomes.columns.empty else outcomes,
         labels=first_column("label"),
         kept=_kept_columns(table, declared.keep or [field.name for field in schema.having("kept")]),
         weights=first_column("weight"),
@@ -173,7 +174,7 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
         kind = "a table" if model.schema else "an .npz of vectors"
         raise InputError(f"The model was trained on {kind}, and {path} is not one. Give it one.")
     if not is_table:
-        return _from_folder(path, model.needs_groups, model), None
+        return _from_folder(path, model), None
 
     table = tables.open_table(path, declared)
     groups = _groups_for(model, table, declared.sensitive) if model.needs_groups else None
@@ -261,15 +262,15 @@ def _picture_column(table: Table, names: Sequence[str]) -> str | None:
     return candidates[0] if candidates else None
 
 
-def _from_folder(folder: Path, need_groups: bool, model: "Model | None" = None) -> UserData:
+def _from_folder(folder: Path, model: "Model | None" = None) -> UserData:
     """Reads a folder whose files are laid out as [SPLIT/]GROUP/[.../LABEL/]FILE."""
     pictures = image_files.read_pictures(folder, ranges=model.pixel_ranges if model else None)
-    if need_groups and pictures.groups is None:
+    if model and model.needs_groups and pictures.groups is None:
         top, slash, _ = pictures.files[0].partition("/")
         cause = f", since {top!r} is only a part of the set" if slash else ""
         raise InputError(
             f"The pictures in {folder} have no groups{cause}. Put them in a subfolder for each "
             "group."
         )
-    groups = pictures.groups if need_groups else None
+    groups = pictures.groups if model is None or model.needs_groups else None
     return UserData(pictures.x, groups, pictures.labels, kept={"file": pictures.files})

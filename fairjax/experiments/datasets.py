@@ -89,7 +89,7 @@ def to_fit(groups: np.ndarray, share: float | None, seed: int) -> np.ndarray:
         share = _HOLDOUT if len(groups) >= _LEAST_ROWS else 0
     sizes = np.bincount(groups)
     held_out = np.minimum(np.round(share * sizes), sizes - 1)
-    if np.count_nonzero(held_out) < 2:
+    if np.count_nonzero(held_out) < min(len(sizes), 2):
         if share:
             note("Too few rows of a second group would be kept out to judge on, so all are fitted.")
         return np.ones(len(groups), bool)
@@ -225,6 +225,8 @@ def whole(config: ConfigDict) -> Dataset:
 def _from_user_data(rows: user_files.UserData) -> Dataset:
     """Checks a user's rows, and makes a data set of them."""
     x, groups, labels = containers.aligned(x=rows.x, groups=rows.groups, labels=rows.labels)
+    if groups is None:
+        raise InputError("An experiment needs groups, and these data have none. Add them.")
     x = checked_inputs(x)
     names, codes = categories.encode_groups(groups, len(x))
     if labels is not None:

@@ -1,6 +1,7 @@
 """`fit`, and `prepare` for those who write the loop themselves."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def fit(
             Every column of a table may become a feature, so drop any label.
         groups: [n] sensitive group of each row, as numbers or strings; or [n, attributes], whose
             combinations are the groups; or the names of those columns of the DataFrame; or
-            [n, groups] probabilities.
+            [n, groups] probabilities. With None, it just clusters.
         config: `default_config(k)` with any changes, or a dict of just the changes.
         progress: Show the devices and a progress bar on stderr.
         log: Called every `config.log_every` steps with the step, the phase and the mean losses.
@@ -88,7 +89,7 @@ def fit(
         text: The table's columns of free text. A table that has nothing else needs no such name.
         separately: Balance and audit each sensitive attribute on its own, not their combinations.
         like: An earlier model. The fit starts from its clusters, and keeps their numbers and
-            its schema.
+            names, and its schema.
 
     Returns:
         The model, for `assign`, `examine` and `save`.
@@ -126,14 +127,15 @@ def fit(
     rows = checked_rows(x, groups, sample_weight, schema, config["separately"], text)
     if like and like.schema and schema is None and isinstance(rows.inputs, pd.DataFrame):
         rows = dataclasses.replace(rows, schema=carried_over(like.schema, Table.of(rows.inputs)))
+    named = functools.partial(dataclasses.replace, names=like.names if like else ())
     with stages.shown(progress):
         problem = resumable(rows, config, workdir, like and assign(like, x, groups).argmax(1))
         if workdir is None:
-            return fitting.run(key, problem, progress, log, None, devices)
+            return named(fitting.run(key, problem, progress, log, None, devices))
         inputs = {"data": rows.describe(), "key": jax.random.key_data(key).tolist()}
         with workdirs.claim(workdir, problem.config, inputs, chosen=problem.chosen):
             checkpoints = Checkpoints(Path(workdir) / workdirs.CHECKPOINTS)
-            return fitting.run(key, problem, progress, log, checkpoints, devices)
+            return named(fitting.run(key, problem, progress, log, checkpoints, devices))
 
 
 def prepare(x: Any, groups: Any, config: Config, *, key: Array | None = None) -> Problem:

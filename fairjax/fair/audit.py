@@ -13,11 +13,12 @@ from fairjax.errors import InputError, silenced
 from fairjax.fair import array_api
 from fairjax.fair.data import make_data
 from fairjax.fair.inputs.arrays import comparable_rows, subset
-from fairjax.fair.model import Model
+from fairjax.fair.inputs.tabular import TablePreprocessor
+from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.prediction import assign, checked_for_audit
 from fairjax.fair.rule import RADIUS, apply_on_host
 from fairjax.fair.solvers import kmeans
-from fairjax.metrics import categories, quality, weights
+from fairjax.metrics import categories, proxies, quality, weights
 from fairjax.metrics.findings import Findings, least_confident_group, separately
 
 _KMEANS_ROWS = 50_000
@@ -93,14 +94,29 @@ def examine(
     def of_all_rows(groups: Any) -> Findings:
         has_held_out = bool(is_fitted.any() and not is_fitted.all())
         findings = of_rows(groups, slice(None), is_judged=not has_held_out)
+        findings["proxies"] = proxies_in(model.preprocessor, prepared, groups, row_weights)
         if has_held_out:
             with silenced():  # All rows have had their notes.
                 findings["held_out"] = of_rows(groups, np.flatnonzero(~is_fitted), is_judged=True)
         return findings
 
-    if model.config.get("separately"):
+    if model.config.get("separately") and groups is not None:
         return separately(of_all_rows, groups)
     return of_all_rows(groups)
+
+
+def proxies_in(
+    preprocessor: AnyPreprocessor, prepared: np.ndarray | None, groups: Any, sample_weight: Any
+) -> list[dict[str, Any]] | None:
+    """Gives the finding "proxies" of prepared rows; or None, of pixels or without groups."""
+    if prepared is None or groups is None:
+        return None
+    if not isinstance(preprocessor, TablePreprocessor):
+        return proxies.examine(
+            prepared, np.zeros(prepared.shape[1], int), (), groups, sample_weight
+        )
+    names = [column.name for column in preprocessor.columns]
+    return proxies.examine(prepared, preprocessor.layout.columns, names, groups, sample_weight)
 
 
 def least_cell(clusters: np.ndarray, groups: Any) -> int:

@@ -80,6 +80,7 @@ def default_config(k: int = 10, recipe: str = "default", method: str = "equalize
     config.min_ratio = 0.8  # The least ratio of those rates, for balance and for the verdict.
     config.separately = False  # Balance and audit each sensitive attribute on its own.
     config.rule = placeholder(str)  # For balance: a "scorecard", or "networks", which cost less.
+    config.scorecard_bands = placeholder(bool)  # A number may earn points by bands.
     config.min_size = placeholder(int)  # The fewest rows in a cluster.
 
     # The model.

@@ -19,12 +19,14 @@ class Layout(NamedTuple):
         in_category: [p] whether it indicates a level. It is then above zero for that level.
         in_vector: [p] whether it is part of an embedding, whose entries share one scale.
         zeros: [p] for a number, the z-score of the value zero.
+        cuts: [p, most] for a number, the z-scores at which bands may start; padded with infinity.
     """
 
     columns: AnyArray
     in_category: AnyArray
     in_vector: AnyArray
     zeros: AnyArray
+    cuts: AnyArray | None = None
 
     @classmethod
     def of_vector(cls, size: int) -> "Layout":

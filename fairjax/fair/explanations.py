@@ -44,7 +44,7 @@ def reasons(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     for index in range(len(columns)):
         is_in_column = column_of_entry == index
         if card:
-            favors.append(lead(np.nan_to_num(prepared[:, is_in_column]) @ card.slopes[index]))
+            favors.append(lead(card.points_of(index, np.nan_to_num(prepared[:, is_in_column]))))
         else:
             averaged = np.where(is_in_column & ~np.isnan(prepared), average, prepared)
             without = apply_on_host(model.rule, averaged, group_ids)

@@ -53,6 +53,7 @@ def save(model: Model, folder: storage.PathLike) -> None:
         "raw_shape": model.preprocessor.raw_shape,
         "prepared_shape": model.preprocessor.shape,
         "stand_in": model.stand_in,
+        "names": model.names,
         "info": _without_small_counts(model.info).to_json(),
         "rule": rule_outline,
         "config": model.config,
@@ -145,6 +146,7 @@ def _model(description: dict[str, Any], arrays: dict[str, Any], parts: Parts) ->
         sensitive=tuple(description["sensitive"]),
         pixel_ranges=description.get("pixel_ranges", {}),
         stand_in=description.get("stand_in"),
+        names=tuple(description.get("names", ())),
     )
 
 

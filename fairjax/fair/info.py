@@ -17,6 +17,7 @@ BALANCE = (
     "These clusters were optimized for balance: every group should get into each cluster at nearly "
     "the same rate."
 )
+NO_GROUPS = "These clusters were made without groups, so no notion of fairness was optimized."
 LINEAR_CORRECTION = "A linear correction makes the groups' confidences more alike."
 ALIGNED = "The groups' measurements are shifted against each other, and were aligned."
 RELEASE = "private segments"  # The `method` in the config of a model from `publish`.

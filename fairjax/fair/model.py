@@ -1,11 +1,13 @@
 """A fitted model: how it prepares users' rows, the rule that assigns them, and how it was made."""
 
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from fairjax.errors import InputError
 from fairjax.fair import scorecard
 from fairjax.fair.deep.network import Network
 from fairjax.fair.embeddings import Corrected
@@ -19,6 +21,8 @@ from fairjax.metrics import categories
 from fairjax.schema.fields import Field, Schema
 
 AnyPreprocessor = Preprocessor | FeaturePreprocessor | TablePreprocessor
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class Model:
             taken for black and for white. New pictures are scaled by the same.
         rare_groups: The places in `group_names` of the groups with too few rows to name in a file.
         stand_in: The place of the group that stands for any other, if rare groups were pooled.
+        names: What people call each cluster, with "" for one that has no name; or nothing.
     """
 
     config: dict[str, Any] = dataclasses.field(repr=False)
@@ -47,6 +52,7 @@ class Model:
     pixel_ranges: dict[str, Sequence[float]] = dataclasses.field(default_factory=dict)
     rare_groups: tuple[int, ...] = ()
     stand_in: int | None = None
+    names: tuple[str, ...] = ()
 
     @property
     def fitted(self) -> Rule:
@@ -64,6 +70,11 @@ class Model:
         embedding = self.rule.embedding
         network = embedding.correction if isinstance(embedding, Corrected) else embedding
         return network.variables if isinstance(network, Network) else {}
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether it was fitted with a sensitive attribute."""
+        return len(self.group_names) > 1
 
     @property
     def needs_groups(self) -> bool:
@@ -101,6 +112,29 @@ class Model:
         if not isinstance(self.preprocessor, TablePreprocessor):
             return None
         return scorecard.of(self.rule, self.preprocessor)
+
+    def named(self, names: Mapping[int, str]) -> "Model":
+        """Gives some clusters names, which reach its report, its predictions and its SQL.
+
+        Args:
+            names: By the cluster's number. An empty name takes the earlier one away.
+
+        Returns:
+            The model with those names, and any earlier ones of the other clusters.
+
+        Raises:
+            InputError: If there is no such cluster, or two would have one name.
+        """
+        k = len(self.centers)
+        new_names = [*self.names] or [""] * k
+        for cluster, name in names.items():
+            if cluster not in range(k):
+                raise InputError(f"There is no cluster {cluster}. Give one from 0 to {k - 1}.")
+            new_names[cluster] = " ".join(_CONTROLS.sub(" ", str(name)).split())
+        for name in filter(None, new_names):
+            if new_names.count(name) > 1:
+                raise InputError(f"Two clusters would be called {name!r}. Give each its own name.")
+        return dataclasses.replace(self, names=tuple(new_names) if any(new_names) else ())
 
     def prepare(self, x: Any) -> np.ndarray:
         """Prepares rows for `apply`.

@@ -160,6 +160,8 @@ def resolve(
     limits.check("values", n * k, "The table of each row's probabilities")
 
     fields = filled(given, earlier or {}) | dict(method_of(given, offered).fixed)
+    if num_groups == 1:
+        fields = _without_fairness(fields)
     fields |= _networks(fields, inputs, offered)
     if fields["encoder"] == "residual" and not _asks_for_training(fields, offered):
         fields["steps"] = 0
@@ -192,6 +194,17 @@ def resolve(
     _check(plan, inputs.shape, num_groups)
     _tell_ignored(plan, given, defaults)
     return plan
+
+
+def _without_fairness(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a fit that has no groups, and so just clusters."""
+    method = fields["method"]
+    if fields["fairness"] == "balance" or method in ("falg", "dfc", "fcmi") or fields["use_group"]:
+        what = "--use-group" if fields["use_group"] else f"The method {method}"
+        what = "Balance" if fields["fairness"] == "balance" else what
+        raise InputError(f"{what} needs groups. Name their column with --sensitive.")
+    off = dict.fromkeys(("group_norm", "estimate_mixes", "correct_groups", "erase_group"), False)
+    return fields | off | {"sinkhorn_weight": 0.0, "sinkhorn_queue": 0, "cross_group_share": 0.0}
 
 
 def _usual_sample_size(method: Algorithm, k: int, row_shape: tuple[int, ...]) -> int:

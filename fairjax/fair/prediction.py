@@ -13,6 +13,7 @@ from fairjax.fair.inputs.arrays import Preprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import Model
 from fairjax.fair.rule import Rule, apply_on_host, embed_on_host
+from fairjax.fair.solvers.mixture.model import Mixture
 from fairjax.metrics import categories
 from fairjax.metrics.weights import without_weights
 from fairjax.schema import columns, containers, inference, levels
@@ -78,6 +79,24 @@ def embed(model: Model, x: Any, groups: Any = None) -> np.ndarray:
     return _in_parts(embed_on_host, model, *_inputs_and_groups(model, x, groups))
 
 
+def posteriors(model: Model, x: Any, groups: Any = None) -> np.ndarray | None:
+    """Gives a mixture's own probabilities, before they are softened and corrected for fairness.
+
+    Args:
+        model: From `fit` or `load`.
+        x: Rows of the form that the model was fitted on.
+        groups: Each row's group, as for `assign`.
+
+    Returns:
+        [n, k] the posterior of each cluster's class, or None if the model is no mixture.
+    """
+    mixture = (model.rule.uncorrected() or model.rule).embedding
+    if not isinstance(mixture, Mixture):
+        return None
+    class_of_cluster = model.centers.argmax(1)  # Each center lies on its class's axis.
+    return mixture.posteriors_on_host(*prepared_rows(model, x, groups))[:, class_of_cluster]
+
+
 def _in_parts(
     function: Callable[[Rule, np.ndarray, np.ndarray], np.ndarray],
     model: Model,
@@ -122,7 +141,7 @@ def checked_for_audit(
     if isinstance(x, pd.DataFrame):
         groups = (model.sensitive or None) if groups is None else groups
         x, groups = categories.without_groups(x, groups)
-    if groups is None:
+    if groups is None and model.has_groups:
         raise InputError("To compare groups, every row's must be known. Give groups.")
     return x, groups, labels, weights
 

@@ -45,6 +45,14 @@ class GroupNetworks:
         return array_api.softmax(self.logits(x)).mean(0)
 
 
+class Steps(NamedTuple):
+    """For each step, its [steps] entry of a row, its [steps] cut, and the [steps, k] amounts."""
+
+    entries: np.ndarray
+    cuts: np.ndarray
+    amounts: np.ndarray
+
+
 class LinearTerms(NamedTuple):
     """A linear function of a row: base + x @ slopes + by_group[group].
 
@@ -52,11 +60,13 @@ class LinearTerms(NamedTuple):
         base: [k].
         slopes: [p, k], or zero.
         by_group: [groups, k], if the function reads the group.
+        steps: What it adds where an entry is above a cut, if it has bands.
     """
 
     base: np.ndarray
     slopes: AnyArray = 0.0
     by_group: np.ndarray | None = None
+    steps: Steps | None = None
 
 
 @pytree
@@ -118,6 +128,33 @@ class LinearPrices(Prices):
     def linear_terms(self) -> LinearTerms:
         values = self.values.T.astype(float)
         return LinearTerms(values[-1], values[:-1])
+
+
+@pytree
+class BandedPrices(Prices):
+    """`LinearPrices` of a row that is extended by steps: 1 where an entry is above a cut, else 0.
+
+    Attributes:
+        values: [k, p + steps + 1], with the intercept last.
+        entries: [steps] the entry of each step.
+        cuts: [steps] its cut.
+    """
+
+    entries: AnyArray
+    cuts: AnyArray
+
+    def __call__(self, x: AnyArray, groups: AnyArray) -> AnyArray:
+        return LinearPrices(self.values)(with_steps(x, self.entries, self.cuts), groups)
+
+    def linear_terms(self) -> LinearTerms:
+        terms = LinearPrices(self.values).linear_terms()
+        slopes, amounts = np.split(terms.slopes, [-len(self.cuts)])
+        return LinearTerms(terms.base, slopes, steps=Steps(self.entries, self.cuts, amounts))
+
+
+def with_steps(x: AnyArray, entries: AnyArray, cuts: AnyArray) -> AnyArray:
+    """Appends to [n, p] filled rows whether each of [steps] entries is above its cut."""
+    return array_api.namespace(x, cuts).hstack([x, (x[:, entries] > cuts).astype(x.dtype)])
 
 
 @pytree

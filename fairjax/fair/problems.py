@@ -22,7 +22,7 @@ from fairjax.fair.data import Data, Earlier, make_data, stratified_sample
 from fairjax.fair.deep.augmentation import Augmentation
 from fairjax.fair.deep.nets import running
 from fairjax.fair.deep.toolkit import Toolkit
-from fairjax.fair.info import FitInfo, Summary
+from fairjax.fair.info import NO_GROUPS, FitInfo, Summary
 from fairjax.fair.inputs import groups
 from fairjax.fair.inputs.arrays import Preprocessor, are_embeddings, subset
 from fairjax.fair.inputs.backbone import View
@@ -198,7 +198,9 @@ class Problem:
             rule=dataclasses.replace(
                 jax.device_get(fitted), hyper=hyper, assign_batch=method.balance
             ),
-            info=FitInfo.of(method.name, method.optimizes, method.fairness),
+            info=FitInfo.of(method.name, method.optimizes, method.fairness)
+            if len(rows.group_names) > 1
+            else FitInfo(NO_GROUPS),
             preprocessor=self.preprocessor,
             group_names=rows.group_names,
             sensitive=rows.sensitive,
@@ -327,7 +329,7 @@ def _fit_preprocessor(rows: Rows, plan: Plan) -> AnyPreprocessor:
             # Rows that are too few for a cluster of their own must not set a column's scale either.
             outliers=min(config.get("min_size", 0), len(inputs) // 100 + 1) - 1,
             # Scaled up, a rare category would set its few members far apart, often of one group.
-            one_hot=config["fairness"] == "balance",
+            for_scorecard=config["fairness"] == "balance",
             groups=rows.common_values,
             keeps_blanks=plan.skips_blanks,
             text_encoder=functools.partial(

@@ -110,6 +110,7 @@ class Rule:
             base=-np.square(centers).sum(1) - prices.base,
             slopes=2 * projection.matrix.astype(float) @ centers.T - prices.slopes,
             by_group=None if prices.by_group is None else -prices.by_group,
+            steps=prices.steps and prices.steps._replace(amounts=-prices.steps.amounts),
         )
 
     def with_hyper(self, hyper: Hyper) -> "Rule":

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairjax.errors import silenced
 from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.prices import Steps
 from fairjax.fair.rule import Rule
 
 _ROWS_AT_ONCE = 1 << 15
@@ -22,6 +23,7 @@ class Scorecard(NamedTuple):
         slopes: For each column, [width, k].
         if_blank: [columns, k] what a column earns when it is blank, if its `keeps_blanks`.
         by_group: [groups, k], if the rule reads the group.
+        steps: What an entry earns where it is above a cut. A blank counts as the mean for that.
     """
 
     encoder: TablePreprocessor
@@ -29,6 +31,7 @@ class Scorecard(NamedTuple):
     slopes: list[np.ndarray]
     if_blank: np.ndarray
     by_group: np.ndarray | None
+    steps: Steps | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -40,6 +43,24 @@ class Scorecard(NamedTuple):
         column = self.columns[index]
         slopes = self.slopes[index]
         return (slopes - np.array(column.shares) @ slopes) / column.scale
+
+    def steps_of(self, index: int) -> list[tuple[float, float, np.ndarray]]:
+        """Lists a number's steps: each one's round cut, the cut's z-score, and its [k] points."""
+        if self.steps is None:
+            return []
+        column = self.columns[index]
+        is_its = self.encoder.layout.columns[self.steps.entries] == index
+        return [
+            (column.cuts[np.abs(column.scaled_cuts - cut).argmin()], float(cut), points)
+            for cut, points in zip(self.steps.cuts[is_its], self.steps.amounts[is_its], strict=True)
+        ]
+
+    def points_of(self, index: int, entries: np.ndarray) -> np.ndarray:
+        """Returns the [n, k] points of one column's [n, width] filled entries, over the mean's."""
+        points = entries @ self.slopes[index]
+        for _, cut, amounts in self.steps_of(index):
+            points += ((entries > cut) - float(cut < 0)) * amounts
+        return points
 
     def winners(self, frame: pd.DataFrame, groups: np.ndarray | None = None) -> np.ndarray:
         """Finds the cluster of each row's most points, added up in double precision as in SQL.
@@ -61,6 +82,9 @@ class Scorecard(NamedTuple):
             is_blank = np.isnan(x[:, first_entries])
             # Unlike BLAS, einsum rounds a row alike wherever it stands among others.
             points = self.base + np.einsum("np,pk->nk", np.nan_to_num(x, copy=False), slopes)
+            if self.steps:
+                are_taken = x[:, self.steps.entries] > self.steps.cuts
+                points += np.einsum("ns,sk->nk", are_taken, self.steps.amounts)
             if is_blank.any():
                 points += np.einsum("nc,ck->nk", is_blank, self.if_blank)
             if self.by_group is not None and groups is not None:
@@ -106,4 +130,5 @@ def of(rule: Rule, encoder: TablePreprocessor) -> Scorecard | None:
         slopes=np.split(centered(points.slopes), starts[1:]),
         if_blank=centered(if_blank),
         by_group=None if points.by_group is None else centered(points.by_group),
+        steps=points.steps and points.steps._replace(amounts=centered(points.steps.amounts)),
     )

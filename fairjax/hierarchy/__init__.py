@@ -14,6 +14,7 @@ from fairjax.hierarchy.denoisers.methods import METHODS, shifted
 from fairjax.hierarchy.graph import Baskets, Graph, as_baskets, as_graph
 from fairjax.hierarchy.not_private import (
     build_without_privacy,
+    cost_by_chance,
     dasgupta_cost,
     sparsest_cut_bound,
     true_graph,

@@ -101,6 +101,7 @@ class Graph:
         min_weight: A public lower bound on the weights: stated, never measured.
         is_listed: Whether the nodes come from a public list, and not from the data.
         refusals: For each unit whose promise would not hold of these weights, why not.
+        meeting_gap: If its weights count meetings, the most seconds between two rows of one.
     """
 
     topology: Topology
@@ -108,6 +109,7 @@ class Graph:
     min_weight: float
     is_listed: bool = False
     refusals: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    meeting_gap: float | None = None
 
     @property
     def nodes(self) -> tuple[Hashable, ...]:

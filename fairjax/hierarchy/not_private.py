@@ -116,6 +116,19 @@ def dasgupta_cost(tree: Tree | np.ndarray, graph: Graph | Baskets) -> float:
     return merge_lists.cost(tree.merges, sources, targets, truth.weights)
 
 
+def cost_by_chance(graph: Graph | Baskets) -> float:
+    """Gives the mean Dasgupta cost of any binary tree whose leaves are shuffled. It is not private.
+
+    Args:
+        graph: From `as_graph` or `as_baskets`, or anything that `as_graph` takes.
+
+    Returns:
+        2 (n + 1) / 3 times the total weight, since every tree of a clique costs (n³ - n) / 3.
+    """
+    truth = true_graph(graph)
+    return 2 * (len(truth.nodes) + 1) / 3 * float(np.sum(truth.weights))
+
+
 def _leaf_of_each_node(leaves: tuple[Hashable, ...], nodes: tuple[Hashable, ...]) -> np.ndarray:
     """[n] the number of the tree's leaf that has the name of each of the graph's nodes."""
     if set(leaves) != set(nodes):  # A tree read from disk knows its nodes only as text.

@@ -59,7 +59,9 @@ class _Sample(NamedTuple):
         return self.is_number.sum(0) / np.maximum(np.sum(~self.is_blank, 0), 1)
 
 
-def name_columns(cells: pd.DataFrame, path: Path, is_list: bool) -> pd.DataFrame:
+def name_columns(
+    cells: pd.DataFrame, path: Path, is_list: bool
+) -> tuple[pd.DataFrame, dict[str, str]]:
     """Splits a table's cells into the names of its columns and its records.
 
     Args:
@@ -69,13 +71,13 @@ def name_columns(cells: pd.DataFrame, path: Path, is_list: bool) -> pd.DataFrame
 
     Returns:
         The records, without repeats of the header or rows of units under it. If there is no header,
-        the columns are named "1", "2" and so on.
+        the columns are named "1", "2" and so on. Then the question of each column that has one.
     """
     sample = _Sample.of(cells)
     if not _has_header(sample, is_list):
         width = cells.shape[1]
         note(f"{path} has no header, so its columns are named 1 to {width}.")
-        return cells.set_axis([str(number) for number in range(1, width + 1)], axis=1)
+        return cells.set_axis([str(number) for number in range(1, width + 1)], axis=1), {}
 
     header = pd.Series(sample.texts[0], dtype=object)
     body = cells.iloc[1:]
@@ -95,7 +97,9 @@ def name_columns(cells: pd.DataFrame, path: Path, is_list: bool) -> pd.DataFrame
         )
     if subheader_count == 1 and (header == "").iloc[1:].any():
         header = _join_subquestions(header, body_sample.texts[0])
-    return body.iloc[subheader_count:].set_axis(distinct_names(header, path), axis=1)
+    names = distinct_names(header, path)
+    questions = dict(zip(names, body_sample.texts[0], strict=True)) if subheader_count == 2 else {}
+    return body.iloc[subheader_count:].set_axis(names, axis=1), questions
 
 
 def distinct_names(header: Iterable[str], path: Path) -> list[str]:

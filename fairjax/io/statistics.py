@@ -75,6 +75,9 @@ def read(file_format: str, content: bytes, path: Path, encoding: str | None) -> 
     ordinal = {name for name, level in declared.variable_measure.items() if level == "ordinal"}
     for name, scale in scales.find(metadata, ordinal).items():
         metadata[name] = metadata[name]._replace(scale=scale)
+    for name, title in declared.column_names_to_labels.items():
+        if title and title.strip() != name:
+            metadata[name] = metadata.get(name, Metadata())._replace(title=title.strip())
     return dataclasses.replace(Table.of(frame, path), metadata=metadata)
 
 

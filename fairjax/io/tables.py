@@ -24,12 +24,12 @@ from fairjax.io import (
 )
 from fairjax.io.rows import Rows
 from fairjax.schema import containers, inference, numerals, values
-from fairjax.schema.cells import TEXT, Cells
+from fairjax.schema.cells import TEXT, Cells, Metadata
 from fairjax.schema.containers import GUESSED_HEADER
 from fairjax.schema.dates import order_named
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
-from fairjax.schema.table import ROWS_AS_EVIDENCE, Table, with_scales
+from fairjax.schema.table import ROWS_AS_EVIDENCE, Table, with_labels
 
 _FLOAT_INTEGER_LIMIT = 2**53  # Past this, a float64 can't hold every integer.
 
@@ -57,7 +57,7 @@ def read_table(
     Returns:
         Columns of numbers, dates, text or vectors, with NA where a value is missing. Codes are
         categorical, and durations are numbers of days. A labelled rating scale is numbers, and the
-        frame's `attrs` hold its labels.
+        frame's `attrs` hold its labels, and any questions.
 
     Raises:
         InputError: If the file can't be read as a table, or its numbers or dates are ambiguous.
@@ -76,14 +76,14 @@ def read_table(
     infers_missing = missing_marks is None
     fields = [Field(name, missing=missing_marks, heeds_file=infers_missing) for name in names]
     typed_columns = {}
-    scales = {}
+    settled = []
     for field, column in inference.all_typed(table, fields):
         Schema((field,)).tell()
         cells = table.cells(field.name)
         typed_columns[field.name] = _to_familiar_dtype(column, cells, infers_missing)
-        scales[field.name] = field.scale
+        settled.append(field)
     frame = pd.DataFrame(typed_columns, table.frame.index).reset_index(drop=True)
-    return with_scales(frame, scales)
+    return with_labels(frame, settled)
 
 
 def _to_familiar_dtype(column: pd.Series, cells: Cells, infers_missing: bool) -> pd.Series:
@@ -206,7 +206,9 @@ def _read_any_format(
             separator = "\t"  # This keeps a name such as "Jean Valjean" in one cell.
         rows = delimited.split(table_text, path, separator)
     cells = layout.find_cells(rows, path)
-    return Table(path, headers.name_columns(cells, path, is_list), separator)
+    frame, questions = headers.name_columns(cells, path, is_list)
+    metadata = {name: Metadata(title=text) for name, text in questions.items() if text != name}
+    return Table(path, frame, separator, metadata=metadata)
 
 
 def _decode_without_guessing(content: bytes, path: Path, encoding: str | None) -> str:

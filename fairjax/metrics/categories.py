@@ -18,6 +18,8 @@ from fairjax.schema.values import is_settled, read
 # The distinct values, and the [n] index of each row's value among them.
 Encoded = tuple[list[Any], np.ndarray]
 
+EVERYONE = "all"  # The one group of rows that come with none.
+
 
 def encode(values: Any, what: str, length: int) -> Encoded:
     """Numbers the distinct values in sorted order. Any that are missing form a last category.
@@ -106,13 +108,15 @@ def attributes(groups: Any, length: int, what: str = "groups") -> list[Encoded]:
 
     Args:
         groups: [n] or [n, attributes] values; or [n, groups] probabilities, from which each row's
-            group is drawn. Each group's rows are then a fair sample of it.
+            group is drawn. Each group's rows are then a fair sample of it. None gives one group.
         length: The n that is expected.
         what: The argument's name, for messages.
 
     Returns:
         The names and codes of each attribute.
     """
+    if groups is None:
+        return [([EVERYONE], np.zeros(length, np.int32))]
     groups = _from_probabilities(groups, drawn)
     return [_merge_spellings(*encoded) for encoded in as_written(groups, length, what)]
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fairjax import limits
 from fairjax.errors import InputError, note
-from fairjax.metrics import categories, gaps, quality, rule, shares, traceable, uncertainty
+from fairjax.metrics import categories, errors, gaps, quality, rule, shares, traceable, uncertainty
 from fairjax.metrics.rows import Rows, read
 from fairjax.metrics.uncertainty import Estimate
 from fairjax.metrics.weights import effective_rows, resampled
@@ -95,6 +95,7 @@ def examine(
     Args:
         assignments: [n, k] probabilities, or [n] cluster names.
         groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
+            With None, no fairness is checked.
         labels: [n] true classes.
         confidence: [n] probability of each point's own cluster, to go with cluster names.
         seed: Seeds the permutation tests and the simulated intervals.
@@ -113,7 +114,8 @@ def examine(
     rows = read(assignments, groups, labels, confidence, sample_weight)
     limits.check("clusters", len(rows.cluster_names), "The clustering")
     grouped = rows.grouped()
-    categories.check_groups(grouped.group_names, np.bincount(grouped.groups))
+    if groups is not None:
+        categories.check_groups(grouped.group_names, np.bincount(grouped.groups))
 
     findings: Findings = _scores(grouped) | {"cost_ratio": None, "costliest": None}
     if features is not None:
@@ -121,7 +123,10 @@ def examine(
 
     # Each kind of estimate has a stream, so that the cells of one don't move another's draws.
     rule_rng, accuracy_rng, errors_rng, confidence_rng = np.random.default_rng(seed).spawn(4)
-    rule_findings, estimates = _apply_rule(rule_rng, rows, selected, min_ratio)
+    if groups is None:
+        rule_findings, estimates = _without_groups(min_ratio), {}
+    else:
+        rule_findings, estimates = _apply_rule(rule_rng, rows, selected, min_ratio)
     mistakes = _mistakes(grouped)
     if mistakes is not None:
         estimates |= _accuracy_estimates(accuracy_rng, grouped, mistakes, findings)
@@ -134,6 +139,7 @@ def examine(
     findings["set_aside"] = rows.incomplete()
     is_weighted = sample_weight is not None
     findings["effective_rows"] = float(effective_rows(rows.weights)) if is_weighted else None
+    findings["errors"] = None if mistakes is None else errors.by_group(errors_rng, grouped)
     return findings | _breakdown(rows, mistakes)
 
 
@@ -396,6 +402,13 @@ def _apply_rule(
         ],
     }
     return findings, estimates
+
+
+def _without_groups(min_ratio: float) -> Findings:
+    """What stands in for the findings of `_apply_rule`, where there is nothing to compare."""
+    of_rule = ("selected", "four_fifths", "doubt", "worst", "significant_gap")
+    nothing = dict.fromkeys((*of_rule, *shares.KEYS, "empty_cells", "cost_ratio"))
+    return nothing | {"min_ratio": float(min_ratio), "small_groups": [], "too_small": []}
 
 
 def _accuracy_estimates(

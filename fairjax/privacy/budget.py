@@ -160,12 +160,12 @@ class Budget:
         """
         account = self.statement()
         if account.releases and (account.unit, account.sensitivity) != (
-            terms.unit,
+            terms.counted_unit,
             terms.sensitivity,
         ):
             raise BudgetError(
                 f"{self.path} counts releases under the unit {account.unit} at sensitivity "
-                f"{account.sensitivity:g}, and this one is under {terms.unit} at "
+                f"{account.sensitivity:g}, and this one is under {terms.counted_unit} at "
                 f"{terms.sensitivity:g}. Such promises don't add up. Use the budget's terms."
             )
         totals = ("epsilon", "ε", account.total_epsilon), ("delta", "δ", account.total_delta)
@@ -198,7 +198,7 @@ class Budget:
             time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
             releases = *account.releases, Charge(time, terms.epsilon, terms.delta, release_id)
             charged = account._replace(
-                unit=terms.unit, sensitivity=terms.sensitivity, releases=releases
+                unit=terms.counted_unit, sensitivity=terms.sensitivity, releases=releases
             )
             _write(file, charged)
 

@@ -1,6 +1,7 @@
 """The units of privacy, the terms that make sense for each, and what privacy.json says of them."""
 
 import math
+import re
 from typing import Any, NamedTuple
 
 import jax
@@ -131,6 +132,21 @@ UNITS = {
         mechanism="discrete Gaussian on counts and clipped sums",
     ),
 }
+_MEETING = UNITS["event"]._replace(
+    hides="any {s} meeting(s), however long, even the first between two people",
+    neighbors=(
+        "Two logs on the listed nodes are neighbors if one has all the rows of up to {s} more "
+        "meeting(s). A meeting is a longest run of one pair's rows, each at most {gap} seconds "
+        "after the one before."
+    ),
+    protected=("any one meeting, and whether it was a pair's only one",),
+    exposed=(
+        UNITS["event"].exposed[0],
+        "Many meetings of one pair. Two people who meet often are likely to stand close.",
+        "A gathering of three or more as a whole. It is one meeting for each pair in it.",
+        UNITS["event"].exposed[-1],
+    ),
+)
 _PERSON_IN_TABLE = UNITS["person"]._replace(
     public=UNITS[ROW].public,
     exposed=(*UNITS[ROW].exposed[:2], UNITS["person"].exposed[-1]),
@@ -165,12 +181,19 @@ class Terms(NamedTuple):
         epsilon: The ε of (ε, δ)-differential privacy. In a simulation it may be traced.
         sensitivity: How much weight, or how many events, two neighbors may differ by.
         delta: The δ of (ε, δ)-differential privacy.
+        meeting_gap: Under "event", the gap in seconds that ends a meeting, if events are meetings.
     """
 
     unit: str
     epsilon: Any
     sensitivity: float = 1.0
     delta: float = 0.0
+    meeting_gap: float | None = None
+
+    @property
+    def counted_unit(self) -> str:
+        """The unit as a budget names it. Releases under different names don't add up."""
+        return self.unit if self.meeting_gap is None else f"meeting ({self.meeting_gap:g} s)"
 
 
 def checked_terms(
@@ -293,16 +316,20 @@ def statement(
     Returns:
         The content of privacy.json.
     """
-    unit = _UNITS_OF_SUBJECT[subject][terms.unit]
+    gap = terms.meeting_gap
+    unit = _UNITS_OF_SUBJECT[subject][terms.unit] if gap is None else _MEETING
     warning = ALTERED_WARNING if noise_source == SECURE_NOISE else SIMULATION_WARNING
     return {
         "private": is_intact,
         "unit": terms.unit,
+        **({} if gap is None else {"meeting_gap": gap}),
         "release_id": release_id,
         "epsilon": float(terms.epsilon),
         "delta": terms.delta,
         "sensitivity": terms.sensitivity,
-        "neighboring_relation": unit.neighbors.format(s=f"{terms.sensitivity:g}"),
+        "neighboring_relation": unit.neighbors.format(
+            s=f"{terms.sensitivity:g}", gap=f"{gap or 0:g}"
+        ),
         "protected": [*unit.protected] if is_intact else [],
         "public": [*unit.public],
         "mechanism": unit.mechanism.replace("Laplace", "Gaussian" if terms.delta else "Laplace"),
@@ -322,6 +349,8 @@ def subject_of(privacy: dict[str, Any]) -> str:
 
 def unit_of(privacy: dict[str, Any]) -> Unit | None:
     """Looks up the unit that a privacy.json promises; None if it promises nothing."""
+    if "meeting_gap" in privacy:
+        return _MEETING
     return _UNITS_OF_SUBJECT[subject_of(privacy)].get(privacy.get("unit") or "")
 
 
@@ -333,8 +362,10 @@ def warnings(privacy: dict[str, Any]) -> list[str]:
 def hidden(privacy: dict[str, Any]) -> str:
     """Says what the noise hides under a privacy.json, as the end of a sentence."""
     count = privacy["sensitivity"]
-    words = UNITS[privacy["unit"]].hides.format(s=f"{count:g}")
-    return words.replace("1 row(s)", "one row") if count == 1 else words.replace("(s)", "s")
+    unit = unit_of(privacy)
+    assert unit
+    words = unit.hides.format(s=f"{count:g}")
+    return re.sub(r"1 (\w+)\(s\)", r"one \1", words) if count == 1 else words.replace("(s)", "s")
 
 
 def without_privacy() -> dict[str, Any]:

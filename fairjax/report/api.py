@@ -47,6 +47,7 @@ def html(
     show_pictures: bool = False,
     sample_weight: Any = None,
     schema: Any = None,
+    outcomes: Any = None,
 ) -> Page:
     """Renders the report.html of `fairjax audit`, or with a model that of `fairjax cluster`.
 
@@ -69,10 +70,12 @@ def html(
         show_pictures: With a model of pictures, show some members of each cluster.
         sample_weight: The rows' weights, or the name of that column, if the findings had any.
         schema: Without a model, how to read the `features`.
+        outcomes: A table or a Series of the rows' outcomes, to give by cluster and by group.
 
     Returns:
         The page, which is a string.
     """
+    from fairjax.report import outcomes as outcome_lines
     from fairjax.report import page
     from fairjax.schema.declared import Declared
     from fairjax.schema.fields import Schema
@@ -80,17 +83,21 @@ def html(
     _check(findings)
     if x is not None and model is None and clusters is None:
         raise InputError("To describe the rows, the report needs their model= or clusters=.")
+    if outcomes is not None:
+        outcomes = outcome_lines.typed(x, outcomes)
     if model is None:
         not_features = [name for name in (labels, confidence, clusters) if isinstance(name, str)]
         declared = Declared(
             features=features, exclude=not_features, schema=schema and Schema.of(schema)
         )
-        contents = page.of_table(findings, x, groups, clusters, declared, sample_weight)
+        rows = x, groups, clusters, declared, sample_weight
+        findings, contents = page.of_table(findings, *rows, outcomes)
     else:
         from fairjax.report import clustering
 
-        rows = x, groups, labels, clusters, sample_weight
-        findings, contents = clustering.contents(findings, model, *rows, show_pictures)
+        findings, contents = clustering.contents(
+            findings, model, x, groups, labels, clusters, sample_weight, show_pictures, outcomes
+        )
     return Page(page.render(dict(findings), source, contents))
 
 

@@ -1,6 +1,7 @@
 """What the report shows of a model's own clustering, beside the audit of it."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,15 @@ import pandas as pd
 
 from fairjax import fair, metrics
 from fairjax._runtime import stages
+from fairjax.errors import silenced
 from fairjax.fair.inputs.arrays import subset
 from fairjax.fair.inputs.tabular import TablePreprocessor
-from fairjax.fair.prediction import checked_for_audit
+from fairjax.fair.prediction import checked_for_audit, posteriors
 from fairjax.fair.scorecard import Scorecard
 from fairjax.metrics import categories
 from fairjax.metrics.findings import examined_groups
 from fairjax.metrics.weights import checked
-from fairjax.report import disclosure, embedding_map, page, profiles, tables
+from fairjax.report import disclosure, embedding_map, outcomes, page, profiles, tables, words
 from fairjax.schema.values import kind_of
 
 _PROFILED_COLUMNS = 500
@@ -32,6 +34,7 @@ def contents(
     probs: Any,
     weights: Any,
     show_pictures: bool,
+    outcome_columns: pd.DataFrame | None = None,
 ) -> tuple[Mapping[str, Any], page.Contents]:
     """Gathers what a model tells of itself and of some rows.
 
@@ -44,9 +47,11 @@ def contents(
         probs: [n, k] their assignments, or None to make them again.
         weights: Their survey weights, if any.
         show_pictures: Whether to show some members of each cluster of pictures.
+        outcome_columns: The rows' typed outcomes, if any.
 
     Returns:
-        The findings with all that `fair.examine` adds, and the rest of the page's contents.
+        The findings with all that `fair.examine` adds and any "outcomes", and the rest of the
+        page's contents.
     """
     info = model.info
     shown = page.Contents(
@@ -55,6 +60,7 @@ def contents(
         choice=info.choice,
         shows_mixes=info.estimates_mixes,
         schema=model.schema,
+        names=model.names,
     )
     if info.fairness == "balance" and (card := model.scorecard) and _may_show(card, model):
         shown = shown._replace(scorecard=scorecard_lines(card, model.group_names))
@@ -70,8 +76,13 @@ def contents(
     group_ids = categories.encode_groups(examined, len(probs))[1]
     described = page.shown_clusters(findings, clusters, group_ids)
 
+    members = outcomes.Members(described, group_ids, checked(weights, len(x)))
+    if outcome_columns is not None:
+        members = members._replace(posteriors=_posteriors(findings, model, x, groups))
+        findings = {**findings, "outcomes": outcomes.lines(findings, outcome_columns, members)}
+        shown = shown._replace(unmixes=members.posteriors is not None)
     if x.ndim == 2:
-        shown = shown._replace(**_of_columns(findings, model, x, groups, described, weights))
+        shown = shown._replace(**_of_columns(findings, model, x, groups, members))
     elif show_pictures:
         marked = np.where(disclosure.withheld(findings)[clusters, group_ids], -1, group_ids)
         # The page warns of its pictures, so a set of a handful need not go without.
@@ -101,8 +112,7 @@ def _of_columns(
     model: fair.Model,
     x: Any,
     groups: Any,
-    clusters: np.ndarray,
-    weights: Any,
+    members: outcomes.Members,
 ) -> dict[str, Any]:
     """The fields of `page.Contents` that describe the clusters by their rows' columns."""
     encoder = model.preprocessor
@@ -110,16 +120,39 @@ def _of_columns(
     if all(kind_of(values) == "vector" for _, values in frame.items()):
         return {}
     k = len(findings["clusters"])
-    weights = checked(weights, len(x))
-    every_trait = profiles.every_trait(frame, clusters, k, weights)
-    traits = profiles.strongest(every_trait, frame, clusters)
-    fields = {"traits": traits, "profiles": _profiles(findings, traits, every_trait, frame)}
+    clusters, group_ids, weights, _ = members
+    fields: dict[str, Any] = {}
+    if texts := [values for _, values in frame.items() if kind_of(values) == "text"]:
+        of_columns = [words.typical(values, clusters, group_ids, k) for values in texts]
+        fields["words"] = [[*itertools.chain(*parts)] for parts in zip(*of_columns, strict=True)]
+        frame = frame.drop(columns=[values.name for values in texts])
+    if not frame.columns.empty:
+        every_trait = profiles.every_trait(frame, clusters, k, weights)
+        traits = profiles.strongest(every_trait, frame, clusters)
+        fields |= {
+            "traits": traits,
+            "profiles": _profiles(findings, model, traits, every_trait, frame),
+        }
     if not model.outcome:
         return fields
     unpriced = dataclasses.replace(model, rule=dataclasses.replace(model.rule, prices=None))
     names = pd.Index([str(cluster["cluster"]) for cluster in findings["clusters"]])
     nearest = names.get_indexer(fair.assign(unpriced, x, groups).argmax(1).astype(str))
     return fields | {"moves": profiles.moves(frame, clusters, nearest, k, weights)}
+
+
+def _posteriors(
+    findings: Mapping[str, Any], model: fair.Model, x: Any, groups: Any
+) -> np.ndarray | None:
+    """A mixture's posteriors, with a column for each of the findings' clusters."""
+    with silenced():
+        of_classes = posteriors(model, x, groups)
+    if of_classes is None:
+        return None
+    classes = [
+        0 if part.get("set_aside") else int(part["cluster"]) for part in findings["clusters"]
+    ]
+    return of_classes[:, classes]
 
 
 def _counterpart(model: fair.Model) -> fair.Model | None:
@@ -153,8 +186,11 @@ def scorecard_lines(card: Scorecard, group_names: Sequence[Any] = ()) -> list[li
             step, in_words = _round_step(column.scale, column.kind)
             value = f"for each {in_words} over {tables.amount(np.mean(column.mean), column.kind)}"
             lines.append((column.name, value, card.slopes[index][0] * step / column.scale))
+            for cut, _, points in card.steps_of(index):
+                lines.append((column.name, f"and once more, if {cut:,.15g} or over", points))
         if column.keeps_blanks and column.known != 1:
-            lines.append((column.name, "if blank", card.if_blank[index]))
+            at_mean = sum(points for _, cut, points in card.steps_of(index) if cut < 0)
+            lines.append((column.name, "if blank", card.if_blank[index] + at_mean))
     if card.by_group is not None:
         by_group = zip(group_names, card.by_group, strict=True)
         lines += [("the group", str(name), points) for name, points in by_group]
@@ -173,6 +209,7 @@ def _round_step(scale: float, kind: str) -> tuple[float, str]:
 
 def _profiles(
     findings: Mapping[str, Any],
+    model: fair.Model,
     strongest: Any,
     every_trait: list[list[profiles.Trait]],
     frame: pd.DataFrame,
@@ -180,10 +217,14 @@ def _profiles(
     """The lines of profiles.csv. A column of which nothing may be shown gets one too."""
     yield ["cluster", "name", "column", "value", "in_cluster", "overall"]
     for cluster, best, traits in zip(findings["clusters"], strongest, every_trait, strict=True):
-        for column in frame if not cluster.get("set_aside") else ():
+        if cluster.get("set_aside"):
+            continue
+        name = model.names and model.names[int(cluster["cluster"])]
+        name = name or profiles.name_of(profiles.in_own_words(best, model.schema))
+        for column in frame:
             lines = [[t.level or "", t.inside, t.overall] for t in traits if t.column == column]
             for line in lines or [["", "withheld", ""]]:
-                yield [str(cluster["cluster"]), profiles.name_of(best), column, *line]
+                yield [str(cluster["cluster"]), name, column, *line]
 
 
 def _named(x: Any) -> pd.DataFrame:

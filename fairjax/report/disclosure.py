@@ -132,6 +132,8 @@ def censored(findings: Findings, like: Findings | None = None) -> Findings:
     if not ((shown_rows > 0).sum(1) > 1).any():  # Any gap would be one between a few people.
         for name in ("confidence_difference", "confidence_auc_gap", "equalized_odds"):
             _replace(safe, name, None)
+    if findings["worst"] is None:
+        return safe
     squares = shown_weights**2 / np.maximum(_counts(findings, "effective_rows"), 1)
     return _with_share_metrics(safe, shares.Counts(shown_rows, shown_weights, squares), hidden)
 

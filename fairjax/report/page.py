@@ -11,7 +11,7 @@ from fairjax.errors import InputError
 from fairjax.metrics import categories, rule
 from fairjax.metrics.findings import Findings, examined_groups
 from fairjax.metrics.weights import checked, without_weights
-from fairjax.report import disclosure, profiles, tables, verdict
+from fairjax.report import disclosure, names, outcome_tables, outcomes, profiles, tables, verdict
 from fairjax.report.words import Words
 from fairjax.schema import containers
 from fairjax.schema.declared import Declared
@@ -51,6 +51,8 @@ class Contents(NamedTuple):
         moves: For each cluster, who is in it because of the prices.
         profiles: The rows of profiles.csv.
         words: For each cluster, the words that are typical of each group's texts.
+        names: What people call the model's clusters, by their numbers.
+        unmixes: Whether the outcomes allow for errors of assignment.
     """
 
     sensitive: tuple[str, ...]
@@ -66,6 +68,8 @@ class Contents(NamedTuple):
     moves: list[profiles.Move | None] | None = None
     profiles: Any = None
     words: list[list[Words]] | None = None
+    names: tuple[str, ...] = ()
+    unmixes: bool = False
 
 
 def render(findings: Findings, source: str, contents: Contents) -> str:
@@ -91,13 +95,24 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         other = other._replace(findings=disclosure.censored(other.findings))
         contents = contents._replace(counterpart=other)
     values = judged | judged["judged"]
-    return tables.filled(
+    titles = profiles.titles_in(contents.schema)
+    traits = [profiles.in_own_words(traits, contents.schema) for traits in contents.traits or ()]
+    page = tables.filled(
         "report.html",
         {"figure": _figure, "percent": tables.percent, "count": _count},
         findings=findings,
         source=source,
-        **contents._asdict(),
-        verdicts=verdict.verdicts(findings),
+        **contents._replace(traits=traits)._asdict(),
+        titles=titles,
+        has_groups=verdict.has_groups(findings),
+        outcomes=outcome_tables.of_lines(findings.get("outcomes") or (), titles),
+        strong_proxies={
+            column["column"]
+            for proxy in findings.get("proxies") or ()
+            for column in proxy["columns"]
+            if column["auc"] >= verdict.STRONG_PROXY
+        },
+        verdicts=verdict.verdicts(findings, titles),
         overall=verdict.overall(findings),
         remarks=verdict.remarks(findings),
         judged=judged,
@@ -106,7 +121,7 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         least_group=rule.LEAST_GROUP,
         schema_table=contents.schema and contents.schema.lines(disclosure.LEAST, is_brief=True),
         k_table=tables.k_choice(findings["k_choice"]),
-        names=[profiles.name_of(traits) for traits in contents.traits or ()],
+        descriptions=[*map(profiles.name_of, traits)],
         attributes=attributes,
         not_balance=verdict.NOT_BALANCE,
         real=[name for name in judged["chance"] if verdict.beyond_chance(judged, name)],
@@ -115,10 +130,11 @@ def render(findings: Findings, source: str, contents: Contents) -> str:
         axis=_confidence_axis(findings),
         version=__version__,
     )
+    return names.filled(page, contents.names)
 
 
 def _with_groups_pooled(contents: Contents, places: np.ndarray) -> Contents:
-    """Renumbers the groups of the dots and pictures. None of them is of a pooled group."""
+    """Renumbers the groups of the dots, pictures and words. None of them is of a pooled group."""
     place_of = [*places.tolist(), -1]  # So that a group of -1 stays -1.
     if contents.map:
         points = [dot | {"group": place_of[dot["group"]]} for dot in contents.map["points"]]
@@ -129,6 +145,12 @@ def _with_groups_pooled(contents: Contents, places: np.ndarray) -> Contents:
             for pictures in contents.thumbnails
         ]
         contents = contents._replace(thumbnails=thumbnails)
+    if contents.words:
+        words = [
+            [part._replace(group=place_of[part.group]) for part in of_cluster]
+            for of_cluster in contents.words
+        ]
+        contents = contents._replace(words=words)
     return contents
 
 
@@ -163,7 +185,8 @@ def of_table(
     clusters: Any,
     declared: Declared,
     weights: Any,
-) -> Contents:
+    outcome_columns: Any = None,
+) -> tuple[Mapping[str, Any], Contents]:
     """Describes the clusters of any tool, from the table that was audited.
 
     Args:
@@ -173,12 +196,13 @@ def of_table(
         clusters: Their clusters or [n, k] probabilities, or the name of that column.
         declared: Which columns may describe the clusters, and how to read them.
         weights: The rows' weights, the name of that column, or None.
+        outcome_columns: A table of outcomes, or None.
 
     Returns:
-        The contents of the page.
+        The findings with any "outcomes", and the rest of the page's contents.
     """
     if x is None:
-        return Contents(() if groups is None else categories.column_names(groups))
+        return findings, Contents(() if groups is None else categories.column_names(groups))
     x, clusters, weights = containers.aligned(x=x, clusters=clusters, weights=weights)
     frame = containers.as_frame(x)
     frame = pd.DataFrame(x).add_prefix("column ") if frame is None else frame
@@ -190,16 +214,20 @@ def of_table(
         clusters = table.frame[table.find(clusters)]
     elif np.ndim(clusters) == 2:
         clusters = categories.likeliest(np.asarray(clusters))
-    names, codes = categories.encode(clusters, "clusters", len(frame))
+    cluster_names, codes = categories.encode(clusters, "clusters", len(frame))
     group_ids = None if groups is None else categories.encode_groups(groups, len(codes))[1]
     shown = shown_clusters(findings, codes, group_ids)
     schema, features = features_of(table, declared) if declared.features else (declared.schema, ())
     weights = checked(weights, len(frame))
     traits = None
     if len(features):
-        all_traits = profiles.every_trait(features, shown, len(names), weights)
+        all_traits = profiles.every_trait(features, shown, len(cluster_names), weights)
         traits = profiles.strongest(all_traits, features, shown)
-    return Contents(categories.column_names(groups), traits=traits, schema=schema)
+    if outcome_columns is not None:
+        group_ids = np.zeros_like(codes) if group_ids is None else group_ids
+        members = outcomes.Members(shown, group_ids, weights)
+        findings = {**findings, "outcomes": outcomes.lines(findings, outcome_columns, members)}
+    return findings, Contents(categories.column_names(groups), traits=traits, schema=schema)
 
 
 def shown_clusters(findings: Mapping[str, Any], clusters: np.ndarray, groups: Any) -> np.ndarray:

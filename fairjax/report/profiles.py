@@ -15,7 +15,8 @@ from fairjax.metrics import categories, quality
 from fairjax.report import tables
 from fairjax.report.disclosure import LEAST
 from fairjax.schema.cells import Cells
-from fairjax.schema.fields import Field
+from fairjax.schema.columns import MISSING
+from fairjax.schema.fields import Field, Schema
 from fairjax.schema.values import as_floats, kind_of, read
 
 _TRAITS = 4  # The most that are shown of a cluster.
@@ -35,6 +36,8 @@ class Trait(NamedTuple):
         inside: The mean or the share in the cluster, as text.
         overall: The mean or the share among all rows, as text.
         distance: The signed difference between the two, in standard deviations.
+        title: The column's question, if its file gave one.
+        answer: On a labelled scale, the label that is nearest to the mean.
     """
 
     column: str
@@ -42,11 +45,16 @@ class Trait(NamedTuple):
     inside: str
     overall: str
     distance: float
+    title: str = ""
+    answer: str = ""
 
     @property
     def feature(self) -> str:
-        """The column's name, with the level if there is one."""
-        return self.column if self.level is None else f"{self.column} = {self.level}"
+        """The column's question or name, with the level if there is one."""
+        if self.level is None:
+            return self.title or self.column
+        level = "no answer" if self.level == MISSING else self.level
+        return f"{self.title}: {level}" if self.title else f"{self.column} = {level}"
 
     @property
     def strength(self) -> float:
@@ -103,11 +111,32 @@ def every_trait(
     for name, values in frame[is_used].items():
         if kind_of(values) in ("vector", "text"):  # Their entries have no names to tell.
             continue
-        values = _as_shown(values)
+        values = as_shown(values)
         describe = _category_traits if kind_of(values) == "category" else _number_traits
         for cluster, trait in describe(str(name), values, clusters, weights):
             by_cluster[cluster].append(trait)
     return by_cluster
+
+
+def titles_in(schema: Schema | None) -> dict[str, str]:
+    """Gives the question of each column that has one."""
+    fields = (part for field in (schema.fields if schema else ()) for part in field.indicators)
+    return {field.name: field.title for field in fields if field.title}
+
+
+def in_own_words(traits: list[Trait] | None, schema: Schema | None) -> list[Trait] | None:
+    """Gives traits the questions and the scales' labels of the user's file."""
+    if not (traits and schema):
+        return traits
+    titles = titles_in(schema)
+    scales = {field.name: field.scale for field in schema.fields}
+    worded = []
+    for trait in traits:
+        scale = scales.get(trait.column) if trait.level is None else None
+        point = str(round(float(trait.inside.split()[-1].replace(",", "")))) if scale else ""
+        answer = (scale or {}).get(point, "")
+        worded.append(trait._replace(title=titles.get(trait.column, ""), answer=answer))
+    return worded
 
 
 def strongest(
@@ -129,7 +158,7 @@ def strongest(
     ]
 
 
-def _as_shown(values: pd.Series) -> pd.Series:
+def as_shown(values: pd.Series) -> pd.Series:
     """Turns a column of at most two numbers into a category, since its mean would be a share."""
     if kind_of(values) == "category" or values.nunique() > 2:
         return values
@@ -143,7 +172,7 @@ def _strongest_distinct(traits: list[Trait], frame: pd.DataFrame) -> list[Trait]
     for trait in sorted(traits, key=lambda trait: -trait.strength):
         if trait.strength < _LEAST_DISTANCE or len(chosen) == _TRAITS:
             break
-        values = _as_shown(sample[trait.column])
+        values = as_shown(sample[trait.column])
         if kind_of(values) == "category":
             values = (categories.as_text(values) == trait.level).astype(float)
         ranks = pd.Series(as_floats(values)).rank()
@@ -161,7 +190,8 @@ def name_of(traits: list[Trait] | None) -> str:
     phrases = []
     for trait in traits[:2]:
         if trait.level is None:
-            phrases.append(f"{'high' if trait.distance > 0 else 'low'} {trait.column}")
+            subject = f"on “{trait.title}”" if trait.title else trait.column
+            phrases.append(f"{'high' if trait.distance > 0 else 'low'} {subject}")
         else:
             phrases.append(trait.feature)
     return ", ".join(phrases) or "near the average"
@@ -238,11 +268,10 @@ def _number_traits(
     numbers = numbers[known]
     clusters = clusters[known]
     weights = weights[known]
-    # A mean would give away an outlier.
-    low, high = sorted(np.sort(numbers)[[LEAST - 1, -LEAST]])
-    numbers = numbers.clip(low - (high - low) / 2, high + (high - low) / 2)
+    numbers = clipped(numbers)
     mean = np.average(numbers, weights=weights)
-    deviation = np.average((numbers - mean) ** 2, weights=weights) ** 0.5 if low < high else np.inf
+    variance = np.average((numbers - mean) ** 2, weights=weights)
+    deviation = variance**0.5 if np.ptp(numbers) else np.inf
     for cluster in np.unique(clusters):
         is_member = clusters == cluster
         cluster_mean = np.average(numbers[is_member], weights=weights[is_member])
@@ -250,14 +279,35 @@ def _number_traits(
         yield cluster, Trait(name, None, inside, written(mean), (cluster_mean - mean) / deviation)
 
 
+def clipped(numbers: np.ndarray) -> np.ndarray:
+    """Draws in the outliers among `LEAST` or more numbers, which a mean would give away."""
+    low, high = sorted(np.sort(numbers)[[LEAST - 1, -LEAST]])
+    return numbers.clip(low - (high - low) / 2, high + (high - low) / 2)
+
+
 def _category_traits(
     name: str, values: pd.Series, clusters: np.ndarray, weights: np.ndarray
 ) -> _ByCluster:
-    """Each cluster's shares of a column's levels, as far as they may be shown.
+    """Each level's share of a cluster's members who answered, and the share who did not."""
+    texts = categories.as_text(values)
+    has_answer = values.notna().to_numpy()
+    # Where a column only marks some rows, the blank is the other value.
+    if has_answer.all() or values.nunique() < 2:
+        yield from _shares(name, texts, clusters, weights)
+        return
+    yield from _shares(name, texts[has_answer], clusters[has_answer], weights[has_answer])
+    for cluster, trait in _shares(
+        name, texts.mask(has_answer, texts[has_answer].iloc[0]), clusters, weights
+    ):
+        if trait.level == MISSING:
+            yield cluster, trait
+
+
+def _shares(name: str, texts: pd.Series, clusters: np.ndarray, weights: np.ndarray) -> _ByCluster:
+    """Each cluster's shares of some texts, as far as they may be shown.
 
     A count within `LEAST` of nobody or of everybody is taken as that, and shown as neither.
     """
-    texts = categories.as_text(values)
     commonest = texts.value_counts().index[:200]
     codes = commonest.get_indexer(texts) + 1  # All the rarer levels share the code 0.
     rows = quality.contingency(clusters, codes)

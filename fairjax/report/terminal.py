@@ -4,7 +4,7 @@ import textwrap
 
 from fairjax.errors import printable
 from fairjax.metrics.findings import KEYS, Findings
-from fairjax.report import disclosure, tables, verdict
+from fairjax.report import disclosure, outcome_tables, tables, verdict
 
 
 def audit(findings: Findings, *, by_cluster: bool = False) -> str:
@@ -20,6 +20,9 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
     findings = disclosure.pooled_only(findings)
     headline, _ = verdict.overall(findings)
     sections = ["\n".join(map(_wrapped, [headline, *verdict.remarks(findings)]))]
+    if outcomes := outcome_tables.of_lines(findings.get("outcomes") or (), {}):
+        table = "\n".join(map(printable, outcome_tables.as_text(outcomes).splitlines()))
+        sections.append(f"Outcomes, with 95% intervals:\n{table}")
     for check in verdict.verdicts(findings):
         lines = [_wrapped(text, "  ") for text in (check.detail, check.remedy) if text]
         sections.append("\n".join([f"{check.question}: {check.answer}.", *lines]))
@@ -33,7 +36,8 @@ def audit(findings: Findings, *, by_cluster: bool = False) -> str:
             f"The mixture has a log-likelihood of {likelihood['log_likelihood']:,}, a BIC of "
             f"{likelihood['bic']:,} and an entropy of {likelihood['entropy']:.2f}."
         )
-    sections.append(_metrics_table(findings))
+    if any(findings[name] is not None for name in KEYS):
+        sections.append(_metrics_table(findings))
     if by_cluster:
         sections.append(_cells_table(findings))
     return "\n\n".join(sections)

@@ -1,8 +1,10 @@
 """What an audit found, in plain words, and which flag addresses each failure."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from fairjax import limits
 from fairjax.metrics import rows, rule, uncertainty
 from fairjax.metrics.findings import Findings, least_confident_group
 from fairjax.report import tables
@@ -15,6 +17,14 @@ _SMALL_AUC_GAP = 0.06
 _SMALL_ERROR_GAP = 0.05
 _SMALL_COST_RATIO = 1.25
 
+STRONG_PROXY = 0.75  # The AUC of one column.
+_PROXY_DEGREES = (
+    (0.9, "The features give the group away"),
+    (0.7, "The features tell much of the group"),
+    (0.6, "The features tell a little of the group"),
+    (0.0, "The features tell almost nothing of the group"),
+)
+
 _NEARLY_ALL = 0.85  # A cluster with a larger share of the rows holds nearly everyone.
 _GROUPS_LISTED = 6
 _MOST_BANDS = 12  # More groups that are named by numbers are taken for values of a measure.
@@ -24,6 +34,7 @@ _RULE_GRADES = {"pass": "none", "unclear": "unknown", "fail": "large"}
 ONLY_AUDITED = (
     "These clusters were only audited, so the notion of fairness optimized, if any, is unknown."
 )
+UNCHECKED = "No fairness was checked, since no groups were named. --sensitive names their column."
 NOT_ERRORS = "Confidence is the model's own opinion, and only labels can show equal errors."
 NOT_BALANCE = (
     "Equal confidence is not balance: a cluster can hold mostly one group and still treat its "
@@ -55,16 +66,24 @@ def judged_on(findings: Findings) -> Findings:
     return findings.get("held_out") or findings
 
 
-def verdicts(findings: Findings) -> list[Verdict]:
+def has_groups(findings: Findings) -> bool:
+    """Tells whether the findings compare any groups."""
+    return findings["four_fifths"] is not None
+
+
+def verdicts(findings: Findings, titles: Mapping[str, str] | None = None) -> list[Verdict]:
     """Answers each question that the findings bear on.
 
     Args:
         findings: The result of `metrics.examine`, pooled or censored.
+        titles: The questions of the columns that have one.
 
     Returns:
         The verdict on the kind of fairness that was asked for, then on the other kind, and then
-        any on errors, on the groups' costs and on the cost of fairness.
+        any on errors, on the groups' costs, on the cost of fairness and on proxies.
     """
+    if not has_groups(findings):
+        return []
     tested = judged_on(findings)
     on_rates = four_fifths(findings)
     on_confidence = confidence(tested)
@@ -80,6 +99,8 @@ def verdicts(findings: Findings) -> list[Verdict]:
         checks.append(_costs(tested))
     if tested.get("price"):
         checks.append(_price(tested))
+    if findings.get("proxies"):
+        checks.append(_proxies(findings, titles or {}))
     return checks
 
 
@@ -92,6 +113,8 @@ def overall(findings: Findings) -> tuple[str, str]:
     Returns:
         The headline, and its grade as in `Verdict`.
     """
+    if not has_groups(findings):
+        return UNCHECKED, "unknown"
     lead, *others = verdicts(findings)
     clause, grade = _rule_in_short(findings)
     search = _fit(findings).get("balance")
@@ -150,7 +173,7 @@ def remarks(findings: Findings) -> list[str]:
             f"The clusters are numbered after the earlier model's, and "
             f"{tables.percent(findings['like']['share'], 1)} of the rows have moved to another."
         )
-    if basis := _basis(findings):
+    if has_groups(findings) and (basis := _basis(findings)):
         sentences.append(basis)
     if size := findings["effective_rows"]:
         sentences.append(
@@ -225,7 +248,7 @@ def _rule_remedy(findings: Findings, deciding: Findings) -> str:
     if deciding["doubt"] == "ungrouped":
         return "Find out the missing groups."
     if is_unclear and _are_numbers(findings["groups"]):
-        return "Each value is a group. Put them into a few bands, such as under 40 and the rest."
+        return "Each value is a group. Put them into a few bands, as with --bands age=40."
     if _asks_confidence(findings):
         return "These clusters were made for equal confidence, which does not even out rates."
     if is_unclear:
@@ -336,10 +359,10 @@ def confidence(findings: Findings) -> Verdict:
         return Verdict(question, "Can't be told", detail, "unknown")
     mean = findings["mean_confidence"]
     detail = (
-        "Within a cluster, two groups' mean confidence differs on average by "
-        f"{_against_chance(findings, 'confidence_difference')} Mean confidence is {mean:.2f}. Of "
-        "two people in one cluster, the one from the favored group is the more confident "
-        f"{0.5 + judged['confidence_auc_gap']:.0%} of the time, where 50% is no gap."
+        "Of two people in one cluster, the one from the favored group is the more confident "
+        f"{0.5 + judged['confidence_auc_gap']:.0%} of the time, where 50% is no gap. Mean "
+        f"confidence is {mean:.2f}, and within a cluster two groups' means differ on average by "
+        f"{_against_chance(findings, 'confidence_difference')}"
     )
     is_partial = findings["confidence_is_partial"]
     if is_partial:
@@ -392,29 +415,82 @@ def errors(findings: Findings) -> Verdict:
     question = "Equal errors"
     fit = _fit(findings)
     accuracy = f"Overall, {findings['accuracy']:.0%} of the rows are in their class's cluster."
-    if "equalized_odds" not in findings["judged"]:
-        detail = f"No class holds enough members of two groups. {accuracy}"
+    gap = (findings.get("errors") or {}).get("gap")
+    is_judged = "equalized_odds" in findings["judged"]
+    sentences = [*_error_rates(findings), accuracy]
+    if not (is_judged or gap):
+        detail = " ".join([*sentences, "No class holds enough members of two groups."])
         return Verdict(question, "Can't be told", detail, "unknown")
-    detail = (
-        "Within a class, two groups' error rates differ on average by "
-        f"{_against_chance(findings, 'equalized_odds')} {accuracy}"
-    )
+    is_real = beyond_chance(findings, "equalized_odds")
+    is_small = not is_real or _less_chance(findings, "equalized_odds") < _SMALL_ERROR_GAP
+    if is_judged:
+        sentences.append(
+            "Within a class, two groups' error rates differ on average by "
+            f"{_against_chance(findings, 'equalized_odds')}"
+        )
+    if gap and gap["interval"][0] > 0:
+        is_real = True
+        is_small = is_small and gap["difference"] < _SMALL_ERROR_GAP
+    elif gap and not is_real and gap["interval"][1] >= 2 * _SMALL_ERROR_GAP:
+        sentences.append(
+            f"A gap of up to {100 * gap['interval'][1]:.0f} points is not ruled out; more labels "
+            "would narrow that."
+        )
     if not _asks_confidence(findings):
         remedy = ""
     elif fit["is_table"] and not fit["reads_group"]:
         remedy = "Try --use-group, another --k, or other --features."
     else:
         remedy = "Try another --k, or more --config.steps."
-    is_small = _less_chance(findings, "equalized_odds") < _SMALL_ERROR_GAP
-    return _graded(question, detail, beyond_chance(findings, "equalized_odds"), is_small, remedy)
+    return _graded(question, " ".join(sentences), is_real, is_small, remedy)
+
+
+def _error_rates(findings: Findings) -> list[str]:
+    """A sentence on each group's error rate. The rate of a few labelled people is not told."""
+    groups = (findings.get("errors") or {}).get("groups", ())
+    shown = [group for group in groups if group["labels"] >= limits.LEAST_SHOWN]
+    phrases = [
+        f"{tables.percent(group['rate'])} of “{group['group']}” "
+        f"({group['interval'][0]:.0%} to {group['interval'][1]:.0%})"
+        for group in sorted(shown, key=lambda group: -group["rate"])[: 2 * _GROUPS_LISTED]
+    ]
+    return [f"In the wrong cluster, with 95% intervals: {', '.join(phrases)}."] if phrases else []
+
+
+def _proxies(findings: Findings, titles: Mapping[str, str]) -> Verdict:
+    """States how well the features give away the group. That is no fault, so it is not judged."""
+    proxies = [proxy for proxy in findings["proxies"] if proxy["group"] != POOLED]
+    best = max((proxy["auc"] for proxy in proxies), default=0.5)
+    if not any(proxy["interval"][0] > 0.5 for proxy in proxies):
+        best = 0.5
+    degree = next(words for least, words in _PROXY_DEGREES if best >= least)
+    sentences = []
+    for proxy in proxies[:_GROUPS_LISTED]:
+        if sentences:
+            sentence = f"For “{proxy['group']}” that is {proxy['auc']:.0%}."
+        else:
+            sentence = (
+                f"Shown one person from “{proxy['group']}” and one who is not, a guess from the "
+                f"features picks the right one {proxy['auc']:.0%} of the time, where 50% is "
+                "chance. This is the AUC, on rows that the guess was not fitted on."
+            )
+        alone = [
+            f"“{titles.get(column['column'], column['column'])}” {column['auc']:.0%}"
+            for column in proxy["columns"]
+        ]
+        sentences.append(f"{sentence} One column alone: {', '.join(alone)}." if alone else sentence)
+    remedy = ""
+    if any(column["auc"] >= STRONG_PROXY for proxy in proxies for column in proxy["columns"]):
+        remedy = "Using such a column is much like using the group. --exclude leaves it out."
+    return Verdict("Proxies for the group", degree, " ".join(sentences), "plain", remedy)
 
 
 def _costs(findings: Findings) -> Verdict:
     costliest = findings["costliest"]
     detail = (
-        f"In mean squared distance, “{costliest['group']}” lies {costliest['ratio']:.2f} times as "
-        f"far from its clusters' means as “{costliest['best_group']}” does. The cost_ratio is the "
-        "largest such figure."
+        f"The clusters describe “{costliest['group']}” least well. In mean squared distance, its "
+        f"members lie {costliest['ratio']:.2f} times as far from their clusters' averages as those "
+        f"of “{costliest['best_group']}”."
     )
     if _fit(findings).get("aligned"):
         detail += " These distances include the shift between the groups, which the model undoes."
@@ -425,12 +501,15 @@ def _costs(findings: Findings) -> Verdict:
 
 
 def _price(findings: Findings) -> Verdict:
-    detail = "The cost is the squared distance from each row to its cluster's mean."
+    detail = "The cost is how far members lie from their cluster's average, in squared distance."
     kmeans_ratio = findings["kmeans"]["selection_ratio"]
     if kmeans_ratio is not None:
         detail += f" Plain k-means has a selection ratio of {kmeans_ratio:.2f}."
     return Verdict(
-        "The price", f"{findings['price']:.2f} times the cost of k-means", detail, "plain"
+        "The cost of fairness",
+        f"{findings['price']:.2f} times the cost of k-means",
+        detail,
+        "plain",
     )
 
 

@@ -49,12 +49,14 @@ class Metadata(NamedTuple):
         missing_codes: The codes that the file declares missing.
         is_missing: [n] whether each cell is such a code, or in a range that is declared missing.
         scale: The labels of the codes that form a rating scale, if any do.
+        title: The variable's label, or the question under a survey tool's header.
     """
 
     labels: Mapping[str, str] = {}
     missing_codes: tuple[str, ...] = ()
     is_missing: np.ndarray | None = None
     scale: Mapping[str, str] = {}
+    title: str = ""
 
 
 class Distinct(NamedTuple):

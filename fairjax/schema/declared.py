@@ -14,6 +14,8 @@ class Declared(NamedTuple):
 
     Attributes:
         sensitive: The column of groups. Several mean their combinations.
+        bands: Cuts a number into groups: age=40 gives under 40, and 40 and over. May be repeated.
+        outcome: Columns to report by cluster, which are never features.
         label: The column of true classes, for scoring only.
         weight: The column of survey weights.
         features: The columns to use; by default all that describe a person.
@@ -43,3 +45,5 @@ class Declared(NamedTuple):
     dates: str | None = None
     pictures_in: Any = None
     text: Names = None
+    bands: Any = None
+    outcome: Names = None

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairjax.errors import suggest
-from fairjax.schema import levels
+from fairjax.schema import bands, levels
 from fairjax.schema.cells import text_of
 
 Descriptor = dict[str, Any]
 
-ROLES = ("feature", "group", "label", "weight", "kept", "left out")
+ROLES = ("feature", "group", "outcome", "label", "weight", "kept", "left out")
 ENDS = ("minimum", "maximum")  # The keys of the bounds among a field's constraints.
 
 _STANDARD_TYPE_OF_KIND = {
@@ -51,11 +51,13 @@ def of_field(field: Any, usual_marks: Sequence[str]) -> Descriptor:
     is_options = field.kind == "options"
     overrides_marks = field.missing is not None and tuple(field.missing) != tuple(usual_marks)
     constraints = dict(field.constraints)
-    if field.levels and not is_options:
+    if field.levels and not is_options and not field.bands:
         constraints["enum"] = _levels_as_written(field)
     optional = {
         "kind": field.kind if field.kind in ("options", "text") else None,
+        "title": field.title,
         "role": field.role,
+        "bands": list(field.bands),
         "reason": field.reason,
         "decimalChar": field.decimal,
         "groupChar": _OTHER_MARK.get(field.decimal),
@@ -71,6 +73,8 @@ def of_field(field: Any, usual_marks: Sequence[str]) -> Descriptor:
         "missingValues": list(field.missing or [""]) if overrides_marks else None,
     }
     descriptor = {"name": field.name, "type": _STANDARD_TYPE_OF_KIND.get(field.kind, "any")}
+    if field.bands:  # Its cells are numbers, whatever they are read as.
+        descriptor["type"] = "any"
     descriptor |= {key: value for key, value in optional.items() if value}
     if not field.is_bare:
         descriptor["bareNumber"] = False
@@ -135,6 +139,9 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
     constraints = {**descriptor.get("constraints", {}), **descriptor.get("bounds", {})}
     labels, codes = _labels_and_codes(descriptor, constraints.pop("enum", None))
     listed = [labels.get(code, code) for code in codes]
+    cuts = bands.checked(descriptor["bands"]) if "bands" in descriptor else ()
+    if cuts:
+        listed = list(bands.names(cuts))
     if listed and kind != "options":
         kind = "category"
     scale = _scale(descriptor, name)
@@ -148,7 +155,9 @@ def parsed(descriptor: Mapping[str, Any], usual_marks: Any) -> dict[str, Any]:
     implied_decimal = _OTHER_MARK.get(descriptor.get("groupChar", ""))
     return {
         "name": name,
+        "title": str(descriptor.get("title", "")),
         "role": role,
+        "bands": cuts,
         "kind": kind,
         "missing": None if marks is None else tuple(_texts(marks)),
         "labels": labels,
@@ -182,7 +191,7 @@ def _check_choices(descriptor: Mapping[str, Any], name: str) -> None:
 
 def _labels_and_codes(descriptor: Mapping[str, Any], enum: Any) -> tuple[dict[str, str], list[str]]:
     """The label of each code that has one, and all the values that the descriptor lists."""
-    categories = _as_list(descriptor.get("categories", []))
+    categories = _one_value_each(descriptor.get("categories", []))
     labels = {}
     for category in categories:
         if isinstance(category, Mapping):
@@ -194,6 +203,19 @@ def _labels_and_codes(descriptor: Mapping[str, Any], enum: Any) -> tuple[dict[st
         labels |= dict.fromkeys(_texts(descriptor.get("falseValues", [])), "false")
         codes = codes or ["true", "false"]
     return labels, _texts(codes)
+
+
+def _one_value_each(categories: Any) -> list[Any]:
+    """The standard's list of categories. People also write {"M": "Male"}, or a list of values."""
+    if isinstance(categories, Mapping) and "value" not in categories:
+        categories = [{"value": value, "label": label} for value, label in categories.items()]
+    entries = []
+    for category in _as_list(categories):
+        if isinstance(category, Mapping):
+            entries += [{**category, "value": value} for value in _as_list(category["value"])]
+        else:
+            entries.append(category)
+    return entries
 
 
 def _scale(descriptor: Mapping[str, Any], name: str) -> dict[str, str]:

@@ -99,8 +99,9 @@ def passed_on(
 def _redacted(
     field: Field, common_values: Sequence[str], safe_range: tuple[float, float] | None
 ) -> Field:
-    if field.role in ("left out", "kept"):
-        return Field(field.name, field.role, reason=field.reason)
+    if field.role in ("left out", "kept", "outcome"):
+        title = field.title if field.role == "outcome" else ""
+        return Field(field.name, field.role, title=title, reason=field.reason)
     any_case = field.role == "group"
     common_spellings = {levels.spelling(value, any_case) for value in common_values}
 
@@ -108,7 +109,8 @@ def _redacted(
         return levels.spelling(value, any_case) in common_spellings
 
     labels = {code: label for code, label in field.labels.items() if is_common(label)}
-    listed = field.levels if field.kind == "options" else tuple(filter(is_common, field.levels))
+    is_declared = field.kind == "options" or field.bands
+    listed = field.levels if is_declared else tuple(filter(is_common, field.levels))
     field = dataclasses.replace(field, labels=labels, levels=listed, constraints={})
     return _without_rare_marks(field, safe_range)
 

@@ -53,6 +53,8 @@ class Field:
         codes_beyond: A range outside which every usual code, such as -99, is missing. It replaces
             the marks that too few people had for a stored schema to name them.
         heeds_file: Whether the values that a file declares missing are read as missing.
+        title: The question that the column answers, in words for a report.
+        bands: For a category that is cut from a number, the rising cuts. Its levels are the bands.
         reason: Why the column is left out, if it is.
         column: For an indicator, the table's column that holds the tick-all answer.
         option: For an indicator, the option that it stands for.
@@ -77,6 +79,8 @@ class Field:
     is_bare: bool = True
     codes_beyond: tuple[float, float] | None = None
     heeds_file: bool = True
+    title: str = ""
+    bands: tuple[float, ...] = ()
     reason: str = ""
     column: str | None = None
     option: str | None = None
@@ -114,6 +118,11 @@ class Field:
         }
 
     @property
+    def unbanded(self) -> "Field":
+        """The field of the number that this one cuts into `bands`."""
+        return dataclasses.replace(self, kind="number", bands=(), levels=(), labels={})
+
+    @property
     def truths(self) -> dict[str, float]:
         """The lower-case words that are read as 1 or 0: true and false, and more for a flag."""
         words = TRUTHS if self.is_flag else ("true", "false")
@@ -139,7 +148,12 @@ class Field:
             return (self,)
         return tuple(
             dataclasses.replace(
-                self, name=f"{self.name}: {option}", kind="option", column=self.name, option=option
+                self,
+                name=f"{self.name}: {option}",
+                title=self.title and f"{self.title}: {option}",
+                kind="option",
+                column=self.name,
+                option=option,
             )
             for option in self.levels
         )
@@ -155,6 +169,7 @@ class Field:
             "minutes first": self.pattern == dates.MINUTES_FIRST,
             "value labels": self.labels,
             "rating scale": self.scale,
+            "in bands": self.bands,
         }
         kind = "tick-all" if self.kind == "options" else self.kind or ""
         return ", ".join([kind, *(remark for remark, applies in remarks.items() if applies)])

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairjax.schema import columns, containers
 from fairjax.schema.cells import Cells, Metadata
+from fairjax.schema.fields import Field
 
 ROWS_AS_EVIDENCE = 2000  # How many rows inference looks at, where a sample is enough.
 
@@ -19,6 +20,7 @@ _MOST_CACHED_CELLS = 10_000_000
 # The key in a frame's `attrs` for the labels of its rating scales. They are kept as JSON text,
 # since pandas makes a deep copy of `attrs` at every operation.
 _SCALES = "rating_scales"
+_TITLES = "questions"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Table:
 
         Args:
             frame: The columns. Their names become text, and nested records are flattened. Any
-                labels from `with_scales` become their metadata.
+                labels from `with_labels` become their metadata.
             path: The file that the frame came from, if any.
 
         Returns:
@@ -56,6 +58,8 @@ class Table:
         """
         scales = json.loads(frame.attrs.get(_SCALES, "{}"))
         metadata = {name: Metadata(labels=scale, scale=scale) for name, scale in scales.items()}
+        for name, title in json.loads(frame.attrs.get(_TITLES, "{}")).items():
+            metadata[name] = metadata.get(name, Metadata())._replace(title=title)
         first_row = 1 if path else 0
         frame = frame.set_axis(pd.RangeIndex(len(frame)) + first_row)
         frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
@@ -153,20 +157,22 @@ class Table:
         return self.cells(name).texts()
 
 
-def with_scales(frame: pd.DataFrame, scales: Mapping[str, Mapping[str, str]]) -> pd.DataFrame:
-    """Lets a DataFrame carry the labels of its rating scales, as their file did.
+def with_labels(frame: pd.DataFrame, fields: Sequence[Field]) -> pd.DataFrame:
+    """Lets a DataFrame carry its questions and the labels of its rating scales, as their file did.
 
     Args:
         frame: Columns that hold a file's codes.
-        scales: For each column's name, the label of each point of its scale, if it has one.
+        fields: The columns' settled fields.
 
     Returns:
         The frame, with the labels in its `attrs`, where `Table.of` finds them.
     """
-    scales = {name: dict(scale) for name, scale in scales.items() if scale}
-    if scales:
-        frame = frame.copy(deep=False)
-        frame.attrs[_SCALES] = json.dumps(scales)
+    labels = {
+        _SCALES: {field.name: dict(field.scale) for field in fields if field.scale},
+        _TITLES: {field.name: field.title for field in fields if field.title},
+    }
+    frame = frame.copy(deep=False)
+    frame.attrs |= {key: json.dumps(by_name) for key, by_name in labels.items() if by_name}
     return frame
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairjax.schema import dates, levels, numerals, vectors
+from fairjax.schema import bands, dates, levels, numerals, vectors
 from fairjax.schema.cells import TEXT, Cells, Type
 from fairjax.schema.fields import NOT_TICKED, TICKED, Field
 
@@ -62,7 +62,7 @@ def read(cells: Cells, field: Field) -> Reading:
         "text": _read_texts,
         "vector": _read_vectors,
     }
-    reader = readers.get(str(field.kind), _read_amounts)
+    reader = _read_bands if field.bands else readers.get(str(field.kind), _read_amounts)
     values, is_unread = reader(cells, field)
     dtype = object if field.kind == "vector" else None
     column = pd.Series(values, index=cells.source.index, dtype=dtype, name=field.name)
@@ -287,6 +287,17 @@ def _read_categories(cells: Cells, field: Field) -> tuple[pd.Categorical, np.nda
     if not field.levels:
         return values, is_other_type
     return values, (~is_listed & ~is_missing) | is_other_type
+
+
+def _read_bands(cells: Cells, field: Field) -> tuple[pd.Categorical, np.ndarray]:
+    """[n] the band of each number, and [n] whether a cell is neither a number nor a band's name."""
+    names = bands.names(field.bands)
+    numbers, is_unread = _read_amounts(cells, field.unbanded)
+    places = np.where(np.isnan(numbers), -1, np.searchsorted(field.bands, numbers, "right"))
+    codes, texts, _ = cells.distinct
+    named_places = pd.Index(names).get_indexer(texts.to_pylist())[codes]
+    is_named = named_places >= 0
+    return _categorical([*names], np.where(is_named, named_places, places)), is_unread & ~is_named
 
 
 def _category_lookup(cells: Cells, field: Field) -> Callable[[str], str | None]:

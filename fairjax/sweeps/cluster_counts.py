@@ -59,7 +59,7 @@ def choose(
     """
     rows = checked_rows(x, groups, **more, separately=config["separately"])
     plans = [resolve(checked(config, k=k), rows.inputs, len(rows.group_names)) for k in ks]
-    names = np.array(rows.group_names, object)[rows.groups]
+    names = None if groups is None else np.array(rows.group_names, object)[rows.groups]
     choices = []
     for plan in plans:
         problem = problems.prepare(rows, plan)
@@ -80,7 +80,7 @@ def choose(
     return best._replace(table=[choice.table[0] | {"chosen": choice is best} for choice in choices])
 
 
-def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> dict[str, Any]:
+def _row(key: Array, problem: Problem, model: fair.Model, names: Any) -> dict[str, Any]:
     inputs = problem.rows.inputs
     k = model.config["k"]
     probs = fair.assign(model, inputs, names)
@@ -92,7 +92,7 @@ def _row(key: Array, problem: Problem, model: fair.Model, names: np.ndarray) -> 
     agreements = []
     for seed in range(_REFITS):
         refit = _refit(jax.random.fold_in(key, seed), problem, seed)
-        other_clusters = fair.assign(refit, subset(inputs, sample), names[sample]).argmax(1)
+        other_clusters = fair.assign(refit, subset(inputs, sample), subset(names, sample)).argmax(1)
         agreements.append(adjusted_rand_score(clusters[sample], other_clusters))
     stability = float(np.mean(agreements))
     tests = {

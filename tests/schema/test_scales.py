@@ -16,7 +16,7 @@ from fairjax.schema import inference, values
 from fairjax.schema.declared import Declared
 from fairjax.schema.fields import Field, Schema
 from fairjax.schema.inference import drafts
-from fairjax.schema.table import Table, with_scales
+from fairjax.schema.table import Table, with_labels
 from tests.databases import ENGINES, by_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
@@ -157,7 +157,7 @@ def test_read_table_keeps_the_labels_for_groups_and_later_waves(tmp_path):
 def test_a_frame_carries_its_labels():
     def wave(labels):
         scale = {str(code): label for code, label in numbered(labels).items()}
-        return with_scales(pd.DataFrame({"q": [1, 2, 3, 4, 5] * 20}), {"q": scale})
+        return with_labels(pd.DataFrame({"q": [1, 2, 3, 4, 5] * 20}), [Field("q", scale=scale)])
 
     first = wave(AGREE)
     assert TablePreprocessor.fit(first).read(wave(AGREE[::-1])[:2])["q"].tolist() == [5, 4]

@@ -23,9 +23,8 @@ def cluster_digits(folder: Path, progress: bool) -> tuple[str, tuple[np.ndarray,
     rows, config = user_files.UserData(*digits[:3]), fair.default_config(k=10)
     # Each group has as many of one digit as of another, so neither estimate is needed.
     config.update(estimate_mixes=False, unequal_sizes=False)
-    probs, scores = clustering.write(
-        rows, "reversed digits", config, folder, progress, show_pictures=True
-    )
+    options = clustering.Options(progress, show_pictures=True)
+    probs, scores = clustering.write(rows, "reversed digits", config, folder, options)
     theirs = {name: value for name, value in scores["kmeans"].items() if name in scores}
     table = tables.scores({"k-means": theirs, "fairjax": scores})
     summary = f"Fair clustering of reversed digits, scored on all rows, fitted or not:\n\n{table}"
@@ -40,7 +39,9 @@ def cluster_people(folder: Path, progress: bool) -> str:
     x = pd.DataFrame(survey.x, columns=table_sets.PASTIMES)
     ages = pd.DataFrame({"age": survey.groups})
     rows, config = user_files.UserData(x, ages, survey.labels), fair.default_config(k=4)
-    ours = clustering.write(rows, "a made-up survey", config, folder, progress)[1]
+    ours = clustering.write(rows, "a made-up survey", config, folder, clustering.Options(progress))[
+        1
+    ]
 
     kmeans = KMeans(4, n_init=10, random_state=0).fit_predict((x - x.mean()) / x.std())
     theirs = metrics.examine(kmeans, survey.groups, survey.labels)

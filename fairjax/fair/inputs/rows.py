@@ -88,7 +88,7 @@ def checked_rows(
 
     Args:
         x: A table, vectors or images.
-        groups: Their groups, or the names of those columns.
+        groups: Their groups, or the names of those columns. None puts all in one group.
         sample_weight: Their survey weights, or the name of that column.
         schema: What the user declared of a table's columns.
         separately: Whether rare values are pooled in each attribute, and not in their combinations.
@@ -113,7 +113,8 @@ def checked_rows(
     else:
         names, group_ids = categories.for_fitting(*categories.combined(attributes))
     for values, codes in attributes if separately else [(names, group_ids)]:
-        categories.check_groups(values, np.bincount(codes))
+        if groups is not None:
+            categories.check_groups(values, np.bincount(codes))
     limits.check("combinations", len(names), "The sensitive attribute")
 
     stand_in = len(names) - 1 if disclosure.POOLED in names else np.bincount(group_ids).argmax()

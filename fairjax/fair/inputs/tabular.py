@@ -26,6 +26,9 @@ _MOST_LEVELS = 50  # Rarer categories share one more.
 _MOST_WILD = 0.05  # The largest share of a column that is taken to be in the wrong unit.
 _WILD_GAP = 3  # How many times the range of all other values lies between those and such values.
 _PLAUSIBLE = 30  # A value that many of those ranges away says nothing, and counts as a blank.
+_BAND_QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)
+_LEAST_BAND = 30  # Rows.
+_HAIR = 1e-4  # Standard deviations. It is far above float32's rounding of a z-score.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Column:
             encoded as a blank.
         text_encoder: What turns a text into a vector.
         has_unit_length: Whether each vector is scaled to a length of one, before it is centered.
+        cuts: Round values of a number at which a scorecard may start a band.
     """
 
     name: str
@@ -68,6 +72,7 @@ class Column:
     plausible: tuple[float, ...] = ()
     text_encoder: TextEncoder | None = None
     has_unit_length: bool = False
+    cuts: tuple[float, ...] = ()
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Column":
@@ -85,6 +90,11 @@ class Column:
     def width(self) -> int:
         """How many entries of the vector it takes."""
         return len(self.shares) or np.size(self.mean)
+
+    @property
+    def scaled_cuts(self) -> np.ndarray:
+        """The `cuts` as z-scores. Each is a hair lower, so that a value at a cut is above it."""
+        return (np.array(self.cuts) - np.mean(self.mean)) / self.scale - _HAIR
 
     def places(self, values: pd.Series) -> np.ndarray:
         """Returns [n] each category's place among the levels, or -1."""
@@ -198,11 +208,15 @@ class TablePreprocessor:
         widths = [column.width for column in self.columns]
         kinds = np.repeat([column.kind for column in self.columns], widths)
         zeros = [-np.mean(column.mean) / column.scale for column in self.columns]
+        cuts = np.full((len(self.columns), len(_BAND_QUANTILES)), np.inf)
+        for of_column, column in zip(cuts, self.columns, strict=True):
+            of_column[: len(column.cuts)] = column.scaled_cuts
         return Layout(
             columns=np.repeat(np.arange(len(widths)), widths),
             in_category=kinds == "category",
             in_vector=np.repeat([column.is_embedding for column in self.columns], widths),
             zeros=np.repeat(zeros, widths),
+            cuts=np.repeat(cuts, widths, axis=0) if np.isfinite(cuts).any() else None,
         )
 
     @classmethod
@@ -212,7 +226,7 @@ class TablePreprocessor:
         declared: Declared | None = None,
         weights: np.ndarray | None = None,
         outliers: int = 0,
-        one_hot: bool = False,
+        for_scorecard: bool = False,
         groups: dict[str, tuple[str, ...]] | None = None,
         keeps_blanks: bool = False,
         text_encoder: Callable[[], TextEncoder] = lambda: TextEncoder.of(None),
@@ -225,8 +239,8 @@ class TablePreprocessor:
             weights: [n] survey weights.
             outliers: Where up to this many values at each end make most of a column's spread, they
                 are clipped.
-            one_hot: Whether a category's indicators stay as they are, and are not scaled up to a
-                total variance of one.
+            for_scorecard: Whether numbers get `cuts`, and a category's indicators are not scaled up
+                to a total variance of one.
             groups: The values of each sensitive column that are common enough to be named.
             keeps_blanks: Whether a missing value is encoded as NaN, and not filled in.
             text_encoder: Gives the encoder of any column of text. No other table loads one.
@@ -252,8 +266,8 @@ class TablePreprocessor:
             else _fit_column(frame[name], weights, outliers, keeps_blanks)
             for name in frame
         ]
-        if one_hot:
-            fitted = [dataclasses.replace(c, scale=1.0) if c.shares else c for c in fitted]
+        if for_scorecard:
+            fitted = [_for_scorecard(column, frame[column.name]) for column in fitted]
         limits.check("values", len(frame) * sum(c.width for c in fitted), "Once encoded, the table")
         clipped = [c.name for c in fitted if c.limits]
         gaps = [c.name for c in fitted if c.known != 1]
@@ -328,6 +342,39 @@ def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
     """A rounded range that holds all of [n] numbers but the few furthest."""
     low, high = disclosure.ends(np.sort(numbers[~np.isnan(numbers)]), limits.LEAST_SHOWN - 1)
     return float(f"{low - 0.5:.3g}"), float(f"{high + 0.5:.3g}")
+
+
+def _for_scorecard(column: Column, values: pd.Series) -> Column:
+    if column.kind != "number":
+        return dataclasses.replace(column, scale=1.0) if column.shares else column
+    numbers = column.clipped(values)
+    ascending = np.sort(numbers[~np.isnan(numbers)])
+    count = len(ascending)
+    cuts = []
+    below = 0
+    for quantile in _BAND_QUANTILES:
+        low = ascending[int(quantile * (count - 1))]
+        start = np.searchsorted(ascending, low, "right")
+        if min(start - below, count - start) < _LEAST_BAND:
+            continue
+        # The cut must not be one person's value, so it is chosen from among many.
+        cut = _roundest(
+            low, ascending[min(start + max(limits.LEAST_SHOWN, count // 50), count - 1)]
+        )
+        start = np.searchsorted(ascending, cut)
+        if count - start >= _LEAST_BAND:
+            cuts.append(cut)
+            below = start
+    return dataclasses.replace(column, cuts=tuple(cuts))
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above `low`, and at most `high`."""
+    for power in range(math.ceil(math.log10(max(abs(low), abs(high)))), -324, -1):
+        cut = float(f"{math.floor(low / 10.0**power + 1e-9) + 1}e{power}")
+        if cut <= high:
+            return cut
+    return float(high)
 
 
 def _fit_texts(

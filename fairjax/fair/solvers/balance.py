@@ -20,9 +20,17 @@ from fairjax.fair import algorithm, info, sampling, trainer
 from fairjax.fair.algorithm import DataShape, IterativeSolver, Settled, usual_min_size
 from fairjax.fair.data import Data
 from fairjax.fair.embeddings import Projection
-from fairjax.fair.prices import EstimatedPrices, GroupNetworks, GroupPrices, LinearPrices, Prices
+from fairjax.fair.prices import (
+    BandedPrices,
+    EstimatedPrices,
+    GroupNetworks,
+    GroupPrices,
+    LinearPrices,
+    Prices,
+)
 from fairjax.fair.rule import RADIUS, Rule
-from fairjax.fair.solvers import lloyd, multipliers, outcome, proxy
+from fairjax.fair.solvers import bands, lloyd, multipliers, outcome, proxy
+from fairjax.fair.solvers.bands import Bands
 from fairjax.fair.solvers.multipliers import Demands, Multipliers, Population, Sizes
 from fairjax.fair.trainer import Hyper, Losses, Phase, Trainer, subkey
 
@@ -39,6 +47,7 @@ class Settings(algorithm.Settings):
     use_group: bool
     min_size: int
     rule: str
+    scorecard_bands: bool = False
 
 
 class Solution(NamedTuple):
@@ -68,6 +77,7 @@ class BalanceState(NamedTuple):
         searches: A `Search` with a leading axis.
         signals: [versions, n, groups] what the rule knows of each row's group.
         unit: [] the mean squared distance to `plain_centers`. Prices are multiples of it.
+        bands: The steps that the regression reads beside a row, if any.
     """
 
     step: Array
@@ -77,6 +87,7 @@ class BalanceState(NamedTuple):
     searches: Search
     signals: Array
     unit: Array
+    bands: Bands | None = None
 
 
 class _Sample(NamedTuple):
@@ -92,7 +103,7 @@ def init(key: Array, data: Data, settings: Settings) -> BalanceState:
 
     Args:
         key: Draws the starts.
-        data: The training set.
+        data: The training set. Its `start` has any bands.
         settings: The static settings.
 
     Returns:
@@ -103,6 +114,7 @@ def init(key: Array, data: Data, settings: Settings) -> BalanceState:
     if settings.use_group:
         signals = jax.nn.one_hot(data.groups, settings.num_groups)[None]
     elif settings.rule == "scorecard":
+        rows = data.start.extended(rows) if data.start else rows
         group_proxy, signals = proxy.fit_regression(rows, data.groups, settings.num_groups)
     else:
         proxy_key = subkey(key, "init")
@@ -129,6 +141,7 @@ def init(key: Array, data: Data, settings: Settings) -> BalanceState:
         searches=searches,
         signals=signals,
         unit=costs.min() + 1e-6,
+        bands=data.start,
     )
 
 
@@ -202,11 +215,14 @@ def finish(state: BalanceState, data: Data, hyper: Hyper) -> Rule:
         x = jnp.where(blanks, solution.centers[clusters], x)
     variance = jnp.square(x @ span - centers[clusters]).sum(1).mean()
     variance += 1e-6 * (1 + centers.var(0).sum())
+    prices = prices_of(solution.prices * state.unit / variance, state.proxy)
+    if state.bands:
+        prices = BandedPrices(prices.values, state.bands.entries, state.bands.cuts)
     return Rule(
         embedding=Projection(span / jnp.sqrt(variance)),
         centers=centers * (hyper["embedding_radius"] / jnp.sqrt(variance)),
         hyper=dict(hyper),
-        prices=prices_of(solution.prices * state.unit / variance, state.proxy),
+        prices=prices,
         blank_terms=jnp.square(solution.centers) / variance if data.x.ndim == 2 else None,
         diagnostics=(cost + 1e-6) / (plain_cost + 1e-6),
     )
@@ -285,8 +301,14 @@ def _defaults(shape: DataShape) -> dict[str, Any]:
         "embedding_radius": RADIUS,
         "min_size": usual_min_size(shape),
         "rule": "scorecard",
+        "scorecard_bands": True,
         "use_group": None,
     }
+
+
+def _start(key: Array, data: Data, settings: Settings) -> Bands | None:
+    is_scorecard = settings.rule == "scorecard" and not settings.use_group
+    return bands.choose(data) if is_scorecard and settings.scorecard_bands else None
 
 
 def _settle(data: Data, config: Mapping[str, Any], open_fields: set[str]) -> Settled:
@@ -323,5 +345,6 @@ SOLVER = IterativeSolver(
     structure=Settings,
     skips_blanks=True,
     settle=_settle,
+    start=_start,
     describe=_describe,
 )

@@ -11,8 +11,8 @@ from fairjax.fair.inputs.tabular import Column
 from fairjax.fair.model import Model
 from fairjax.fair.scorecard import Scorecard
 from fairjax.fair.sql import amounts, categories
-from fairjax.fair.sql.syntax import case, joined, name, number
-from fairjax.schema import columns, dates, disclosure, values
+from fairjax.fair.sql.syntax import case, joined, name, number, text
+from fairjax.schema import bands, columns, dates, disclosure, values
 from fairjax.schema.fields import Field
 
 _MOST_COLUMNS = 1600  # PostgreSQL takes 1,664 in one SELECT, and SQLite 2,000.
@@ -104,11 +104,22 @@ def to_sql(model: Model, table: str = "people", column: str = "cluster") -> str:
     ]
     choices = [("blank = 1 OR p0 IS NULL", "NULL"), *((test, c) for c, test in enumerate(wins))]
     titles = ("cells", "bare", "respelled", "read", "encoded", "points")
-    return (
-        f"{_PREFACE}\nSELECT t.*, (\n  WITH {_with(titles, steps)}\n"
+    query = (
+        f"SELECT t.*, (\n  WITH {_with(titles, steps)}\n"
         f"  SELECT {case(choices, k - 1)} FROM points\n) AS {name(column)}\n"
         f"FROM {'.'.join(map(name, table.split('.')))} AS t, (SELECT 1 AS {name(column)}) "
         f"AS new_column\nWHERE {name(column)} = 1\n"
+    )
+    return f"{_PREFACE}\n{_with_names(query, column, model.names) if model.names else query}"
+
+
+def _with_names(query: str, column: str, names: Sequence[str]) -> str:
+    """Adds the column "name"; or beside a column "segment", "segment_name"."""
+    new = name("name" if column == "cluster" else f"{column}_name")
+    named = [(cluster, text(words)) for cluster, words in enumerate(names) if words]
+    return (
+        f"SELECT s.*, {case(named, 'NULL', f's.{name(column)}')} AS {new} FROM (\n{query}) AS s, "
+        f"(SELECT 1 AS {new}) AS new_name\nWHERE {new} = 1\n"
     )
 
 
@@ -133,9 +144,8 @@ def _with(titles: Sequence[str], steps: Sequence[dict[str, str]]) -> str:
 
 
 def _amount(v: str, field: Field, column: Column) -> _Input:
-    codes = values.missing_amounts(field) / (1 if field.kind == "number" else dates.DAY)
-    listed = f" OR {v} IN ({', '.join(map(number, np.unique(codes)))})" if len(codes) else ""
-    is_missing = f"({v} IS NULL{listed})"
+    cell = _bare_amount(v, field)
+    is_missing = cell.is_missing
     mean = float(np.mean(column.mean))
     reach = FARTHEST * column.scale
     low, high = map(number, np.clip(column.limits or (-np.inf, np.inf), mean - reach, mean + reach))
@@ -144,13 +154,31 @@ def _amount(v: str, field: Field, column: Column) -> _Input:
     if column.plausible:
         least, most = map(number, column.plausible)
         cases.insert(1, (f"{v} NOT BETWEEN {least} AND {most}", "NULL"))
-    text = amounts.text_of_number(f"t.{name(field.name)}", field)
-    steps = text, *_AMOUNT_STEPS[str(field.kind)](v, field)
-    centered = f"{case(cases, v)} - {number(mean)}"
-    return _Input(v, steps, is_missing, f"{v} = {amounts.UNKNOWN}", centered)
+    return cell._replace(encoded=f"{case(cases, v)} - {number(mean)}")
+
+
+def _bare_amount(v: str, field: Field) -> _Input:
+    codes = values.missing_amounts(field) / (1 if field.kind == "number" else dates.DAY)
+    listed = f" OR {v} IN ({', '.join(map(number, np.unique(codes)))})" if len(codes) else ""
+    written = amounts.text_of_number(f"t.{name(field.name)}", field)
+    steps = written, *_AMOUNT_STEPS[str(field.kind)](v, field)
+    return _Input(v, steps, f"({v} IS NULL{listed})", f"{v} = {amounts.UNKNOWN}", v)
+
+
+def _band(v: str, field: Field, known: Sequence[str]) -> _Input:
+    cell = _bare_amount(v, field.unbanded)
+    *places, last = (
+        known.index(band) if band in known else -1 for band in bands.names(field.bands)
+    )
+    cases = [
+        (f"{v} < {number(cut)}", place) for cut, place in zip(field.bands, places, strict=True)
+    ]
+    return cell._replace(encoded=case([(cell.is_missing, _MISSING), *cases], last))
 
 
 def _category(v: str, field: Field, known: Sequence[str]) -> _Input:
+    if field.bands:
+        return _band(v, field, known)
     read = categories.option_steps if field.kind == "option" else categories.category_steps
     steps = f"TRIM(CAST(t.{name(field.column or field.name)} AS TEXT))", *read(v, field, known)
     is_unknown = f"{v} = {categories.UNKNOWN}"
@@ -174,6 +202,9 @@ def _terms(
         else:
             term = f"{number(card.slopes[index][0, cluster] / column.scale)} * {feature.alias}"
             terms.append(f"COALESCE({term}, {if_blank})" if column.keeps_blanks else term)
+            for _, cut, points in card.steps_of(index):
+                is_above = f"COALESCE({feature.alias}, 0) > {number(cut * column.scale)}"
+                terms.append(case([(is_above, number(points[cluster]))], 0))
     if card.by_group is not None:
         by_group = [*map(number, card.by_group[:, cluster])]
         other = "NULL" if model.stand_in is None else by_group[model.stand_in]

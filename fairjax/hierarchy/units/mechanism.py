@@ -79,13 +79,22 @@ def release(
     terms = guarantee.checked_terms(protect, epsilon, sensitivity, delta)
     guarantee.check_private(terms)
     data = _checked(graph, terms, nodes, person, item)
+    terms = terms._replace(meeting_gap=_meeting_gap(data, terms))
     release_id = secrets.token_hex(16)
     if isinstance(data, Graph) and terms.unit in data.refusals:
         raise InputError(data.refusals[terms.unit])
     if budget is not None:
         Budget(budget).spend(terms, release_id)
     with after_charge(budget, terms):
-        return sealed(dataclasses.replace(_with_secure_noise(data, terms), release_id=release_id))
+        noisy = _with_secure_noise(data, terms)
+        return sealed(
+            dataclasses.replace(noisy, release_id=release_id, meeting_gap=terms.meeting_gap)
+        )
+
+
+def _meeting_gap(data: Any, terms: Terms) -> float | None:
+    """Where weights count meetings, the event that the noise hides is a meeting."""
+    return data.meeting_gap if terms.unit == "event" else None
 
 
 def _with_secure_noise(data: Any, terms: guarantee.Terms) -> Release:

@@ -45,6 +45,7 @@ class Release:
         degrees: [n] noisy numbers of ties, if "edge" released those and no pairs.
         checksums: Digests of the secure mechanism's output, in double and in single precision.
         mechanism: The name of the user's simulated mechanism, if there was one.
+        meeting_gap: Under "event", the gap in seconds that ends a meeting, if events are meetings.
     """
 
     weights: np.ndarray | Array
@@ -60,6 +61,7 @@ class Release:
     degrees: np.ndarray | None = None
     checksums: tuple[str, ...] = dataclasses.field(default=(), repr=False, metadata=_STATIC)
     mechanism: str | None = dataclasses.field(default=None, metadata=_STATIC)
+    meeting_gap: float | None = dataclasses.field(default=None, metadata=_STATIC)
 
     def guarantee(self, method: str) -> dict[str, Any]:
         """States what a tree that is built from this release protects.
@@ -70,7 +72,7 @@ class Release:
         Returns:
             The content of the tree's privacy.json.
         """
-        terms = Terms(self.unit, self.epsilon, self.sensitivity, self.delta)
+        terms = Terms(self.unit, self.epsilon, self.sensitivity, self.delta, self.meeting_gap)
         promise = guarantee.statement(terms, self.noise_source, self.is_intact, self.release_id)
         is_of_weights = self.unit == "weight"
         scale = float(self.noise_scale) * (2**0.5 if self.delta else 1)  # For a Gaussian, σ.
@@ -127,8 +129,14 @@ def _checksum(release: Release, precision: type) -> str:
     values = np.append(np.asarray(release.weights, float), np.append(release.epsilon, degrees))
     with np.errstate(over="ignore"):
         values = values.astype(precision).astype(float)
-    terms = np.array(repr((release.unit, release.sensitivity, release.delta, len(topology.nodes))))
-    return storage.digest(values, topology.sources, topology.targets, terms)
+    terms = (
+        release.unit,
+        release.sensitivity,
+        release.delta,
+        release.meeting_gap,
+        len(topology.nodes),
+    )
+    return storage.digest(values, topology.sources, topology.targets, np.array(repr(terms)))
 
 
 class NoiseEstimate(NamedTuple):

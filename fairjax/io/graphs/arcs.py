@@ -8,14 +8,14 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairjax.errors import InputError, note
 from fairjax.hierarchy.graph import Graph, from_edges
 from fairjax.hierarchy.topology import Roster
-from fairjax.io.graphs import vocabulary, weighting
+from fairjax.io.graphs import meetings, vocabulary, weighting
 from fairjax.io.graphs.flags import Flags, UndeclaredError
 from fairjax.schema import columns
 
@@ -33,6 +33,7 @@ class Arcs(NamedTuple):
         min_weight: The least weight of a tie: 0 if pairs are listed whether they have a tie or not.
         is_mirrored: Whether the file lists each tie in both directions.
         is_declared: Whether the file itself says how it is read, whatever rows it has.
+        seconds: [m] each arc's time, if they are to be merged into meetings.
     """
 
     names: Sequence[str]
@@ -43,6 +44,7 @@ class Arcs(NamedTuple):
     min_weight: float = 1.0
     is_mirrored: bool = False
     is_declared: bool = True
+    seconds: np.ndarray | None = None
 
 
 NO_ARCS = Arcs([], np.zeros(0, int), np.zeros(0, int), np.zeros(0))
@@ -57,7 +59,7 @@ def to_graph(
         arcs: What was read.
         file: What messages call the file.
         roster: The public list of nodes. Without one, the nodes are those that the file names.
-        flags: The user's flags, of which `directed` is used.
+        flags: The user's flags, of which `directed` and `gap` are used.
         unit: The unit of privacy that the file is read for: "weight", "event" or "edge".
         private: Whether to refuse a file whose ties all seem to be written twice.
 
@@ -75,6 +77,7 @@ def to_graph(
     nodes: Sequence[Hashable] = arcs.names
     ends = np.array([arcs.sources, arcs.targets])
     weights = np.ones(ends.shape[1]) if arcs.weights is None else arcs.weights
+    is_listed: Any = slice(None)
     if roster:
         nodes = roster.nodes
         ends, is_listed = roster.filter(arcs.names, ends)
@@ -86,6 +89,12 @@ def to_graph(
     directed = flags.directed
     if arcs.is_mirrored and unit == "weight" and not flags.directed:
         directed = False
+    if flags.gap is not None and len(weights):
+        if arcs.seconds is None:
+            raise InputError(f"{file} is no log with a row for each contact. Leave out --time.")
+        ends = meetings.merged(ends, arcs.seconds[is_listed], flags.gap)
+        weights = np.ones(ends.shape[1])
+        directed = True  # Both directions are in one meeting already.
     graph = from_edges(
         nodes,
         ends[0],
@@ -106,6 +115,7 @@ def to_graph(
         graph,
         topology=dataclasses.replace(graph.topology, from_events=is_event_log),
         is_listed=bool(roster),
+        meeting_gap=flags.gap,
         refusals={**_refusals_of_other_units(arcs, file, unit, directed), **graph.refusals},
     )
 
@@ -117,6 +127,8 @@ def _check_weight_name(arcs: Arcs, file: object, unit: str) -> None:
         raise weighting.distance_error(name, file)
     if unit == "event" and not vocabulary.says(vocabulary.COUNT, name):
         raise weighting.not_counts_error(name, file)
+    if arcs.seconds is not None:
+        return
     if arcs.weights is None:
         note("With no weights, each row counts as one event, and a pair's weight is its count.")
     elif columns.plain(name) != "weight" and not name.isdecimal():

@@ -6,7 +6,7 @@ import pandas as pd
 from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.hierarchy.topology import Roster
-from fairjax.io.graphs import advice, vocabulary, weighting
+from fairjax.io.graphs import advice, meetings, vocabulary, weighting
 from fairjax.io.graphs.arcs import NO_ARCS, Arcs
 from fairjax.io.graphs.flags import Flags, UndeclaredError
 from fairjax.io.graphs.sheets import Sheet, check_separators, used_widths
@@ -54,21 +54,25 @@ def read(sheet: Sheet, flags: Flags, roster: Roster | None, unit: str) -> Arcs:
         advice.check_unweighted(sheet, rows, ends, unit)
     if weight_column is None and not flags.separator:
         advice.check_weights_in_names(sheet, rows, ends)
-    _note_unread_columns(sheet, rows, ends, weight_column)
+    time_column = sheet.find_column(flags.time) if flags.time else None
+    if time_column in ends:
+        raise InputError("One column is named twice. Give the two ends and the time one each.")
+    _note_unread_columns(sheet, rows, ends, weight_column if time_column is None else time_column)
 
     names, sources, targets = _number_nodes(rows[ends[0]], rows[ends[1]], sheet)
     has_plain_header = sheet.is_named and _has_plain_ends(sheet)
     is_declared = bool(sheet.is_typed or has_plain_header or flags.column_names) and not has_title
     arcs = Arcs(names, sources, targets, is_declared=is_declared)
+
+    def where(index: int) -> str:
+        return sheet.where(rows.index[index])
+
+    if time_column is not None:
+        return arcs._replace(seconds=meetings.seconds_of(rows[time_column], where))
     if weight_column is None:
         return arcs
 
-    weights = weighting.parse(
-        rows[weight_column],
-        lambda index: sheet.where(rows.index[index]),
-        flags.decimal,
-        sheet.separator,
-    )
+    weights = weighting.parse(rows[weight_column], where, flags.decimal, sheet.separator)
     _refuse_row_of_totals(sheet, rows, arcs, weights)
     if flags.weight:
         return arcs._replace(weights=weights)

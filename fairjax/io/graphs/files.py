@@ -50,7 +50,7 @@ def read_graph(
         private: With False, the suggested flags are applied if the layout is unambiguous. A graph
             that was read by such a guess can't be released.
         **layout: Any of `source`, `target`, `events`, `decimal`, `header`, `matrix`, `directed`,
-            `separator`, `skip` and `encoding`, which are the flags of `fairjax tree`.
+            `separator`, `skip`, `encoding`, `time` and `gap`, which are flags of `fairjax tree`.
 
     Returns:
         The undirected graph, with its true weights. It records the units of privacy under which
@@ -134,10 +134,13 @@ def read_baskets(
 
 def _make_flags(**layout: Any) -> Flags:
     """Builds flags from arguments, where a position may be an int and a decimal mark a word."""
-    for name in ("source", "target", "weight"):
+    for name in ("source", "target", "weight", "time"):
         if layout.get(name) is not None:
             layout[name] = str(layout[name])
     layout["decimal"] = numerals.decimal_mark(layout.get("decimal"))
+    layout["events"] = bool(
+        layout.get("events") or (layout.get("time") and not layout.get("weight"))
+    )
     return Flags(**layout)
 
 

@@ -1,5 +1,6 @@
 """What a user can declare of a graph file's layout, and how the reader asks for it."""
 
+import math
 import shlex
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ class Flags(NamedTuple):
         separator: Between cells: comma, semicolon, tab, bar or space.
         skip: How many lines stand above the table.
         encoding: Of text that is not UTF-8 and has no byte-order mark, such as cp1252.
+        time: The column of a log's times. With `gap`, a pair's consecutive rows are one meeting.
+        gap: The most seconds between two rows of one meeting.
     """
 
     source: str | None = None
@@ -39,22 +42,30 @@ class Flags(NamedTuple):
     separator: str | None = None
     skip: int = 0
     encoding: str | None = None
+    time: str | None = None
+    gap: float | None = None
 
     @property
     def names_columns(self) -> bool:
         """Whether the flags speak of columns or events, and so say that the file lists edges."""
-        return bool(self.source or self.weight or self.events)
+        return bool(self.source or self.weight or self.events or self.time)
 
     @property
     def column_names(self) -> list[str]:
         """The columns that the flags give by name, and not by position."""
-        columns = (self.source, self.target, self.weight)
+        columns = (self.source, self.target, self.weight, self.time)
         return [column for column in columns if column and not column.isdecimal()]
 
     def check(self) -> None:
         """Refuses flags that contradict each other, or have impossible values."""
         if self.events and self.weight:
             raise InputError("--events counts rows, and --weight reads a column. Give one of them.")
+        if (self.time is None) != (self.gap is None):
+            raise InputError("Give both --time and --gap, or neither.")
+        if self.time and self.weight:
+            raise InputError("--time counts meetings, and --weight reads a column. Give one.")
+        if not 0 <= (self.gap or 0) < math.inf:
+            raise InputError(f"--gap is {self.gap}. Give a number of seconds, such as 60.")
         if bool(self.source) != bool(self.target):
             raise InputError("Give both --source and --target, or neither.")
         if self.matrix and self.names_columns:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairjax.errors import InputError, listing
+from fairjax.schema import bands
 from fairjax.schema.declared import Declared, Names
 from fairjax.schema.fields import Field, Schema
 from fairjax.schema.table import Table
@@ -15,11 +16,12 @@ _ROLE_OF_FLAG = {
     "keep": "kept",
     "features": "feature",
     "exclude": "left out",
+    "outcome": "outcome",
     "sensitive": "group",
     "label": "label",
     "weight": "weight",
 }
-_NO_FEATURE_FLAGS = ("exclude", "sensitive", "label", "weight")
+_NO_FEATURE_FLAGS = ("exclude", "outcome", "sensitive", "label", "weight")
 
 
 def declared_fields(table: Table, declared: Declared) -> list[Field]:
@@ -46,6 +48,8 @@ def declared_fields(table: Table, declared: Declared) -> list[Field]:
         flag: table.find_all(getattr(declared, flag) or ())
         for flag in (*_ROLE_OF_FLAG, "categorical", "text")
     }
+    cuts_of = {table.find(name): cuts for name, cuts in bands.by_column(declared.bands).items()}
+    named_otherwise = {*itertools.chain.from_iterable(columns_of_flag.values())}
     _check_no_feature_is_named_twice(columns_of_flag)
     for flag, role in _ROLE_OF_FLAG.items():
         if columns_of_flag[flag] and role not in ("kept", "left out"):
@@ -57,6 +61,10 @@ def declared_fields(table: Table, declared: Declared) -> list[Field]:
         update(columns_of_flag[flag], role=role, reason="excluded" if role == "left out" else "")
     update(columns_of_flag["categorical"], kind="category")
     update(columns_of_flag["text"], role="feature", kind="text", reason="", levels=())
+    for name, cuts in cuts_of.items():
+        role = fields[name].role if name in named_otherwise else "group"
+        banded = {"kind": "category", "bands": cuts, "levels": bands.names(cuts), "labels": {}}
+        update([name], role=role, reason="", scale={}, **banded)
     if declared.missing is not None:
         update(list(fields), missing=marks_in(declared.missing), heeds_file=False)
     return list(fields.values())

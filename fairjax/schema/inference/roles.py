@@ -4,20 +4,25 @@ The patterns of names match a column's `columns.words`: lower case, with a space
 """
 
 import re
+import shlex
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from fairjax import limits
+from fairjax.errors import InputError
 from fairjax.schema import columns
-from fairjax.schema.table import ROWS_AS_EVIDENCE
+from fairjax.schema.fields import Field
+from fairjax.schema.inference import kinds
+from fairjax.schema.table import ROWS_AS_EVIDENCE, Table
 from fairjax.schema.values import kind_of
 
 NO_VALUE = "has no value"
 FREE_TEXT = "free text, which --text would take by its meaning"
 
 _FEW = 20  # A column with no more distinct values than this is an identifier only if none repeats.
+_MOST_NUMBERED_GROUPS = 12
 
 # Identifiers.
 _ID_NAME = re.compile(
@@ -138,6 +143,29 @@ def unwanted(values: pd.Series, names: Iterable[str]) -> str | None:
     if values.nunique(dropna=kind != "category") < 2:  # A missing category counts as one more.
         return "never varies"
     return None
+
+
+def check_no_measure(table: Table, field: Field, groups: pd.Series) -> None:
+    """Refuses groups that are the many values of a number, such as ages in years.
+
+    Args:
+        table: The rows.
+        field: The settled field of the groups.
+        groups: [n] its values.
+
+    Raises:
+        InputError: With the advice to cut the number into bands.
+    """
+    if groups.nunique() <= _MOST_NUMBERED_GROUPS or kinds.infer(table, field.name) != "number":
+        return
+    numbers = pd.to_numeric(groups.astype(str), errors="coerce").dropna()
+    cut = f"{numbers.median():.2g}" if len(numbers) else "40"
+    raise InputError(
+        f"{field.name!r} is a number with {groups.nunique():,} values, and each would be a group "
+        f"too small to judge. Cut it into bands, as with --bands "
+        f"{shlex.quote(f'{field.name}={float(cut):g}')}; or if its values are codes, give "
+        f"--categorical {shlex.quote(field.name)}."
+    )
 
 
 def names_an_id(name: str) -> bool:

@@ -86,6 +86,8 @@ def _settle_field(spellings: Spellings, declared: Field) -> tuple[Field, dict[st
         note(f"{error} The column is left out.")
         return dataclasses.replace(field, role="left out", reason="neither text nor numbers"), {}
 
+    if field.role == "group" and declared.kind is None:
+        roles.check_no_measure(table, field, column)
     if field.kind == "options":
         _, indicators = reading.read(table, field.indicators)
         columns = dict(indicators.items())
@@ -124,6 +126,11 @@ def typed(table: Table, field: Field, evidence: Spellings | None = None) -> tupl
         InputError: If the table lacks the column, or its cells are neither text nor numbers.
     """
     cells = table.cells(field.name)
+    field = dataclasses.replace(field, title=field.title or cells.metadata.title)
+    if field.bands:
+        number, _ = typed(table, field.unbanded, evidence)
+        spelled = {name: getattr(number, name) for name in ("decimal", "missing", "inferred_marks")}
+        return reading.read_column(table, dataclasses.replace(field, kind="category", **spelled))
     if field.role in ("group", "label", "cluster"):
         kind = "category"
     else:

@@ -40,7 +40,7 @@ def conforming(descriptor: Descriptor, field: Field, table: Table) -> Descriptor
         A descriptor with one of the standard's types if every cell is valid as that type, and
         otherwise with the type "any".
     """
-    if field.kind is None:
+    if field.kind is None or field.bands:
         return descriptor
     return _strict(descriptor, field, table) or descriptors.loosened(descriptor, field.kind)
 

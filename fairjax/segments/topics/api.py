@@ -187,7 +187,7 @@ def simulate_topics(
     words = source.encoder and names.vocabulary_for(source.encoder, vocabulary)
     vectors = reading.private_vectors(x, source, None, one_row_each=True)
     noise_key, search_key = jax.random.split(key)
-    rng = np.random.default_rng(np.asarray(jax.random.bits(search_key)))
+    rng = np.random.default_rng(int(jax.random.bits(search_key)))
     released = search.release(rng, vectors, k, gaussian.Simulated(noise_key, epsilon, delta))
     privacy = guarantee.statement(terms, noise.SIMULATED_NOISE, False, None, "topics")
     return _named(source, released, words, privacy)

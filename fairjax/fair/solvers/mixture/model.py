@@ -6,6 +6,7 @@ Each group has its own class weights. A blank is marginalized, so a row is place
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -158,14 +159,21 @@ class Mixture(Embedding):
         return row
 
     def on_host(self, x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        return self._in_chunks(self, x, groups)
+
+    def posteriors_on_host(self, x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Returns the [n, k] probabilities of the classes, for any number of rows."""
+        return self._in_chunks(lambda *rows: array_api.softmax(self.log_joint(*rows)), x, groups)
+
+    def _in_chunks(self, function: Callable, x: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Rows with blank numbers go apart, since each of those takes a solve of its own."""
         num_groups, k, d = self.means.shape
         has_blank = np.isnan(x[:, self.features.number_places.astype(int)]).any(1)
-        embeddings = np.empty((len(x), k), np.float32)
+        results = np.empty((len(x), k), np.float32)
         for is_taken, size in ((~has_blank, num_groups * k), (has_blank, (num_groups * k + d) * d)):
             rows = np.flatnonzero(is_taken)
             step = np.clip(_VALUES_AT_ONCE // max(size, 1), 16, HOST_ROWS)
             for start in range(0, len(rows), step):
                 chunk = rows[start : start + step]
-                embeddings[chunk] = self(x[chunk].astype(float), groups[chunk])
-        return embeddings
+                results[chunk] = function(x[chunk].astype(float), groups[chunk])
+        return results
