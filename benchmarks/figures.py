@@ -58,6 +58,8 @@ SECTIONS = {
     "scale": Section("tables --only=scale,growth", is_timed=True),
     "balance": Section("balance --splits=6"),
     "audits": Section("audits", is_timed=True),
+    "review": Section("decisions review"),
+    "outcomes": Section("decisions outcomes"),
     "trees": Section("tree_quality"),
     **{
         name: Section(f"units {name}")

@@ -17,8 +17,10 @@ from fairjax import fair
 from fairjax.cli import runtime
 from fairjax.cli.main import main
 from fairjax.errors import InputError
-from fairjax.fair.deep.nets import pretrained
+from fairjax.fair.deep.nets import pretrained, sentence_files
+from fairjax.fair.inputs.sentences import load
 from fairjax.fair.train.checkpoints import Checkpoints
+from tests import sentences
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,7 +59,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """`make test` leaves out all that needs real data or a download, so it is the same anywhere."""
     for item in items:
-        if {"raw_dir", "imagenet_weights"} & {*item.fixturenames}:
+        if {"raw_dir", "imagenet_weights", "default_encoder"} & {*item.fixturenames}:
             item.add_marker("long")
 
 
@@ -85,6 +87,19 @@ def imagenet_weights():
         return pretrained.RESNET.load(pretrained.RESNET.name)
     except InputError:
         pytest.skip("needs ResNet-50's weights from Hugging Face")
+
+
+@pytest.fixture(scope="session")
+def default_encoder():
+    try:
+        return load(sentence_files.DEFAULT)
+    except InputError:
+        pytest.skip("needs the default sentence encoder from Hugging Face")
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    return str(sentences.save_encoder(tmp_path_factory.mktemp("sentences")))
 
 
 @pytest.fixture(scope="session")

@@ -55,7 +55,7 @@ def of_tree(
 def _tree_in_words(cost: float, plain: float, by_chance: float) -> str:
     if not 0 < plain < by_chance * (1 - 1e-9):
         return "On these weights, no tree is better than another."
-    kept = min(max((by_chance - cost) / (by_chance - plain), 0), 1)
+    kept = min(max((by_chance - cost) / (by_chance - plain), 0), 0.99 if cost > plain else 1)
     return (
         f"This tree costs {cost / plain:.2f} times as much as one built without privacy, and a "
         f"random tree {by_chance / plain:.2f} times. So it keeps {kept:.0%} of what the true "

@@ -115,7 +115,7 @@ def proxies_in(
         return proxies.examine(
             prepared, np.zeros(prepared.shape[1], int), (), groups, sample_weight
         )
-    names = [column.name for column in preprocessor.columns]
+    names = [column.name for column in preprocessor.columns] if preprocessor.columns[1:] else []
     return proxies.examine(prepared, preprocessor.layout.columns, names, groups, sample_weight)
 
 

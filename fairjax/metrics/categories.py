@@ -9,7 +9,7 @@ import pandas as pd
 from fairjax import limits
 from fairjax.errors import InputError, listing, note
 from fairjax.metrics.rule import LEAST_GROUP
-from fairjax.schema import columns, containers, disclosure, levels
+from fairjax.schema import bands, columns, containers, disclosure, levels
 from fairjax.schema.cells import Cells
 from fairjax.schema.fields import Field
 from fairjax.schema.inference import categories_of
@@ -381,9 +381,9 @@ def _merge_spellings(names: list[Any], codes: np.ndarray) -> Encoded:
 
 
 def _natural_order(name: str) -> tuple[bool, float, str]:
-    """Orders whole numbers by value, before other text, and the missing last."""
+    """Orders whole numbers and bands by value, before other text, and the missing last."""
     is_whole = name.removeprefix("-").isdecimal()
-    return name == columns.MISSING, float(name) if is_whole else np.inf, name
+    return name == columns.MISSING, float(name) if is_whole else bands.start_of(name), name
 
 
 def _encode_as_text(values: pd.Series) -> Encoded:

@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
         highest: The cluster with the highest estimate, if two or more have one.
         lowest: The cluster with the lowest.
         is_clear: Whether the intervals of those two lie apart.
+        leads: Whether the clusters differ more in it than in any other value of its column.
     """
 
     title: str
@@ -40,6 +41,7 @@ class Outcome(NamedTuple):
     highest: Any
     lowest: Any
     is_clear: bool
+    leads: bool
 
 
 def of_lines(lines: Sequence[Line], titles: Mapping[str, str]) -> list[Outcome]:
@@ -56,11 +58,14 @@ def of_lines(lines: Sequence[Line], titles: Mapping[str, str]) -> list[Outcome]:
     for column in dict.fromkeys(line["column"] for line in lines):
         of_column = [line for line in lines if line["column"] == column]
         title = titles.get(column, column)
-        for value in _main_values([line for line in of_column if line["cluster"] is None]):
-            of_value = [line for line in of_column if line["value"] == value]
-            shown.append(
-                _outcome(f"{title}, mean" if value is None else f"{title}: {value}", of_value)
-            )
+        values = _main_values([line for line in of_column if line["cluster"] is None])
+        by_value = {
+            value: [line for line in of_column if line["value"] == value] for value in values
+        }
+        leader = max(by_value.values(), key=_spread, default=None)
+        for value, of_value in by_value.items():
+            subject = f"{title}, mean" if value is None else f"{title}: {value}"
+            shown.append(_outcome(subject, of_value, leads=of_value is leader))
     return shown
 
 
@@ -89,7 +94,12 @@ def _main_values(overall: Sequence[Line]) -> list[str | None]:
     return [line["value"] for line in named if line["value"] in by_share[:_MOST_VALUES]]
 
 
-def _outcome(title: str, lines: Sequence[Line]) -> Outcome:
+def _spread(lines: Sequence[Line]) -> float:
+    known = [line["estimate"] for line in lines if line["group"] is None and line["estimate"]]
+    return max(known, default=0) - min(known, default=0)
+
+
+def _outcome(title: str, lines: Sequence[Line], leads: bool) -> Outcome:
     figures = {(line["cluster"], line["group"]): _figure(line) for line in lines}
     known = [line for line in lines if line["estimate"] is not None and line["cluster"] is not None]
     groups = [*dict.fromkeys(line["group"] for line in known if line["group"] is not None)]
@@ -109,6 +119,7 @@ def _outcome(title: str, lines: Sequence[Line]) -> Outcome:
         highest=ranked[-1]["cluster"] if are_compared else None,
         lowest=ranked[0]["cluster"] if are_compared else None,
         is_clear=are_compared and ranked[0]["high"] < ranked[-1]["low"],
+        leads=leads,
     )
 
 
@@ -119,7 +130,7 @@ def _figure(line: Line) -> Figure:
     def written(key: str) -> str:
         if line["kind"] != "category":
             return tables.amount(line[key], line["kind"])
-        digits = int(line["high"] - line["low"] < 0.02)
+        digits = int(line["estimate"] < 0.095)
         is_end = key in ("low", "high")
         return f"{line[key]:.{digits}%}" if is_end else tables.percent(line[key], digits)
 

@@ -213,7 +213,8 @@ def _indicators(values: pd.Series) -> dict[str, np.ndarray]:
     """[n] whether each row has each value. A value of a few people's is not named."""
     texts = categories.as_text(values)
     counts = texts.value_counts()
-    named = sorted(counts.index[counts >= LEAST][:_MOST_VALUES])
+    common = counts.index[counts >= LEAST][:_MOST_VALUES]
+    named = [value for value in texts.cat.categories if value in common]
     indicators = {value: (texts == value).to_numpy() for value in named}
     is_rare = ~texts.isin(named).to_numpy()
     if is_rare.any() or len(named) == 1:

@@ -2,10 +2,13 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fairjax.errors import InputError
+
+_NAME = re.compile(r"under -?[\d.]+|(-?\d+(?:\.\d+)?) (?:to under -?[\d.]+|and over)")
 
 
 def names(cuts: Sequence[float]) -> tuple[str, ...]:
@@ -13,6 +16,12 @@ def names(cuts: Sequence[float]) -> tuple[str, ...]:
     written = [f"{cut:.15g}" for cut in cuts]
     between = (f"{low} to under {high}" for low, high in itertools.pairwise(written))
     return f"under {written[0]}", *between, f"{written[-1]} and over"
+
+
+def start_of(name: str) -> float:
+    """Gives the cut that opens the band of this name, or infinity if it names no band."""
+    match = _NAME.fullmatch(name)
+    return float(match[1] or -math.inf) if match else math.inf
 
 
 def checked(cuts: Any) -> tuple[float, ...]:
