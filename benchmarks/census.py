@@ -37,6 +37,15 @@ def read(name: str) -> pd.DataFrame:
     return pd.read_csv(path, sep=separator, skipinitialspace=True).drop(columns=unused)
 
 
+def write_copies(name: str, path: str, copies: int) -> int:
+    """Writes a CSV file of many copies of a table, and returns its number of rows."""
+    table = read(name)
+    lines = table.to_csv(index=False).encode().partition(b"\n")
+    with Path(path).open("wb") as file:
+        file.writelines([*lines[:2], *[lines[2]] * copies])
+    return copies * len(table)
+
+
 def half(rows: int, seed: int) -> np.ndarray:
     """Draws a [rows] mask of the half to fit on."""
     return np.random.default_rng(seed).permutation(rows) < rows // 2

@@ -13,7 +13,7 @@ from benchmarks.timing import Comparison, run_python
 
 ROOT = Path(__file__).parents[1]
 FIRST_RELEASE = "35ab765"
-LAST_RELEASE = "b584b7b"
+LAST_RELEASE = "2978d10"
 TRIALS = 16
 TRIAL_STEPS = 100
 

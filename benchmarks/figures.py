@@ -56,6 +56,7 @@ SECTIONS = {
     "segments": Section("segments"),
     "releases": Section("releases"),
     "scale": Section("tables --only=scale,growth", is_timed=True),
+    "prediction": Section("tables --only=prediction", is_timed=True),
     "balance": Section("balance --splits=6"),
     "audits": Section("audits", is_timed=True),
     "review": Section("decisions review"),

@@ -90,8 +90,14 @@ def trees() -> Iterator[Comparison]:
     def vmapped() -> list[Callable[[], hierarchy.Tree]]:
         return build_together(starts, "denoised", False, TREES, jax.devices()[:1])
 
-    name = f"{TREES} private trees of {len(graph.nodes)} nodes, vmapped, before regrafting"
-    yield from compare(name, vmapped, lambda: {"a jitted loop": loop}, turns=5)
+    together = jax.jit(jax.vmap(hierarchy.recursive_cuts))
+    stacked = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *releases)
+    sides = {
+        f"{TREES} private trees of {len(graph.nodes)} nodes in a sweep, before regrafting": vmapped,
+        "the same under `jax.vmap` alone": lambda: jax.block_until_ready(together(keys, stacked)),
+    }
+    for name, side in sides.items():
+        yield from compare(name, side, lambda: {"a jitted loop": loop}, turns=5)
     looped = [
         hierarchy.tree_from_cuts(cuts, release)
         for cuts, (_, release) in zip(loop(), starts, strict=True)

@@ -1,6 +1,6 @@
 """Public tables: what the Sinkhorn term buys, what the default chooses, and how it scales.
 
-    python -m benchmarks.tables [--only=fairness,choices,scale,growth]
+    python -m benchmarks.tables [--only=fairness,choices,scale,growth,prediction]
 
 Times are processor seconds on one core (so this needs Linux), with start-up and compilation.
 """
@@ -33,9 +33,18 @@ SHOWN = {
 }
 GROUPS = (("Adult", "sex"), ("Adult", "race"), ("Credit", "SEX"), ("Bank", "marital"))
 COPIES = ((1, "--k=10"), (31, "--k=10"), (31, "--k=5 --fairness=balance"))
+PREDICTED_COPIES = (31, 246)
+_DUCKDB = """
+import sys, duckdb, pathlib
+duckdb.sql(f"CREATE VIEW people AS FROM '{sys.argv[1]}'")
+query = pathlib.Path(sys.argv[2]).read_text()
+duckdb.sql(f"COPY (SELECT cluster FROM (\\n{query})) TO '{sys.argv[3]}'")
+"""
 SIZES = {"rows": 20_000, "columns": 20, "groups": 3, "k": 5}
 
-_ONLY = flags.DEFINE_list("only", ["fairness", "choices", "scale", "growth"], "The tables to make.")
+_ONLY = flags.DEFINE_list(
+    "only", ["fairness", "choices", "scale", "growth", "prediction"], "The tables to make."
+)
 
 
 def fairness() -> str:
@@ -118,16 +127,12 @@ def choices() -> str:
 
 
 def scale() -> str:
-    """`fairjax cluster` on all columns of copies of Adult, each with a little noise."""
-    adult = census.read("Adult")
+    """`fairjax cluster` on all columns of copies of Adult."""
     rows = []
     for copies, arguments in COPIES:
         with tempfile.TemporaryDirectory() as folder:
             path = f"{folder}/adult.csv"
-            for copy in range(copies):  # One by one: a child's peak memory starts at its parent's.
-                noise = np.random.default_rng(copy).integers(1000, size=len(adult))
-                table = adult.assign(**{"final-weight": adult["final-weight"] + noise})
-                table.to_csv(path, mode="a", header=not copy, index=False)
+            count = census.write_copies("Adult", path, copies)
             options = *arguments.split(), "--sensitive=sex", f"--out={folder}/out"
             _, seconds, memory = run_python("-m", "fairjax.cli", "cluster", path, *options)
             _, peer_seconds, peer_memory = run_python("-c", census.KMEANS, path, "1", "10")
@@ -137,10 +142,30 @@ def scale() -> str:
             f"{memory:.1f}",
             f"{memory / peer_memory:.1f}",
         )
-        rows.append([f"{copies * len(adult):,}", f"`{arguments}`", *figures])
+        rows.append([f"{count:,}", f"`{arguments}`", *figures])
     return tables.markdown(
         ["rows", "flags", "seconds", "/ the peer's", "peak GB", "/ the peer's"], rows
     )
+
+
+def prediction() -> str:
+    """`fairjax predict` on copies of Adult, beside DuckDB on the exported SQL."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path, model, query = (f"{folder}/{name}" for name in ("adult.csv", "model", "query.sql"))
+        census.write_copies("Adult", path, 1)
+        run_python(
+            "-m", "fairjax.cli", "cluster", path, "--k=10", "--method=kmeans", f"--out={model}"
+        )
+        run_python("-m", "fairjax.cli", "export", model, f"--sql={query}")
+        for copies in PREDICTED_COPIES:
+            count = census.write_copies("Adult", path, copies)
+            out = f"--out={folder}/{copies}.csv"
+            _, seconds, memory = run_python("-m", "fairjax.cli", "predict", model, path, out)
+            peer = run_python("-c", _DUCKDB, path, query, f"{folder}/peer.csv")
+            figures = f"{seconds:.0f}", f"{seconds / peer.processor_seconds:.2f}", f"{memory:.2f}"
+            rows.append([f"{count:,}", *figures, f"{peer.peak_gb:.2f}"])
+    return tables.markdown(["rows", "seconds", "/ DuckDB's", "peak GB", "DuckDB's"], rows)
 
 
 def growth() -> str:
@@ -170,7 +195,7 @@ def main(_: list[str]) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     with runtime.plain_messages():
-        for make in (scale, growth, fairness, choices):
+        for make in (scale, growth, prediction, fairness, choices):
             if make.__name__ in _ONLY.value:
                 print(make(), end="\n\n", flush=True)
 

@@ -4,7 +4,7 @@ import contextlib
 import importlib.metadata
 import json
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -150,6 +150,19 @@ def record(
     with folders.staged(folder) as stage:
         storage.write_json(stage / "run.json", storage.header("run") | content)
         storage.write_json(stage / "config.json", config)
+
+
+def log_to(path: Path) -> Callable[[dict[str, Any]], None] | None:
+    """A log that starts the file afresh, and adds a line of JSON for each record."""
+    if not hosts.is_first():
+        return None
+    path.write_bytes(b"")
+
+    def log(record: dict[str, Any]) -> None:
+        with path.open("a", encoding="utf-8") as file:
+            print(json.dumps(record), file=file)
+
+    return log
 
 
 def _check_unchanged(folder: Path, earlier: Mapping[str, Any], run: Mapping[str, Any]) -> None:

@@ -178,7 +178,7 @@ def predict(
 
     Args:
         model: The folder that `fairjax cluster` or `publish` wrote.
-        data: Rows in the form of the training data.
+        data: Rows in the form of the training data. CSV and Parquet may have any length.
         out: The CSV file to write.
         keep: Names, such as ids, to copy to the output.
         sensitive: If the model needs groups, and their column has a new name.
@@ -201,8 +201,7 @@ def predict(
         fairjax predict result newcomers.csv --out assigned.csv
     """
     from fairjax import fair
-    from fairjax.commands import assignments, drift
-    from fairjax.datasets import user_files
+    from fairjax.commands import assignments, predicting
     from fairjax.fair.config import checked, parts_of
 
     out = Path(out)
@@ -213,22 +212,14 @@ def predict(
     loaded = fair.load(model, **parts.for_prediction(), text_encoder=text_encoder)
     spelling: Any = {"decimal": decimal, "dates": dates, "encoding": encoding}
     declared = Declared(sensitive, keep=keep, pictures_in=pictures_in, **spelling)
-    rows, table = user_files.for_model(Path(data), loaded, declared)
-    drift.check(loaded, rows, table, allow_drift)
-    probs = assignments.assigned(loaded, rows, are_read=True)
-    kept = assignments.renamed(rows.kept, probs.shape[1] * probabilities, bool(loaded.names))
-    # An earlier run may have kept any of the table's columns. Any other is the user's own work.
-    keepable = assignments.kept_names(table.frame if table else ())
-    if explain:
-        reasons = fair.reasons(loaded, rows.x, rows.groups)
-        reasons[assignments.are_blank(rows.x)] = ""
-        kept = {**dict(zip(outputs.REASONS, reasons.T, strict=True)), **kept}
+    options = predicting.Options(probabilities, explain, allow_drift)
     with folders.staged_file(out) as part:
-        assignments.write(part, probs, kept, probabilities, loaded.names)
-        # Another command may have come first.
+        probs, summary, columns = predicting.write(part, loaded, Path(data), declared, options)
+        # An earlier run may have kept any of the table's columns. Any other is the user's own work.
+        keepable = assignments.kept_names(columns)
         outputs.check_file(out, overwrite, lambda path: outputs.are_assignments(path, keepable))
     if show:
-        show(drift.summary(loaded, rows, probs))
+        show(summary)
     return probs
 
 

@@ -8,11 +8,10 @@ import jax
 import numpy as np
 
 from fairjax import fair
-from fairjax._runtime import outputs, storage, workdirs
+from fairjax._runtime import outputs, stages, storage, workdirs
 from fairjax.commands import assignments, review
-from fairjax.datasets import user_files
+from fairjax.datasets import dataset, user_files
 from fairjax.errors import InputError, listing, note
-from fairjax.experiments import datasets, training
 from fairjax.fair.config import Config
 from fairjax.fair.inputs.arrays import checked_inputs, subset
 from fairjax.fair.train.loop import Log
@@ -80,15 +79,16 @@ def write(
     review.check(options.review, rows, max(options.ks, default=config["k"]))
     group_ids = categories.encode_groups(groups, len(x))[1]
     holdout = (options.holdout or 0) if groups is None else options.holdout
-    is_fitted = datasets.to_fit(group_ids, holdout, config["seed"])
+    is_fitted = dataset.to_fit(group_ids, holdout, config["seed"])
     folder.mkdir(exist_ok=True)
-    log = training.log_to(folder / workdirs.LOG)
+    log = workdirs.log_to(folder / workdirs.LOG)
     is_usable = is_fitted & ~assignments.are_blank(x)
     model, k_choice = _fit(rows, is_usable, config, options, log)
     if model.choice:
         note(model.choice)
 
-    probs = assignments.assigned(model, rows)
+    with stages.stage("Assigning rows"):
+        probs = assignments.assigned(model, rows)
     k = probs.shape[1]
     kept = assignments.renamed(rows.kept, k * options.probabilities, bool(model.names))
     findings = fair.examine(
@@ -124,7 +124,8 @@ def write(
     findings = dict(reported)
     fair.save(model, folder / "model")
     storage.write_json(folder / "metrics.json", findings)
-    assignments.write(folder / "assignments.csv", probs, kept, options.probabilities, model.names)
+    with (folder / "assignments.csv").open("wb") as file:
+        assignments.write(file, probs, kept, options.probabilities, model.names)
     (folder / "report.html").write_text(page.render(findings, source, contents), encoding="utf-8")
     if findings["held_out"]:
         storage.write_csv(folder / outputs.HELD_OUT, ["row"], np.argwhere(~is_fitted).tolist())

@@ -34,7 +34,6 @@ def check(model: fair.Model, rows: UserData, table: Table | None, allow: bool) -
         raise InputError(f"In {table}, {'; '.join(faults)}. Mend the file, or give --allow-drift.")
     for fault in faults:
         note(f"In {table}, {fault}.")
-    rows.schema.tell(remedy="")
 
 
 def summary(model: fair.Model, rows: UserData, probs: np.ndarray) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
 from fairjax.images import sources
-from fairjax.io import image_files, tables, text
+from fairjax.io import image_files, parts, tables, text
 from fairjax.io.arrays import read_npz
 from fairjax.schema import inference
 from fairjax.schema.declared import Declared, Names
@@ -177,20 +177,51 @@ def for_model(path: Path, model: "Model", declared: Declared) -> tuple[UserData,
         return _from_folder(path, model), None
 
     table = tables.open_table(path, declared)
+    return of_table_for(table, model, declared), table
+
+
+def in_parts_for(
+    path: Path, model: "Model", declared: Declared
+) -> Iterator[tuple[UserData, Table | None]]:
+    """Does what `for_model` does, a part at a time if the model and the file allow that."""
+    if model.rule.assign_batch or not (model.schema and tables.is_table(path)):
+        yield for_model(path, model, declared)
+        return
+    fields = None
+    for table in parts.open_in_parts(path, declared):
+        rows = of_table_for(table, model, declared, fields)
+        fields = rows.schema and rows.schema.fields
+        yield rows, table
+
+
+def of_table_for(
+    table: Table, model: "Model", declared: Declared, fields: Sequence[Field] | None = None
+) -> UserData:
+    """Reads a table's new rows for a model.
+
+    Args:
+        table: The rows.
+        model: The trained model.
+        declared: The user's flags.
+        fields: The model's fields as an earlier part of the file has settled them, if any has.
+
+    Returns:
+        The rows, with groups only if the model needs them.
+    """
     groups = _groups_for(model, table, declared.sensitive) if model.needs_groups else None
     kept = _kept_columns(table, declared.keep)
     if not model.schema:
         picture_column = _picture_column(table, list(table.frame))
         if picture_column is None:
             raise InputError(
-                f"The model takes pictures, and no column of {path} names any. Add one."
+                f"The model takes pictures, and no column of {table} names any. Add one."
             )
         paths = image_files.paths_in(table, picture_column, declared.pictures_in)
-        return UserData(sources.of_files(paths, model.pixel_ranges), groups, kept=kept), table
+        return UserData(sources.of_files(paths, model.pixel_ranges), groups, kept=kept)
     _refuse_pictures_in(table, declared)
-    fields, x = inference.read_by(table, model.preprocessor.fields)  # type: ignore[union-attr]
+    fields, x = inference.read_by(table, fields or model.preprocessor.fields)  # type: ignore[union-attr]
     weights = _weights_for(model.schema, table)
-    return UserData(x, groups, kept=kept, weights=weights, schema=Schema(tuple(fields))), table
+    return UserData(x, groups, kept=kept, weights=weights, schema=Schema(tuple(fields)))
 
 
 def _groups_for(model: "Model", table: Table, sensitive: Names) -> pd.DataFrame:
@@ -246,9 +277,9 @@ def _refuse_pictures_in(table: Table, declared: Declared) -> None:
         )
 
 
-def _kept_columns(table: Table, names: Names) -> dict[str, list[str]]:
+def _kept_columns(table: Table, names: Names) -> Kept:
     """The columns as they are written, so that an id such as 007 keeps its zeros."""
-    return {name: table.texts(name).tolist() for name in table.find_all(names or ())}
+    return {name: table.texts(name).array for name in table.find_all(names or ())}
 
 
 def _picture_column(table: Table, names: Sequence[str]) -> str | None:

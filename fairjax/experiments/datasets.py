@@ -26,8 +26,6 @@ from fairjax.schema import containers
 from fairjax.schema.declared import Declared
 
 _PAPER_SHARES = (0.64, 0.16, 0.2)  # Of training, validation and test.
-_HOLDOUT = 0.25  # The share of a user's rows that is kept out by default.
-_LEAST_ROWS = 2000  # A smaller table keeps none out by default.
 
 # Every repetition splits the same rows, so these draws do not follow the experiment's seed.
 _SAMPLING_SEED = 0
@@ -71,32 +69,6 @@ def split(
     part_of_row = part_of_origin[origin_of_row]
     rows = (rng.permutation(np.flatnonzero(part_of_row == part)) for part in range(3))
     return Splits(*(dataset._replace(origins=None).take(part) for part in rows))
-
-
-def to_fit(groups: np.ndarray, share: float | None, seed: int) -> np.ndarray:
-    """Chooses which of a user's rows to fit on, and keeps the rest out to judge the fit.
-
-    Args:
-        groups: [n] each row's group, from 0.
-        share: The share of each group to keep out, though never its last row. By default a quarter,
-            or nothing in a table of under 2,000 rows.
-        seed: Draws the rows.
-
-    Returns:
-        [n] whether each row is fitted on. All are, if fewer than two groups would be kept out.
-    """
-    if share is None:
-        share = _HOLDOUT if len(groups) >= _LEAST_ROWS else 0
-    sizes = np.bincount(groups)
-    held_out = np.minimum(np.round(share * sizes), sizes - 1)
-    if np.count_nonzero(held_out) < min(len(sizes), 2):
-        if share:
-            note("Too few rows of a second group would be kept out to judge on, so all are fitted.")
-        return np.ones(len(groups), bool)
-    order = np.lexsort((np.random.default_rng(seed).permutation(len(groups)), groups))
-    group_starts = sizes.cumsum() - sizes
-    rank_in_group = order.argsort() - group_starts[groups]
-    return rank_in_group >= held_out[groups]
 
 
 def default_config(name: Any) -> ConfigDict:

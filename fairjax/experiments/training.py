@@ -138,7 +138,7 @@ def _write(model: fair.Model, splits: Splits, workdir: Path, resumed_from_step: 
 @contextlib.contextmanager
 def _logging(workdir: Path) -> Iterator[Log | None]:
     """Losses go to log.jsonl and TensorBoard as they come, and validation curves to the latter."""
-    if not (write_line := log_to(workdir / workdirs.LOG)):
+    if not (write_line := workdirs.log_to(workdir / workdirs.LOG)):
         yield None
         return
     from tensorboardX import SummaryWriter
@@ -155,19 +155,6 @@ def _logging(workdir: Path) -> Iterator[Log | None]:
                 write_line(record)
 
         yield log
-
-
-def log_to(path: Path) -> Log | None:
-    """A log that starts the file afresh, and adds a line of JSON for each record."""
-    if not hosts.is_first():
-        return None
-    path.write_bytes(b"")
-
-    def log(record: dict[str, Any]) -> None:
-        with path.open("a", encoding="utf-8") as file:
-            print(json.dumps(record), file=file)
-
-    return log
 
 
 def score(model: fair.Model, part: Dataset) -> Scores:

@@ -67,12 +67,14 @@ def examine(
             other[np.isnan(probs)] = np.nan
     about_fit = _about(model) | {"rows": None if fitted is None else int(is_fitted.sum())}
 
+    # Squared distance between pixels says little.
+    filled = None if prepared is None else array_api.fill_blanks(prepared)
+
     def of_rows(groups: Any, rows: Any, is_judged: bool) -> Findings:
         groups = subset(groups, rows)
         row_labels = subset(labels, rows)
         sample_weight = subset(row_weights, rows)
-        # Squared distance between pixels says little.
-        features = None if prepared is None else array_api.fill_blanks(prepared[rows])
+        features = None if filled is None else filled[rows]
         findings = metrics.examine(
             probs[rows],
             groups,
@@ -140,17 +142,21 @@ def _about(model: Model) -> dict[str, Any]:
 def _of_kmeans(
     model: Model, x: Any, prepared: Any, is_fitted: np.ndarray, row_weights: np.ndarray
 ) -> np.ndarray | None:
-    """The probabilities of k-means after a fit on the same rows; None if the model is k-means."""
+    """The probabilities of the model's k-means start, or else of a new fit; None for k-means."""
     k = len(model.centers)
     if model.info.is_plain_kmeans or is_fitted.sum() < k:
         return None
+    no_groups = np.zeros(len(x), int)
+    start = model.rule.uncorrected()
+    if start and model.config.get("start") == "kmeans" and prepared is not None:
+        return apply_on_host(dataclasses.replace(start, prices=None), prepared, no_groups)
     rows = np.flatnonzero(is_fitted)
     rows = rows[:: math.ceil(len(rows) / max(_KMEANS_ROWS, k))]
     rows = rows[comparable_rows(len(rows), model.preprocessor.shape, k)]
-    no_groups = np.zeros(len(x), int)
     points = model.prepare(subset(x, rows)) if prepared is None else prepared[rows]
     data = make_data(points, no_groups[rows], 1)._replace(weights=row_weights[rows])
-    rule = kmeans.fit(jax.random.key(model.config.get("seed", 0)), data, k)
+    key = jax.random.key(model.config.get("seed", 0))
+    rule = kmeans.fit(key, data, k, effort=kmeans.Effort.for_comparison(points.size, k))
     rule = rule.with_hyper({"embedding_radius": np.float32(RADIUS), "dof": model.rule.hyper["dof"]})
     if prepared is None:
         return assign(dataclasses.replace(model, rule=rule), x)

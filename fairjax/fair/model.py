@@ -12,7 +12,7 @@ from fairjax.fair import scorecard
 from fairjax.fair.deep.network import Network
 from fairjax.fair.embeddings import Corrected
 from fairjax.fair.info import FitInfo, Outcome
-from fairjax.fair.inputs.arrays import Preprocessor, checked_inputs
+from fairjax.fair.inputs.arrays import Preprocessor, are_texts, checked_inputs
 from fairjax.fair.inputs.features import FeaturePreprocessor
 from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.rule import Rule
@@ -151,6 +151,8 @@ class Model:
         """Checks rows. Pictures that are read on demand get the training set's shape and range."""
         inputs = checked_inputs(x)
         raw_shape = self.preprocessor.raw_shape
+        if are_texts(x) and isinstance(self.preprocessor, TablePreprocessor) and raw_shape == (1,):
+            return inputs.set_axis([self.preprocessor.columns[0].name], axis=1)
         if isinstance(inputs, LazyImages) and len(raw_shape) == 3:
             return inputs.like(raw_shape, self.pixel_ranges)
         return inputs

@@ -1,5 +1,6 @@
 """From a release to a tree. All of this is post-processing, and spends no ε."""
 
+import concurrent.futures
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 from jax import Array
 from scipy import sparse
@@ -258,16 +260,24 @@ def build_together(
 
     graphs = [working_graph(release, denoiser) for release in releases]
     mesh = hosts.in_a_row(devices)
-    batch_keys = jnp.stack(hosts.padded(keys, size))
-    batch_weights = np.stack([graph.edges.weights for graph in hosts.padded(graphs, size)])
-    batch_cuts = _vmapped_cuts(
-        hosts.put_keys(batch_keys, hosts.split(mesh)),
-        hosts.put(batch_weights, hosts.split(mesh)),
-        hosts.put(graphs[0].edges, hosts.whole(mesh)),
-        _EIGENVECTOR_STEPS[refine],
-        node_capacity(graphs[0].topology),
-    )
-    batch_cuts = hosts.fetch(batch_cuts)
+    edges = hosts.put(graphs[0].edges, hosts.whole(mesh))
+
+    def cuts_of(trials: Sequence[int]) -> Cuts:
+        batch_keys = hosts.put_keys(jnp.stack([keys[trial] for trial in trials]), hosts.split(mesh))
+        weights = hosts.put(
+            np.stack([graphs[trial].edges.weights for trial in trials]), hosts.split(mesh)
+        )
+        capacity = node_capacity(graphs[0].topology)
+        return hosts.fetch(
+            _vmapped_cuts(batch_keys, weights, edges, _EIGENVECTOR_STEPS[refine], capacity)
+        )
+
+    # One CPU device runs a small graph's cuts on one core, so each core gets a batch of its own.
+    is_one_cpu = len(devices) == 1 and devices[0].platform == "cpu"
+    threads = min(joblib.cpu_count(), size) if is_one_cpu else 1
+    batches = np.resize(np.arange(len(starts)), (threads, -(-size // threads))).tolist()
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        batch_cuts = Cuts(*map(np.concatenate, zip(*pool.map(cuts_of, batches), strict=True)))
 
     def finish(index: int) -> Tree:
         cuts = Cuts(batch_cuts.order[index, :n], batch_cuts.depths[index, :n])

@@ -27,6 +27,10 @@ _SAMPLE_CHARACTERS = 1 << 16
 _SENTINEL = "\uffff"  # Follows the last line, so that a quote which is never closed takes it in.
 
 
+class OpenQuoteError(InputError):
+    """A text ends within a quoted cell."""
+
+
 def stated_separator(text: str) -> tuple[str | None, str]:
     """Reads a first line such as Excel's `sep=;`.
 
@@ -52,13 +56,15 @@ def guess_separator(text: str) -> str:
     Returns:
         One of `SEPARATORS`.
     """
-    import clevercsv
-
     first_lines = text[:_SAMPLE_CHARACTERS].split("\n")[:_SAMPLE_LINES]
     stripped = (line.strip(" ") for line in first_lines)
     lines = [line for line in stripped if line and not re.match(COMMENT, line)]
     unquoted = [re.sub('"[^"]*"', "", line) for line in lines]
     support = {separator: _count_consistent_lines(unquoted, separator) for separator in SEPARATORS}
+    on_every_line = [separator for separator, count in support.items() if count == len(lines)]
+    if len(on_every_line) == 1 and on_every_line != [SPACES]:
+        return on_every_line[0]
+    import clevercsv  # It takes longer to load than a small table takes to cluster.
 
     # Commas and spaces occur within cells too, so they yield to a separator that fits more lines.
     best_rare = max(_RARE_IN_CELLS, key=support.__getitem__)
@@ -101,13 +107,14 @@ def lines_of(text: str, path: Path) -> pa.Array:
     return pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
 
 
-def split(text: str, path: Path, separator: str) -> Rows:
+def split(text: str, path: Path, separator: str, first_line: int = 1) -> Rows:
     """Splits text into rows, in which a quoted cell may span lines. It is not for private data.
 
     Args:
         text: A file's text, with plain newlines.
         path: The file, for messages.
         separator: The character between cells.
+        first_line: The number of the text's first line in the file.
 
     Returns:
         The rows, empty ones and comments included.
@@ -116,7 +123,7 @@ def split(text: str, path: Path, separator: str) -> Rows:
         InputError: If a quote is never closed.
     """
     lines = lines_of(text, path)
-    line_numbers = np.arange(len(lines)) + 1
+    line_numbers = np.arange(len(lines)) + first_line
     return _split(lines, line_numbers, path, separator, may_span=True)
 
 
@@ -234,7 +241,7 @@ def _read_with_csv(
 def _unclosed_quote_error(path: Path, line_number: int, may_span: bool) -> InputError:
     reason = f"{path}, line {line_number}: a quote is never closed"
     if may_span:
-        return InputError(f"{reason}. Close it.")
+        return OpenQuoteError(f"{reason}. Close it.")
     return InputError(
         f"{reason} on its line, and a cell that spans lines could swallow other rows. Close it, or "
         "if cells hold line breaks, save the table as Parquet or xlsx."

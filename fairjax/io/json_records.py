@@ -11,12 +11,13 @@ from fairjax.io import delimited
 from fairjax.schema import containers
 
 
-def read(text: str, path: Path) -> pd.DataFrame:
+def read(text: str, path: Path, first_line: int = 1) -> pd.DataFrame:
     """Parses JSON records into a table.
 
     Args:
         text: The file's text: a record on each line, or one array of records.
         path: The file, for messages.
+        first_line: The number of the text's first line in the file.
 
     Returns:
         A row for each record. Each value keeps the type that it is written in.
@@ -28,7 +29,7 @@ def read(text: str, path: Path) -> pd.DataFrame:
     is_array = text.lstrip().startswith("[")
     documents = [text] if is_array else text.split("\n")
     records = []
-    for line_number, document in enumerate(documents, 1):
+    for line_number, document in enumerate(documents, first_line):
         if document.strip():
             parsed = _parse(document, path, line_number)
             records += parsed if isinstance(parsed, list) else [parsed]

@@ -20,17 +20,18 @@ SURVEY_RESPONSE = re.compile("(Open-Ended )?Response")
 TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
 
 _HEAD_ROWS = 200  # The rows that are searched for the table's start.
-_TAIL_ROWS = 8  # The rows that are searched for a footer.
+TAIL_ROWS = 8  # The rows that are searched for a footer.
 _TITLE_ROWS = 6  # The rows among which a title is told from the header.
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'eE+-]*[^\w]*")
 
 
-def find_cells(rows: Rows, path: Path) -> pd.DataFrame:
+def find_cells(rows: Rows, path: Path, has_end: bool = True) -> pd.DataFrame:
     """Cuts the table out of a file's rows, with a note of whatever is skipped.
 
     Args:
-        rows: All rows of the file.
+        rows: The file's rows, from its first on.
         path: The file, for messages.
+        has_end: Whether they reach the file's end, and so may have a footer.
 
     Returns:
         The table's text, indexed by line and by column position. Its first row may be a header.
@@ -63,7 +64,8 @@ def find_cells(rows: Rows, path: Path) -> pd.DataFrame:
     rows = Rows.merge([Rows.of([first_row]), rows[start + 1 :]])
     rows = _drop_comments(rows, width, path)
     _check_widths(rows, width, path)
-    rows = _drop_footer(rows, width, path)
+    if has_end:
+        rows = _drop_footer(rows, width, path)
     return rows.to_frame(path, "rows", width).loc[:, rows.is_column_used(width)]
 
 
@@ -185,7 +187,7 @@ def _check_widths(rows: Rows, width: int, path: Path) -> None:
 
 def _drop_footer(rows: Rows, width: int, path: Path) -> Rows:
     """Leaves out closing remarks, and a row of totals before them."""
-    tail = rows[-_TAIL_ROWS:].to_list()
+    tail = rows[-TAIL_ROWS:].to_list()
     end = _find_closing_remarks(tail, width)
     is_total = [bool(TOTAL.fullmatch(row.cells[0].strip())) for row in tail[1:end]]
     # If "Total" starts several rows, it is a value of the first column.

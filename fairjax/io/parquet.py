@@ -48,20 +48,46 @@ def read_folder(folder: Path) -> pa.Table:
     Raises:
         InputError: If there are no parts, or they are damaged, too large or of different types.
     """
+    with _as_input_error(folder):
+        table = _dataset(folder)
+        _check_size([fragment.metadata for fragment in table.get_fragments()], folder, "rows")
+        return table.to_table()
+
+
+def batches(path: Path, cells: int) -> Iterator[pa.Table]:
+    """Reads a file or a folder of any size, in order, about this many cells at a time."""
+    from pyarrow import parquet
+
+    with _as_input_error(path):
+        if path.is_dir():
+            table = _dataset(path)
+            size = max(cells // len(table.schema), 1)
+            parts = table.to_batches(batch_size=size, batch_readahead=0, fragment_readahead=0)
+        else:
+            file = parquet.ParquetFile(path, buffer_size=1 << 20)
+            size = max(cells // max(file.metadata.num_columns, 1), 1)
+            parts = file.iter_batches(size)
+        gathered: list[pa.RecordBatch] = []
+        for part in parts:
+            gathered.append(part)
+            if sum(map(len, gathered)) >= size:
+                yield pa.Table.from_batches(gathered)
+                gathered = []
+        if sum(map(len, gathered)):
+            yield pa.Table.from_batches(gathered)
+
+
+def _dataset(folder: Path) -> Any:
     from pyarrow import dataset
 
     parts = [str(part) for part in parts_in(folder)]
     if not parts:
         raise InputError(f"{folder} is a folder with no Parquet parts. Name a table's file.")
     options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder)}
-    with _as_input_error(folder):
-        discovered = dataset.dataset(parts, **options)
-        fragments = list(discovered.get_fragments())
-        _check_size([fragment.metadata for fragment in fragments], folder, "rows")
-        # By default the first part's types would be forced on the others.
-        part_schemas = [fragment.physical_schema for fragment in fragments]
-        schema = pa.unify_schemas([discovered.schema, *part_schemas])
-        return dataset.dataset(parts, schema, **options).to_table()
+    discovered = dataset.dataset(parts, **options)
+    # By default the first part's types would be forced on the others.
+    part_schemas = [fragment.physical_schema for fragment in discovered.get_fragments()]
+    return dataset.dataset(parts, pa.unify_schemas([discovered.schema, *part_schemas]), **options)
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -78,8 +104,13 @@ def _is_part(path: Path) -> bool:
     """Whether a path is a Parquet file. Hive gives its parts no suffix, so their bytes tell."""
     if path.suffix.lower() not in (".parquet", ".pq", "") or not path.is_file():
         return False
+    return bool(path.suffix) or is_parquet(path)
+
+
+def is_parquet(path: Path) -> bool:
+    """Tells by its first bytes whether a file is Parquet."""
     with path.open("rb") as file:
-        return bool(path.suffix) or file.read(len(MAGIC)) == MAGIC
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def _check_size(parts: Sequence[Any], path: Path, row_limit: str) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -161,12 +162,28 @@ def open_table(
     """
     path = Path(path)
     declared = declared or Declared()
-    decimal = numerals.decimal_mark(declared.decimal)
-    date_order = order_named(declared.dates)
+    spelling = spelling_of(declared)
     table = _read_any_format(path, declared.encoding, is_list, header)
     if table.frame.empty:
         raise InputError(f"{path} has a header and no rows. Give a file that holds the data.")
-    return dataclasses.replace(table, decimal=decimal, date_order=date_order)
+    return dataclasses.replace(table, **spelling)
+
+
+def spelling_of(declared: Declared) -> dict[str, Any]:
+    """Checks the user's decimal mark and order of dates, and gives them as a `Table`'s fields."""
+    return {
+        "decimal": numerals.decimal_mark(declared.decimal),
+        "date_order": order_named(declared.dates),
+    }
+
+
+def of_rows(
+    rows: Rows, path: Path, separator: str | None, is_list: bool = False, has_end: bool = True
+) -> Table:
+    """Finds the table among a file's rows, and names its columns. See `layout.find_cells`."""
+    frame, questions = headers.name_columns(layout.find_cells(rows, path, has_end), path, is_list)
+    metadata = {name: Metadata(title=text) for name, text in questions.items() if text != name}
+    return Table(path, frame, separator, metadata=metadata)
 
 
 def _read_any_format(
@@ -183,7 +200,7 @@ def _read_any_format(
     if file_format in formats.STATISTICS:
         return statistics.read(file_format, content, path, encoding)
     if file_format == "json":
-        records = json_records.read(_decode_without_guessing(content, path, encoding), path)
+        records = json_records.read(decode_without_guessing(content, path, encoding), path)
         return Table.of(records, path)
 
     # A private file must not reach any guess below.
@@ -191,7 +208,7 @@ def _read_any_format(
         if file_format == "workbook":
             return known_layout.read_workbook(content, path, header.names)
         return known_layout.read_text(
-            _decode_without_guessing(content, path, encoding), path, header
+            decode_without_guessing(content, path, encoding), path, header
         )
 
     if file_format == "workbook":
@@ -205,13 +222,11 @@ def _read_any_format(
         if is_list and separator == delimited.SPACES and not _spaces_part_columns(table_text):
             separator = "\t"  # This keeps a name such as "Jean Valjean" in one cell.
         rows = delimited.split(table_text, path, separator)
-    cells = layout.find_cells(rows, path)
-    frame, questions = headers.name_columns(cells, path, is_list)
-    metadata = {name: Metadata(title=text) for name, text in questions.items() if text != name}
-    return Table(path, frame, separator, metadata=metadata)
+    return of_rows(rows, path, separator, is_list)
 
 
-def _decode_without_guessing(content: bytes, path: Path, encoding: str | None) -> str:
+def decode_without_guessing(content: bytes, path: Path, encoding: str | None) -> str:
+    """Decodes a file by the named encoding, its own mark or UTF-8, or says which flag to give."""
     try:
         return text.decode_as_declared(content, path, encoding)
     except text.NotUnicodeError as error:

@@ -16,7 +16,7 @@ from fairjax.errors import InputError, listing, note
 
 ZIP_MAGIC = b"PK\x03\x04"
 
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 _MAX_GZIP_RATIO = 1100  # No gzip stream unpacks to more than this many times its size.
 _CHUNK_BYTES = 1 << 22
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}  # Of Office and of OpenDocument files.
@@ -68,7 +68,7 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the name.") from None
     if content.startswith(ZIP_MAGIC):
         return _unzip(content, path)
-    if content.startswith(_GZIP_MAGIC):
+    if content.startswith(GZIP_MAGIC):
         return _gunzip(content, path)
     return content
 
@@ -82,7 +82,12 @@ def _gunzip(content: bytes, path: Path) -> bytes:
                     limits.check("bytes", file.tell(), f"Unpacked, {path}")
         return gzip.decompress(content)
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is cut off or damaged: {error}. Copy it again.") from None
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, error: Exception) -> InputError:
+    """Words the refusal of a gzipped file that can't be unpacked."""
+    return InputError(f"{path} is cut off or damaged: {error}. Copy it again.")
 
 
 def _unzip(content: bytes, path: Path) -> bytes:

@@ -256,7 +256,8 @@ def _parsed(content: dict[str, Any]) -> Statement:
         # `checked_delta` takes None for 0, but in a file a δ that is no number is damage.
         guarantee.checked_delta(float(delta) if isinstance(delta, int | float) else "")
     if account.releases and (account.unit, account.sensitivity) != (guarantee.ROW, 1):
-        guarantee.checked_terms(str(account.unit), 1.0, account.sensitivity)
+        unit = "event" if str(account.unit).startswith("meeting (") else str(account.unit)
+        guarantee.checked_terms(unit, 1.0, account.sensitivity)
     return account
 
 

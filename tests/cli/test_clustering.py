@@ -81,7 +81,7 @@ def test_bad_files(refused, data, blobs, tmp_path):
     data.write_bytes(whole[:500] + b"damage" + whole[506:])
     refused("damaged", *command)
     np.savez(data, x=x)
-    refused("no array 'groups'", *command)
+    refused("needs groups", *command, "--method=falg")
     np.savez(data, x=x, groups=groups, labels=labels[1:])
     refused("239 values for 240 rows", *command)
     np.savez(data, x=x, groups=groups.astype(object))

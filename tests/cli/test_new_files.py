@@ -200,8 +200,8 @@ def test_many_combinations_can_be_balanced_separately(tmp_path):
 
 def test_ages_in_years_get_the_advice_to_use_bands(run, tmp_path):
     PEOPLE[:150].assign(segment=RNG.integers(2, size=150)).to_csv(tmp_path / "a.csv", index=False)
-    printed = run("audit", tmp_path / "a.csv", "--cluster=segment", "--sensitive=age")[1]
-    assert "a few bands" in " ".join(printed.split())
+    printed = run("audit", tmp_path / "a.csv", "--cluster=segment", "--sensitive=age")[2]
+    assert "--bands age=" in " ".join(printed.split())
 
 
 def pictures(folder, names):
@@ -228,12 +228,11 @@ def test_a_list_of_pictures_may_name_their_folder(refused, run, tmp_path):
     assert run("predict", *later, "--pictures-in=img")[0] == 0
 
 
-def test_train_and_test_are_no_groups(refused, tmp_path):
+def test_train_and_test_are_no_groups(tmp_path):
     files = [(split, row) for split in ("train", "test") for row in range(12)]
     pictures(tmp_path / "deep", (f"{split}/{'fm'[row % 2]}/{row}.png" for split, row in files))
     commands.cluster(tmp_path / "deep", 2, tmp_path / "out", method="kmeans")
     assert fair.load(tmp_path / "out").group_names == ("f", "m")
     pictures(tmp_path / "flat", (f"{split}/{row}.png" for split, row in files))
-    refused(
-        "only a part of the set", "cluster", tmp_path / "flat", "--k=2", "--out", tmp_path / "b"
-    )
+    commands.cluster(tmp_path / "flat", 2, tmp_path / "b", method="kmeans")
+    assert not fair.load(tmp_path / "b").has_groups

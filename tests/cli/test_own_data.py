@@ -122,9 +122,9 @@ def test_an_audit_of_another_tools_clusters(run, people, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("cluster --k 3", "with --sensitive. It has 'a', 'b'"),
+        ("audit --cluster a", "with --sensitive. It has 'a', 'b'"),
         ("cluster --k 3 --sensitive sexx", "Did you mean 'Sex'"),
-        ("cluster --k 3 --sensitive a", "the limit is 64"),
+        ("cluster --k 3 --sensitive a --categorical a", "the limit is 64"),
         ("cluster --k 3 --sensitive sex --method resnet", "needs images"),
         ("audit --cluster zone --sensitive sex --confidence b", "line 2: the confidence is"),
         ("audit --cluster zones --sensitive sex", "Did you mean 'zone'"),

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from fairjax import commands, fair
+from fairjax.datasets import dataset
 from fairjax.errors import InputError
-from fairjax.experiments import datasets
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
@@ -54,7 +54,10 @@ def test_a_failure_names_its_flag_and_the_flag_passes_the_gate(cluster, run, peo
 
     said, found = cluster("--k=3", *BALANCE, "--keep=number,sex", "--overwrite")
     assert "The four-fifths rule: Pass" in said and "times the cost of k-means" in said
-    assert found["rows"] == 40_000 and {*found} - {*found["held_out"]} == {"safe_to_pass_on"}
+    assert found["rows"] == 40_000 and {*found} - {*found["held_out"]} == {
+        "safe_to_pass_on",
+        "proxies",
+    }
     assert found["fit"]["balance"]["reached"] and run(*gate, "--check")[0] == 0
 
     written = pd.read_csv(tmp_path / "out/assignments.csv", dtype={"number": str})
@@ -105,10 +108,10 @@ def test_a_range_of_k_with_the_default_method(blobs, quick, tmp_path):
 
 def test_each_group_gives_its_share_but_never_its_last_row():
     groups = np.repeat([0, 1, 2], [1600, 399, 1])
-    assert np.bincount(groups[~datasets.to_fit(groups, None, 0)]).tolist() == [400, 100]
-    assert datasets.to_fit(groups[1:], None, 0).all()
-    assert np.bincount(groups[datasets.to_fit(groups, 0.9, 0)]).tolist() == [160, 40, 1]
-    assert (datasets.to_fit(groups, None, 0) != datasets.to_fit(groups, None, 1)).any()
+    assert np.bincount(groups[~dataset.to_fit(groups, None, 0)]).tolist() == [400, 100]
+    assert dataset.to_fit(groups[1:], None, 0).all()
+    assert np.bincount(groups[dataset.to_fit(groups, 0.9, 0)]).tolist() == [160, 40, 1]
+    assert (dataset.to_fit(groups, None, 0) != dataset.to_fit(groups, None, 1)).any()
 
 
 def test_kept_columns_stay_text_and_are_never_features(cluster, run, people, tmp_path):

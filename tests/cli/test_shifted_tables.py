@@ -50,7 +50,7 @@ def test_the_default_aligns_says_why_and_predicts_without_the_group(cluster, run
     older = PEOPLE["age"][:300] == "65 and over"
     shares = pd.read_csv(tmp_path / "out/assignments.csv")["cluster"][older].value_counts(True)
     mixes = page.partition("estimated class mix")[2]
-    assert all(f"<bdi>{c}</bdi></th><td>{share:.1%}" in mixes for c, share in shares.items())
+    assert all(f'"{c}"></bdi></th><td>{share:.1%}' in mixes for c, share in shares.items())
 
     assert (
         run("predict", tmp_path / "out", tmp_path / "new.csv", "--out", tmp_path / "p.csv")[0] == 0

@@ -62,8 +62,7 @@ def test_a_table_of_paths_starts_from_its_own_folder(folder):
 
 
 def test_bad_folders(folder, monkeypatch):
-    with pytest.raises(InputError, match="have no groups"):
-        user_files.for_training(folder / "a" / "cat", Declared())
+    assert user_files.for_training(folder / "a" / "cat", Declared()).groups is None
     path = folder / "a/dog/alpha.png"
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match=r"alpha\.png can't be read"):

@@ -62,7 +62,7 @@ def test_weights_reach_the_fit_and_the_page():
     assert model.preprocessor.shape == (1,) and clusters[0] != clusters[1] == clusters[2]
     assert sorted(model.info.shares) == pytest.approx([101 / 401, 300 / 401], abs=1e-3)
     findings = fair.examine(model, people, sample_weight="w")
-    assert "74.8% of the population" in report.html(
+    assert "74.8%</b> of the population" in report.html(
         findings, people, model=model, sample_weight="w"
     )
 

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 
 
 def strongest(frame, clusters):
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("string"), "category"))
     every = profiles.every_trait(frame, clusters, 2, np.ones(len(frame)))
     return profiles.strongest(every, frame, clusters)
 

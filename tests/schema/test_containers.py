@@ -128,7 +128,7 @@ def test_vectors_survive_parquet_gaps_and_saving(tmp_path):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ([f"the parcel came {i} days late" for i in range(N)], "'extra': free text.*embed"),
+        ([f"the parcel came {i} days late" for i in range(N)], "'extra': free text.*--text"),
         ([[1.0] * (1 + i % 2) for i in range(N)], "'extra'.* one length.* left out"),
         ([b"\xff" * i for i in range(N)], "'extra' is no list of numbers.* left out"),
     ],

@@ -10,6 +10,7 @@ from fairjax.fair import array_api
 from fairjax.fair.array_api import AnyArray
 
 _MOST_DIFFERENCES = 1 << 19
+_FEW_DIMENSIONS = 32
 
 
 def soft_assignment(embeddings: AnyArray, centers: AnyArray, dof: ArrayLike = 1.0) -> AnyArray:
@@ -54,7 +55,7 @@ def squared_distances(x: AnyArray, y: AnyArray) -> AnyArray:
         [n, m] squared distances.
     """
     if array_api.namespace(x, y) is np:
-        return scipy.spatial.distance.cdist(x, y, "sqeuclidean")
+        return _in_double_precision(x, y)
     if len(x) * y.size <= _MOST_DIFFERENCES or len(x) < 4 * len(y):
         return jnp.sum(jnp.square(x[:, None] - y[None]), axis=-1)
     # The square that is expanded around each x's nearest y is as precise, and is a matrix product.
@@ -67,3 +68,15 @@ def squared_distances(x: AnyArray, y: AnyArray) -> AnyArray:
     along = jnp.take_along_axis(along, nearest[:, None], axis=1) - along
     to_nearest = jnp.sum(jnp.square(offsets), axis=1, keepdims=True)
     return jnp.maximum(to_nearest + 2 * along + squared_distances(y, y)[nearest], 0)
+
+
+def _in_double_precision(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.shape[1] <= _FEW_DIMENSIONS:
+        return scipy.spatial.distance.cdist(x, y, "sqeuclidean")
+    middle = y.mean(0, float)
+    x = x - middle
+    y = y - middle
+    squares = x @ (-2 * y.T)
+    squares += np.vecdot(x, x)[:, None]
+    squares += np.vecdot(y, y)
+    return np.maximum(squares, 0, out=squares)

@@ -20,7 +20,7 @@ from fairjax.fair.objective import histograms
 from fairjax.fair.objective.assignment import squared_distances, student_t
 from fairjax.fair.objective.histograms import Cells
 from fairjax.fair.rule import Rule
-from fairjax.fair.solvers import kmeans, lbfgs
+from fairjax.fair.solvers import kmeans, lbfgs, lloyd
 from fairjax.fair.trainer import Hyper
 
 _ROWS = 32_768
@@ -121,12 +121,13 @@ def fit(rule: Rule, data: Data, sample: Sample) -> Rule:
     # What blanks add to the squared distances is taken as fixed, since the rows move little.
     unmoved = rule.radius * origins
     extra = rule.costs(unmoved, x, groups) - squared_distances(unmoved, rule.centers)
+    extra = extra.astype(x.dtype)
 
     def embeddings_at(coefficients: AnyArray) -> AnyArray:
         return rule.radius * (origins + features @ coefficients.reshape(-1, k).astype(x.dtype))
 
     def probs_at(coefficients: AnyArray) -> AnyArray:
-        distances = squared_distances(embeddings_at(coefficients), rule.centers)
+        distances = lloyd.distances(embeddings_at(coefficients), rule.centers)
         return student_t(xp.maximum(distances + extra, 0), hyper["dof"])
 
     none = xp.zeros(features.shape[1] * k)
@@ -187,14 +188,14 @@ def loss(
     """
     xp = array_api.namespace(embeddings, centers)
     dof = hyper["dof"]
-    distances = xp.maximum(squared_distances(embeddings, centers) + extra, 0)
+    distances = xp.maximum(lloyd.distances(embeddings, centers) + extra, 0)
     probs = student_t(distances, dof)
     confidence = probs[xp.arange(len(probs)), cells.clusters]
     stretched = stretch.offset + stretch.factor * confidence
     value, by_stretched = histograms.divergence_at_spread(
         stretched, cells, stretch.spread, hyper["sinkhorn_lambda"], hyper["kernel_width"]
     )
-    by_confidence = stretch.factor * by_stretched
+    by_confidence = (stretch.factor * by_stretched).astype(probs.dtype)
     # The chain rule through the softmax, Student's t and the squared distances.
     is_member = array_api.one_hot(cells.clusters, cells.k)
     pulls = (by_confidence * confidence)[:, None] * (probs - is_member)

@@ -58,7 +58,9 @@ def fit(key: Array, data: Data, k: int) -> Rule:
         points = _spectral_embedding(seed, _neighbor_graph(similarities, groups, k), k)
 
     first_centers = data.like and unit(np.eye(k)[data.like.clusters[rows]].T @ points)
-    clusters = kmeans.best_of_restarts(seed, points, k, weights, 10, first_centers).labels_
+    _, clusters = kmeans.best_of_restarts(
+        seed, points, k, weights, kmeans.FULL_EFFORT, first_centers
+    )
     return _linear_rule(x, np.eye(k)[clusters], weights)
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,13 +18,43 @@ from fairjax.fair.solvers import lloyd
 from fairjax.fair.trainer import Hyper
 
 _RESTARTS = 10
-_RESTART_ROWS = 50_000  # Past this, restarts see a sample, and only the best of them sees all.
+_RESTART_ROWS = 50_000
 _TRIMMING_ROUNDS = 6
 _MOST_TRIMMED = 0.1
+_SMALL = 200_000  # Rows × entries × clusters.
+
+
+class Effort(NamedTuple):
+    """How hard k-means searches.
+
+    Attributes:
+        restarts: How many k-means++ starts it tries.
+        restart_rows: The most rows that they see. Only the best of them sees more.
+        most_rows: The most rows that it sees at all.
+        in_numpy: Whether to do without scikit-learn, which takes long to load.
+    """
+
+    restarts: int = _RESTARTS
+    restart_rows: int = _RESTART_ROWS
+    most_rows: int | None = None
+    in_numpy: bool = False
+
+    @classmethod
+    def as_a_start(cls, k: int) -> "Effort":
+        """Enough for a start that is then corrected. Its cost is within 1% of the full search's."""
+        return cls(_restarts_for(k), max(6000, 100 * k), max(60_000, 500 * k))
+
+    @classmethod
+    def for_comparison(cls, values: int, k: int) -> "Effort":
+        """Enough for the k-means that a report sets beside a model, on so many values."""
+        return cls(2 * _RESTARTS, in_numpy=True) if values * k <= _SMALL else cls.as_a_start(k)
+
+
+FULL_EFFORT = Effort()
 
 
 @stages.stage("Running k-means")
-def fit(key: Array, data: Data, k: int, min_size: int = 0) -> Rule:
+def fit(key: Array, data: Data, k: int, min_size: int = 0, effort: Effort = FULL_EFFORT) -> Rule:
     """Finds k-means clusters. A blank is left out of every distance.
 
     Args:
@@ -33,26 +63,33 @@ def fit(key: Array, data: Data, k: int, min_size: int = 0) -> Rule:
         k: The number of clusters.
         min_size: A cluster of fewer rows is taken for outliers, and the search is made again
             without them.
+        effort: How hard to search.
 
     Returns:
         A rule at the usual radius, which gives each row its nearest center.
     """
     seed = int(jax.random.randint(key, (), 0, 2**31 - 1))
-    x = array_api.fill_blanks(data.x.reshape(len(data.x), -1))
+    x = data.x.reshape(len(data.x), -1)
     weights = np.ones(len(x), x.dtype) if data.weights is None else data.weights
     blanks = data.blanks
+    if len(x) > (effort.most_rows or len(x)):
+        sample = _sample(seed + 1, len(x), effort.most_rows)
+        min_size = min_size * len(sample) // len(x)
+        x = x[sample]
+        weights = weights[sample]
+        blanks = None if blanks is None else blanks[sample]
+    x = array_api.fill_blanks(x)
 
-    def search(restarts: int, first_centers: np.ndarray | None = None) -> tuple[Any, Any]:
+    def search(effort: Effort, first_centers: np.ndarray | None = None) -> tuple[Any, Any]:
         if blanks is None:
-            solution = best_of_restarts(seed, x, k, weights, restarts, first_centers)
-            return solution.cluster_centers_, solution.labels_
+            return best_of_restarts(seed, x, k, weights, effort, first_centers)
         # Rows that are mostly filled in lie in one heap, which must not draw a center to itself.
         telling = weights * (1.01 - blanks.mean(1)) ** 4
-        solution = best_of_restarts(seed, x, k, telling, restarts, first_centers)
-        centers = lloyd.iterate(x, solution.cluster_centers_, weights, blanks)
+        centers, _ = best_of_restarts(seed, x, k, telling, effort, first_centers)
+        centers = lloyd.iterate(x, centers, weights, blanks)
         return centers, lloyd.distances(x, centers, blanks).argmin(1)
 
-    centers, clusters = search(_RESTARTS, data.like and data.like.means)
+    centers, clusters = search(effort, data.like and data.like.means)
     fewest_rows = max((1 - _MOST_TRIMMED) * len(x), k)
     for _ in range(_TRIMMING_ROUNDS):
         is_kept = np.bincount(clusters)[clusters] >= min_size
@@ -61,8 +98,7 @@ def fit(key: Array, data: Data, k: int, min_size: int = 0) -> Rule:
         x = x[is_kept]
         weights = weights[is_kept]
         blanks = None if blanks is None else blanks[is_kept]
-        # With many clusters this loop runs long, and one start is nearly as good as another.
-        centers, clusters = search(np.clip(200 // k, 1, _RESTARTS))
+        centers, clusters = search(effort._replace(restarts=_restarts_for(k)))
     rule = _rule_of(centers.astype(float), x, clusters, weights, blanks)
     return rule if data.x.ndim == 2 else dataclasses.replace(rule, blank_terms=None)
 
@@ -130,17 +166,36 @@ def best_of_restarts(
     x: np.ndarray,
     k: int,
     weights: np.ndarray,
-    restarts: int,
+    effort: Effort,
     first_centers: np.ndarray | None,
-) -> Any:
-    """Runs scikit-learn's k-means from [k, p] first centers, or else from so many restarts."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Runs k-means from [k, p] first centers, or else from restarts. Gives centers and clusters."""
+    if effort.in_numpy:
+        draws = np.random.default_rng(seed).random((effort.restarts, k))
+        starts = (lloyd.plus_plus(x, weights, uniforms) for uniforms in draws)
+        tries = (lloyd.iterate(x, start, weights) for start in starts)
+        best = min(tries, key=lambda centers: weights @ lloyd.distances(x, centers).min(1))
+        best = lloyd.iterate(x, best, weights, rounds=50)
+        return best, lloyd.distances(x, best).argmin(1)
     if first_centers is None:
-        sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_RESTART_ROWS])
-        solution = _solve(x[sample], k, restarts, seed, None, weights[sample].astype(x.dtype))
+        sample = _sample(seed, len(x), effort.restart_rows)
+        solution = _solve(
+            x[sample], k, effort.restarts, seed, None, weights[sample].astype(x.dtype)
+        )
         if len(sample) == len(x):
-            return solution
+            return solution.cluster_centers_, solution.labels_
         first_centers = solution.cluster_centers_
-    return _solve(x, k, 1, seed, first_centers, weights)
+    solution = _solve(x, k, 1, seed, first_centers, weights)
+    return solution.cluster_centers_, solution.labels_
+
+
+def _restarts_for(k: int) -> int:
+    """With many clusters, one start is nearly as good as another."""
+    return int(np.clip(200 // k, 1, _RESTARTS))
+
+
+def _sample(seed: int, n: int, size: int | None) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(n)[:size])
 
 
 def _solve(

@@ -90,6 +90,33 @@ def iterate(
     return array_api.repeat(xp, step, centers, rounds)
 
 
+def plus_plus(points: AnyArray, weights: AnyArray, draws: AnyArray) -> AnyArray:
+    """Draws first centers by k-means++ (Arthur and Vassilvitskii, 2007). It is pure.
+
+    Args:
+        points: [n, p] rows.
+        weights: [n] their weights.
+        draws: [k] uniform random numbers, one for each center.
+
+    Returns:
+        [k, p] centers.
+    """
+    xp = array_api.namespace(points, draws)
+    k = len(draws)
+    squares = xp.vecdot(points, points)
+
+    def add_center(carry: tuple[AnyArray, ...]) -> tuple[AnyArray, ...]:
+        count, centers, nearest = carry
+        cumulative = xp.cumsum(weights * nearest)
+        center = points[xp.searchsorted(cumulative, draws[count] * cumulative[-1]) % len(points)]
+        distances = xp.maximum(squares - 2 * points @ center + center @ center, 0)
+        return count + 1, xp.vstack([centers[1:], center]), xp.minimum(nearest, distances)
+
+    no_centers = xp.zeros((k, points.shape[1]), points.dtype)
+    _, centers, _ = array_api.repeat(xp, add_center, (0, no_centers, squares * 0 + 1e6), k)
+    return centers
+
+
 def greedy_centers(key: Array, x: Array, k: int, blanks: Array | None = None) -> Array:
     """One run of k-means in JAX, from greedy k-means++ (Arthur and Vassilvitskii, 2007).
 

@@ -39,6 +39,7 @@ _LEAST_STEP = 1e-4
 _LARGEST_STEP = 100.0
 _RISK_PRICE = 0.2  # The share of the cost that one cluster's sure passing on new rows is worth.
 _MARGIN_PRICE = 5.0  # Well above the share of the cost that a unit of ratio usually takes.
+_SETTLING_MOVES = 30  # After the sizes are first met, to bring the prices down again.
 _SIZE_MOVES = 300
 _EMBEDDED_ROWS = 512
 
@@ -235,15 +236,18 @@ def _prices_for_sizes(distances: Array, min_size: int) -> FlatPrices:
         attributes=jnp.ones((1, 1, 1)),
     )
 
-    def move(_: int, state: tuple[Multipliers, Candidate]) -> tuple[Multipliers, Candidate]:
-        multipliers, best = state
-        multipliers, candidate, _clusters = adjust(
+    def move(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        moves_left, multipliers, best = state
+        multipliers, candidate, clusters = adjust(
             multipliers, distances, everyone, Demands(min_size), min_size
         )
-        return multipliers, better(best, candidate)
+        is_met = jnp.bincount(clusters, length=k).min() >= min_size
+        moves_left = jnp.where(is_met, jnp.minimum(moves_left, _SETTLING_MOVES), moves_left)
+        return moves_left - 1, multipliers, better(best, candidate)
 
     is_short = jnp.bincount(distances.argmin(1), length=k).min() < min_size
-    _, best = jax.lax.fori_loop(0, _SIZE_MOVES * is_short, move, start(k, everyone.attributes))
+    first = _SIZE_MOVES * is_short, *start(k, everyone.attributes)
+    *_, best = jax.lax.while_loop(lambda state: state[0] > 0, move, first)
     return FlatPrices(best.prices[:, 0])
 
 

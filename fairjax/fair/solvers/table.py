@@ -101,7 +101,9 @@ def prepare_clustering(key: Array, data: Data, settings: StartSettings) -> Rule 
     if settings.start == "graph":
         return graph.fit(key, data, settings.k)
     if settings.start == "kmeans":
-        return kmeans.fit(key, data, settings.k, settings.min_size)
+        return kmeans.fit(
+            key, data, settings.k, settings.min_size, kmeans.Effort.as_a_start(settings.k)
+        )
     arguments = settings.k, settings.min_size, settings.align_groups, settings.options
     return _on_one_thread(mixture.prepare)(data, *arguments)
 

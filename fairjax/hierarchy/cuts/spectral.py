@@ -79,6 +79,16 @@ def recursive_cuts(
     Returns:
         The [n] order of the nodes, and the [n] depths of the gaps between them.
     """
+    cut = functools.partial(_recursive_cuts, n)
+    if jax.default_backend() == "cpu":
+        # A batch would wait for its slowest trial at every level, and a CPU gains nothing for that.
+        cut = jax.custom_batching.sequential_vmap(cut)
+    return cut(key, edges, balance, min_steps)
+
+
+def _recursive_cuts(
+    n: int, key: Array, edges: Edges, balance: ArrayLike, min_steps: ArrayLike
+) -> Cuts:
     heaviest = jnp.maximum(edges.weights.max(), jnp.finfo(edges.weights.dtype).tiny)
     scaled = edges._replace(weights=edges.weights / heaviest)
     all_edges = keep(scaled, lambda sources, targets, weights: weights > 1e-30)

@@ -48,7 +48,7 @@ def views(sample: Sample, same_column: np.ndarray, options: Options) -> np.ndarr
 
 
 def by_kmeans(points: AnyArray, weights: AnyArray, draws: AnyArray) -> AnyArray:
-    """A few rounds of k-means from k-means++ (Arthur and Vassilvitskii, 2007). It is pure.
+    """A few rounds of k-means from k-means++. It is pure.
 
     Args:
         points: [n, size] points.
@@ -58,19 +58,7 @@ def by_kmeans(points: AnyArray, weights: AnyArray, draws: AnyArray) -> AnyArray:
     Returns:
         [n] clusters.
     """
-    xp = array_api.namespace(points, draws)
-    k = len(draws)
-    squares = xp.vecdot(points, points)
-
-    def add_center(carry: tuple[AnyArray, ...]) -> tuple[AnyArray, ...]:
-        count, centers, nearest = carry
-        cumulative = xp.cumsum(weights * nearest)
-        center = points[xp.searchsorted(cumulative, draws[count] * cumulative[-1]) % len(points)]
-        distances = xp.maximum(squares - 2 * points @ center + center @ center, 0)
-        return count + 1, xp.vstack([centers[1:], center]), xp.minimum(nearest, distances)
-
-    no_centers = xp.zeros((k, points.shape[1]), points.dtype)
-    _, centers, _ = array_api.repeat(xp, add_center, (0, no_centers, squares * 0 + 1e6), k)
+    centers = lloyd.plus_plus(points, weights, draws)
     centers = lloyd.iterate(points, centers, weights, rounds=_LLOYD_ROUNDS)
     return lloyd.distances(points, centers).argmin(1)
 
@@ -83,11 +71,14 @@ def _group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def neighbor_links(x: np.ndarray, count: int) -> scipy.sparse.csr_array:
-    """Returns [n, n] links from each of [n, d] rows to its `count` nearest."""
-    from sklearn.neighbors import NearestNeighbors  # Slow to load, and prediction needs none of it.
-
-    search = NearestNeighbors(n_neighbors=min(count, len(x) - 1), algorithm="brute").fit(x)
-    return scipy.sparse.csr_array(search.kneighbors_graph(), dtype=x.dtype)
+    """Returns [n, n] links from each of a sample's [n, d] rows to its `count` nearest."""
+    n = len(x)
+    count = min(count, n - 1)
+    distances = lloyd.distances(x, x)  # scikit-learn takes longer to load than this to run.
+    np.fill_diagonal(distances, np.inf)
+    nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+    links = np.ones(nearest.size, x.dtype), nearest.ravel(), count * np.arange(n + 1)
+    return scipy.sparse.csr_array(links, (n, n))
 
 
 def whitened(x: np.ndarray, power: float = 1.0, ridge: float = 1e-3) -> np.ndarray:
