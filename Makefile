@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/pip install
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-all lint install test-installs
+.PHONY: demo test test-all lint docs notebooks install test-installs
 
 demo: install
 	$(BIN)/fairjax demo --overwrite
@@ -23,6 +23,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/site
+
+notebooks: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.notebooks
 
 install: $(VENV)/.installed
 

@@ -98,7 +98,8 @@ def _power(rng: np.random.Generator, labels: int, gap: float) -> float:
     """How often a gap is found for a tenth of the people, where 15% of the others are misplaced."""
     groups = (np.arange(POPULATION) % 10 == 0).astype(int)
     classes = rng.integers(4, size=POPULATION)
-    is_wrong = rng.random(POPULATION) < 0.15 + gap * groups
+    ranks = pd.Series(rng.random(POPULATION)).groupby(groups).rank(pct=True).to_numpy()
+    is_wrong = ranks <= 0.15 + gap * groups
     table = Clustered(
         (classes + is_wrong * rng.integers(1, 4, POPULATION)) % 4, groups, classes, None
     )

@@ -130,7 +130,7 @@ def signals(gap: float, depth: int, batches: int, seed: int = 0) -> tuple[np.nda
     """
     source = confident_batches(gap, seed)
     earlier = [next(source) for _ in range(max(depth * K * 2 // BATCH, 1))]
-    queue = Queue(*map(np.concatenate, zip(*earlier, strict=True)))
+    queue = Queue(*jax.tree.map(lambda *parts: np.concatenate(parts), *earlier))
     results = []
     for _ in range(batches):
         (loss, queue), slope = _loss_and_slope(0.0, queue, *next(source), bool(depth))

@@ -7,6 +7,7 @@
 
 import functools
 import warnings
+from typing import Any
 
 import jax
 import numpy as np
@@ -63,7 +64,7 @@ def bertopic(task: Task) -> np.ndarray:
 
 def fair_topics() -> str:
     """Tables of each method's accuracy and its worst group's, over the sets and on each."""
-    peers = {
+    peers: dict[str, kinds.Method] = {
         "fairjax, on the vectors alone": functools.partial(kinds.ours, start="graph"),
         "the mixture": kinds.ours,
         kinds.KMEANS: kinds.kmeans,
@@ -97,7 +98,7 @@ def private() -> str:
     def accuracy(clusters: np.ndarray) -> float:
         return float(metrics.audit(clusters, table["group"], labels)["accuracy"] or 0)
 
-    def scores(encoder: str, epsilon: float, seed: int) -> tuple[float, float, float]:
+    def scores(encoder: str, epsilon: float, seed: int) -> tuple[Any, ...]:
         arguments = jax.random.key(seed), texts, k, epsilon, DELTA
         topics = segments.simulate_topics(*arguments, text="text", text_encoder=encoder)
         clusters = fair.assign(topics.model, texts).argmax(1)

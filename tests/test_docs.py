@@ -4,6 +4,7 @@ import importlib
 import json
 import pkgutil
 import re
+import shlex
 import shutil
 import sqlite3
 from pathlib import Path
@@ -74,7 +75,7 @@ def test_shell_examples_use_flags_files_and_fields_that_exist():
     launches = re.findall(r"launch/\w+\.py.*? --config=(configs/\w+\.py)(.*)", text)
     assert len(commands) > 5 and len(launches) > 5
     for command in commands:
-        make_parser().parse_args(command.split())
+        make_parser().parse_args(shlex.split(command))
     for config, rest in launches:
         configs.override(configs.load(ROOT / config), re.findall(r"--config\.\S+", rest))
 
@@ -148,10 +149,39 @@ def test_the_data_holders_guide_ends_in_private_trees(run, tmp_path, monkeypatch
     shutil.copytree(ROOT / "examples", "examples")
     page = (ROOT / "docs" / "publishing.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]), {})
-    assert [run(*line.split())[0] for line in re.findall(r"(?m)^fairjax (.*)", page)] == [0] * 5
+    assert [run(*line.split())[0] for line in re.findall(r"(?m)^fairjax (.*)", page)] == [0] * 7
     assert json.loads(Path("release/verdict.json").read_text())["four_fifths"] == "pass"
     assert hierarchy.Budget("study.json").statement().left == (2, 0)
     people, products = map(hierarchy.load, ("published", "products"))
     assert (people.privacy["unit"], people.privacy["private"]) == ("edge", True)
     clusters = dict(zip(products.nodes, hierarchy.flat_clusters(products, 2), strict=True))
     assert clusters["flour"] == clusters["yeast"] != clusters["nails"] == clusters["glue"]
+
+
+def steps_of(guide):
+    """Runs a guide's first block of Python, and lists its commands."""
+    page = (ROOT / "docs" / guide).read_text("utf-8")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
+    return [shlex.split(line) for line in re.findall(r"(?m)^fairjax (.*)", page)]
+
+
+@pytest.mark.long
+def test_the_guide_to_decisions_ends_in_error_rates(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cluster, name, audit = steps_of("decisions.md")
+    assert run(*cluster)[0] == run(*name)[0] == 0
+    churn = pd.read_csv("result/outcomes.csv").query("value == 'yes' and group.isna()")
+    np.testing.assert_allclose(sorted(churn["estimate"]), [0.05, 0.09, 0.28], atol=0.03)
+    sample = pd.read_csv("result/review.csv")
+    kinds = np.random.default_rng(0).integers(3, size=6000)
+    sample.assign(label=kinds[sample["row"]]).to_csv("labelled.csv", index=False)
+    status, said, _ = run(*audit)
+    assert status == 0 and "of “65 and over” (" in " ".join(said.split())
+
+
+def test_the_guide_to_texts_ends_in_published_topics(run, tmp_path, monkeypatch, default_encoder):
+    monkeypatch.chdir(tmp_path)
+    assert [run(*command)[0] for command in steps_of("texts.md")] == [0] * 3
+    page = Path("topics/report.html").read_text("utf-8")
+    assert ">parcel<" in page and ">paquete<" in page
+    assert hierarchy.load("published").privacy["private"]

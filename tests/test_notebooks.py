@@ -16,6 +16,7 @@ SMALLER = {
     "3_vmap_sweep": "CONFIG.update(steps=4, batch_size=64); SEEDS = 1",
     "4_your_own_table": "SETTINGS = dict(steps=4, batch_size=64)",
     "5_your_own_parts": "CONFIG.update(steps=4, batch_size=64); del WEIGHTS[2:]",
+    "6_topics_of_texts": "ROWS = 1000",
 }
 
 
@@ -23,18 +24,24 @@ def read(name):
     return nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
 
 
+def count_pictures(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    return sum("image/png" in output.get("data", ()) for output in outputs)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.ipynb")))
-def test_a_notebook_is_stored_bare_and_draws_its_pictures(name, tmp_path):
+def test_a_notebook_runs_and_draws_the_pictures_that_it_stores(name, tmp_path, request):
+    if "texts" in name:
+        request.getfixturevalue("default_encoder")
     notebook = read(name)
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    stored = count_pictures(notebook)
     assert notebook.cells[0].source == read("1_fair_clustering").cells[0].source
     (parameters,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
     parameters.source += f"\n{SMALLER[name]}\nimport gc; gc.set_threshold(200_000)"
     client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
     client.execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert sum("image/png" in output.get("data", ()) for output in outputs) >= 2
+    assert stored >= count_pictures(notebook) >= 2
 
 
 @pytest.fixture

@@ -190,7 +190,7 @@ def in_parts_for(
     fields = None
     for table in parts.open_in_parts(path, declared):
         rows = of_table_for(table, model, declared, fields)
-        fields = rows.schema and rows.schema.fields
+        fields = rows.schema.fields if rows.schema else None
         yield rows, table
 
 

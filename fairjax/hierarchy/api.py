@@ -115,7 +115,10 @@ def balanced_sparsest_cut(
     balance: float = BALANCE,
     cut: Cut = "spectral",
 ) -> tuple[frozenset[Hashable], frozenset[Hashable]]:
-    """Splits a released graph in two, seeking the least weight / (|S| |V - S|) across.
+    r"""Splits a released graph in two, seeking the least sparsity.
+
+    .. math::
+        \min_{S} \frac{w(S, V \setminus S)}{|S| \, |V \setminus S|}
 
     Args:
         key: Seeds the search.
@@ -277,7 +280,7 @@ def build_together(
     threads = min(joblib.cpu_count(), size) if is_one_cpu else 1
     batches = np.resize(np.arange(len(starts)), (threads, -(-size // threads))).tolist()
     with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        batch_cuts = Cuts(*map(np.concatenate, zip(*pool.map(cuts_of, batches), strict=True)))
+        batch_cuts = jax.tree.map(lambda *parts: np.concatenate(parts), *pool.map(cuts_of, batches))
 
     def finish(index: int) -> Tree:
         cuts = Cuts(batch_cuts.order[index, :n], batch_cuts.depths[index, :n])

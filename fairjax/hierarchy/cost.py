@@ -22,8 +22,7 @@ def dasgupta_cost_of_arrays(
 ) -> Array:
     """Dasgupta's cost of a tree, as a function that jits, vmaps and differentiates.
 
-        cost = Σ over edges (i, j) of weight(i, j) × |leaves under the lowest common ancestor|
-
+    `dasgupta_cost` has the equation.
     It takes O(m + n log n) time. Only shapes are checked, since values may be traced. The cost
     is as private as the weights: on true ones, not at all.
 

@@ -68,7 +68,7 @@ def sparsest_cut_bound(graph: Graph, *, balance: float = BALANCE) -> float:
         balance: The least share of the nodes on each side of a cut, up to 0.5.
 
     Returns:
-        A number that no balanced cut's weight / (|S| |V - S|) is below.
+        A number that no balanced cut's sparsity is below. See `balanced_sparsest_cut`.
 
     Raises:
         InputError: If the graph's size or the balance is out of range, or SCS is not installed.
@@ -80,7 +80,10 @@ def sparsest_cut_bound(graph: Graph, *, balance: float = BALANCE) -> float:
 
 
 def dasgupta_cost(tree: Tree | np.ndarray, graph: Graph | Baskets) -> float:
-    """Computes a tree's Dasgupta cost on a graph. Lower is better.
+    r"""Computes a tree's Dasgupta cost on a graph. Lower is better.
+
+    .. math::
+        \operatorname{cost}(T) = \sum_{i < j} w_{ij} \, |\operatorname{leaves}(T[i \vee j])|
 
     This reads the true weights: the result is not private. `dasgupta_cost_of_arrays` is the same
     cost as a function that JAX can trace.

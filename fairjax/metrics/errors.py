@@ -4,24 +4,26 @@ import itertools
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairjax.metrics import quality, uncertainty
 from fairjax.metrics.rows import Rows
 from fairjax.metrics.uncertainty import Bounded
 from fairjax.metrics.weights import effective_rows
 
-_FOLDS = 5
+_MATCHINGS = 5, 40  # The fewest, for a large table of clusters and classes, and the most.
+_MATCHED_CELLS = 400_000
 _LEAST_LABELS = 10  # Of a group, for it to be compared.
 
 
 def by_group(rng: np.random.Generator, rows: Rows) -> dict[str, Any]:
     """Estimates how often each group's members are outside the cluster of their class.
 
-    Clusters are matched to classes on the same labels, which flatters a small sample. So an
-    interval's upper end comes from matchings that were made without the row that they judge.
+    Clusters are matched to classes on the same labels, and a small sample may favor the wrong
+    matching. So an interval also covers the rates under the matchings of bootstrap samples.
 
     Args:
-        rng: Draws the folds.
+        rng: Draws the bootstrap samples.
         rows: Rows that have a group, some of them with a class. Weights make a stratified sample
             stand for everyone.
 
@@ -35,20 +37,17 @@ def by_group(rng: np.random.Generator, rows: Rows) -> dict[str, Any]:
     classes = rows.classes[is_labelled]
     groups = rows.groups[is_labelled]
     weights = rows.weights[is_labelled]
-    is_wrong, is_wrong_out_of_fold = _mistakes(rng, clusters, classes, weights)
 
     count = len(rows.group_names)
     labels = np.bincount(groups, minlength=count)
     sizes = effective_rows(weights, groups, count)
-    totals = np.maximum(np.bincount(groups, weights, count), 1e-300)
-    rates = np.bincount(groups, weights * is_wrong, count) / totals
-    cautious_rates = np.bincount(groups, weights * is_wrong_out_of_fold, count) / totals
+    rates, *under_others = _rates(rng, clusters, classes, groups, weights, count)
+    least_rates, most_rates = np.quantile([rates, *under_others], [0.1, 0.9], axis=0)
 
     def bounded(group: int, tail: float = uncertainty.TAIL) -> Bounded:
-        size = sizes[group]
-        usual = uncertainty.proportion(min(rates[group], 1) * size, size, tail)
-        cautious = uncertainty.proportion(min(cautious_rates[group], 1) * size, size, tail)
-        return Bounded(min(usual.low, cautious.low), usual.value, max(usual.high, cautious.high))
+        plausible = np.array([rates[group], least_rates[group], most_rates[group]])
+        bounds = uncertainty.proportion(plausible * sizes[group], sizes[group], tail)
+        return Bounded(bounds.low.min(), rates[group], bounds.high.max())
 
     estimates = [
         {
@@ -83,15 +82,28 @@ def by_group(rng: np.random.Generator, rows: Rows) -> dict[str, Any]:
     }
 
 
-def _mistakes(
-    rng: np.random.Generator, clusters: np.ndarray, classes: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """[n] whether each row is wrong under the matching of all rows, and of the other folds."""
+def _rates(
+    rng: np.random.Generator,
+    clusters: np.ndarray,
+    classes: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+) -> list[np.ndarray]:
+    """The groups' error rates under the best matching, and then under each bootstrap sample's."""
+    rows = pd.DataFrame({"cluster": clusters, "class": classes, "group": groups, "weight": weights})
+    cells = rows.groupby(["cluster", "class", "group"])["weight"].agg(["sum", "size"])
+    clusters, classes, groups = (
+        cells.index.get_level_values(level).to_numpy() for level in range(3)
+    )
+    weights, sizes = cells.to_numpy().T
+    totals = np.maximum(np.bincount(groups, weights, count), 1e-300)
 
-    def are_wrong(is_used: np.ndarray) -> np.ndarray:
-        counts = quality.contingency(clusters.clip(0), classes, weights * is_used * (clusters >= 0))
-        return (quality.best_matching(counts)[clusters] != classes) | (clusters < 0)
+    def under_matching_of(matched_weights: np.ndarray) -> np.ndarray:
+        counts = quality.contingency(clusters.clip(0), classes, matched_weights * (clusters >= 0))
+        is_wrong = (quality.best_matching(counts)[clusters] != classes) | (clusters < 0)
+        return (np.bincount(groups, weights * is_wrong, count) / totals).clip(max=1)
 
-    folds = rng.permutation(len(classes)) % _FOLDS
-    out_of_fold = np.choose(folds, [are_wrong(folds != fold) for fold in range(_FOLDS)])
-    return are_wrong(folds >= 0), out_of_fold
+    draws = np.clip(_MATCHED_CELLS // ((clusters.max() + 2) * (classes.max() + 1)), *_MATCHINGS)
+    resampled = (weights * rng.poisson(sizes) / sizes for _ in range(draws))
+    return [*map(under_matching_of, [weights, *resampled])]

@@ -124,7 +124,8 @@ def examine(
     # Each kind of estimate has a stream, so that the cells of one don't move another's draws.
     rule_rng, accuracy_rng, errors_rng, confidence_rng = np.random.default_rng(seed).spawn(4)
     if groups is None:
-        rule_findings, estimates = _without_groups(min_ratio), {}
+        rule_findings = _without_groups(min_ratio)
+        estimates: dict[str, Estimate] = {}
     else:
         rule_findings, estimates = _apply_rule(rule_rng, rows, selected, min_ratio)
     mistakes = _mistakes(grouped)

@@ -12,6 +12,7 @@ import numpy as np
 from fairjax.metrics import uncertainty
 from fairjax.metrics.uncertainty import Bounded
 
+_LEAST_CLASS = 0.65  # A class's expected size over that of its cluster.
 _LEAST_SINGULAR_VALUE = 0.2  # Under it, undoing the mixing would do little but magnify errors.
 
 
@@ -45,7 +46,11 @@ def unmixing(sample: Sample, posteriors: np.ndarray) -> np.ndarray:
         classes overlap too much to be told apart.
     """
     weights = np.eye(sample.k)
-    used = np.flatnonzero(sample.sums(1.0))
+    sizes = sample.sums(1.0)
+    # A cluster that was filled up to its least size stands for no class, and is left as it is.
+    used = np.flatnonzero((sizes > 0) & (sample.weights @ posteriors >= _LEAST_CLASS * sizes))
+    if not len(used):
+        return weights
     joint = np.array([sample.sums(posteriors[:, true_class])[used] for true_class in used])
     mixing = joint / np.maximum(joint.sum(1, keepdims=True), 1e-300)
     if np.linalg.svd(mixing, compute_uv=False).min() >= _LEAST_SINGULAR_VALUE:

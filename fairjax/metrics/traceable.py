@@ -37,12 +37,16 @@ def confidence_difference(
     sample_weight: Array | None = None,
     paper_sums: bool = False,
 ) -> Array:
-    """The gap in mean confidence between groups, within clusters.
+    r"""The gap in mean confidence between groups, within clusters.
 
-    With g a row's vector of probabilities, and over the pairs of cells that both have members:
+    With g a row's vector of probabilities, and over the pairs of cells that both have members,
+    the default and `paper_sums` give:
 
-        default:     mean over c and a < b of |E[max g | c, a] - E[max g | c, b]|
-        paper_sums:  sum  over c and a ≠ b of ‖E[g | c, a] - E[g | c, b]‖₁
+    .. math::
+        \operatorname{mean}_{c, a < b} \lvert E[\max g \mid c, a] - E[\max g \mid c, b] \rvert
+
+    .. math::
+        \sum_{c, a \ne b} \lVert E[g \mid c, a] - E[g \mid c, b] \rVert_1
 
     The second is Section 3.2 of "Fair Clustering via Equalized Confidence". The gradient reaches
     the probabilities and the weights, and holds each row's cluster fixed.
@@ -81,11 +85,12 @@ def confidence_auc_gap(
     confidence: Array | None = None,
     sample_weight: Array | None = None,
 ) -> Array:
-    """How well confidence tells two groups apart within a cluster, whatever its scale.
+    r"""How well confidence tells two groups apart within a cluster, whatever its scale.
 
     With X the confidence of a member of cell (c, a), and Y that of a member of cell (c, b):
 
-        mean over c and a < b of |P(X > Y) + P(X = Y) / 2 - 1/2|
+    .. math::
+        \operatorname{mean}_{c, a < b} \lvert P(X > Y) + P(X = Y) / 2 - 1/2 \rvert
 
     It depends only on ranks, so its gradient in the probabilities is zero.
 
@@ -116,9 +121,10 @@ def balance(
     sample_weight: Array | None = None,
     soft: bool = False,
 ) -> Array:
-    """The least share that any group has of any cluster.
+    r"""The least share that any group has of any cluster.
 
-        min over c and a of n_ca / n_c
+    .. math::
+        \min_{c, a} \frac{n_{ca}}{n_c}
 
     This is Equation 1 of "Fair Clustering via Equalized Confidence".
 
@@ -151,9 +157,10 @@ def selection_ratio(
     sample_weight: Array | None = None,
     soft: bool = False,
 ) -> Array:
-    """The ratio that the four-fifths rule bounds: of two groups' rates, in the worst cluster.
+    r"""The ratio that the four-fifths rule bounds: of two groups' rates, in the worst cluster.
 
-        min over c of (min over a of n_ca / n_a) / (max over a of n_ca / n_a)
+    .. math::
+        \min_c \frac{\min_a n_{ca} / n_a}{\max_a n_{ca} / n_a}
 
     Args:
         assignments: [n, k] probabilities, or [n] cluster indices.

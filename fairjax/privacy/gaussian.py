@@ -55,7 +55,9 @@ class Secure:
         self.rho = rho_for(epsilon, delta)
         self.spent = 0.0
 
-    def __call__(self, chunks: Array, sensitivity: Any, share: float) -> tuple[Any, Any]:
+    def __call__(
+        self, chunks: Array | np.ndarray, sensitivity: Any, share: float
+    ) -> tuple[Any, Any]:
         """Answers one query.
 
         Args:
@@ -95,7 +97,9 @@ class Simulated:
         else:
             self.rho = rho_for(float(epsilon), delta)
 
-    def __call__(self, chunks: Array, sensitivity: Any, share: float) -> tuple[Any, Any]:
+    def __call__(
+        self, chunks: Array | np.ndarray, sensitivity: Any, share: float
+    ) -> tuple[Any, Any]:
         """Answers one query as `Secure` does, with continuous noise and no account."""
         self._key, key = jax.random.split(self._key)
         deviation = sensitivity * (2 * share * self.rho) ** -0.5

@@ -125,7 +125,7 @@ def _of_column(
     kind = kind_of(values)
     measures: dict[str | None, np.ndarray]
     if kind == "category":
-        measures = {**_indicators(values)}
+        measures = _indicators(values)
         counts = np.transpose(
             [np.bincount(cells[has], None, k * num_groups) for has in measures.values()]
         )
@@ -155,7 +155,7 @@ def _of_column(
                 "high": estimate.high,
                 "as_assigned": plain,
             }
-            for cluster in np.flatnonzero(is_listed):
+            for cluster in np.flatnonzero(is_listed).tolist():
                 line = {"cluster": names[cluster], "column": name, "kind": kind, "value": value}
                 yield line | {
                     key: None if is_hidden[cluster, place] else _rounded(figure[cluster], kind)
@@ -209,7 +209,7 @@ def _with_complements(counts: np.ndarray, hidden: np.ndarray, axes: Sequence[int
         hidden = hidden | more
 
 
-def _indicators(values: pd.Series) -> dict[str, np.ndarray]:
+def _indicators(values: pd.Series) -> dict[str | None, np.ndarray]:
     """[n] whether each row has each value. A value of a few people's is not named."""
     texts = categories.as_text(values)
     counts = texts.value_counts()

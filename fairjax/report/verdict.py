@@ -464,7 +464,7 @@ def _proxies(findings: Findings, titles: Mapping[str, str]) -> Verdict:
     if not any(proxy["interval"][0] > 0.5 for proxy in proxies):
         best = 0.5
     degree = next(words for least, words in _PROXY_DEGREES if best >= least)
-    sentences = []
+    sentences: list[str] = []
     for proxy in proxies[:_GROUPS_LISTED]:
         if sentences:
             sentence = f"For “{proxy['group']}” that is {proxy['auc']:.0%}."

@@ -32,7 +32,7 @@ def cluster_digits(folder: Path, progress: bool) -> tuple[str, tuple[np.ndarray,
 
 
 def cluster_people(folder: Path, progress: bool) -> str:
-    """Likewise on a table whose groups are shifted, with a summary alone."""
+    """Writes the result of `cluster` on a table whose groups are shifted. Gives a summary."""
     survey = table_sets.made_up_survey()
     if progress:
         print(f"Clustering {len(survey.x)} made-up people by five ratings.", file=sys.stderr)

@@ -364,7 +364,7 @@ def _for_scorecard(column: Column, values: pd.Series) -> Column:
         start = np.searchsorted(ascending, cut)
         if count - start >= _LEAST_BAND:
             cuts.append(cut)
-            below = start
+            below = int(start)
     return dataclasses.replace(column, cuts=tuple(cuts))
 
 

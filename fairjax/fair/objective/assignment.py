@@ -14,9 +14,12 @@ _FEW_DIMENSIONS = 32
 
 
 def soft_assignment(embeddings: AnyArray, centers: AnyArray, dof: ArrayLike = 1.0) -> AnyArray:
-    """Student's t probability of each point belonging to each cluster (Xie et al., 2016).
+    r"""Student's t probability of each point belonging to each cluster (Xie et al., 2016).
 
-    This is the paper's assignment g.
+    This is the paper's assignment, for a point x and centers μ:
+
+    .. math::
+        g_c(x) \propto \left(1 + \frac{\lVert x - \mu_c \rVert^2}{\alpha}\right)^{-(\alpha + 1)/2}
 
     Args:
         embeddings: [n, d] encoded points.

@@ -18,7 +18,13 @@ def unit_length(x: Array) -> Array:
 def contrastive_loss(
     first: Array, second: Array, temperature: ArrayLike = 0.5, groups: Array | None = None
 ) -> Array:
-    """Cross-entropy of picking out a view's partner by cosine similarity (Chen et al., 2020).
+    r"""Cross-entropy of picking out a view's partner by cosine similarity (Chen et al., 2020).
+
+    For each of the 2n views z, with i' the other view of its row and τ the temperature:
+
+    .. math::
+        -\frac{1}{2n} \sum_i \log \frac{\exp(\cos(z_i, z_{i'}) / \tau)}
+        {\sum_{j \ne i} \exp(\cos(z_i, z_j) / \tau)}
 
     Args:
         first: [n, d] embeddings of one view of each point.
@@ -44,7 +50,10 @@ def contrastive_loss(
 
 
 def entropy_loss(probs: Array) -> Array:
-    """The paper's clustering regularizer, -Σ g log g, which is least for firm assignments.
+    r"""The paper's clustering regularizer, which is least for firm assignments.
+
+    .. math::
+        -\frac{1}{n} \sum_i \sum_c g_c(x_i) \log g_c(x_i)
 
     Args:
         probs: [n, k] soft assignments g.

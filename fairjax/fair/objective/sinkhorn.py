@@ -101,10 +101,18 @@ def sinkhorn_loss(
     tolerance: float = 1e-3,
     max_iterations: int = 200,
 ) -> SinkhornLoss:
-    """How differently the groups' soft assignments are distributed within each cluster.
+    r"""How differently the groups' soft assignments are distributed within each cluster.
 
-    S = 2 W(x, y) - W(x, x) - W(y, y), where W is the least λ <T, cost> - entropy(T) over
-    transport plans T. S / λ tends to the squared MMD for small λ, and for large λ to twice the
+    This is the paper's Equation 3. It sums a divergence S over clusters and pairs of groups, whose
+    assignments in the cluster are x and y. T is a transport plan, H its entropy, and k a kernel:
+
+    .. math::
+        S = 2 W(x, y) - W(x, x) - W(y, y)
+
+    .. math::
+        W(x, y) = \min_T \; \lambda \sum_{i,j} T_{ij} M_{ij} - H(T), \qquad M_{ij} = -k(x_i, y_j)
+
+    S / λ tends to the squared MMD for small λ, and for large λ to twice the
     transport cost under 1 - k. Cells are selected by masks, so their sizes never change a shape.
     It jits and vmaps, and has derivatives of any order in `probs`, memberships and weights.
 

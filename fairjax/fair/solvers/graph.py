@@ -12,6 +12,7 @@ import itertools
 
 import jax
 import numpy as np
+import pandas as pd
 from jax import Array
 from scipy import sparse
 
@@ -49,7 +50,10 @@ def fit(key: Array, data: Data, k: int) -> Rule:
     groups = data.groups[rows]
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] + 1e-9
 
-    directions = unit(_centered(x, groups, data.is_known_group))
+    # Many people give the same answer, and its copies would be all of each other's neighbors.
+    nodes, node_of_row = _distinct(x, groups, k)
+    directions = unit(_centered(x, groups, data.is_known_group))[nodes]
+    groups = groups[nodes]
     cosines = _standardized(directions @ directions.T)
     points = _spectral_embedding(seed, _neighbor_graph(cosines.copy(), groups, k), k)
     for _ in range(_REFINEMENTS):  # Rows that share many neighbors become nearer.
@@ -57,11 +61,20 @@ def fit(key: Array, data: Data, k: int) -> Rule:
         similarities += (1 - _REFINED_SHARE) * cosines
         points = _spectral_embedding(seed, _neighbor_graph(similarities, groups, k), k)
 
+    points = points[node_of_row]
     first_centers = data.like and unit(np.eye(k)[data.like.clusters[rows]].T @ points)
     _, clusters = kmeans.best_of_restarts(
         seed, points, k, weights, kmeans.FULL_EFFORT, first_centers
     )
     return _linear_rule(x, np.eye(k)[clusters], weights)
+
+
+def _distinct(x: np.ndarray, groups: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each group with each value, and every row's place among those."""
+    places = pd.factorize(pd.Series([row.tobytes() for row in np.c_[x, groups]], dtype=object))[0]
+    if places.max() < k + _EXTRA_EIGENVECTORS:  # Too few for a graph.
+        places = np.arange(len(x))
+    return np.unique(places, return_index=True)[1], places
 
 
 def _centered(x: np.ndarray, groups: np.ndarray, is_known_group: np.ndarray) -> np.ndarray:

@@ -80,7 +80,12 @@ def posterior_means(release: Release) -> Any:
 
 
 def shifted(factor: float = 5) -> Denoiser:
-    """Makes the poster's algorithm, which adds the same amount to every noisy weight.
+    r"""Makes the poster's algorithm, which adds the same amount to every noisy weight.
+
+    For n nodes, the sensitivity s and the `factor` c, the cuts see the weights
+
+    .. math::
+        \tilde{w}_e + c \log_2(n) \, s / \varepsilon
 
     Args:
         factor: The amount is factor × log2(n) × sensitivity / ε. The default is the factor in the

@@ -181,7 +181,10 @@ def simulate_release(
 
 
 def laplace(key: Array, weights: np.ndarray, epsilon: Any) -> Any:
-    """Adds simulated Laplace noise. This is the default mechanism of `simulate_release`.
+    r"""Adds simulated Laplace noise. This is the default mechanism of `simulate_release`.
+
+    .. math::
+        \tilde{w}_e = w_e + \operatorname{Laplace}(1 / \varepsilon)
 
     Args:
         key: Seeds the noise.

@@ -62,9 +62,9 @@ def declared_fields(table: Table, declared: Declared) -> list[Field]:
     update(columns_of_flag["categorical"], kind="category")
     update(columns_of_flag["text"], role="feature", kind="text", reason="", levels=())
     for name, cuts in cuts_of.items():
-        role = fields[name].role if name in named_otherwise else "group"
+        its_role = fields[name].role if name in named_otherwise else "group"
         banded = {"kind": "category", "bands": cuts, "levels": bands.names(cuts), "labels": {}}
-        update([name], role=role, reason="", scale={}, **banded)
+        update([name], role=its_role, reason="", scale={}, **banded)
     if declared.missing is not None:
         update(list(fields), missing=marks_in(declared.missing), heeds_file=False)
     return list(fields.values())

@@ -117,7 +117,7 @@ def _mean_and_count(answer: Answer, rows: np.ndarray) -> tuple[np.ndarray, float
     origin = np.zeros((1, rows.shape[1]))
     whole = _sums(answer, rows, np.zeros(len(rows), int), origin, 1, SHARES["mean"])
     count = max(whole.counts[0], np.linalg.norm(whole.vectors), 1)
-    return _shrunk(whole.vectors, whole.deviation, rows.shape[1])[0] / count, count
+    return _shrunk(whole.vectors, whole.deviation, rows.shape[1])[0] / count, float(count)
 
 
 def _principal_axes(answer: Answer, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
