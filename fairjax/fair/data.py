@@ -20,6 +20,7 @@ class Layout(NamedTuple):
         in_vector: [p] whether it is part of an embedding, whose entries share one scale.
         zeros: [p] for a number, the z-score of the value zero.
         cuts: [p, most] for a number, the z-scores at which bands may start; padded with infinity.
+        in_spelling: [p] whether it tells how a text is spelled, and not what it means.
     """
 
     columns: AnyArray
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
     in_vector: AnyArray
     zeros: AnyArray
     cuts: AnyArray | None = None
+    in_spelling: AnyArray | None = None
 
     @classmethod
     def of_vector(cls, size: int) -> "Layout":

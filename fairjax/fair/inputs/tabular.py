@@ -92,6 +92,12 @@ class Column:
         return len(self.shares) or np.size(self.mean)
 
     @property
+    def in_spelling(self) -> np.ndarray:
+        """[width] which entries are a text's spelling. They come last."""
+        spelling_width = self.text_encoder.spelling_width if self.text_encoder else 0
+        return np.arange(self.width) >= self.width - spelling_width
+
+    @property
     def scaled_cuts(self) -> np.ndarray:
         """The `cuts` as z-scores. Each is a hair lower, so that a value at a cut is above it."""
         return (np.array(self.cuts) - np.mean(self.mean)) / self.scale - _HAIR
@@ -217,6 +223,7 @@ class TablePreprocessor:
             in_vector=np.repeat([column.is_embedding for column in self.columns], widths),
             zeros=np.repeat(zeros, widths),
             cuts=np.repeat(cuts, widths, axis=0) if np.isfinite(cuts).any() else None,
+            in_spelling=np.concatenate([column.in_spelling for column in self.columns]),
         )
 
     @classmethod

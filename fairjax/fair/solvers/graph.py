@@ -30,6 +30,7 @@ _NEIGHBORS = 10, 100  # The fewest and the most. Between those, half of an even 
 _EXTRA_EIGENVECTORS = 4
 _REFINEMENTS = 2
 _REFINED_SHARE = 0.3
+_LEAST_MEANING = 0.8  # Of the variance in meaning that clusters of the meanings alone explain.
 
 
 @stages.stage("Linking neighbors")
@@ -50,9 +51,33 @@ def fit(key: Array, data: Data, k: int) -> Rule:
     groups = data.groups[rows]
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] + 1e-9
 
+    def clusters_of(x: np.ndarray) -> np.ndarray:
+        points = _spectral_points(seed, x, groups, data.is_known_group, k)
+        first_centers = data.like and unit(np.eye(k)[data.like.clusters[rows]].T @ points)
+        _, clusters = kmeans.best_of_restarts(
+            seed, points, k, weights, kmeans.FULL_EFFORT, first_centers
+        )
+        return np.eye(k)[clusters]
+
+    members = clusters_of(x)
+    in_spelling = data.layout and data.layout.in_spelling
+    if np.any(in_spelling):
+        # Where texts share stock phrases, the spelling finds those, and loses the topics.
+        meanings = x[:, np.logical_not(in_spelling)]
+        by_meaning = clusters_of(meanings)
+        meanings = unit(_centered(meanings, groups, data.is_known_group))
+        if _explained(meanings, members) < _LEAST_MEANING * _explained(meanings, by_meaning):
+            members = by_meaning
+    return _linear_rule(x, members, weights)
+
+
+def _spectral_points(
+    seed: int, x: np.ndarray, groups: np.ndarray, is_known_group: np.ndarray, k: int
+) -> np.ndarray:
+    """The rows as unit vectors, which are near each other where the graph joins them closely."""
     # Many people give the same answer, and its copies would be all of each other's neighbors.
     nodes, node_of_row = _distinct(x, groups, k)
-    directions = unit(_centered(x, groups, data.is_known_group))[nodes]
+    directions = unit(_centered(x, groups, is_known_group))[nodes]
     groups = groups[nodes]
     cosines = _standardized(directions @ directions.T)
     points = _spectral_embedding(seed, _neighbor_graph(cosines.copy(), groups, k), k)
@@ -60,13 +85,12 @@ def fit(key: Array, data: Data, k: int) -> Rule:
         similarities = _standardized(points @ points.T) * _REFINED_SHARE
         similarities += (1 - _REFINED_SHARE) * cosines
         points = _spectral_embedding(seed, _neighbor_graph(similarities, groups, k), k)
+    return points[node_of_row]
 
-    points = points[node_of_row]
-    first_centers = data.like and unit(np.eye(k)[data.like.clusters[rows]].T @ points)
-    _, clusters = kmeans.best_of_restarts(
-        seed, points, k, weights, kmeans.FULL_EFFORT, first_centers
-    )
-    return _linear_rule(x, np.eye(k)[clusters], weights)
+
+def _explained(x: np.ndarray, members: np.ndarray) -> float:
+    """The sum of squares between the clusters of centered rows, given as [m, k] indicators."""
+    return float(np.square(members.T @ x).sum(1) @ (1 / np.maximum(members.sum(0), 1)))
 
 
 def _distinct(x: np.ndarray, groups: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -103,6 +103,18 @@ def test_new_texts_get_their_topic_without_their_group(model, tmp_path):
         fair.to_sql(model)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_stock_phrases_do_not_become_the_topics(default_encoder, seed):
+    things = [["card", "refund", "invoice"], ["parcel", "courier"], ["password", "login"]]
+    frames = ["I need help with my {}", "My {} is a problem again", "What about the {}?"]
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(3, size=600)
+    texts = [rng.choice(frames).format(rng.choice(things[label])) for label in labels]
+    groups = rng.integers(2, size=600)
+    model = fair.fit(jax.random.key(seed), texts, groups, {"k": 3})
+    assert metrics.audit(fair.assign(model, texts), groups, labels)["accuracy"] > 0.8
+
+
 def test_a_model_takes_a_copy_of_its_encoder_and_no_other(model, encoder_folder, tmp_path):
     fair.save(model, tmp_path / "model")
     copy = shutil.copytree(encoder_folder, tmp_path / "copy")
