@@ -60,10 +60,10 @@ def fit(key: Array, data: Data, k: int) -> Rule:
         return np.eye(k)[clusters]
 
     members = clusters_of(x)
-    in_spelling = data.layout and data.layout.in_spelling
-    if np.any(in_spelling):
+    in_spelling = np.array(data.layout.in_spelling if data.layout else (), bool)
+    if in_spelling.any():
         # Where texts share stock phrases, the spelling finds those, and loses the topics.
-        meanings = x[:, np.logical_not(in_spelling)]
+        meanings = x[:, ~in_spelling]
         by_meaning = clusters_of(meanings)
         meanings = unit(_centered(meanings, groups, data.is_known_group))
         if _explained(meanings, members) < _LEAST_MEANING * _explained(meanings, by_meaning):

@@ -280,3 +280,10 @@ def test_blocks_hold_each_row_once_with_its_own_group():
     is_row = blocks.weights > 0
     assert sorted(blocks.rows[is_row]) == list(range(101))
     assert (groups[blocks.rows] == blocks.groups[:, None])[is_row].all()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_clusters_are_numbered_from_the_largest_whatever_the_key(seed):
+    x, groups, labels = table([[0.2, 0.5, 0.3]] * 2, 600)
+    clusters = fair.assign(fit(x, groups, 3, seed), x).argmax(1)
+    assert np.mean(clusters == np.array([2, 0, 1])[labels]) > 0.95

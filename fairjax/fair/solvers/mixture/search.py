@@ -49,6 +49,9 @@ def fit(key: Array, inputs: Inputs, options: Options, reads_group: bool = False)
     best = xp.argsort(-scores)[: _AVERAGED if options.averaging else 1]
     weights = array_api.softmax(scores[best] / (options.averaging or 1))
     votes = _averaged(posteriors[best], weights, searched)
+    # Rounding decides which of several equal fits comes first, so its numbering would not repeat.
+    sizes = (votes * searched.weights[:, None]).sum((0, 2))
+    votes = votes[:, xp.argsort(-sizes)]
     partition = array_api.one_hot(votes.argmax(-2), votes.shape[-2]).mT
     priors = priors._replace(
         is_even=priors.is_even[best[:1]],
