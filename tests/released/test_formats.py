@@ -364,3 +364,24 @@ def test_a_run_on_a_table_with_blanks_goes_on(tmp_path, must_resume):
     model = fair.fit(jax.random.key(0), table, "sex", RUNS["corrected"], workdir=workdir)
     expected = json.loads((SIXTH / "probs.json").read_text())["network"]
     np.testing.assert_allclose(fair.assign(model, table[:20]), expected, atol=1e-3)
+
+
+def assigns_as_it_did(name, table):
+    model = fair.load(SIXTH / "models" / name)
+    expected = json.loads((SIXTH / "bands_and_texts_probs.json").read_text())[name]
+    np.testing.assert_allclose(fair.assign(model, pd.read_csv(SIXTH / table)), expected, atol=1e-3)
+    return model
+
+
+def test_a_scorecard_with_bands_assigns_as_it_did_and_keeps_its_names():
+    assert assigns_as_it_did("banded", "customers.csv").names == ("First", "Zoë's", "")
+
+
+@pytest.mark.parametrize("name", ["texts", "topics"])
+def test_a_model_of_texts_assigns_as_it_did(name, default_encoder):
+    assigns_as_it_did(name, "tickets.csv")
+
+
+def test_a_budget_of_meetings_opens_whole(tmp_path):
+    statement = hierarchy.Budget(shutil.copy(SIXTH / "budget.json", tmp_path)).statement()
+    assert (statement.unit, statement.left) == ("meeting (60 s)", (3, 0))
