@@ -8,7 +8,8 @@ import pandas as pd
 from fairjax import fair
 from fairjax.datasets.user_files import UserData
 from fairjax.errors import InputError, note, printable
-from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.inputs.column import Column
+from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.metrics import weights
 from fairjax.report import tables
 from fairjax.schema import columns

@@ -23,8 +23,9 @@ from fairjax.fair.deep.parts import Parts
 from fairjax.fair.info import FitInfo
 from fairjax.fair.inputs.arrays import Preprocessor
 from fairjax.fair.inputs.backbone import Backbone
+from fairjax.fair.inputs.column import Column
 from fairjax.fair.inputs.features import FeaturePreprocessor
-from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.model import AnyPreprocessor, Model
 from fairjax.fair.plan import Plan
 from fairjax.fair.rule import Rule

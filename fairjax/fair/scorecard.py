@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fairjax.errors import silenced
-from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.inputs.column import Column
+from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.prices import Steps
 from fairjax.fair.rule import Rule
 

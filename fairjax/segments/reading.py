@@ -15,7 +15,7 @@ import pandas as pd
 from fairjax import limits
 from fairjax._runtime import stages
 from fairjax.errors import InputError, listing, note
-from fairjax.fair.inputs.tabular import Column
+from fairjax.fair.inputs.column import Column
 from fairjax.io.known_layout import Header
 from fairjax.io.tables import open_table
 from fairjax.schema import columns, containers, dates, inference, numerals, values

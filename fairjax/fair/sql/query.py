@@ -7,7 +7,7 @@ import numpy as np
 
 from fairjax.errors import InputError
 from fairjax.fair.inputs.arrays import FARTHEST
-from fairjax.fair.inputs.tabular import Column
+from fairjax.fair.inputs.column import Column
 from fairjax.fair.model import Model
 from fairjax.fair.scorecard import Scorecard
 from fairjax.fair.sql import amounts, categories

@@ -15,7 +15,8 @@ from fairjax._runtime import stages
 from fairjax._runtime.storage import PathLike
 from fairjax.fair import info
 from fairjax.fair.embeddings import Projection
-from fairjax.fair.inputs.tabular import Column, TablePreprocessor
+from fairjax.fair.inputs.column import Column
+from fairjax.fair.inputs.tabular import TablePreprocessor
 from fairjax.fair.rule import RADIUS, USUAL_HYPER, Rule
 from fairjax.fair.solvers import kmeans
 from fairjax.privacy import budget as budgets
