@@ -47,10 +47,11 @@ def test_the_default_aligns_says_why_and_predicts_without_the_group(cluster, run
     assert "<th>without the group</th><th>with the group</th>" in page
     assert "accuracy for <bdi>65 and over" in page
 
-    older = PEOPLE["age"][:300] == "65 and over"
-    shares = pd.read_csv(tmp_path / "out/assignments.csv")["cluster"][older].value_counts(True)
+    clusters = pd.read_csv(tmp_path / "out/assignments.csv")["cluster"]
+    shares = pd.crosstab(clusters, PEOPLE["age"][:300], normalize="columns")
     mixes = page.partition("estimated class mix")[2]
-    assert all(f'"{c}"></bdi></th><td>{share:.1%}' in mixes for c, share in shares.items())
+    for number, younger, older in shares[["under 65", "65 and over"]].itertuples():
+        assert f'"{number}"></bdi></th><td>{younger:.1%}</td><td>{older:.1%}</td>' in mixes
 
     assert (
         run("predict", tmp_path / "out", tmp_path / "new.csv", "--out", tmp_path / "p.csv")[0] == 0

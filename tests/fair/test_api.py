@@ -16,7 +16,10 @@ KEY = jax.random.key(0)
 @pytest.fixture(scope="module")
 def pictures():
     rng = np.random.default_rng(0)
-    return rng.integers(256, size=(90, 40, 30, 3), dtype=np.uint8), np.arange(90) % 3
+    pixels = rng.integers(64, size=(90, 40, 30, 3), dtype=np.uint8)
+    groups = np.arange(90) % 3
+    pixels[np.arange(90), :, :, groups] += 128  # Learning to tell them apart then ends at once.
+    return pixels, groups
 
 
 @pytest.fixture(scope="module")
