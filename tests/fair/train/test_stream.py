@@ -18,9 +18,11 @@ from fairjax.images import decoding, lazy
 from fairjax.io.arrays import read_npz
 
 KEY = jax.random.key(0)
-PIXELS = np.random.default_rng(0).integers(256, size=(300, 8, 8, 3), dtype=np.uint8)
+PIXELS = np.random.default_rng(0).integers(128, size=(300, 8, 8, 3), dtype=np.uint8)
 GROUPS = np.repeat(["a", "b"], [200, 100])
-PIXELS[GROUPS == "b"] //= 4  # Learning to tell the groups apart then ends at once.
+# Each group has its own color, so that learning to tell them apart ends at once.
+PIXELS[GROUPS == "a", ..., 0] += 128
+PIXELS[GROUPS == "b", ..., 1] += 128
 CONFIG = {"k": 3, "steps": 20, "batch_size": 16, "width": 16, "sample_size": 64, "log_every": 2}
 CONFIG |= {"estimate_mixes": False, "unequal_sizes": False}
 
