@@ -10,6 +10,7 @@ this environment's own.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -76,7 +77,8 @@ def test_the_demo_beats_kmeans_and_writes_both_results(programs, tmp_path):
 
 
 def test_the_readmes_commands_work_as_written(programs, tmp_path):
-    lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", readme)).splitlines()
     commands = [line.partition("#")[0].split()[1:] for line in lines if line.startswith("fairjax ")]
     assert {command[0] for command in commands} >= {"cluster", "tree"}
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -44,7 +44,8 @@ def test_a_short_run_on_mnist_usps_mixes_the_groups(launch, raw_dir, optimized, 
     done = launch("train", "configs/mnist_usps.py", tmp_path, *flags)
     assert done.returncode == 0, done.stderr
     scores = json.loads((tmp_path / "validation_metrics.json").read_text())
-    assert scores["nmi"] > 0.6 and scores["empty_cells"] == 0
+    # If the two sources had clusters of their own, one cluster would take a fifth of one or more.
+    assert scores["nmi"] > 0.6 and scores["disparate_impact"] < 0.13
 
 
 def test_private_hc_compares_the_methods(launch, tmp_path):
