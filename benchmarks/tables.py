@@ -182,7 +182,7 @@ def growth() -> str:
             table = pd.DataFrame(x.round(3)).add_prefix("x").assign(group=group_of_row)
             path = f"{folder}/table.csv"
             table.to_csv(path, index=False)
-            options = f"--k={k}", "--sensitive=group", f"--out={folder}/out"
+            options = f"--k={k}", "--sensitive=group", "--categorical=group", f"--out={folder}/out"
             return np.array(run_python("-m", "fairjax.cli", "cluster", path, *options)[1:])
 
     first = usage(**SIZES)
