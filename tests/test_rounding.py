@@ -15,6 +15,8 @@ from fairjax.fair.deep import toolkit
 from fairjax.fair.deep.nets.layers import GroupBatchNorm
 from fairjax.fair.objective import histograms, losses
 
+pytestmark = pytest.mark.long
+
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 GROUPS = np.arange(128) % 2
 MEMBERSHIP = np.eye(2, dtype=np.float32)[GROUPS]

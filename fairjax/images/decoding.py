@@ -57,6 +57,8 @@ _UNSUPPORTED_SIGNATURES = {
     **dict.fromkeys((b"II*\0", b"MM\0*"), "a kind of TIFF, such as one of floats in color,"),
 }
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)  # The EXIF orientations that swap the width and the height.
+# Bytes. A small file takes one read, and after each read a thread waits for the interpreter's lock.
+_DECODING_BUFFER = 1 << 16
 _TIFF_PHOTOMETRIC_TAG = 262
 _TIFF_WHITE_IS_ZERO = 0
 # Of 16-bit color only the upper byte is read, so below this white there are under 64 levels.
@@ -126,7 +128,7 @@ def decode(
     Raises:
         InputError: If the picture is damaged, in an unsupported format, or has too many pixels.
     """
-    with _open(source, name) as image:
+    with _open(source, name, _DECODING_BUFFER) as image:
         if least_side:
             image.draft(None, (2 * least_side, 2 * least_side))
         return flattened(image, ranges)
@@ -242,11 +244,11 @@ def stack(contents: Sequence[bytes], names: Sequence[object]) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def _open(source: bytes | Path, name: object) -> Iterator[Image.Image]:
+def _open(source: bytes | Path, name: object, buffering: int = -1) -> Iterator[Image.Image]:
     """Opens a picture lazily. Errors in decoding it, within the block, are reworded too."""
     try:
         # Given a file's name, Pillow maps a TIFF into memory, and then garbles a rotated one.
-        file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+        file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb", buffering)
         with file, Image.open(file, formats=_openable_formats()) as image:
             limits.check("pixels", image.width * image.height, name)
             yield image

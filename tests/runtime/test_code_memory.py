@@ -7,7 +7,10 @@ import pytest
 from fairjax import fair
 from fairjax._runtime import compiled
 
-pytestmark = pytest.mark.skipif(not compiled._MAPS.exists(), reason="Only Linux lists them.")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not compiled._MAPS.exists(), reason="Only Linux lists them."),
+]
 
 
 def maps():

@@ -12,6 +12,8 @@ from fairjax.fair.deep import steps
 from fairjax.fair.train.sharding import Job
 from fairjax.metrics.findings import KEYS
 
+pytestmark = pytest.mark.long
+
 CONFIG = {"k": 3, "encoder": "mlp", "steps": 20, "batch_size": 32, "width": 8, "embedding_dim": 4}
 TRIALS = [
     {"seed": 0},

@@ -16,6 +16,8 @@ from flax import nnx
 from fairjax import fair, metrics, sweeps
 from fairjax.errors import FairjaxWarning, InputError
 
+pytestmark = pytest.mark.long
+
 KEY = jax.random.key(0)
 SHORT = {"k": 3, "steps": 12, "batch_size": 16, "log_every": 4}
 ONE_PHASE = SHORT | {"warmup_fraction": 0.0, "neighbor_fraction": 0.0, "neighbors": 0}

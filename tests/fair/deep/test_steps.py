@@ -11,6 +11,8 @@ from fairjax.fair import sampling
 from fairjax.fair.data import make_data
 from fairjax.fair.objective import losses
 
+pytestmark = pytest.mark.long
+
 KEY = jax.random.key(0)
 SHORT = {"k": 3, "steps": 10, "batch_size": 16, "width": 8}
 

@@ -11,6 +11,8 @@ from fairjax._runtime import workdirs
 from fairjax.errors import FairjaxError, FairjaxWarning, InputError
 from fairjax.fair.train import checkpoints
 
+pytestmark = pytest.mark.long
+
 KEY = jax.random.key(0)
 
 

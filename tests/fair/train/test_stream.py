@@ -17,6 +17,8 @@ from fairjax.fair.train.stream import Stream
 from fairjax.images import decoding, lazy
 from fairjax.io.arrays import read_npz
 
+pytestmark = pytest.mark.long
+
 KEY = jax.random.key(0)
 PIXELS = np.random.default_rng(0).integers(128, size=(300, 8, 8, 3), dtype=np.uint8)
 GROUPS = np.repeat(["a", "b"], [200, 100])
@@ -153,7 +155,6 @@ def test_frozen_features_decode_each_picture_once_for_each_view(folder, decodes,
     assert len(decodes) == 300 and max(decodes.values()) == 1 + views
 
 
-@pytest.mark.long
 def test_four_devices_split_each_batch_and_the_sinkhorn_loop_holds_no_collective():
     env = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     output = subprocess.check_output([sys.executable, "-c", ON_FOUR_DEVICES], env=env, text=True)

@@ -14,7 +14,7 @@ from fairjax.hierarchy.graph import from_edges
 from fairjax.hierarchy.units import edge, event, person
 from fairjax.privacy import noise
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")]
 
 DRAWS, FALSE_ALARM = 1000, 1e-7
 
