@@ -11,6 +11,8 @@ from fairjax.metrics.rows import Rows
 from fairjax.metrics.uncertainty import Bounded
 from fairjax.metrics.weights import effective_rows
 
+# The verdict on errors has two tests, of this module's gap and of equalized odds. They share 5%.
+TESTS = 2
 _MATCHINGS = 5, 40  # The fewest, for a large table of clusters and classes, and the most.
 _MATCHED_CELLS = 400_000
 _LEAST_LABELS = 10  # Of a group, for it to be compared.
@@ -29,7 +31,8 @@ def by_group(rng: np.random.Generator, rows: Rows) -> dict[str, Any]:
 
     Returns:
         The finding "errors". Under "groups", each one's "labels", "rate" and 95% "interval". Under
-        "gap", the two groups that differ most surely, with an interval that allows for the choice.
+        "gap", the two groups that differ most surely, with an interval at the level of one of the
+        `TESTS`, which allows for that choice.
     """
     assert rows.classes is not None
     is_labelled = rows.classes >= 0
@@ -63,7 +66,7 @@ def by_group(rng: np.random.Generator, rows: Rows) -> dict[str, Any]:
         return {"groups": estimates, "gap": None}
 
     num_pairs = len(compared) * (len(compared) - 1) // 2
-    bounds = {group: bounded(group, uncertainty.TAIL / num_pairs) for group in compared}
+    bounds = {group: bounded(group, uncertainty.TAIL / (TESTS * num_pairs)) for group in compared}
     gaps = {
         (worse, better): uncertainty.difference(bounds[worse], bounds[better])
         for worse, better in itertools.permutations(compared, 2)

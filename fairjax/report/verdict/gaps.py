@@ -2,6 +2,7 @@
 
 from fairjax import limits
 from fairjax.metrics import uncertainty
+from fairjax.metrics.errors import TESTS as ERROR_TESTS
 from fairjax.metrics.findings import Findings, least_confident_group
 from fairjax.report import tables
 from fairjax.report.verdict.check import GROUPS_LISTED, Verdict, asks_confidence, fit_of
@@ -102,7 +103,7 @@ def errors(findings: Findings) -> Verdict:
     if not (is_judged or gap):
         detail = " ".join([*sentences, "No class holds enough members of two groups."])
         return Verdict(question, "Can't be told", detail, "unknown")
-    is_real = beyond_chance(findings, "equalized_odds")
+    is_real = beyond_chance(findings, "equalized_odds", ERROR_TESTS)
     is_small = not is_real or _less_chance(findings, "equalized_odds") < _SMALL_ERROR_GAP
     if is_judged:
         sentences.append(
