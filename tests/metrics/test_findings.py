@@ -66,6 +66,13 @@ def test_intervals_cover_the_truth_and_false_alarms_are_rare(population, monkeyp
         assert fails < 0.05 and sum(alarms) > 0 and max(alarms) < 0.09
 
 
+def test_the_two_tests_of_errors_together_raise_no_more_false_alarms_than_one(monkeypatch):
+    monkeypatch.setattr(uncertainty, "DRAWS", 119)
+    population = audits.POPULATIONS["no gap; 300 rows, 3 clusters, 2 groups"]
+    _, (*_, error_gaps) = audits.simulate(population, 300)
+    assert 0 < error_gaps < 0.07
+
+
 @pytest.mark.filterwarnings("ignore::fairjax.errors.FairjaxWarning")
 def test_a_group_of_two_neither_hides_a_gap_nor_makes_one():
     population = audits.Population(1000, 4, (0.7, 0.3), gap=0.04, strays=2)
