@@ -16,5 +16,5 @@ def get_config() -> ConfigDict:
     config.data.exclusive = True
     config.data.max_rows = 25_000
     config.image_size = 16
-    config.steps = 5000
+    config.steps = 5000  # At half as many, some seeds lose much accuracy.
     return config
