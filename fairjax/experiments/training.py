@@ -23,7 +23,7 @@ from fairjax.fair.config import checked
 from fairjax.fair.inputs.rows import checked_rows, checksum_of
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.fair.train.loop import Log
-from fairjax.metrics.findings import Scores
+from fairjax.metrics.scores import Scores
 
 PREDICTIONS, TENSORBOARD = "predictions.csv", "tensorboard"
 

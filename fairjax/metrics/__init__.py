@@ -4,7 +4,8 @@
 pure functions of arrays, which also work under `jax.jit`, `jax.vmap` and `jax.grad`.
 """
 
-from fairjax.metrics.findings import audit, examine
+from fairjax.metrics.findings import examine
+from fairjax.metrics.scores import audit
 from fairjax.metrics.traceable import (
     balance,
     confidence_auc_gap,

@@ -1,7 +1,7 @@
-"""Audits a clustering.
+"""Examines a clustering.
 
-`audit` gives the scores: one number for each metric. `examine` gives the findings: the scores,
-their intervals and tests, the four-fifths rule, and figures for each group, cluster and cell.
+The findings are the scores of `audit`, their intervals and tests, the four-fifths rule, and
+figures for each group, cluster and cell.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,70 +12,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairjax import limits
-from fairjax.errors import InputError, note
+from fairjax.errors import InputError
 from fairjax.metrics import categories, errors, gaps, quality, rule, shares, traceable, uncertainty
 from fairjax.metrics.rows import Rows, read
+from fairjax.metrics.scores import class_counts, confidence_cells, mistake_cells, score_rows
 from fairjax.metrics.uncertainty import Estimate
 from fairjax.metrics.weights import effective_rows, resampled
 
-Scores = dict[str, float | None]
 Findings = dict[str, Any]
 
-KEYS = (
-    "accuracy",
-    "nmi",
-    "balance",
-    "balance_ratio",
-    "balance_relative",
-    "disparate_impact",
-    "confidence_difference",
-    "confidence_auc_gap",
-    "equalized_odds",
-    "mean_confidence",
-    "empty_cells",
-    "selection_ratio",
-)
-
 _WORST_FIRST = ("fail", "unclear", "pass")
-
-
-def audit(
-    assignments: ArrayLike,
-    groups: Any,
-    labels: ArrayLike | None = None,
-    *,
-    confidence: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    paper_sums: bool = False,
-) -> Scores:
-    """Scores a clustering for quality and fairness.
-
-    A row with no cluster, or in DBSCAN's cluster -1, still counts in its group's total. A row with
-    no group is left out, with a note. pandas objects that have the same row labels are paired by
-    their labels.
-
-    Args:
-        assignments: [n, k] probabilities, or [n] cluster names.
-        groups: [n] sensitive group of each point, or [n, attributes] for their combinations.
-        labels: [n] true classes, for `accuracy`, `nmi` and `equalized_odds`. These metrics skip
-            the rows that have no label.
-        confidence: [n] probability of each point's own cluster, to go with cluster names.
-        sample_weight: [n] survey weights.
-        paper_sums: Give `confidence_difference` and `equalized_odds` as the paper defines them:
-            as sums over ordered pairs of groups, and the former on each row's whole vector of
-            probabilities. With cluster names there is no such vector, so it is then None.
-
-    Returns:
-        The metrics of docs/metrics.md by name. One that is undefined for this input is None.
-
-    Raises:
-        InputError: If the arguments differ in length, or hold what they can't.
-
-    >>> metrics.audit([0, 0, 1, 0, 1, 1], ["f", "f", "f", "m", "m", "m"])["selection_ratio"]
-    0.5
-    """
-    rows = read(assignments, groups, labels, confidence, sample_weight, keep_probs=paper_sums)
-    return _scores(rows.grouped(), paper_sums)
 
 
 def examine(
@@ -117,7 +63,7 @@ def examine(
     if groups is not None:
         categories.check_groups(grouped.group_names, np.bincount(grouped.groups))
 
-    findings: Findings = _scores(grouped) | {"cost_ratio": None, "costliest": None}
+    findings: Findings = score_rows(grouped) | {"cost_ratio": None, "costliest": None}
     if features is not None:
         findings |= _cost_findings(features, rows, grouped)
 
@@ -128,7 +74,7 @@ def examine(
         estimates: dict[str, Estimate] = {}
     else:
         rule_findings, estimates = _apply_rule(rule_rng, rows, selected, min_ratio)
-    mistakes = _mistakes(grouped)
+    mistakes = mistake_cells(grouped)
     if mistakes is not None:
         estimates |= _accuracy_estimates(accuracy_rng, grouped, mistakes, findings)
         estimates |= gaps.of_errors(errors_rng, mistakes)
@@ -244,96 +190,6 @@ def worst_ratio(
     return {"ratio": ratio, "interval": shares.ratio_interval(counts, pair)}
 
 
-def _scores(rows: Rows, paper_sums: bool = False) -> Scores:
-    """The result of `audit`, for rows that all have a group."""
-    counts = quality.contingency(rows.clusters, rows.groups, rows.weights)
-    scores: Scores = dict.fromkeys(KEYS)
-    for name, value in shares.measure(counts, rows.is_cluster[:, None]).items():
-        scores[name] = float(value)
-    scores["empty_cells"] = int((counts[rows.is_cluster] == 0).sum())
-    if counts.shape[1] < 2:
-        scores["disparate_impact"] = scores["selection_ratio"] = None
-
-    mistakes = _mistakes(rows)
-    if mistakes is not None:
-        scores["accuracy"] = float(np.average(mistakes.values == 0, weights=mistakes.weights))
-        scores["nmi"] = quality.nmi(_class_counts(rows))
-        if mistakes.has_pairs:
-            error_gaps = np.abs(mistakes.mean_gaps())
-            # The paper sums over ordered pairs, and so counts each pair twice.
-            equalized_odds = 2 * error_gaps.sum() if paper_sums else error_gaps.mean()
-            scores["equalized_odds"] = float(equalized_odds)
-
-    cells = _confidences(rows)
-    if cells is not None:
-        scores["mean_confidence"] = float(np.average(cells.values, weights=cells.weights))
-        if cells.has_pairs:
-            scores["confidence_difference"] = (
-                _papers_confidence_difference(rows) if paper_sums else _confidence_difference(cells)
-            )
-            # `traceable.confidence_auc_gap` is equal, but its fixed shapes take twice the time.
-            scores["confidence_auc_gap"] = float(np.abs(cells.auc_gaps()).mean())
-    return scores
-
-
-def _confidence_difference(cells: gaps.Cells) -> float:
-    k, num_groups = cells.sizes.shape
-    difference = traceable.confidence_difference(
-        cells.strata,
-        cells.groups,
-        k=k,
-        num_groups=num_groups,
-        confidence=cells.values,
-        sample_weight=cells.weights,
-    )
-    return float(difference)
-
-
-def _papers_confidence_difference(rows: Rows) -> float | None:
-    if rows.probs is None:
-        note("The paper's confidence difference needs [n, k] probabilities, so it is None.")
-        return None
-    difference = traceable.confidence_difference(
-        rows.probs,
-        np.where(rows.has_cluster, rows.groups, -1),
-        num_groups=len(rows.group_names),
-        sample_weight=rows.weights,
-        paper_sums=True,
-    )
-    return float(difference)
-
-
-def _class_counts(rows: Rows) -> np.ndarray:
-    """[clusters, classes] total weights of the rows that have both a cluster and a class."""
-    assert rows.classes is not None
-    known = (rows.classes >= 0) & rows.has_cluster
-    return quality.contingency(rows.clusters[known], rows.classes[known], rows.weights[known])
-
-
-def _mistakes(rows: Rows) -> gaps.Cells | None:
-    """The labelled rows by class and group, with a value of 1 for a wrong cluster or none."""
-    if rows.classes is None:
-        return None
-    is_labelled = rows.classes >= 0
-    if not (is_labelled & rows.has_cluster).any():
-        return None
-    class_of_cluster = np.full(len(rows.cluster_names), -1)
-    matched = quality.best_matching(_class_counts(rows))
-    class_of_cluster[: len(matched)] = matched
-    is_correct = (class_of_cluster[rows.clusters] == rows.classes) & rows.has_cluster
-    return gaps.Cells(1.0 - is_correct, rows.classes, rows.groups, rows.weights).where(is_labelled)
-
-
-def _confidences(rows: Rows) -> gaps.Cells | None:
-    """The confidences that are known, by cluster and group."""
-    if rows.confidence is None:
-        return None
-    is_known = rows.has_cluster & ~np.isnan(rows.confidence)
-    if not is_known.any():
-        return None
-    return gaps.Cells(rows.confidence, rows.clusters, rows.groups, rows.weights).where(is_known)
-
-
 def _cost_findings(features: ArrayLike, rows: Rows, grouped: Rows) -> Findings:
     """The findings "cost_ratio" and "costliest"."""
     x = quality.checked_features(features, len(rows.clusters))
@@ -417,7 +273,7 @@ def _accuracy_estimates(
 ) -> dict[str, Estimate]:
     """Accuracy and NMI, with intervals from whole counts of the effective sample size."""
     sample_size = round(effective_rows(mistakes.weights))
-    weighted = _class_counts(rows)
+    weighted = class_counts(rows)
     num_clustered = max(round(sample_size * weighted.sum() / mistakes.weights.sum()), 1)
     cells = resampled(weighted.ravel(), num_clustered)
     counts = np.bincount(cells, minlength=weighted.size).reshape(weighted.shape)
@@ -430,7 +286,7 @@ def _accuracy_estimates(
 
 def _confidence_estimates(rng: np.random.Generator, rows: Rows, mean: float) -> dict[str, Estimate]:
     """The mean confidence and both confidence gaps, if any confidence is known."""
-    cells = _confidences(rows)
+    cells = confidence_cells(rows)
     if cells is None:
         return {}
     variance = np.average(np.square(cells.values - mean), weights=cells.weights)

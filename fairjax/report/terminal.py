@@ -3,7 +3,8 @@
 import textwrap
 
 from fairjax.errors import printable
-from fairjax.metrics.findings import KEYS, Findings
+from fairjax.metrics.findings import Findings
+from fairjax.metrics.scores import KEYS
 from fairjax.report import disclosure, outcome_tables, tables, verdict
 
 

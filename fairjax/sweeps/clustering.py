@@ -24,7 +24,7 @@ from fairjax.fair.inputs.rows import Rows, checked_rows
 from fairjax.fair.plan import Plan, is_traced, resolve
 from fairjax.fair.train.checkpoints import Checkpoints
 from fairjax.metrics import categories, quality
-from fairjax.metrics.findings import KEYS
+from fairjax.metrics.scores import KEYS
 from fairjax.report import curves
 from fairjax.schema import containers
 from fairjax.sweeps import plans, results, selection

@@ -10,7 +10,7 @@ from fairjax import fair, metrics, sweeps
 from fairjax.errors import DivergenceError, InputError
 from fairjax.fair.deep import steps
 from fairjax.fair.train.sharding import Job
-from fairjax.metrics.findings import KEYS
+from fairjax.metrics.scores import KEYS
 
 pytestmark = pytest.mark.long
 
